@@ -1,0 +1,1 @@
+"""The part of Cellwall that runs inside the sandbox, and the codec that both sides share."""

@@ -1,0 +1,1 @@
+"""What Cellwall keeps on disk: images, templates, checkpoints and artifacts."""

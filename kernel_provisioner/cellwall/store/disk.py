@@ -1,0 +1,123 @@
+"""Locks, atomic writes and versioned records: what keeps the store whole when a process is killed."""
+
+import fcntl
+import json
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from cellwall.store.home import Home
+
+
+class NewerFormatError(ValueError):
+    """A record was written by a later release."""
+
+
+def try_lock(path: Path, *, shared: bool = False, wait: bool = False) -> int | None:
+    """Lock a file or folder, and give the descriptor that holds the lock; None if another holds it.
+
+    The lock ends with the process, so it also tells the living from the dead.
+    """
+    flags = os.O_RDONLY if path.is_dir() else os.O_RDWR | os.O_CREAT
+    fd = os.open(path, flags, 0o600)
+    try:
+        fcntl.flock(fd, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
+    except BlockingIOError:
+        os.close(fd)
+        return None
+    return fd
+
+
+@contextmanager
+def locked(path: Path, *, shared: bool = False) -> Iterator[None]:
+    fd = try_lock(path, shared=shared, wait=True)
+    assert fd is not None
+    try:
+        yield
+    finally:
+        os.close(fd)
+
+
+@contextmanager
+def partial_folder(home: Home) -> Iterator[Path]:
+    """A private folder to build in. Rename it, or things in it, into place; what remains is removed.
+
+    It is locked while in use, so that clean-up can recognise one that a killed process left.
+    """
+    folder = home.partial / os.urandom(8).hex()
+    with locked(home.locks / "partial", shared=True):
+        folder.mkdir(mode=0o700)
+        fd = try_lock(folder, shared=True, wait=True)
+    assert fd is not None
+    try:
+        yield folder
+    finally:
+        remove_tree(folder)
+        os.close(fd)
+
+
+def remove_abandoned_partials(home: Home) -> None:
+    with locked(home.locks / "partial"):
+        folders = list(home.partial.iterdir())
+    for folder in folders:
+        with suppress(FileNotFoundError):
+            if is_abandoned(folder):
+                remove_tree(folder)
+
+
+def is_abandoned(folder: Path) -> bool:
+    """Whether no live process holds a lock on this folder."""
+    fd = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    finally:
+        os.close(fd)
+    return True
+
+
+def remove_tree(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def discard(home: Home, folder: Path) -> None:
+    """Remove a stored folder so that no reader ever finds half of it."""
+    with partial_folder(home) as bin_, suppress(FileNotFoundError):
+        folder.rename(bin_ / "discarded")
+
+
+def sync_path(path: Path) -> None:
+    fd = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(fd)
+    finally:
+        os.close(fd)
+
+
+def write_record(path: Path, version: int, fields: Mapping[str, Any], *, durable: bool = True) -> None:
+    """Replace a JSON file in one step. `durable` also makes it outlast a power cut."""
+    temporary = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
+    try:
+        with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+            file.write(json.dumps({"format": version, **fields}))
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        temporary.replace(path)
+    except BaseException:
+        temporary.unlink(missing_ok=True)
+        raise
+
+
+def read_record(path: Path, version: int) -> dict[str, Any]:
+    """Read what `write_record` wrote. Raises OSError, NewerFormatError, or ValueError if it is damaged."""
+    record = json.loads(path.read_bytes())
+    if not isinstance(record, dict) or not isinstance(record.get("format"), int):
+        raise ValueError(f"{path.name} has no format version")
+    if (found := record.pop("format")) > version:
+        raise NewerFormatError(f"{path.name} has format {found}, and this release reads up to {version}")
+    return record

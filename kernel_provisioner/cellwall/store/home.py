@@ -1,0 +1,82 @@
+"""The layout of `$CELLWALL_HOME`."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from cellwall.errors import ErrorCode, SandboxError
+
+
+@dataclass(frozen=True)
+class Home:
+    """The user's state folder. Each property makes its subfolder, private to the user."""
+
+    path: Path
+
+    @classmethod
+    def current(cls) -> Self:
+        if chosen := os.environ.get("CELLWALL_HOME"):
+            return cls(Path(chosen).expanduser().absolute())
+        import platformdirs
+
+        return cls(platformdirs.user_data_path("cellwall"))
+
+    def _folder(self, name: str) -> Path:
+        folder = self.path / name
+        if not folder.is_dir():
+            try:
+                self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+                folder.mkdir(mode=0o700, exist_ok=True)
+            except OSError as error:
+                raise SandboxError(
+                    ErrorCode.BACKEND_UNAVAILABLE,
+                    f"Cellwall cannot keep its state in {self.path}: {error.strerror}. "
+                    "Set CELLWALL_HOME to a folder that you can write to.",
+                ) from error
+        return folder
+
+    @property
+    def runtimes(self) -> Path:
+        """Copies of runsc, by digest."""
+        return self._folder("runtimes")
+
+    @property
+    def objects(self) -> Path:
+        """The files of all images, once each, by digest."""
+        return self._folder("objects")
+
+    @property
+    def images(self) -> Path:
+        return self._folder("images")
+
+    @property
+    def environments(self) -> Path:
+        """Which image each Python environment was last sealed as."""
+        return self._folder("environments")
+
+    @property
+    def templates(self) -> Path:
+        return self._folder("templates")
+
+    @property
+    def checkpoints(self) -> Path:
+        return self._folder("checkpoints")
+
+    @property
+    def artifacts(self) -> Path:
+        return self._folder("artifacts")
+
+    @property
+    def running(self) -> Path:
+        """One folder for each live supervisor."""
+        return self._folder("run")
+
+    @property
+    def partial(self) -> Path:
+        """Work in progress, which is renamed into place when it is whole."""
+        return self._folder("partial")
+
+    @property
+    def locks(self) -> Path:
+        return self._folder("locks")
