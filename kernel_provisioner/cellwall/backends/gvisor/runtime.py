@@ -1,0 +1,245 @@
+"""Cellwall's private copies of runsc, and which of them new sandboxes use.
+
+A checkpoint can be restored only by the runsc that wrote it, so no sandbox ever runs the system's own
+file, which an upgrade would replace. Each copy is `runtimes/<digest>/`: `runsc`, the `gvisor-bin/` folder
+of the releases that have one, and a record of what they are. `runtimes/current.json` names the chosen one.
+"""
+
+import hashlib
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+
+from cellwall.errors import ErrorCode, SandboxError
+from cellwall.store.disk import discard, locked, partial_folder, read_record, sync_path, write_record
+from cellwall.store.home import Home
+
+OLDEST_RELEASE = date(2024, 7, 29)
+STALE_AFTER_DAYS = 180
+# Releases since mid-2026 keep part of the program in this folder, and look for it beside runsc.
+SIDECARS = "gvisor-bin"
+ELF_MAGIC = b"\x7fELF"
+
+_FORMAT = 1
+_CHOICE = "current.json"
+_RECORD = "runtime.json"
+
+
+@dataclass(frozen=True)
+class Runtime:
+    digest: str
+    path: Path
+    version: str
+    released: date | None
+    source: str
+
+
+class RunscUnavailable(Exception):
+    """One way of getting runsc failed. The message is a clause that says why."""
+
+
+def current_runtime(home: Home) -> Runtime:
+    """The runsc for new sandboxes: the one that setup chose, else the one on PATH. Never downloads."""
+    if runtime := chosen_runtime(home):
+        return runtime
+    try:
+        with runtimes_locked(home):
+            return chosen_runtime(home) or choose(home, copy_from_path(home))
+    except (RunscUnavailable, OSError) as error:
+        cause = str(error)
+        if (home.runtimes / _CHOICE).exists():
+            cause = f"Cellwall's own copy is missing or damaged, and {cause}"
+        raise SandboxError(
+            ErrorCode.BACKEND_UNAVAILABLE,
+            f"The sandbox needs gVisor's runsc, but {cause}. Run `cellwall setup` to get it.",
+        ) from error
+
+
+def pinned_runtime(home: Home, digest: str) -> Runtime:
+    """The runsc that a checkpoint was written by."""
+    if runtime := _stored(home, digest):
+        return runtime
+    raise SandboxError(
+        ErrorCode.CHECKPOINT_INCOMPATIBLE,
+        f"Only the runsc that wrote this checkpoint can restore it, and that copy ({digest[:12]}) is "
+        f"missing from {home.runtimes} or damaged. The checkpoint is kept. To use it, put the same release "
+        "on PATH and run `cellwall setup --runsc path`.",
+    )
+
+
+def upgrade_advice(runtime: Runtime, today: date) -> str:
+    """The runtime's age, and how to get a newer one."""
+    how = (
+        "`cellwall setup --runsc release` gets gVisor's newest release; "
+        "checkpoints keep the runsc that wrote them."
+    )
+    if runtime.released is None:
+        return f"runsc {runtime.version} does not say when it was released. {how}"
+    days = max((today - runtime.released).days, 0)
+    age = f"runsc {runtime.version} was released on {runtime.released}, {_span(days)} ago."
+    if days > STALE_AFTER_DAYS:
+        return f"{age} It lacks the security fixes made since. {how}"
+    return f"{age} {how}"
+
+
+def _span(days: int) -> str:
+    if days < 61:
+        return "1 day" if days == 1 else f"{days} days"
+    return f"{int(days / 30.4)} months"
+
+
+def release_date(version: str) -> date | None:
+    """The date in a version such as `release-20250414.0`, `0.0~20240729.0` or `nightly-2025-04-14`."""
+    for found in re.finditer(r"(?<![0-9a-z])(20\d\d)-?(\d\d)-?(\d\d)(?![0-9a-z])", version):
+        with suppress(ValueError):
+            return date(*map(int, found.groups()))
+    return None
+
+
+@contextmanager
+def runtimes_locked(home: Home) -> Iterator[None]:
+    """Hold this to add, choose or remove a copy. A new copy is pinned by nothing until it is chosen."""
+    with locked(home.locks / "runtimes"):
+        yield
+
+
+def chosen_runtime(home: Home) -> Runtime | None:
+    try:
+        return _stored(home, read_record(home.runtimes / _CHOICE, _FORMAT)["digest"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+
+
+def choose(home: Home, runtime: Runtime) -> Runtime:
+    write_record(home.runtimes / _CHOICE, _FORMAT, {"digest": runtime.digest})
+    return runtime
+
+
+def _stored(home: Home, digest: str) -> Runtime | None:
+    """The copy with this digest, if all its files have their sizes. Hashing them would slow every start."""
+    if not re.fullmatch(r"[0-9a-f]{64}", digest):
+        return None
+    folder = home.runtimes / digest
+    try:
+        record = read_record(folder / _RECORD, _FORMAT)
+        if any((folder / name).stat().st_size != file["size"] for name, file in record["files"].items()):
+            return None
+        version = record["version"]
+        return Runtime(digest, folder / "runsc", version, release_date(version), record["source"])
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        return None
+
+
+def is_whole(runtime: Runtime) -> bool:
+    """Whether every file of a copy still has its checksum, and runsc may be run."""
+    folder = runtime.path.parent
+    try:
+        same: bool = read_record(folder / _RECORD, _FORMAT)["files"] == _describe_files(folder)
+    except (OSError, ValueError, KeyError):
+        return False
+    return same and os.access(runtime.path, os.X_OK)
+
+
+def _program_files(folder: Path) -> list[Path]:
+    return [folder / "runsc", *sorted((folder / SIDECARS).glob("*"))]
+
+
+def _describe_files(folder: Path) -> dict[str, dict[str, int | str]]:
+    described: dict[str, dict[str, int | str]] = {}
+    for path in _program_files(folder):
+        with path.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        described[str(path.relative_to(folder))] = {"size": path.stat().st_size, "sha256": digest}
+    return described
+
+
+def find_on_path() -> Path:
+    # A relative entry would mean the working folder, which may be a notebook's and hold anything.
+    folders = [folder for folder in os.get_exec_path() if os.path.isabs(folder)]
+    found = shutil.which("runsc", path=os.pathsep.join(folders))
+    if found is None:
+        raise RunscUnavailable("there is no runsc on PATH")
+    return Path(found)
+
+
+def copy_from_path(home: Home) -> Runtime:
+    binary = find_on_path()
+    return keep_copy(home, binary, source=f"{binary} on PATH")
+
+
+def keep_copy(home: Home, binary: Path, *, source: str) -> Runtime:
+    """Check a runsc, and copy it into the store with its sidecars. Call with the runtimes locked."""
+    binary = binary.resolve()
+    with partial_folder(home) as scratch:
+        staged = scratch / "runtime"
+        staged.mkdir()
+        shutil.copyfile(binary, staged / "runsc")
+        for sidecar in (binary.parent / SIDECARS).glob("*"):
+            if sidecar.is_file():
+                (staged / SIDECARS).mkdir(exist_ok=True)
+                shutil.copyfile(sidecar, staged / SIDECARS / sidecar.name)
+        # runsc executes itself again as `nobody`, whatever the umask was.
+        for path in [staged, *staged.rglob("*")]:
+            path.chmod(0o755)
+        # The copy is what gets examined, because the original can be upgraded at any moment.
+        version = _usable_version(staged / "runsc", source)
+        files = _describe_files(staged)
+        digest = str(files["runsc"]["sha256"])
+        folder = home.runtimes / digest
+
+        kept = _stored(home, digest)
+        if kept and is_whole(kept) and len(_program_files(folder)) >= len(files):
+            return kept
+        for path in _program_files(staged):
+            sync_path(path)
+        write_record(staged / _RECORD, _FORMAT, {"version": version, "source": source, "files": files})
+        discard(home, folder)
+        staged.rename(folder)
+        sync_path(home.runtimes)
+    return Runtime(digest, folder / "runsc", version, release_date(version), source)
+
+
+def _usable_version(binary: Path, source: str) -> str:
+    with binary.open("rb") as file:
+        if file.read(len(ELF_MAGIC)) != ELF_MAGIC:
+            raise RunscUnavailable(
+                f"{source} is a script or wrapper, and Cellwall must copy the program itself"
+            )
+    found = re.search(r"^runsc version (\S+)", _ask(binary, "--version", source), re.MULTILINE)
+    if found is None:
+        raise RunscUnavailable(f"{source} does not answer `--version` as runsc does")
+    version = found[1]
+    released = release_date(version)
+    # A build from source has no date, so it is judged by whether it knows the platform that Cellwall uses.
+    recent = released >= OLDEST_RELEASE if released else "systrap" in _ask(binary, "flags", source)
+    if not recent:
+        raise RunscUnavailable(
+            f"{source} is too old (it is {version}, and Cellwall needs {OLDEST_RELEASE} or later)"
+        )
+    return version
+
+
+def _ask(binary: Path, argument: str, source: str) -> str:
+    try:
+        answer = subprocess.run(
+            [binary, argument],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            timeout=30,
+        )
+    except subprocess.TimeoutExpired as error:
+        raise RunscUnavailable(f"{source} did not answer `{argument}`") from error
+    except PermissionError as error:
+        raise RunscUnavailable(
+            f"the copy of {source} may not be run (set CELLWALL_HOME to a folder that is not mounted noexec)"
+        ) from error
+    except OSError as error:
+        raise RunscUnavailable(f"{source} cannot run on this machine ({error.strerror})") from error
+    return answer.stdout.decode(errors="replace")

@@ -1,0 +1,116 @@
+"""Downloading gVisor's own release, checked against the SHA-512 that is published beside it.
+
+Since mid-2026 a release is one archive that holds runsc and its sidecars. Earlier ones, which a mirror
+may still serve, are a bare runsc.
+"""
+
+import hashlib
+import http.client
+import os
+import platform
+import re
+import shutil
+import tarfile
+import urllib.error
+import urllib.request
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from cellwall.backends.gvisor.runtime import SIDECARS, RunscUnavailable
+from cellwall.progress import Progress
+
+DEFAULT_URL = "https://storage.googleapis.com/gvisor/releases/release/latest"
+SIZE_LIMIT = 2 << 30
+
+_ARCHIVE = "gvisor.tar.bz2"
+_ARCHITECTURES = ("x86_64", "aarch64")
+_PROGRAM_FILE = re.compile(rf"(?:\./)?(runsc|{SIDECARS}/\w[\w.-]*)")
+
+
+class _NotPublished(RunscUnavailable):
+    """The server has no such file."""
+
+
+def fetch_release(scratch: Path, progress: Progress) -> Path:
+    """Put the release under `scratch`, and give the path of its runsc."""
+    machine = platform.machine()
+    if machine not in _ARCHITECTURES:
+        raise RunscUnavailable(f"gVisor is built for {' and '.join(_ARCHITECTURES)}, and this is {machine}")
+    base = f"{(os.environ.get('CELLWALL_RUNSC_URL') or DEFAULT_URL).rstrip('/')}/{machine}"
+    binary = scratch / "runsc"
+    try:
+        checksum = _published_checksum(f"{base}/{_ARCHIVE}")
+    except _NotPublished as no_archive:
+        try:
+            checksum = _published_checksum(f"{base}/runsc")
+        except _NotPublished:
+            raise no_archive from None
+        _download(f"{base}/runsc", checksum, binary, progress)
+    else:
+        _download(f"{base}/{_ARCHIVE}", checksum, scratch / _ARCHIVE, progress)
+        _unpack(scratch / _ARCHIVE, scratch, progress)
+    return binary
+
+
+@contextmanager
+def _opened(url: str) -> Iterator[http.client.HTTPResponse]:
+    try:
+        with urllib.request.urlopen(url, timeout=60) as response:
+            yield response
+    except urllib.error.HTTPError as error:
+        error.close()
+        # Object stores answer 403 for a missing file when they may not be listed.
+        kind = _NotPublished if error.code in (403, 404) else RunscUnavailable
+        raise kind(f"{url} answered {error.code} {error.reason}") from error
+    except urllib.error.URLError as error:
+        kind = _NotPublished if isinstance(error.reason, FileNotFoundError) else RunscUnavailable
+        raise kind(f"{url} could not be reached ({error.reason})") from error
+    except (OSError, ValueError, http.client.HTTPException) as error:
+        raise RunscUnavailable(f"{url} could not be downloaded ({error})") from error
+
+
+def _published_checksum(url: str) -> str:
+    with _opened(f"{url}.sha512") as response:
+        found = re.match(rb"\s*([0-9a-fA-F]{128})\b", response.read(4096))
+    if found is None:
+        raise RunscUnavailable(f"{url}.sha512 holds no checksum")
+    return found[1].decode().lower()
+
+
+def _download(url: str, checksum: str, target: Path, progress: Progress) -> None:
+    digest = hashlib.sha512()
+    with _opened(url) as response, target.open("wb") as file:
+        total = int(response.headers.get("Content-Length", 0))
+        while chunk := response.read(1 << 18):
+            digest.update(chunk)
+            file.write(chunk)
+            if file.tell() > SIZE_LIMIT:
+                raise RunscUnavailable(f"{url} is far larger than a release")
+            progress("Downloading gVisor", file.tell(), total)
+        if file.tell() < total:
+            raise RunscUnavailable(f"{url} broke off after {file.tell()} of {total} bytes")
+    if digest.hexdigest() != checksum:
+        raise RunscUnavailable(f"{url} does not match its published SHA-512, so it was thrown away")
+
+
+def _unpack(archive: Path, folder: Path, progress: Progress) -> None:
+    """Take out the regular files that runsc needs. No other name or kind of member reaches the disk."""
+    size = 0
+    try:
+        with archive.open("rb") as packed, tarfile.open(fileobj=packed, mode="r:bz2") as members:
+            for member in members:
+                progress("Unpacking gVisor", packed.tell(), archive.stat().st_size)
+                size += member.size
+                if size > SIZE_LIMIT:
+                    raise RunscUnavailable(f"{archive.name} unpacks to far more than a release")
+                wanted = _PROGRAM_FILE.fullmatch(member.name)
+                if wanted and member.isfile() and (content := members.extractfile(member)):
+                    target = folder / wanted[1]
+                    target.parent.mkdir(exist_ok=True)
+                    with target.open("wb") as file:
+                        shutil.copyfileobj(content, file)
+    except (tarfile.TarError, EOFError) as error:
+        raise RunscUnavailable(f"{archive.name} could not be unpacked ({error})") from error
+    if not (folder / "runsc").is_file():
+        raise RunscUnavailable(f"{archive.name} holds no runsc")
