@@ -1,0 +1,54 @@
+"""Markdown. No two parsers agree on it, so whatever could hold a tag or a URL is rendered here."""
+
+import re
+from functools import cache
+from html import escape
+from typing import TYPE_CHECKING
+
+from cellwall.outputs.allowance import Allowance
+from cellwall.outputs.markup import clean_html
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+    from markdown_it.rules_inline import StateInline
+
+# Tags, links, images, entities, diagrams, and JupyterLab's placeholders for math.
+_ACTIVE = re.compile(r"<[A-Za-z/!?]|\][(:]|!\[|&#?\w++;|@@|(?i:mermaid)")
+# JupyterLab pastes math, and a code fence's language, into attributes without escaping quotes.
+_PASTED = re.compile(r"[$\\]|```|~~~")
+_MATH = re.compile(
+    r"\$\$[^$]{1,4000}+\$\$|\$[^$\n]{1,1000}+\$|\\begin\{([a-z]{1,20}\*?)\}.{0,4000}?\\end\{\1\}", re.DOTALL
+)
+_PUNCTUATION = "\n\\`*_[]<>&!$|~-+#"
+
+
+def is_inert(source: str) -> bool:
+    """Whether any Markdown parser would make only formatted text of this."""
+    return not _ACTIVE.search(source) and not ('"' in source and _PASTED.search(source))
+
+
+def render_markdown(source: str, allowance: Allowance) -> str:
+    """Sanitised HTML, with math left for MathJax. Raises TooComplex."""
+    # The parser is pure Python, and its time goes on lines and punctuation.
+    allowance.spend(steps=len(source) // 4)
+    allowance.spend(steps=8 * sum(map(source.count, _PUNCTUATION)) + 40 * source.count("["))
+    return clean_html(_parser().render(source), allowance)
+
+
+def _keep_math(state: "StateInline", silent: bool) -> bool:
+    found = _MATH.match(state.src, state.pos, state.posMax)
+    if not found:
+        return False
+    if not silent:
+        state.push("html_inline", "", 0).content = escape(found[0], quote=False)
+    state.pos = found.end()
+    return True
+
+
+@cache
+def _parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+
+    parser = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+    parser.inline.ruler.before("escape", "math", _keep_math)
+    return parser
