@@ -41,15 +41,14 @@ Dir::Cache::srcpkgcache "";
 
 def fetch_debian_package(scratch: Path, progress: Progress) -> Path:
     """Unpack the package under `scratch`, and give the path of its runsc."""
-    codename = _codename()
     failures: list[str] = []
-    for mirror, suite in _archives(codename):
+    for mirror, suite in debian_archives():
         folder = scratch / str(len(failures))
         try:
             return _fetch_from(mirror, _SUITE_WITH_RUNSC.get(suite, suite), folder, progress)
         except RunscUnavailable as error:
             failures.append(str(error))
-    raise RunscUnavailable("; ".join(failures) or f"apt's sources name no mirror of Debian {codename}")
+    raise RunscUnavailable("; ".join(failures))
 
 
 def _codename() -> str:
@@ -60,13 +59,16 @@ def _codename() -> str:
     codename = system.get("DEBIAN_CODENAME") or (
         system.get("ID") == "debian" and system.get("VERSION_CODENAME")
     )
-    if not codename or not shutil.which("apt-get"):
+    if not codename:
         raise RunscUnavailable("this system is not Debian")
+    if not shutil.which("apt-get"):
+        raise RunscUnavailable("this system has no apt-get on PATH")
     return codename
 
 
-def _archives(codename: str) -> list[tuple[str, str]]:
+def debian_archives() -> list[tuple[str, str]]:
     """The configured mirrors and suites that may be Debian's; the signature check has the last word."""
+    codename = _codename()
     # Without release information apt answers from the source files, even if it has never fetched a list.
     listing = _run(
         ["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI) $(RELEASE) $(COMPONENT)"]
@@ -78,10 +80,13 @@ def _archives(codename: str) -> list[tuple[str, str]]:
                 archives.append((mirror, codename))
             case [mirror, suite, "main"] if suite in ("testing", "unstable", "sid"):
                 archives.append((mirror, suite))
+    if not archives:
+        raise RunscUnavailable(f"apt's sources name no mirror of Debian {codename}")
     return list(dict.fromkeys(archives))
 
 
-def _fetch_from(mirror: str, suite: str, folder: Path, progress: Progress) -> Path:
+def private_apt(mirror: str, suite: str, folder: Path) -> list[str]:
+    """An apt-get command that knows only this suite, and keeps all its state in `folder`."""
     for name in ("lists/partial", "cache/archives/partial", "empty"):
         (folder / name).mkdir(parents=True)
     (folder / "sources.list").write_text(f"deb [signed-by={KEYRING}] {mirror} {suite} main\n")
@@ -98,7 +103,11 @@ def _fetch_from(mirror: str, suite: str, folder: Path, progress: Progress) -> Pa
         "Dir::Cache": "cache",
     }.items():
         apt += ["-o", f"{option}={folder / name}"]
+    return apt
 
+
+def _fetch_from(mirror: str, suite: str, folder: Path, progress: Progress) -> Path:
+    apt = private_apt(mirror, suite, folder)
     progress(f"Reading Debian's package list ({suite})", 0, 0)
     _run([*apt, "update"], folder)
     progress("Downloading Debian's runsc package", 0, 0)

@@ -17,7 +17,15 @@ from datetime import date
 from pathlib import Path
 
 from cellwall.errors import ErrorCode, SandboxError
-from cellwall.store.disk import discard, locked, partial_folder, read_record, sync_path, write_record
+from cellwall.store.disk import (
+    NewerFormatError,
+    discard,
+    locked,
+    partial_folder,
+    read_record,
+    sync_path,
+    write_record,
+)
 from cellwall.store.home import Home
 
 OLDEST_RELEASE = date(2024, 7, 29)
@@ -49,16 +57,25 @@ def current_runtime(home: Home) -> Runtime:
     if runtime := chosen_runtime(home):
         return runtime
     try:
+        read_record(home.runtimes / _CHOICE, _FORMAT)
+    except NewerFormatError:
+        raise _unavailable("the one in this state folder was set up by a later release of Cellwall") from None
+    except (OSError, ValueError):
+        pass
+    try:
         with runtimes_locked(home):
             return chosen_runtime(home) or choose(home, copy_from_path(home))
     except (RunscUnavailable, OSError) as error:
-        cause = str(error)
         if (home.runtimes / _CHOICE).exists():
-            cause = f"Cellwall's own copy is missing or damaged, and {cause}"
-        raise SandboxError(
-            ErrorCode.BACKEND_UNAVAILABLE,
-            f"The sandbox needs gVisor's runsc, but {cause}. Run `cellwall setup` to get it.",
-        ) from error
+            raise _unavailable(f"Cellwall's own copy is missing or damaged, and {error}") from error
+        raise _unavailable(str(error)) from error
+
+
+def _unavailable(cause: str) -> SandboxError:
+    return SandboxError(
+        ErrorCode.BACKEND_UNAVAILABLE,
+        f"The sandbox needs gVisor's runsc, but {cause}. Run `cellwall setup` to get it.",
+    )
 
 
 def pinned_runtime(home: Home, digest: str) -> Runtime:

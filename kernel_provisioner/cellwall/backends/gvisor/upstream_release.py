@@ -38,6 +38,8 @@ def fetch_release(scratch: Path, progress: Progress) -> Path:
     if machine not in _ARCHITECTURES:
         raise RunscUnavailable(f"gVisor is built for {' and '.join(_ARCHITECTURES)}, and this is {machine}")
     base = f"{(os.environ.get('CELLWALL_RUNSC_URL') or DEFAULT_URL).rstrip('/')}/{machine}"
+    if not base.startswith(("https://", "http://", "file://")):
+        raise RunscUnavailable("CELLWALL_RUNSC_URL must start with https://, http:// or file://")
     binary = scratch / "runsc"
     try:
         checksum = _published_checksum(f"{base}/{_ARCHIVE}")
