@@ -1,5 +1,6 @@
 """The control files that express an allowance, in both versions of cgroups."""
 
+import errno
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,7 +54,12 @@ class Cgroup:
                 self._set_if_present("memory.oom.group", 1)
             case "cpu", 1:
                 self._set("cpu.cfs_period_us", _PERIOD_MICROSECONDS)
-                self._set("cpu.cfs_quota_us", quota)
+                try:
+                    self._set("cpu.cfs_quota_us", quota)
+                except OSError as error:
+                    # v1 refuses a quota above that of a cgroup higher up, which then is the tighter bound.
+                    if error.errno != errno.EINVAL:
+                        raise
             case "cpu", 2:
                 self._set("cpu.max", f"{quota} {_PERIOD_MICROSECONDS}")
             case "pids", _:

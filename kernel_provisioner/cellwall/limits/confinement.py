@@ -1,6 +1,5 @@
 """One sandbox's limits: the best that this machine offers, and a sentence for each that is weaker."""
 
-import errno
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -20,6 +19,10 @@ _SWAP_UNCOUNTED = (
     "Swapped-out memory does not count against the limit, because the kernel does not account for swap; "
     "to mend that, boot with swapaccount=1 or turn swap off."
 )
+_WATCHDOG_BLIND = (
+    "The watchdog may not look into the sandbox's process, so it counts only mapped memory and misses files "
+    "in /tmp and /workspace; to mend that, give Cellwall a memory cgroup."
+)
 
 
 class Confinement:
@@ -33,11 +36,16 @@ class Confinement:
         self._folders = list(dict.fromkeys(cgroup.folder for cgroup in cgroups.values()))
         self._probe = MemoryProbe()
         self._ran_out = False
+        self._weaker = weaker
         self.join_files = [folder / "cgroup.procs" for folder in self._folders]
         self.enforces_memory = "memory" in cgroups
         self.enforces_cpu = "cpu" in cgroups
         self.mechanism = mechanism
-        self.weaker = weaker
+
+    @property
+    def weaker(self) -> list[str]:
+        """A sentence for each limit that is weaker on this machine, with how to mend it."""
+        return [*self._weaker, _WATCHDOG_BLIND] if self._probe.blind else list(self._weaker)
 
     def memory_used(self, pid: int) -> int:
         """Bytes that count against the limit. `pid` is the root of the sandbox's process tree."""
@@ -74,6 +82,8 @@ def confine(name: str, allowance: Allowance, ledger: Path) -> Confinement:
     With cgroup v2, the first call can move the calling process into a systemd scope of its own.
     """
     own = own_cgroups()
+    # Were a name ever used twice, one supervisor's ledger would lead to another's sandbox.
+    folder_name = f"{PREFIX}{name[:100]}-{os.urandom(4).hex()}"
     cgroups: dict[str, Cgroup] = {}
     made: set[Path] = set()
     weaker = []
@@ -81,7 +91,7 @@ def confine(name: str, allowance: Allowance, ledger: Path) -> Confinement:
     for controller in CONTROLLERS:
         try:
             parent, kind = _parent_for(controller, own, ledger)
-            cgroup = Cgroup(parent.folder / f"{PREFIX}sandbox-{name}", parent.version)
+            cgroup = Cgroup(parent.folder / folder_name, parent.version)
             # In v2, and for controllers that v1 mounts together, one folder serves several.
             if cgroup.folder not in made:
                 make_cgroup(cgroup.folder, ledger)
@@ -93,7 +103,7 @@ def confine(name: str, allowance: Allowance, ledger: Path) -> Confinement:
                 mechanism = kind
             cgroups[controller] = cgroup
         except (NotDelegated, OSError) as error:
-            why = error if isinstance(error, NotDelegated) else _explain(controller, error)
+            why = error if isinstance(error, NotDelegated) else NotDelegated.by(error)
             weaker.append(f"{_WITHOUT[controller]}, because {why.cause}; to mend that, {why.remedy}.")
     remove_cgroups(made - {cgroup.folder for cgroup in cgroups.values()})
     return Confinement(allowance, cgroups, mechanism, weaker)
@@ -122,14 +132,6 @@ def _parent_for(controller: str, own: dict[str, Path], ledger: Path) -> tuple[Cg
             else "enable it in the kernel and in the cgroups above",
         )
     return Cgroup(subtree.folder, 2), "cgroup v2 (systemd)" if subtree.from_systemd else "cgroup v2"
-
-
-def _explain(controller: str, error: OSError) -> NotDelegated:
-    cause = f"the {controller} cgroup could not be set up ({error})"
-    if controller == "cpu" and error.errno == errno.EINVAL:
-        # v1 refuses a quota above that of a cgroup higher up.
-        return NotDelegated(cause, "lower `cpus` to the quota that Jupyter itself has")
-    return NotDelegated(cause, "run Jupyter where it may make cgroups")
 
 
 def _has_swap() -> bool:

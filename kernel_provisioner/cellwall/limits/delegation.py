@@ -5,7 +5,7 @@ a cgroup to itself, which it then leaves for a leaf; the sandboxes' cgroups stan
 
     cellwall-<pid>-<random>.scope/
         cellwall-supervisor/
-        cellwall-sandbox-<name>/
+        cellwall-<name>-<random>/
 
 A supervisor usually shares its cgroup with Jupyter, so it asks systemd for a scope. systemd removes the
 scope, with all that is below it, when its last process ends.
@@ -18,6 +18,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from cellwall.limits.cgroup import CONTROLLERS, members, write_control
 from cellwall.limits.hierarchy import UNIFIED, own_cgroups
@@ -33,6 +34,10 @@ class NotDelegated(Exception):
         super().__init__(cause, remedy)
         self.cause = cause
         self.remedy = remedy
+
+    @classmethod
+    def by(cls, error: OSError) -> Self:
+        return cls(f"a cgroup could not be set up ({error})", "run Jupyter where it may make cgroups")
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,8 @@ def own_subtree(own: Path, ledger: Path) -> Subtree:
                 _outcomes[os.getpid()] = _acquire(own, ledger)
             except NotDelegated as refusal:
                 _outcomes[os.getpid()] = refusal
+            except OSError as error:
+                _outcomes[os.getpid()] = NotDelegated.by(error)
         outcome = _outcomes[os.getpid()]
     if isinstance(outcome, NotDelegated):
         raise NotDelegated(outcome.cause, outcome.remedy)

@@ -85,10 +85,4 @@ def _kill_members(folder: Path) -> None:
     # A process of another PID namespace is listed as 0, which `kill` would take for our process group.
     for pid in set(members(folder)) - {0, os.getpid()}:
         with suppress(ProcessLookupError):
-            handle = os.pidfd_open(pid)
-            try:
-                # The id may have passed to a stranger before the handle was opened.
-                if pid in members(folder):
-                    signal.pidfd_send_signal(handle, signal.SIGKILL)
-            finally:
-                os.close(handle)
+            os.kill(pid, signal.SIGKILL)
