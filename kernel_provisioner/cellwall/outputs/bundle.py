@@ -21,6 +21,7 @@ MAX_ENTRIES = 32
 
 _RASTER = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp", "image/bmp"})
 _JAVASCRIPT = frozenset({"application/javascript", "text/javascript"})
+_BLOCKED = notes.as_html(notes.SCRIPT_BLOCKED)
 _WORDS = re.compile(r"[\w .+-]{0,200}")
 _METADATA_KEY = re.compile(r"[A-Za-z][\w./+-]{0,100}")
 # `isolated` asks for a frame of the page's own origin; nbconvert takes `filenames` as image URLs.
@@ -44,6 +45,9 @@ def clean_bundle(holder: dict[str, Any], allowance: Allowance) -> dict[str, Any]
             note = kept
         else:
             data.update(kept)
+    if "image/png" in data and data.get(HTML, "").endswith(_BLOCKED):
+        # A chart without its script is blank, and would hide its own still picture.
+        data[HTML] = f'<img src="data:image/png;base64,{data["image/png"]}">{_BLOCKED}'
     markdown = as_text(source.get("text/markdown"))
     if note and data.keys() <= {PLAIN}:
         data = with_note(data, note)
@@ -103,6 +107,8 @@ def _representation(mime: str, value: object, height: int, allowance: Allowance)
 
 
 def _html(source: str, height: int, allowance: Allowance) -> str:
+    if len(source) > allowance.characters:
+        raise TooComplex
     if 'class="sk-top-container' in source:
         # scikit-learn's diagram folds by CSS alone, and in the page it can grow as it unfolds.
         # Its script would have picked the theme.

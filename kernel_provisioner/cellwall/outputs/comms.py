@@ -50,13 +50,13 @@ class CommTable:
                 return []
             if output.msg_type == "comm_close":
                 self._remove(comm_id)
-            if comm.target not in (WIDGET, CONTROL):
+            if not _PAGE_TARGETS.match(comm.target):
                 return [_plain(output, {"comm_id": comm_id})]
             if output.msg_type == "comm_close":
                 return [Output("comm_close", {"comm_id": comm_id, "data": {}})]
             if comm.target == CONTROL:
                 return self._all_states(comm_id, output, allowance)
-            return self._widget_message(comm_id, comm, output, allowance)
+            return self._widget_message(comm_id, comm, output, allowance) if comm.target == WIDGET else []
         except TooComplex:
             return [_note(notes.TOO_COMPLEX)]
 

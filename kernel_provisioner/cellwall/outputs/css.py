@@ -28,12 +28,18 @@ _SELECTOR = re.compile(rf"(?![>+~])(?:[\w \t\r\n#.:*>+~()-]|{_ATTRIBUTE_TEST})++
 _MEDIA = re.compile(r"@media[\w \t\r\n:,.()-]{1,200}")
 _COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)", re.DOTALL)
 _BRACE = re.compile(r"([{}])")
+_URL = re.compile(r"""url\((?!["']?(?:data:|#))""")
 _ID = re.compile(r"#([\w-]+)")
 
 
 def own_id(name: str) -> str:
     """Keep an element from shadowing one of the page's, or from becoming a global that script reads."""
     return name if name.startswith("T_") else f"cw-{name}"  # pandas Styler's ids are public
+
+
+def names_url(text: str) -> bool:
+    """Only decides whether a note is due."""
+    return bool(_URL.search(text))
 
 
 def is_safe_value(value: str) -> bool:
@@ -53,7 +59,7 @@ def clean_declarations(text: str) -> str:
 
 
 def charge(text: str, allowance: Allowance) -> None:
-    allowance.spend(steps=len(text) // 64 + sum(map(text.count, "{};,(")))
+    allowance.spend(steps=len(text) // 64 + sum(map(text.count, "{};,(#")))
 
 
 def clean_stylesheet(text: str, scope: str) -> str:

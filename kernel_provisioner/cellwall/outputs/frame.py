@@ -25,6 +25,8 @@ _HEAD = (
 )
 _OUTER_STYLE = "<style>html,body,iframe{display:block;margin:0;border:0;width:100%;height:100%}</style>"
 _INNER_STYLE = "<style>body{margin:4px;font:14px system-ui,sans-serif}</style>"
+# Chromium ignores the `webrtc` directive. This stops the plain use, though not script in a child frame.
+_NO_WEBRTC = "<script>delete self.RTCPeerConnection; delete self.webkitRTCPeerConnection</script>"
 
 _NEEDS_SCRIPT = re.compile(r"<script[\s>]", re.IGNORECASE)
 _REMOTE_SOURCE = re.compile(r"""<(?:script|img|link)\s[^<>]{0,200}?(?:src|href)=["']?(?:https?:)?//""")
@@ -59,7 +61,7 @@ def frame_javascript(source: str, allowance: Allowance) -> str:
 def _seal(page: str, height: int, allowance: Allowance) -> str:
     # Escaping twice makes these characters up to nine times as long.
     allowance.spend(characters=len(page) + 8 * sum(map(page.count, "&\"'<>")))
-    inner = (_HEAD + _INNER_STYLE + page).replace("&", "&amp;").replace("'", "&#39;")
+    inner = (_HEAD + _INNER_STYLE + _NO_WEBRTC + page).replace("&", "&amp;").replace("'", "&#39;")
     outer = f"{_HEAD}{_OUTER_STYLE}<iframe sandbox=allow-scripts srcdoc='{inner}'></iframe>"
     outer = outer.replace("&", "&amp;").replace('"', "&quot;").replace("<", "&lt;").replace(">", "&gt;")
     return (

@@ -3,7 +3,7 @@
 import re
 from functools import cache
 from html import escape
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from cellwall.outputs.allowance import Allowance
 from cellwall.outputs.markup import clean_html
@@ -19,7 +19,8 @@ _PASTED = re.compile(r"[$\\]|```|~~~")
 _MATH = re.compile(
     r"\$\$[^$]{1,4000}+\$\$|\$[^$\n]{1,1000}+\$|\\begin\{([a-z]{1,20}\*?)\}.{0,4000}?\\end\{\1\}", re.DOTALL
 )
-_PUNCTUATION = "\n\\`*_[]<>&!$|~-+#"
+_RULER = re.compile(r"[\s>|:-]+")
+_PUNCTUATION = "\n\\`*_[]<>&!$|~-+#\r"
 
 
 def is_inert(source: str) -> bool:
@@ -32,7 +33,17 @@ def render_markdown(source: str, allowance: Allowance) -> str:
     # The parser is pure Python, and its time goes on lines and punctuation.
     allowance.spend(steps=len(source) // 4)
     allowance.spend(steps=8 * sum(map(source.count, _PUNCTUATION)) + 40 * source.count("["))
-    return clean_html(_parser().render(source), allowance)
+    # Short table rows are padded to the width of the header.
+    lines = source.splitlines()
+    if rulers := [line.count("|") for line in lines if _RULER.fullmatch(line)]:
+        allowance.spend(steps=max(rulers) * len(lines))
+    parser = _parser()
+    found: dict[str, Any] = {}
+    tokens = parser.parse(source, found)
+    # Each use of a reference repeats its definition.
+    sizes = (len(link["href"]) + len(link["title"]) for link in found.get("references", {}).values())
+    allowance.spend(characters=6 * max(sizes, default=0) * source.count("["))
+    return clean_html(parser.renderer.render(tokens, parser.options, found), allowance)
 
 
 def _keep_math(state: "StateInline", silent: bool) -> bool:

@@ -2,14 +2,13 @@
 
 import hashlib
 import re
-from collections.abc import Set
 from functools import cache
 from typing import TYPE_CHECKING
 
 from cellwall.outputs import css, media, notes
 from cellwall.outputs.allowance import Allowance
 from cellwall.outputs.outline import outline
-from cellwall.outputs.text import WORD_JOINER, math_safe, without_surrogates
+from cellwall.outputs.text import WORD_JOINER, math_safe
 
 if TYPE_CHECKING:
     import nh3
@@ -58,13 +57,12 @@ _WEB_LINK = re.compile(r"https?://|mailto:", re.IGNORECASE)
 _FILE_LINK = re.compile(r"(?!/| |.*\.\.)[\w ./+=,()-]{1,500}")
 _PAGE_CLASS = re.compile(r"(?<!\S)(?:jp|lm|cm|cellwall)-\S*")
 _TAG_START = re.compile(r"<(?=[A-Za-z/!?])")
+_MEANT_AS_HTML = re.compile(r"</|<br|&#|&\w++;")
 _LABEL_STYLE = re.compile(r"[\w #%.,:;()-]*")
 
 
 def clean_html(source: str, allowance: Allowance, script_note: str | None = notes.SCRIPT_REMOVED) -> str:
     """Raises TooComplex. A note at the end tells of anything visible that was taken out."""
-    allowance.spend(characters=len(source), steps=8 + (source.count("&") + source.count("<")) // 8)
-    source = without_surrogates(source.replace("\0", ""))
     outlined = outline(source, TAGS, allowance)
     attributes = _AttributeCheck()
     markup = math_safe(_cleaner(attributes).clean(outlined.markup))
@@ -81,19 +79,17 @@ def clean_html(source: str, allowance: Allowance, script_note: str | None = note
 
     if outlined.had_script and script_note:
         return markup + notes.as_html(script_note)
-    if outlined.had_loader or "url(" in stylesheet:
+    if outlined.had_loader or css.names_url(stylesheet):
         return markup + notes.as_html(notes.REMOTE)
     return markup + notes.as_html(attributes.note) if attributes.note else markup
 
 
 def clean_label(source: str, allowance: Allowance) -> str:
     """A widget's description. Another message can switch it between text and HTML, so it suits both."""
-    if "</" not in source and "<br" not in source and "&" not in source:
+    if not _MEANT_AS_HTML.search(source):
         return math_safe(_TAG_START.sub("<" + WORD_JOINER, source))
-    allowance.spend(characters=len(source), steps=8 + (source.count("&") + source.count("<")) // 8)
-    outlined = outline(without_surrogates(source), INLINE_TAGS, allowance)
-    # A bare ampersand reads the same either way, and stays readable as text.
-    return math_safe(_label_cleaner().clean(outlined.markup).replace("&amp; ", "& "))
+    outlined = outline(source, INLINE_TAGS, allowance)
+    return math_safe(_label_cleaner().clean(outlined.markup))
 
 
 class _AttributeCheck:
@@ -107,7 +103,7 @@ class _AttributeCheck:
         match name:
             case "style":
                 self.styled = True
-                if "url(" in value:
+                if css.names_url(value):
                     self.note = notes.REMOTE
                 return css.clean_declarations(value) or None
             case "class":
@@ -140,7 +136,7 @@ def _cleaner(check: _AttributeCheck) -> "nh3.Cleaner":
     import nh3
 
     # nh3 drops other schemes before the check sees them. These are listed so that they get a note.
-    schemes: Set[str] = {"http", "https", "mailto", "data", "javascript", "file", "ftp", "blob"}
+    schemes = {"http", "https", "mailto", "data", "javascript", "file", "ftp", "blob"}
     return nh3.Cleaner(
         tags=TAGS,
         attributes=ATTRIBUTES,

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from cellwall.outputs import css, media
 from cellwall.outputs.allowance import Allowance, TooComplex
+from cellwall.outputs.text import without_surrogates
 
 MAX_DEPTH = 128
 MAX_ATTRIBUTES = 64
@@ -26,6 +27,7 @@ _FORMATTING = frozenset(
     {"a", "b", "big", "code", "em", "font", "i", "s", "small", "strike", "strong", "tt", "u"}
 )
 _DRAWING_ATTRIBUTES = frozenset({"class", "style", "width", "height"})
+_TABLE_PARTS = frozenset({"thead", "tbody", "tfoot", "tr", "td", "th"})
 _LOADERS = frozenset({"iframe", "frame", "object", "embed", "link"})
 _ENDED_BY = {
     "p": {"p"},
@@ -47,6 +49,13 @@ class Outline:
 
 
 def outline(source: str, tags: Set[str], allowance: Allowance) -> Outline:
+    """Raises TooComplex."""
+    allowance.spend(characters=len(source), steps=20)
+    source = without_surrogates(source.replace("\0", ""))
+    allowance.spend(steps=sum(map(source.count, '&<>"\r\\')) // 16)
+    # For each of these characters, nh3's serialiser may scan all the text that follows.
+    rescans = source.count("&") + (0 if source.isascii() else source.encode().count(0xC2))
+    allowance.spend(steps=rescans * len(source) // 300_000)
     return _Reader(source, tags, allowance).read()
 
 
@@ -59,6 +68,7 @@ class _Reader:
         self._parts: list[str] = []
         # Each open tag, with the size of all the formatting tags that are open inside and around it.
         self._open: list[tuple[str, int]] = []
+        self._in_tables = 0
         self._result = Outline()
 
     def read(self) -> Outline:
@@ -120,6 +130,10 @@ class _Reader:
     def _start(self, name: str, attributes: dict[str, str]) -> None:
         while self._open and self._open[-1][0] in _ENDED_BY.get(name, ()):
             self._close_down_to(len(self._open) - 1)
+        if self._in_tables or name == "table":
+            # Anything misplaced in a table is moved before it, by a search through its siblings.
+            self._in_tables += name == "table" or name not in _TABLE_PARTS
+            self._allowance.spend(steps=self._in_tables // 5000)
         tag = f"<{name}"
         for key, value in attributes.items():
             if key in ("style", "class"):
@@ -131,7 +145,7 @@ class _Reader:
             if len(self._open) >= MAX_DEPTH:
                 raise TooComplex
             # Every copy of a formatting tag costs a node, and has its attributes checked again.
-            size = 200 + 20 * len(tag) if name in _FORMATTING else 0
+            size = 200 + len(tag) * (20 if "style" in attributes else 2) if name in _FORMATTING else 0
             self._open.append((name, self._formatting_size() + size))
 
     def _close(self, name: str) -> None:

@@ -5,16 +5,21 @@ import re
 # Invisible, and neither a letter to TeX nor the start of a tag name to HTML.
 WORD_JOINER = "\u2060"
 
+# Past this many in one message, all escapes are disarmed without a look at each.
+MAX_ESCAPES = 1_000_000
+
 # An escape that opens a control string (clipboard, window title, file transfer), or that ends the
 # text, where the next message could complete it. Colours and cursor movement pass.
 _CONTROL_STRING = re.compile(r"\x1b(?=[\x00-\x1a\x1c-\x1f\x7f]*+(?:[\]PX^_]|\Z))")
 
 _MATH_OPENER = re.compile(r"\$|\\[(\[]|\\begin|\\(?:eq)?ref")
-# These commands put a URL, CSS or an attribute into the page. Macros can assemble any argument but
-# no command name, so names are matched, and only a few literal, harmless arguments are let through.
+# These commands put a URL, CSS or an attribute into the page. Macros can assemble any argument, so
+# names are matched, and only a few literal, harmless arguments are let through. The second line has
+# the commands that join their arguments with no space between, and so could assemble a name.
 _ACTIVE_COMMAND = re.compile(
     r"""\\(?=
         (?:style|class|cssId|data|href|mmlToken|setOptions)(?![A-Za-z])
+      | DeclarePairedDelimiter | (?:re)?newtagform | mathtoolsset
       | bbox(?![A-Za-z{]|\[[\w ,.:%-]{0,100}\])
       | unicode(?![A-Za-z{])
       | require(?![A-Za-z]|\{(?:ams|amscd|bbox|boldsymbol|braket|cancel|color|enclose|mhchem|physics)\})
@@ -24,7 +29,11 @@ _ACTIVE_COMMAND = re.compile(
 
 
 def terminal_safe(text: str) -> str:
-    return _CONTROL_STRING.sub("\u241b", text) if "\x1b" in text else text
+    if "\x1b" not in text:
+        return text
+    if text.count("\x1b") > MAX_ESCAPES:
+        return text.replace("\x1b", "\u241b")
+    return _CONTROL_STRING.sub("\u241b", text)
 
 
 def math_safe(text: str) -> str:

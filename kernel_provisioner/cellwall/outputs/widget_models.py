@@ -100,7 +100,7 @@ def kind_of(model: str, key: str) -> Kind | None:
     """None for a field that is not passed on by the general rules."""
     if model not in MODELS or (model in MEDIA_MODELS and key == "value"):
         return None
-    if model == "LayoutModel" or model.endswith("StyleModel"):
+    if key != "_view_count" and (model == "LayoutModel" or model.endswith("StyleModel")):
         return Kind.CSS if key.isidentifier() and not key.startswith("_") else None
     return _OWN_FIELDS.get((model, key)) or _FIELDS.get(key)
 

@@ -52,7 +52,7 @@ def clean_state(
     model: str, state: WidgetState, model_of: Callable[[str], str], allowance: Allowance
 ) -> WidgetState:
     """`model_of` gives the model of another open widget. Raises TooComplex."""
-    allowance.spend(steps=1 + len(state.fields) // 16)
+    allowance.spend(steps=1 + len(state.fields) // 4)
     cleaned = WidgetState(identity(model) if "_model_name" in state.fields else {})
     if model in LINK_MODELS:
         _add_link(cleaned, state.fields, model == "LinkModel", model_of)
