@@ -98,6 +98,14 @@ class Notebook:
         self.page.evaluate("() => jupyterapp.shell.currentWidget.context.save()")
         return nbformat.read(self.lab.root / self.path, as_version=4)
 
+    def errors(self):
+        return self.page.evaluate(
+            """() => jupyterapp.shell.currentWidget.model.toJSON().cells
+                .flatMap(cell => cell.outputs ?? [])
+                .filter(output => output.output_type === 'error')
+                .map(output => `${output.ename}: ${output.evalue}`)"""
+        )
+
     def output(self, index):
         return self.page.locator(".jp-Notebook .jp-CodeCell").nth(index).locator(".jp-Cell-outputArea")
 

@@ -14,12 +14,12 @@ _CONTROL_STRING = re.compile(r"\x1b(?=[\x00-\x1a\x1c-\x1f\x7f]*+(?:[\]PX^_]|\Z))
 
 _MATH_OPENER = re.compile(r"\$|\\[(\[]|\\begin|\\(?:eq)?ref")
 # These commands put a URL, CSS or an attribute into the page. Macros can assemble any argument, so
-# names are matched, and only a few literal, harmless arguments are let through. The second line has
-# the commands that join their arguments with no space between, and so could assemble a name.
+# names are matched, and only a few literal, harmless arguments are let through. Macro expansion
+# keeps two halves of a name apart; tag forms are put together another way, so they are refused too.
 _ACTIVE_COMMAND = re.compile(
     r"""\\(?=
         (?:style|class|cssId|data|href|mmlToken|setOptions)(?![A-Za-z])
-      | DeclarePairedDelimiter | (?:re)?newtagform | mathtoolsset
+      | (?:re)?newtagform
       | bbox(?![A-Za-z{]|\[[\w ,.:%-]{0,100}\])
       | unicode(?![A-Za-z{])
       | require(?![A-Za-z]|\{(?:ams|amscd|bbox|boldsymbol|braket|cancel|color|enclose|mhchem|physics)\})
