@@ -1,0 +1,107 @@
+"""The stock ipykernel, started with the few hooks that a restored interpreter needs."""
+
+import importlib
+import os
+import sys
+import traceback
+from typing import Any
+
+import zmq
+from ipykernel.ipkernel import IPythonKernel
+from ipykernel.kernelapp import IPKernelApp
+from traitlets.config import Config
+
+from cellwall_guest import charts, magics, offline, refresh, services
+from cellwall_guest.bridge import ADDRESS, PORTS
+from cellwall_guest.frames import Lane
+
+_REFRESH = "cellwall_refresh_request"
+
+
+class SandboxKernel(IPythonKernel):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.control_handlers[_REFRESH] = self._refresh
+        self.shell_handlers["cellwall_service_request"] = self._serve
+
+    async def _serve(self, stream: Any, ident: Any, parent: dict[str, Any]) -> None:
+        assert self.session is not None
+        content = parent["content"]
+        reply, buffers = services.serve(content["service"], content["arguments"], parent["buffers"])
+        self.session.send(stream, "cellwall_service_reply", reply, parent, ident, buffers=list(buffers))
+
+    async def _refresh(self, stream: Any, ident: Any, parent: dict[str, Any]) -> None:
+        content = parent["content"]
+        assert self.session is not None
+        reply = {"status": "ok"}
+        try:
+            if "fresh" in content:
+                refresh.start_afresh(self.shell, self.session, **content["fresh"])
+            else:
+                refresh.resend_widgets(content["known_comms"])
+        except Exception as error:
+            reply = {"status": "error", "evalue": repr(error)}
+        self.session.send(stream, "cellwall_refresh_reply", reply, parent, ident)
+
+    async def execute_request(self, stream: Any, ident: Any, parent: dict[str, Any]) -> None:
+        # Prompt numbers go on across the supervisor's own cells, restores and new interpreters.
+        count = parent["metadata"].pop("cellwall_count", None) or 0
+        shell: Any = self.shell
+        if count > shell.execution_count:
+            shell.execution_count = count
+            for inputs in (shell.history_manager.input_hist_parsed, shell.history_manager.input_hist_raw):
+                inputs.extend([""] * (count - len(inputs)))
+        await super().execute_request(stream, ident, parent)
+
+
+class SandboxApp(IPKernelApp):
+    def init_iopub(self, context: "zmq.Context[Any]") -> None:
+        # The default high-water mark drops output when the agent falls behind.
+        context.setsockopt(zmq.SNDHWM, 0)
+        super().init_iopub(context)
+
+    def init_heartbeat(self) -> None:
+        """The supervisor answers heartbeats."""
+
+    def write_connection_file(self, **options: Any) -> None:
+        """Nothing but the agent connects."""
+
+
+def _start(preload: list[str]) -> IPKernelApp:
+    config = Config()
+    config.Session.key = b""
+    config.HistoryManager.hist_file = ":memory:"
+    app = SandboxApp.instance(
+        config=config,
+        kernel_class=SandboxKernel,
+        transport="ipc",
+        ip=ADDRESS,
+        shell_port=PORTS[Lane.SHELL],
+        iopub_port=PORTS[Lane.IOPUB],
+        stdin_port=PORTS[Lane.STDIN],
+        control_port=PORTS[Lane.CONTROL],
+    )
+    # Imported before the kernel answers, so that its first reply means that the template is complete.
+    os.environ.setdefault("MPLBACKEND", "module://matplotlib_inline.backend_inline")
+    for module in preload:
+        importlib.import_module(module)
+    app.initialize([])
+    assert app.shell is not None
+    charts.install(app.shell)
+    magics.install(app.shell)
+    offline.install(app.shell)
+    return app
+
+
+def main(preload: list[str]) -> None:
+    # The host reads this stream for the cause of a failed start. Cells must not be left holding it.
+    with open(os.dup(2), "w") as start_log:
+        os.dup2(1, 2)
+        try:
+            app = _start(preload)
+        except BaseException:
+            traceback.print_exc(limit=-1, file=start_log)
+            start_log.flush()
+            os._exit(1)
+    sys.argv[:] = [sys.argv[0]]
+    app.start()

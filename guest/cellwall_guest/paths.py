@@ -1,0 +1,24 @@
+"""Where things are inside the sandbox. The host builds images and mounts to match."""
+
+UID = 1000
+USER = "sandbox"
+HOSTNAME = "sandbox"
+
+# As the kernel sees them.
+WORKSPACE = "/workspace"
+HOME = f"/home/{USER}"
+SOCKETS = "/run/cellwall"
+WHEELHOUSE = "/wheelhouse"
+PROGRAM = "/opt/cellwall"
+UPLOAD_PREFIX = ".cellwall-upload-"  # Of a file that is still arriving.
+
+# As the agent sees them. The kernel's root is VIEW, so the rest is out of its reach.
+PRIVATE = "/.cellwall"
+VIEW = f"{PRIVATE}/view"
+INPUTS = f"{PRIVATE}/inputs"
+MOUNTS = f"{PRIVATE}/mounts"
+DISK = f"{PRIVATE}/disk"
+LAYER = f"{DISK}/layer"
+
+# Mounted over at run time, so an image can keep nothing beneath them.
+RESERVED = (WORKSPACE, HOME, WHEELHOUSE, PRIVATE, "/tmp", "/var/tmp", "/run", "/dev", "/proc", "/sys")

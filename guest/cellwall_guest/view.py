@@ -1,0 +1,130 @@
+"""The file tree that the kernel sees, and the identity under which it enters it."""
+
+import os
+import shutil
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+
+from cellwall_guest import linux, paths
+
+_TOP = f"{paths.PRIVATE}/top"
+_SCRATCH = {"/tmp": "tmp", "/var/tmp": "var-tmp", "/dev/shm": "shm", paths.HOME: "home"}
+
+
+def _bind(source: str, target: str, *, read_only: bool = False) -> None:
+    linux.mount(source, target, flags=linux.MS_BIND | linux.MS_REC)
+    if read_only:
+        linux.mount("", target, flags=linux.MS_BIND | linux.MS_REMOUNT | linux.MS_RDONLY)
+
+
+def _tmpfs(target: str, size: int) -> None:
+    linux.mount("tmpfs", target, "tmpfs", linux.MS_NOSUID, f"size={size},mode=755")
+
+
+def _overlay(lower: str, upper: str, target: str) -> None:
+    for folder in (upper, f"{upper}.work"):
+        os.mkdir(folder)
+    linux.mount("overlay", target, "overlay", 0, f"lowerdir={lower},upperdir={upper},workdir={upper}.work")
+
+
+def _inside(path: str) -> str:
+    return paths.VIEW + path
+
+
+def _add_devices() -> None:
+    # One by one: gVisor's own /dev is a tmpfs of no fixed size, with devices that no kernel needs.
+    for folder in ("/dev/pts", "/dev/shm"):
+        os.mkdir(_TOP + folder)
+    _bind("/dev/pts", _inside("/dev/pts"))
+    for name in ("null", "zero", "full", "random", "urandom", "tty"):
+        os.close(os.open(f"{_TOP}/dev/{name}", os.O_CREAT))
+        _bind(f"/dev/{name}", _inside(f"/dev/{name}"))
+    for name in ("fd", "stdin", "stdout", "stderr", "ptmx"):
+        os.symlink(os.readlink(f"/dev/{name}"), f"{_TOP}/dev/{name}")
+
+
+class View:
+    """A read-only root made of the image's top-level folders, with the writable places mounted in it."""
+
+    def __init__(self) -> None:
+        self._mounted: dict[str, str] = {}
+        for folder in (_TOP, paths.VIEW, paths.DISK):
+            os.mkdir(folder)
+        _tmpfs(_TOP, 1 << 20)
+        _bind(_TOP, paths.VIEW, read_only=True)
+        for entry in os.scandir("/"):
+            if entry.is_symlink():
+                os.symlink(os.readlink(entry.path), _TOP + entry.path)
+            elif entry.is_dir() and entry.path != paths.PRIVATE:
+                os.mkdir(_TOP + entry.path)
+                if entry.path != "/dev" and os.listdir(entry.path):
+                    _bind(entry.path, _inside(entry.path))
+        _add_devices()
+        _bind("/proc/sys", _inside("/proc/sys"), read_only=True)
+        os.makedirs(_TOP + paths.SOCKETS)
+        _tmpfs(_inside(paths.SOCKETS), 64 << 10)
+        # Only for the template's imports: `furnish` replaces these with the bounded disk.
+        for place in ("/tmp", paths.HOME):
+            _tmpfs(_inside(place), 256 << 20)
+
+    def furnish(self, disk: int, installable: bool) -> None:
+        """Give a new sandbox its disk: one bounded tmpfs behind every place that can be written."""
+        _tmpfs(paths.DISK, disk)
+        for place, name in _SCRATCH.items():
+            folder = f"{paths.DISK}/{name}"
+            shutil.copytree(_inside(place), folder, symlinks=True)
+            os.chmod(folder, 0o700 if place == paths.HOME else 0o1777)
+            _bind(folder, _inside(place))
+        _overlay(paths.INPUTS, paths.LAYER, _inside(paths.WORKSPACE))
+        if installable:
+            _overlay(sys.prefix, f"{paths.DISK}/packages", _inside(sys.prefix))
+
+    def set_mounts(self, wanted: Mapping[str, str]) -> None:
+        """Show the host's read-only folders: `wanted` maps a guest path to a name under MOUNTS."""
+        for place, name in list(self._mounted.items()):
+            if wanted.get(place) != name:
+                linux.unmount(_inside(place))
+                del self._mounted[place]
+        for place, name in wanted.items():
+            if place not in self._mounted:
+                in_workspace = place.startswith(paths.WORKSPACE + "/")
+                if not in_workspace and os.path.ismount(_inside("/" + place.split("/")[1])):
+                    raise OSError(f"{place} lies in a folder of the sandbox's own; choose one like /data")
+                os.makedirs(_inside(place) if in_workspace else _TOP + place, exist_ok=True)
+                _bind(f"{paths.MOUNTS}/{name}", _inside(place), read_only=True)
+                self._mounted[place] = name
+
+    def mount_points(self) -> list[str]:
+        return list(self._mounted)
+
+
+def shield_agent() -> None:
+    """Keep the agent's powers, but under a real user id that the kernel cannot signal or trace."""
+    os.setresuid(1, 0, 1)
+
+
+def hide_agent() -> None:
+    """Cover the agent's descriptors in /proc, which gVisor lets any process open."""
+    os.mkdir(empty := f"{paths.PRIVATE}/empty", 0o555)
+    threads = [f"/proc/{each}" for each in os.listdir("/proc/1/task") if each != "1"]
+    for place in ("/proc/1/fd", "/proc/1/task", *threads):
+        _bind(empty, _inside(place), read_only=True)
+
+
+def enter() -> None:
+    """Run in the kernel's process before exec: become the unprivileged user, inside the view.
+
+    An ordinary host user can map only one id into the sandbox, so shared files belong to id 0 there.
+    A user namespace shows that id as UID: the kernel owns its inputs, and holds no capability after
+    exec. The chroot also makes the creation of further user namespaces fail.
+    """
+    os.setresuid(0, 0, 0)
+    linux.unshare(linux.CLONE_NEWUSER)
+    for table in ("uid_map", "gid_map"):
+        linux.write_setting(f"/proc/self/{table}", f"{paths.UID} 0 1")
+    os.chroot(paths.VIEW)
+    os.chdir("/")
+    with suppress(OSError):  # Raised past the last capability.
+        for capability in range(64):
+            linux.prctl(linux.PR_CAPBSET_DROP, capability)
