@@ -1,0 +1,57 @@
+"""Sizes and durations, as people type and read them."""
+
+import math
+import re
+
+_QUANTITY = re.compile(r"\s*(\d+(?:\.\d*)?|\.\d+)\s*([a-z]*)\s*", re.IGNORECASE | re.ASCII)
+_SIZES = {"": 1, "b": 1, "byte": 1, "bytes": 1} | {
+    prefix + suffix: base**power
+    for power, prefix in enumerate("kmgt", 1)
+    for suffix, base in (("", 1024), ("i", 1024), ("ib", 1024), ("b", 1000))
+}
+_DURATIONS = {"": 1.0, "ms": 0.001} | {
+    name: seconds
+    for seconds, names in (
+        (1.0, "s sec secs second seconds"),
+        (60.0, "m min mins minute minutes"),
+        (3600.0, "h hr hrs hour hours"),
+        (86400.0, "d day days"),
+    )
+    for name in names.split()
+}
+
+
+def _quantity(value: object, units: dict[str, int] | dict[str, float], examples: str) -> float:
+    amount = math.nan
+    if isinstance(value, str):
+        match = _QUANTITY.fullmatch(value.replace("\N{NO-BREAK SPACE}", " "))
+        if match and match[2].lower() in units:
+            amount = float(match[1]) * units[match[2].lower()]
+    elif isinstance(value, int | float) and not isinstance(value, bool) and value < 2**62:
+        amount = value
+    if not 0 < amount < 2**62:
+        raise ValueError(f"{value!r} is not {examples}")
+    return amount
+
+
+def parse_size(value: object) -> int:
+    return int(_quantity(value, _SIZES, "a size above zero, such as 512MiB, 2 GB, 2g or a number of bytes"))
+
+
+def parse_duration(value: object) -> float:
+    return _quantity(value, _DURATIONS, "a time above zero, such as 90s, 15m, 1.5h or a number of seconds")
+
+
+def format_size(size: float) -> str:
+    for unit in ("bytes", "KiB", "MiB", "GiB"):
+        if size < 1024:
+            return "1 byte" if (size, unit) == (1, "bytes") else f"{round(size, 1):g} {unit}"
+        size /= 1024
+    return f"{round(size, 1):g} TiB"
+
+
+def format_duration(seconds: float) -> str:
+    for unit, length in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * length or (seconds == length and unit != "days"):
+            return f"{round(seconds / length, 1):g} {unit}"
+    return f"{round(seconds, 2):g} s"
