@@ -68,6 +68,11 @@ class Home:
         return self._folder("artifacts")
 
     @property
+    def workspaces(self) -> Path:
+        """What each sandbox's cells have written, so that it is there again after a restart."""
+        return self._folder("workspaces")
+
+    @property
     def running(self) -> Path:
         """One folder for each live supervisor."""
         return self._folder("run")

@@ -1,0 +1,1 @@
+"""Turns a Python environment into a read-only image. Only run when the environment has changed."""

@@ -1,0 +1,59 @@
+"""Asks an interpreter where its environment lies."""
+
+import json
+import subprocess
+from dataclasses import dataclass
+
+from cellwall.errors import ErrorCode, SandboxError
+
+_QUESTION = """
+import importlib.metadata, json, site, sys, sysconfig
+finders = [m for name, m in sys.modules.items() if name.startswith("__editable__")]
+packages = {}
+for each in importlib.metadata.distributions():
+    name = getattr(each, "_normalized_name", None) or each.metadata["Name"]
+    if name:
+        packages.setdefault(name.lower().replace("_", "-"), each.version or "")
+print("\\n" + json.dumps({
+    "version": sys.version_info[:3], "executable": sys.executable,
+    "prefix": sys.prefix, "base_prefix": sys.base_prefix, "stdlib": sysconfig.get_path("stdlib"),
+    "path": [entry for entry in sys.path if entry.startswith("/")],
+    "user_base": site.USER_BASE if site.USER_SITE in sys.path else None,
+    "editable": [path for m in finders for path in getattr(m, "MAPPING", {}).values()],
+    "packages": packages,
+}))
+"""
+
+
+@dataclass(frozen=True)
+class Environment:
+    version: list[int]
+    executable: str
+    prefix: str
+    base_prefix: str
+    stdlib: str
+    path: list[str]
+    user_base: str | None
+    editable: list[str]
+    packages: dict[str, str]
+
+
+def probe(python: str) -> Environment:
+    def refuse(problem: str) -> SandboxError:
+        return SandboxError(ErrorCode.INVALID_ARGUMENT, f"python: {python} {problem}")
+
+    try:
+        # -E, because PYTHONPATH belongs to the host's environment. In /, no planted module is imported.
+        command = [python, "-E", "-c", _QUESTION]
+        done = subprocess.run(command, cwd="/", capture_output=True, timeout=60, stdin=subprocess.DEVNULL)
+        environment = Environment(**json.loads(done.stdout.splitlines()[-1]))
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise refuse(f"cannot be run: {error}") from None
+    except (ValueError, IndexError, TypeError):
+        said = done.stderr.decode(errors="replace").strip()[-300:]
+        raise refuse(f"did not answer as a Python interpreter does. {said}") from None
+    if environment.version < [3, 11]:
+        raise refuse(f"is Python {'.'.join(map(str, environment.version))}; Cellwall needs 3.11 or later.")
+    if not environment.packages.get("ipykernel", "").startswith("7."):
+        raise refuse(f"lacks ipykernel 7. Run: {python} -m pip install 'ipykernel>=7.3,<8'")
+    return environment

@@ -1,0 +1,86 @@
+"""The part of an image that is not Python: a shell and tools, fonts, locales, time zones and /etc."""
+
+import glob
+import os
+import shutil
+
+from cellwall.errors import ErrorCode, SandboxError
+from cellwall.sealing.contents import Contents, Link, MadeFile, guest_path
+from cellwall.sealing.libraries import SYSTEM_PATH
+from cellwall_guest import paths
+
+_USUAL_TOOLS = """
+    [ awk base64 basename bash bc bunzip2 bzip2 cat chmod cksum clear cmp column comm cp csplit cut date
+    dd df diff dirname du echo egrep env expand expr false fc-list fc-match fgrep file find fmt fold free
+    getconf grep gunzip gzip head hexdump hostname iconv id join kill ldconfig less ln locale ls md5sum
+    mkdir mkfifo mktemp more mv nice nl nohup nproc od paste patch perl pgrep printenv printf ps pwd
+    readlink realpath rev rm rmdir sed seq setsid sh sha1sum sha256sum sha512sum shuf sleep sort split
+    stat stty sync tac tail tar tee test timeout touch tr tree true truncate tty uname uniq unxz unzip
+    uptime wc which whoami xargs xz yes zcat zip zstd
+"""
+# What a tool needs at run time and does not link.
+_COMPANIONS = {
+    "dot": ["/usr/lib/*/graphviz", "/usr/lib*/graphviz"],
+    "file": ["/usr/lib/file", "/usr/share/misc/magic*"],
+    "git": ["/usr/lib*/git-core", "/usr/share/git-core"],
+    "ldconfig": ["/sbin/ldconfig", "/sbin/ldconfig.real"],
+    "perl": ["/usr/lib/*/perl-base"],
+}
+_DATA = """
+    /bin/sh /bin/bash /etc/fonts /etc/ld.so.cache /etc/localtime /etc/mime.types /etc/os-release
+    /etc/protocols /etc/services /etc/timezone /usr/lib/locale /usr/lib/*-linux-gnu/gconv /usr/lib64/gconv
+    /usr/local/share/fonts /usr/share/fontconfig /usr/share/fonts /usr/share/locale/locale.alias
+    /usr/share/zoneinfo /lib/terminfo /usr/share/terminfo/x /var/cache/fontconfig
+"""
+_LOADED_BY_NAME = ("libgcc_s.so.1", "libstdc++.so.6", "libnss_files.so.2")
+_USER_FONTS = ("~/.fonts", "~/.local/share/fonts")
+_ETC = {
+    "passwd": f"root:x:0:0::/:/bin/false\n{paths.USER}:x:{paths.UID}:{paths.UID}::{paths.HOME}:/bin/bash\n",
+    "group": f"root:x:0:\n{paths.USER}:x:{paths.UID}:\n",
+    "hosts": f"127.0.0.1 localhost {paths.HOSTNAME}\n",
+    "hostname": f"{paths.HOSTNAME}\n",
+    # With no DNS to wait for, a look-up fails at once.
+    "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files\n",
+}
+
+
+def add_system(contents: Contents, tools: list[str]) -> None:
+    for name in _USUAL_TOOLS.split():
+        if path := shutil.which(name, path=SYSTEM_PATH):
+            _add_tool(contents, path)
+    for name in tools:
+        path = shutil.which(os.path.expanduser(name))
+        if path is None:
+            raise SandboxError(
+                ErrorCode.INVALID_ARGUMENT, f"tools: {name!r} is not a program on this machine's PATH."
+            )
+        path = os.path.abspath(path)
+        _add_tool(contents, path)
+        contents.entries[f"{paths.PROGRAM}/bin/{os.path.basename(path)}"] = Link(guest_path(path))
+    for pattern in _DATA.split():
+        for path in glob.glob(pattern):
+            contents.add(path)
+    for name in _LOADED_BY_NAME:
+        if path := contents.libraries.find(name, []):
+            contents.add(path)
+    for number, folder in enumerate(map(os.path.expanduser, _USER_FONTS)):
+        if os.path.isdir(folder):
+            contents.add(folder)
+            contents.entries[f"/usr/local/share/fonts/user-{number}"] = Link(guest_path(folder))
+    for name, text in _ETC.items():
+        contents.entries[f"/etc/{name}"] = MadeFile(text.encode())
+    contents.entries["/etc/mtab"] = Link("/proc/mounts")
+    contents.folders.update(set(paths.RESERVED) - {paths.WHEELHOUSE})
+
+
+def _add_tool(contents: Contents, path: str) -> None:
+    contents.add(path)
+    for pattern in _COMPANIONS.get(os.path.basename(path), ()):
+        for companion in glob.glob(pattern):
+            contents.add(companion)
+    with open(path, "rb") as file:
+        first_line = file.readline(256)
+    if first_line.startswith(b"#!"):
+        for word in first_line[2:].split():
+            if program := shutil.which(os.fsdecode(word), path=SYSTEM_PATH):
+                contents.add(program)

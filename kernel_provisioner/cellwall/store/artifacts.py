@@ -1,0 +1,106 @@
+"""Artifacts on disk: contents by SHA-256, and for each notebook a log of their versions."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import BinaryIO
+
+from cellwall.errors import ErrorCode, SandboxError
+from cellwall.store.disk import locked
+from cellwall.store.home import Home
+from cellwall.store.images import key_of
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Artifact:
+    path: str
+    size: int
+    sha256: str
+    mime: str
+    marks: list[str]
+    cell: int | None  # The execution count; None for a file that was written between cells.
+    cell_id: str | None
+    owner: str
+    sandbox: str
+    created: float
+    exported: str | None = None  # Where on the host it was put.
+
+
+def parse_line(line: bytes) -> Artifact | None:
+    """None for a line that a full disk cut short, or that a later release wrote."""
+    with suppress(ValueError, KeyError, TypeError):
+        record = json.loads(line)
+        if record["format"] == FORMAT:
+            return Artifact(**{field.name: record[field.name] for field in fields(Artifact)})
+    return None
+
+
+class Artifacts:
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self.objects = home.artifacts / "objects"
+        self.objects.mkdir(mode=0o700, exist_ok=True)
+
+    def logs(self, owner: str | None = None) -> list[Path]:
+        return list(self._home.artifacts.glob(f"{key_of(owner) if owner else '*'}.jsonl"))
+
+    def versions(self, owner: str | None = None) -> list[Artifact]:
+        """Oldest first."""
+        lines = (line for log in self.logs(owner) for line in log.read_bytes().splitlines())
+        return sorted(filter(None, map(parse_line, lines)), key=lambda each: each.created)
+
+    def record(self, owner: str, artifacts: Iterable[Artifact]) -> None:
+        # Each line starts afresh, so that one which was cut short spoils no other.
+        lines = "".join("\n" + json.dumps({"format": FORMAT, **asdict(each)}) for each in artifacts)
+        log = self._home.artifacts / f"{key_of(owner)}.jsonl"
+        with (
+            locked(self._home.locks / "artifacts"),
+            open(os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "w") as file,
+        ):
+            file.write(lines)
+
+    def find(self, owner: str | None, wanted: str) -> Artifact:
+        """The newest version with this path, or the one whose digest begins so."""
+        versions = self.versions(owner)
+        matches = [each for each in versions if each.path == wanted] or [
+            each for each in versions if len(wanted) >= 8 and each.sha256.startswith(wanted.lower())
+        ]
+        if not matches:
+            raise SandboxError(ErrorCode.FILE_NOT_FOUND, f"No artifact has the path or digest {wanted!r}.")
+        if len({(each.owner, each.sha256) for each in matches}) > 1 and len({m.owner for m in matches}) > 1:
+            message = f"Several notebooks wrote {wanted!r}. Name the notebook, or give the digest."
+            raise SandboxError(ErrorCode.INVALID_ARGUMENT, message)
+        return matches[-1]
+
+    def copy(self, sha256: str, target: BinaryIO | None) -> None:
+        """Write the contents to `target`, and raise afterwards unless they had that digest."""
+        digest = hashlib.sha256()
+        try:
+            source = os.open(self.objects / sha256, os.O_RDONLY)
+        except FileNotFoundError:
+            message = f"Artifact {sha256[:12]} has expired or was removed."
+            raise SandboxError(ErrorCode.FILE_NOT_FOUND, message) from None
+        with open(source, "rb", buffering=0) as file:
+            while block := file.read(1 << 20):
+                digest.update(block)
+                if target is not None:
+                    target.write(block)
+        if digest.hexdigest() != sha256:
+            message = f"Artifact {sha256[:12]} is damaged: the stored bytes do not have its digest."
+            raise SandboxError(ErrorCode.FILE_NOT_FOUND, message)
+
+    def problems(self, artifacts: Iterable[Artifact]) -> list[str]:
+        """A sentence for each one that is missing or damaged."""
+        found = []
+        for sha256, path in {each.sha256: each.path for each in artifacts}.items():
+            try:
+                self.copy(sha256, None)
+            except SandboxError as error:
+                found.append(f"{path}: {error}")
+        return found

@@ -1,0 +1,1 @@
+"""The host's side of `/workspace`: what is shared with the guest, and what comes back."""

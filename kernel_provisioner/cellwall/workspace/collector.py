@@ -1,0 +1,169 @@
+"""Files coming out: what the guest wrote becomes artifacts in the store."""
+
+import asyncio
+import hashlib
+import os
+import time
+from collections import deque
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cellwall.store.artifacts import Artifacts
+from cellwall.store.disk import partial_folder
+from cellwall.store.home import Home
+from cellwall.store.quota import over_quota, storage_used
+from cellwall.units import format_size
+from cellwall.workspace.agent import Agent, AgentError
+from cellwall.workspace.changes import MAX_PER_CELL, UNSUPPORTED, Change, parse_report, why_unusable
+from cellwall.workspace.inbound import has_contents, name_some
+from cellwall.workspace.ledger import FILE_KINDS, MAX_ENTRIES, Entry, Ledger
+from cellwall.workspace.staging import Staging
+
+_BLOCK = 512 * 1024
+_READS_AHEAD = 3
+_TIME_LIMIT = 120
+
+
+@dataclass(frozen=True)
+class Fetched:
+    path: str
+    size: int
+    sha256: str
+
+
+@dataclass
+class Haul:
+    files: list[Fetched] = field(default_factory=list)
+    skipped: dict[str, list[str]] = field(default_factory=dict)  # Paths, by the reason.
+    unlisted: int = 0
+
+    def skip(self, path: str, why: str) -> None:
+        self.skipped.setdefault(why, []).append(path)
+
+    def notes(self) -> list[str]:
+        notes = [f"Not collected: {name_some(paths)} ({why})." for why, paths in self.skipped.items()][:20]
+        if self.unlisted:
+            notes.append(
+                f"Not collected: {self.unlisted:,} more (a cell may give {MAX_PER_CELL:,} files and "
+                "folders). They are still in the sandbox; put them in one archive to keep them."
+            )
+        return notes
+
+
+class Collector:
+    """One pass over the guest's changes. It updates the ledger, and stores each new file's contents."""
+
+    def __init__(
+        self, agent: Agent, home: Home, staging: Staging, ledger: Ledger, limit: int, quota: int
+    ) -> None:
+        self._agent = agent
+        self._home = home
+        self._staging = staging
+        self._ledger = ledger
+        self._limit = limit
+        self._quota = quota
+        self._haul = Haul()
+        self._room = 4 * limit
+        self._used: int | None = None
+        self._deadline = time.monotonic() + _TIME_LIMIT
+        self._retry: list[str] = []
+
+    async def run(self) -> Haul:
+        try:
+            changes, self._haul.unlisted = parse_report(await self._agent.call("changes", limit=MAX_PER_CELL))
+        except (ValueError, AgentError) as error:
+            raise await self._agent.violated(str(error)) from None
+        if not changes:
+            return self._haul
+        self._ledger.remove_beneath({each.path for each in changes if not each.kind.endswith("folder")})
+        with ExitStack() as scratch:
+            folder = None
+            with suppress(OSError):
+                folder = scratch.enter_context(partial_folder(self._home))
+            for change in changes:
+                await self._take(change, folder)
+        self._ledger.store()
+        if self._retry:
+            await self._agent.call("forget", names=self._retry)
+        return self._haul
+
+    async def _take(self, change: Change, folder: Path | None) -> None:
+        before = self._ledger.entries.pop(change.path, None)
+        if change.kind == "gone":
+            return
+        why = why_unusable(change.path) or UNSUPPORTED.get(change.kind)
+        if why is None and len(self._ledger.entries) >= MAX_ENTRIES:
+            why = f"the workspace has more than {MAX_ENTRIES:,} collected files"
+        if why is not None:
+            return self._haul.skip(change.path, why)
+        entry = self._ledger.entries[change.path] = Entry(
+            change.kind, host=self._staging.host_stamp(change.path)
+        )
+        if change.kind not in FILE_KINDS:
+            return
+        if why := await self._why_not_now(change):
+            return self._haul.skip(change.path, why)
+        try:
+            if folder is None:
+                raise OSError("Cellwall's state folder cannot be written")
+            entry.sha256 = await self._fetch(change, folder / "incoming")
+        except (AgentError, OSError) as error:
+            self._retry.append(change.path)
+            entry.sha256 = before.sha256 if before else None
+            cause = error.strerror if isinstance(error, OSError) and error.strerror else error
+            return self._haul.skip(change.path, f"{cause}; it will be tried again after the next cell")
+        if entry.host is not None:
+            host_file = self._staging.folder / change.path
+            entry.same_as_host = await asyncio.to_thread(has_contents, host_file, change.size, entry.sha256)
+        # Opening an input for writing copies it into the layer, even if nothing is written.
+        if not (before.sha256 == entry.sha256 if before and before.sha256 else entry.same_as_host):
+            self._haul.files.append(Fetched(change.path, change.size, entry.sha256))
+
+    async def _why_not_now(self, change: Change) -> str | None:
+        if change.size > self._limit:
+            return f"larger than the artifact_limit of {format_size(self._limit)}"
+        if change.size > self._room:
+            return f"a cell's files may come to {format_size(4 * self._limit)}, four times the artifact_limit"
+        if time.monotonic() > self._deadline:
+            return f"collecting took more than {_TIME_LIMIT} s"
+        if self._used is None:
+            self._used = await asyncio.to_thread(storage_used, self._home)
+        if self._used + change.size > self._quota:
+            self._retry.append(change.path)
+            return over_quota(self._quota, change.size, self._used).message
+        self._room -= change.size
+        self._used += change.size
+        return None
+
+    async def _fetch(self, change: Change, incoming: Path) -> str:
+        digest = hashlib.sha256()
+        offsets = iter(range(0, change.size, _BLOCK))
+        reads: deque[asyncio.Task[bytes]] = deque()
+        try:
+            with open(os.open(incoming, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+                while True:
+                    while len(reads) < _READS_AHEAD and (offset := next(offsets, None)) is not None:
+                        reads.append(asyncio.create_task(self._read(change, offset)))
+                    if not reads:
+                        break
+                    block = await reads.popleft()
+                    digest.update(block)
+                    file.write(block)
+            incoming.replace(Artifacts(self._home).objects / digest.hexdigest())
+        except BaseException:
+            incoming.unlink(missing_ok=True)
+            await asyncio.gather(*reads, return_exceptions=True)
+            raise
+        return digest.hexdigest()
+
+    async def _read(self, change: Change, offset: int) -> bytes:
+        if time.monotonic() > self._deadline:
+            raise AgentError(f"collecting took more than {_TIME_LIMIT} s")
+        size = min(_BLOCK, change.size - offset)
+        block = await self._agent.transfer(
+            "read", None, path=change.path, offset=offset, size=size, token=change.token
+        )
+        if len(block) != size:
+            raise await self._agent.violated("a file's contents do not have the size that was reported")
+        return block

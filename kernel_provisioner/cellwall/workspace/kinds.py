@@ -1,0 +1,154 @@
+"""What an artifact is: its type, whether it is passive data, and what a person should know before opening it.
+
+This reads hostile bytes, always under a bound.
+"""
+
+import re
+from pathlib import Path, PurePosixPath
+
+from cellwall.workspace.credentials import holds_secret, is_credential_name
+
+_SHEET = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
+_PASSIVE = {
+    ".arrow": "application/vnd.apache.arrow.file",
+    ".avro": "application/avro",
+    ".bmp": "image/bmp",
+    ".csv": "text/csv",
+    ".feather": "application/vnd.apache.arrow.file",
+    ".flac": "audio/flac",
+    ".geojson": "application/geo+json",
+    ".gif": "image/gif",
+    ".jpeg": "image/jpeg",
+    ".jpg": "image/jpeg",
+    ".json": "application/json",
+    ".jsonl": "application/x-ndjson",
+    ".log": "text/plain",
+    ".mp3": "audio/mpeg",
+    ".mp4": "video/mp4",
+    ".nc": "application/x-netcdf",
+    ".ndjson": "application/x-ndjson",
+    ".npy": "application/x-npy",
+    ".npz": "application/x-npz",
+    ".ogg": "audio/ogg",
+    ".orc": "application/x-orc",
+    ".parquet": "application/vnd.apache.parquet",
+    ".pdf": "application/pdf",
+    ".png": "image/png",
+    ".safetensors": "application/x-safetensors",
+    ".tif": "image/tiff",
+    ".tiff": "image/tiff",
+    ".tsv": "text/tab-separated-values",
+    ".txt": "text/plain",
+    ".wav": "audio/wav",
+    ".webm": "video/webm",
+    ".webp": "image/webp",
+    ".xlsx": _SHEET,
+}
+_OTHER = {
+    ".gz": "application/gzip",
+    ".html": "text/html",
+    ".ipynb": "application/x-ipynb+json",
+    ".js": "text/javascript",
+    ".md": "text/markdown",
+    ".py": "text/x-python",
+    ".sh": "text/x-shellscript",
+    ".svg": "image/svg+xml",
+    ".toml": "application/toml",
+    ".xml": "application/xml",
+    ".yaml": "application/yaml",
+    ".yml": "application/yaml",
+    ".zip": "application/zip",
+}
+# Text and JSON files that programs act on.
+_CONFIGURATION = re.compile(
+    r"""
+      .*(requirements|constraints).*\.txt | (cmakelists|cmakecache|conanfile|runtime|apt|entry_points)\.txt
+    | (.*[._-])?(\w*config|settings|manifest|mcp|lock)([._-].*)?\.json | .*\.(vl|vg|tf|tfvars)\.json
+    | (package|composer|deno|kernel|tasks|launch|devcontainer|overrides|renovate|nodemon|vcpkg|cmake\w*)\.json
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+_PROGRAM_FOLDERS = re.compile(r"node_modules|site-packages|requirements|.*\.(dist|egg)-info", re.IGNORECASE)
+_MACRO_SUFFIXES = (".xlsm", ".xlsb", ".xltm", ".xlam", ".docm", ".pptm")
+_FORMULA_CELL = re.compile(
+    rb"""(?:^|[,;\t|\r]) {0,8}"? {0,8}(?:[=@][\w("'+-]|[+-][^,;\t\r\n]{0,80}[(|!])""", re.M
+)
+_SCANNED = 8 << 20
+_MAX_ZIP_DIRECTORY = 1 << 20
+
+SECRET, FORMULAS, MACROS = "secret", "formulas", "macros"
+
+
+def mime_of(path: str) -> str:
+    suffix = PurePosixPath(path).suffix.lower()
+    return _PASSIVE.get(suffix) or _OTHER.get(suffix, "application/octet-stream")
+
+
+def why_not_passive(path: str, marks: list[str]) -> str | None:
+    """None for a file that no program on the host should run or obey."""
+    *folders, name = parts = path.split("/")
+    if any(part.startswith(".") for part in parts):
+        return "a hidden file"
+    if any(part.startswith("-") for part in parts) or re.search(r"[<>`$\\]", path):
+        return "its name could be taken for markup or a command"
+    if is_credential_name(name):
+        return "named like a credential"
+    if _CONFIGURATION.fullmatch(name) or any(map(_PROGRAM_FOLDERS.fullmatch, folders)):
+        return "configuration"
+    if MACROS in marks or PurePosixPath(name).suffix.lower() not in _PASSIVE:
+        return "not plain data"
+    return None
+
+
+def marks_of(path: str, contents: Path) -> list[str]:
+    """Warnings, from the name and the first 8 MiB."""
+    name = PurePosixPath(path)
+    suffix = name.suffix.lower()
+    with open(contents, "rb") as file:
+        start = file.read(_SCANNED)
+    marks = set()
+    if start.startswith((b"\xff\xfe", b"\xfe\xff")):
+        start = start.decode("utf-16", "replace").encode()
+    if is_credential_name(name.name) or (b"\0" not in start[:1024] and holds_secret(start)):
+        marks.add(SECRET)
+    if suffix in (".csv", ".tsv") and _FORMULA_CELL.search(start.removeprefix(b"\xef\xbb\xbf")):
+        marks.add(FORMULAS)
+    if suffix in _MACRO_SUFFIXES or (suffix == ".xls" and "_VBA_PROJECT".encode("utf-16-le") in start):
+        marks.add(MACROS)
+    if suffix in (".xlsx", ".xlsm", ".ods") and start.startswith(b"PK"):
+        marks |= _workbook_marks(contents)
+    return sorted(marks)
+
+
+def _workbook_marks(contents: Path) -> set[str]:
+    import zipfile
+
+    marks, room = set(), 4 * _SCANNED
+    try:
+        with open(contents, "rb") as file:
+            # zipfile would read a directory of any size into memory.
+            file.seek(max(0, contents.stat().st_size - (1 << 16) - 22))
+            tail = file.read()
+            end = tail[tail.rindex(b"PK\x05\x06") :]
+            if (
+                int.from_bytes(end[12:16], "little") > _MAX_ZIP_DIRECTORY
+                or b"PK\x06\x07" in tail[-len(end) - 20 :]
+            ):
+                return {MACROS}
+            book = zipfile.ZipFile(file)
+            for member in book.infolist():
+                name = member.filename.lower()
+                if re.search(r"vbaproject|macrosheets/|activex/|^basic/", name):
+                    marks.add(MACROS)
+                elif room > 0 and re.search(r"worksheets/[^/]*\.xml$|^content\.xml$", name):
+                    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                        return {MACROS}
+                    with book.open(member) as sheet:
+                        data = sheet.read(min(room, _SCANNED))
+                    room -= len(data)
+                    if re.search(rb"[<:]f[ >]|table:formula=", data):
+                        marks.add(FORMULAS)
+    except Exception:
+        # A workbook that cannot be examined is not vouched for.
+        return {MACROS}
+    return marks

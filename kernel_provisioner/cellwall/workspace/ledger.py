@@ -1,0 +1,88 @@
+"""The host's record of the guest's upper layer, from which a new interpreter gets its files back."""
+
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import astuple, dataclass
+from pathlib import Path
+from typing import Any
+
+from cellwall.store.disk import read_record, write_record
+from cellwall.store.home import Home
+from cellwall.store.images import key_of
+from cellwall.workspace.survey import FileStamp
+
+FORMAT = 1
+MAX_ENTRIES = 50_000
+FILE_KINDS = ("file", "program")
+# A copy of the host's file, put in the layer because the guest held the older one open.
+STAND_IN = "stand-in"
+
+
+@dataclass
+class Entry:
+    kind: str  # One of FILE_KINDS, STAND_IN, "folder", "new-folder" or "deleted".
+    sha256: str | None = None  # None for a file that was not collected.
+    host: FileStamp | None = None  # The host's file at this path when it was last looked at.
+    same_as_host: bool = False
+
+
+def _path(home: Home, sandbox: str) -> Path:
+    return home.workspaces / f"{key_of(sandbox)}.json"
+
+
+def _entries(saved: Mapping[str, Any]) -> dict[str, Entry]:
+    return {
+        path: Entry(kind, sha256, (host[0], host[1], host[2]) if host else None, same)
+        for path, (kind, sha256, host, same) in saved.items()
+    }
+
+
+class Ledger:
+    def __init__(self, home: Home, sandbox: str) -> None:
+        self.entries: dict[str, Entry] = {}
+        self._path = _path(home, sandbox)
+
+    def to_json(self) -> dict[str, Any]:
+        return {path: astuple(entry) for path, entry in self.entries.items()}
+
+    def load(self, saved: Mapping[str, Any]) -> None:
+        self.entries = _entries(saved)
+        self.store()
+
+    def store(self) -> None:
+        # On a full disk the record in memory still serves this supervisor.
+        with suppress(OSError):
+            write_record(self._path, FORMAT, {"entries": self.to_json()}, durable=False)
+
+    def take_over(self) -> None:
+        """Go on from the supervisor that this one replaces in a restart."""
+        with suppress(OSError, ValueError):
+            self.entries = _entries(read_record(self._path, FORMAT)["entries"])
+
+    def erase(self) -> None:
+        self._path.unlink(missing_ok=True)
+
+    def remove_beneath(self, folders: Collection[str]) -> None:
+        for path in list(self.entries) if folders else ():
+            above = path
+            while above := above.rpartition("/")[0]:
+                if above in folders:
+                    del self.entries[path]
+                    break
+
+    def digests(self) -> list[str]:
+        return sorted({entry.sha256 for entry in self.entries.values() if entry.sha256})
+
+
+def stored_digests(home: Home, live: Collection[str | None], cutoff: float) -> set[str]:
+    """What the stored ledgers pin. Those of sandboxes that ended before `cutoff` are removed."""
+    in_use = {_path(home, sandbox) for sandbox in live if sandbox}
+    digests = set()
+    for path in home.workspaces.glob("*.json"):
+        with suppress(OSError, ValueError):
+            if path not in in_use and path.stat().st_mtime < cutoff:
+                path.unlink()
+                continue
+            entries = _entries(read_record(path, FORMAT)["entries"])
+            digests |= {entry.sha256 for entry in entries.values() if entry.sha256}
+    return digests
