@@ -1,0 +1,75 @@
+"""Child processes under asyncio, known by descriptor so that a reused id is never signalled."""
+
+import asyncio
+import os
+import signal
+import subprocess
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+
+async def readable(fd: int) -> None:
+    loop = asyncio.get_running_loop()
+    event = asyncio.Event()
+    loop.add_reader(fd, event.set)
+    try:
+        await event.wait()
+    finally:
+        loop.remove_reader(fd)
+
+
+async def ended(pid: int) -> None:
+    """Wait for any process to end."""
+    with suppress(ProcessLookupError):
+        fd = os.pidfd_open(pid)
+        try:
+            await readable(fd)
+        finally:
+            os.close(fd)
+
+
+async def output_of(
+    command: Sequence[str], *, cwd: Path = Path("/"), given: bytes = b"", stderr: int | None = None
+) -> tuple[int, bytes]:
+    """Run a trusted program to its end. Cancelling ends it."""
+    process = await asyncio.create_subprocess_exec(
+        *command, cwd=cwd, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=stderr
+    )
+    try:
+        output, _ = await process.communicate(given)
+    finally:
+        if process.returncode is None:
+            process.kill()
+    return await process.wait(), output
+
+
+def _children(pid: int) -> list[int]:
+    found: list[int] = []
+    with suppress(OSError):
+        for thread in os.listdir(f"/proc/{pid}/task"):
+            with suppress(OSError):
+                found += map(int, Path(f"/proc/{pid}/task/{thread}/children").read_text().split())
+    return found
+
+
+async def end_family(process: "subprocess.Popen[bytes]") -> None:
+    """Kill a child and its children, and wait until they are gone. The caller is a subreaper."""
+    # While it is stopped it neither starts nor reaps a child, so the ids that are read stay its own.
+    process.send_signal(signal.SIGSTOP)
+    children = []
+    for pid in _children(process.pid) if process.returncode is None else ():
+        with suppress(ProcessLookupError):
+            children.append(os.pidfd_open(pid))
+    process.kill()
+    if process.returncode is None:
+        await ended(process.pid)
+    process.wait()
+    for fd in children:
+        with suppress(ProcessLookupError):
+            signal.pidfd_send_signal(fd, signal.SIGKILL)
+    for fd in children:
+        await readable(fd)
+        with suppress(ChildProcessError):
+            os.waitid(os.P_PIDFD, fd, os.WEXITED | os.WNOHANG)
+        os.close(fd)

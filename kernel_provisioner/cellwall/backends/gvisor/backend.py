@@ -1,0 +1,153 @@
+"""Runs a sandbox under runsc. The stream is the container's stdin and stdout, which survive a restore."""
+
+import asyncio
+import fcntl
+import json
+import marshal
+import os
+import random
+import subprocess
+import sys
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from cellwall.backends.children import end_family, output_of
+from cellwall.backends.gvisor import bundle, diagnosis, launcher
+from cellwall.backends.gvisor.runtime import current_runtime, pinned_runtime
+from cellwall.backends.protocol import Ending, Enforcement, Launch
+from cellwall.errors import ErrorCode, SandboxError
+from cellwall.limits import confine
+from cellwall.store.disk import remove_tree
+from cellwall.store.home import Home
+from cellwall.store.images import open_image
+from cellwall.store.running import CGROUP_LEDGER
+from cellwall_guest import linux
+
+_FLAGS = (
+    # Through the working directory, because runsc puts a socket there and would move it to /tmp if
+    # its path were long.
+    "--root=/proc/self/cwd/state",
+    "--platform=systrap",
+    "--network=none",
+    "--overlay2=none",
+    "--host-uds=none",
+    "--ignore-cgroups",
+)
+_LOG_TAIL = 4096
+_PIPE_SIZE = 256 * 1024
+
+
+class GvisorBackend:
+    title = "gVisor"
+
+    def __init__(self, home: Home) -> None:
+        self._home = home
+
+    def runtime(self) -> str:
+        return current_runtime(self._home).digest
+
+    def start(self, launch: Launch) -> "GvisorInstance":
+        return GvisorInstance(self._home, launch)
+
+    def explain(self, log: str) -> str:
+        return diagnosis.explain(log)
+
+
+class GvisorInstance:
+    def __init__(self, home: Home, launch: Launch) -> None:
+        self._name = os.urandom(8).hex()
+        self._folder = launch.folder / self._name
+        self._runsc = [str(pinned_runtime(home, launch.origin.runtime).path), *_FLAGS]
+        self._log = b""
+        # runsc's helpers come to this process when runsc is killed, rather than to an init that may not reap.
+        linux.prctl(linux.PR_SET_CHILD_SUBREAPER, 1)
+        with ExitStack() as cleanup:
+            cleanup.callback(remove_tree, self._folder)
+            self._confinement = confine(self._name, launch.allowance, launch.folder / CGROUP_LEDGER)
+            cleanup.callback(self._confinement.release)
+            self._write_bundle(home, launch)
+            sources = str(Path(linux.__file__).parents[1])
+            self._process = subprocess.Popen(
+                [sys.executable, "-I", "-S", launcher.__file__, sources, "plan"],
+                cwd=self._folder,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                start_new_session=True,
+            )
+            pipes = [self._process.stdin, self._process.stdout, self._process.stderr]
+            self.writer, self.reader, self._errors = (cleanup.enter_context(p).fileno() for p in pipes if p)
+            self._cleanup = cleanup.pop_all()
+        for fd in (self.writer, self.reader, self._errors):
+            os.set_blocking(fd, False)
+        for fd in (self.writer, self.reader):
+            with suppress(PermissionError):
+                fcntl.fcntl(fd, fcntl.F_SETPIPE_SZ, _PIPE_SIZE)
+        asyncio.get_running_loop().add_reader(self._errors, self._read_log)
+        self.enforcement = Enforcement(
+            self._confinement.mechanism, self._confinement.weaker, not self._confinement.enforces_memory
+        )
+
+    def _write_bundle(self, home: Home, launch: Launch) -> None:
+        mounts = self._folder / "mounts"
+        for folder in (self._folder / "proc", mounts, *(mounts / name for name in launch.mounts)):
+            folder.mkdir(parents=True)
+        description = bundle.describe(
+            open_image(home, launch.origin.image), launch.origin, launch.inputs, mounts
+        )
+        (self._folder / "config.json").write_text(json.dumps(description))
+        (self._folder / "meminfo").write_text(f"MemTotal: {launch.allowance.memory // 1024} kB\n")
+        action = ["run"] if launch.snapshot is None else ["restore", "--image-path", str(launch.snapshot)]
+        # A guest counts its CPUs once, at boot, from the affinity; snapshots keep that count.
+        pinned = launch.snapshot is None or not self._confinement.enforces_cpu
+        available = sorted(os.sched_getaffinity(0))
+        plan = {
+            "cgroups": [str(path) for path in self._confinement.join_files],
+            "affinity": random.sample(available, min(launch.origin.cpus, len(available))) if pinned else [],
+            "mounts": [(source, str(mounts / name)) for name, source in launch.mounts.items() if source],
+            "parent": os.getpid(),
+            "command": [*self._runsc, *action, self._name],
+        }
+        (self._folder / "plan").write_bytes(marshal.dumps(plan))
+
+    def _read_log(self) -> None:
+        with suppress(BlockingIOError):
+            if data := os.read(self._errors, 1 << 16):
+                self._log = (self._log + data)[-_LOG_TAIL:]
+            else:
+                asyncio.get_running_loop().remove_reader(self._errors)
+
+    async def snapshot(self, folder: Path) -> None:
+        # Without --leave-running, even a failed save would end the sandbox.
+        save = [
+            "checkpoint",
+            "--leave-running",
+            "--compression=none",
+            "--image-path",
+            str(folder),
+            self._name,
+        ]
+        status, said = await output_of([*self._runsc, *save], cwd=self._folder, stderr=subprocess.STDOUT)
+        if status == 0:
+            return
+        cause = said.decode(errors="replace").strip().partition("\n")[0].rpartition('": ')[2][:300]
+        if "no space left" in cause or "quota exceeded" in cause:
+            cause = "the disk that holds Cellwall's state is full"
+        elif "can't be restored" in cause:
+            cause = "a file that is open in the sandbox was deleted from a mounted folder; close it"
+        raise SandboxError(ErrorCode.CHECKPOINT_FAILED, cause)
+
+    def memory_used(self) -> int:
+        return self._confinement.memory_used(self._process.pid)
+
+    def over_memory_limit(self) -> bool:
+        return self._confinement.over_limit(self._process.pid)
+
+    async def destroy(self) -> Ending:
+        try:
+            await end_family(self._process)
+            self._read_log()
+            return Ending(self._confinement.ran_out_of_memory(), self._log.decode(errors="replace"))
+        finally:
+            asyncio.get_running_loop().remove_reader(self._errors)
+            await asyncio.to_thread(self._cleanup.close)

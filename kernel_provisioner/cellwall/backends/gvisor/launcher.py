@@ -1,0 +1,54 @@
+"""Becomes runsc, inside the sandbox's cgroups and a user, mount and network namespace of its own.
+
+runsc's own rootless mode cannot restore, but it works as the root of a user namespace. Root takes the
+same path as everyone. Mounts made here end with the namespace, so none can be left behind.
+
+Run as a script, with no site-packages, in the instance's folder: the source root that holds
+cellwall_guest, then a plan in marshal format (importing json would double the time that this takes).
+"""
+
+import marshal
+import os
+import sys
+
+NAMESPACE_REFUSED = "cellwall: no user namespace"
+
+
+def main() -> None:
+    sys.path.append(sys.argv[1])
+    from cellwall_guest import linux
+
+    with open(sys.argv[2], "rb") as file:
+        plan = marshal.load(file)
+    for members in plan["cgroups"]:
+        linux.write_setting(members, "0")
+    if plan["affinity"]:
+        os.sched_setaffinity(0, plan["affinity"])
+    user, group = os.geteuid(), os.getegid()
+    try:
+        linux.unshare(linux.CLONE_NEWUSER | linux.CLONE_NEWNS | linux.CLONE_NEWNET)
+        linux.write_setting("/proc/self/setgroups", "deny")
+        linux.write_setting("/proc/self/uid_map", f"0 {user} 1")
+        linux.write_setting("/proc/self/gid_map", f"0 {group} 1")
+        linux.mount("", "/", flags=linux.MS_REC | linux.MS_PRIVATE)
+    except OSError as error:
+        sys.exit(f"{NAMESPACE_REFUSED}: {error}")
+    for source, target in plan["mounts"]:
+        linux.mount(source, target, flags=linux.MS_BIND | linux.MS_REC)
+        kept = os.statvfs(target).f_flag & (os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC)
+        linux.mount("", target, flags=linux.MS_BIND | linux.MS_REMOUNT | linux.MS_RDONLY | kept)
+    # runsc tells the guest the memory size that it reads here. Linux lets it mount a new /proc only
+    # while an uncovered one is in the namespace, hence the spare.
+    linux.mount("/proc", "proc", flags=linux.MS_BIND | linux.MS_REC)
+    linux.mount("meminfo", "/proc/meminfo", flags=linux.MS_BIND)
+    kill = 9
+    linux.prctl(linux.PR_SET_PDEATHSIG, kill)
+    if os.getppid() == plan["parent"]:
+        os.execve(plan["command"][0], plan["command"], {})
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except OSError as failure:
+        sys.exit(f"cellwall: {failure}")

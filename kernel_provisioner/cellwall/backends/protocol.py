@@ -1,0 +1,75 @@
+"""What a backend must do: start from an image or a snapshot, give a stream, snapshot, report, destroy."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from cellwall.errors import ErrorCode, SandboxError
+from cellwall.limits import Allowance
+from cellwall.store.home import Home
+from cellwall.store.templates import Origin
+
+
+@dataclass(frozen=True)
+class Launch:
+    origin: Origin
+    snapshot: Path | None  # None boots the image.
+    folder: Path  # The supervisor's own, for the backend's files.
+    inputs: Path
+    mounts: Mapping[str, str | None]  # Name to host folder; None for an empty one.
+    allowance: Allowance
+
+
+@dataclass(frozen=True)
+class Ending:
+    out_of_memory: bool
+    log: str  # The last words of the runtime or the guest: hostile text.
+
+
+@dataclass(frozen=True)
+class Enforcement:
+    mechanism: str
+    weaker: list[str]
+    needs_watchdog: bool
+
+
+class Instance(Protocol):
+    """One running sandbox. Its stream ends when it does."""
+
+    reader: int
+    writer: int
+    enforcement: Enforcement
+
+    async def snapshot(self, folder: Path) -> None:
+        """Write the whole sandbox into `folder` and let it go on. Raises `SandboxError`."""
+
+    def memory_used(self) -> int: ...
+
+    def over_memory_limit(self) -> bool:
+        """The watchdog's probe, asked only when `enforcement.needs_watchdog`."""
+
+    async def destroy(self) -> Ending:
+        """End it, if it has not ended, and leave nothing behind. Called once."""
+
+
+class Backend(Protocol):
+    title: str
+
+    def runtime(self) -> str:
+        """The digest of the runtime that new sandboxes use. Raises `SandboxError` if there is none."""
+
+    def start(self, launch: Launch) -> Instance: ...
+
+    def explain(self, log: str) -> str:
+        """Why a sandbox with this log failed to start, and how to mend it."""
+
+
+def backend_for(name: str, home: Home) -> Backend:
+    if name != "gvisor":
+        raise SandboxError(
+            ErrorCode.BACKEND_UNAVAILABLE, f"This release has no {name} backend. Use backend=gvisor."
+        )
+    from cellwall.backends.gvisor.backend import GvisorBackend
+
+    return GvisorBackend(home)

@@ -1,0 +1,90 @@
+"""The kernel provisioner: checks the profile, starts a supervisor, and reports why a start failed."""
+
+import asyncio
+import os
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from jupyter_client.connect import KernelConnectionInfo
+from jupyter_client.provisioning.local_provisioner import LocalProvisioner
+from traitlets.config import Config
+
+from cellwall.handshake import Channel, Order
+from cellwall.settings import Settings
+from cellwall.store.home import Home
+
+# Collecting the last files comes before the exit; the supervisor bounds that itself.
+_SHUTDOWN_WAIT = 60.0
+
+
+class SandboxProvisioner(LocalProvisioner):
+    """Profile keys come from `c.SandboxProvisioner`, and over them from the kernelspec."""
+
+    def __init__(self, *, kernel_id: str, kernel_spec: Any, parent: Any, **profile: Any) -> None:
+        self._profile = profile
+        self._run_folder: Path | None = None
+        self._has_started = False
+        super().__init__(kernel_id=kernel_id, kernel_spec=kernel_spec, parent=parent)
+
+    def _load_config(self, cfg: Config, section_names: Any = None, traits: Any = None) -> None:
+        # traitlets would only warn of a misspelt key. The profile model refuses it, in `pre_launch`.
+        self._profile = dict(cfg.get("SandboxProvisioner", {})) | self._profile
+
+    async def pre_launch(self, **kwargs: Any) -> dict[str, Any]:
+        name = self.kernel_spec.display_name
+        self._settings = Settings.check(self._profile, f"the settings of the kernel {name!r}")
+        return await super().pre_launch(**kwargs)
+
+    async def launch_kernel(self, cmd: list[str], **kwargs: Any) -> KernelConnectionInfo:
+        """`cmd` is not used: whatever a kernelspec's argv says, only a supervisor is started."""
+        environment = kwargs.get("env") or os.environ
+        assert self.parent is not None
+        order = Order(
+            id=self.kernel_id,
+            folder=os.path.abspath(kwargs.get("cwd") or "."),
+            connection_file=os.path.abspath(self.parent.connection_file),
+            session=environment.get("JPY_SESSION_NAME"),
+            restarted=self._has_started,
+            parent=0 if kwargs.get("independent") else os.getpid(),
+        )
+        self._home = Home.current()
+        with closing(Channel()) as channel:
+            own = {"cwd": "/", "env": {**environment, "CELLWALL_HOME": str(self._home.path)}}
+            info = await super().launch_kernel(
+                channel.command, **kwargs | own, pass_fds=[channel.theirs.fileno()]
+            )
+            try:
+                channel.send_settings(self._settings)
+                self._run_folder = await channel.claim(order)
+            except BaseException:
+                await self._abandon_start()
+                raise
+        self._has_started = True
+        return info
+
+    async def _abandon_start(self) -> None:
+        for _ in range(40):
+            if await self.poll() is None:
+                await asyncio.sleep(0.05)
+        await self.kill()
+        await self.wait()
+        await self.cleanup()
+
+    async def cleanup(self, restart: bool = False) -> None:
+        from cellwall.store.running import reap
+        from cellwall.workspace.ledger import Ledger
+
+        if self._run_folder is not None and await self.poll() is not None:
+            await asyncio.to_thread(reap, self._home, self._run_folder)
+            self._run_folder = None
+        if self._has_started and not restart:
+            Ledger(self._home, self.kernel_id).erase()
+        await super().cleanup(restart)
+
+    def get_shutdown_wait_time(self, recommended: float = 5.0) -> float:
+        return max(recommended, _SHUTDOWN_WAIT)
+
+    def resolve_path(self, path_str: str) -> str | None:
+        """The inherited method would tell a cell's output which host paths exist."""
+        return None

@@ -1,0 +1,141 @@
+"""The supervisor's one start path: come up unclaimed, then be claimed.
+
+The provisioner speaks over `--channel`, a line of JSON at a time: settings, then the claim; the answer
+is `ready` or an error. A client that runs the kernelspec's argv gives the same through arguments,
+its working directory and its environment.
+"""
+
+import argparse
+import asyncio
+import json
+import logging
+import os
+import socket
+import sys
+import uuid
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Protocol
+
+from cellwall.errors import ErrorCode, SandboxError
+from cellwall.handshake import Order
+from cellwall.settings import Settings
+from cellwall.store.home import Home
+from cellwall.supervisor.keeper import kept_run_folder
+from cellwall.supervisor.starter import Starter, answer_of
+
+
+class Caller(Protocol):
+    async def settings(self) -> dict[str, Any]: ...
+
+    async def claim(self) -> Order: ...
+
+    def tell(self, answer: dict[str, Any]) -> None: ...
+
+
+class _Provisioner:
+    def __init__(self, channel: int) -> None:
+        self._socket = socket.socket(fileno=channel)
+        self._socket.set_inheritable(False)
+        self._socket.setblocking(False)
+        self._received = b""
+
+    async def settings(self) -> dict[str, Any]:
+        return await self._line()
+
+    async def _line(self) -> dict[str, Any]:
+        while b"\n" not in self._received:
+            if not (data := await asyncio.get_running_loop().sock_recv(self._socket, 1 << 16)):
+                raise SandboxError(ErrorCode.SANDBOX_DIED, "The process that started this kernel has gone.")
+            self._received += data
+        line, _, self._received = self._received.partition(b"\n")
+        return dict(json.loads(line))
+
+    async def claim(self) -> Order:
+        return Order(**await self._line())
+
+    def tell(self, answer: dict[str, Any]) -> None:
+        with suppress(OSError):
+            self._socket.sendall(json.dumps(answer).encode() + b"\n")
+
+
+class _CommandLine:
+    def __init__(self, kernelspec: str, connection_file: str) -> None:
+        self._kernelspec = os.path.abspath(kernelspec)
+        self._connection_file = Path(connection_file).absolute()
+        self._folder = Path.cwd()
+
+    async def settings(self) -> dict[str, Any]:
+        return await answer_of("cellwall.settings", self._kernelspec)
+
+    async def claim(self) -> Order:
+        name = self._connection_file.stem
+        return Order(
+            id=name.removeprefix("kernel-") if name.startswith("kernel-") else str(uuid.uuid4()),
+            folder=str(self._folder),
+            connection_file=str(self._connection_file),
+            session=os.environ.get("JPY_SESSION_NAME"),
+            # A restart keeps the connection file, and a shutdown leaves nothing to take over.
+            restarted=True,
+            parent=int(os.environ.get("JPY_PARENT_PID") or 0),
+        )
+
+    def tell(self, answer: dict[str, Any]) -> None:
+        if "error" in answer:
+            print(f"[Cellwall] {answer['error']['message']}", file=sys.stderr)
+
+
+async def _supervise(caller: Caller, home: Home) -> None:
+    told = await caller.settings()
+    checkpoint = told.get("checkpoint")
+    with kept_run_folder(home) as run:
+        starter = Starter(home, Settings.from_json(told), run)
+        inputs = starter.new_inputs_path()
+        inputs.mkdir(mode=0o755)
+        booting = asyncio.create_task(starter.ensure_template() if checkpoint else starter.fresh(inputs))
+        try:
+            await asyncio.sleep(0)
+            # Imported while the sandbox is being restored.
+            from cellwall.supervisor.service import Service
+
+            service = Service(starter, await caller.claim(), inputs)
+            await service.begin(booting, checkpoint)
+            caller.tell({"ready": str(run.path)})
+            await service.serve()
+        finally:
+            booting.cancel()
+            with suppress(asyncio.CancelledError, SandboxError):
+                if (guest := await booting) is not None:
+                    await guest.destroy()
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m cellwall.supervisor", allow_abbrev=False)
+    parser.add_argument("-f", "--f", dest="connection_file", default="")
+    parser.add_argument("--kernelspec", default="{resource_dir}")
+    parser.add_argument("--channel", type=int)
+    # Clients append options that are meant for ipykernel.
+    options, _ = parser.parse_known_args()
+    logging.basicConfig(format="[Cellwall] %(message)s")
+    caller: Caller = (
+        _CommandLine(options.kernelspec, options.connection_file)
+        if options.channel is None
+        else _Provisioner(options.channel)
+    )
+    home = Home.current()
+    os.chdir("/")
+    try:
+        asyncio.run(_supervise(caller, home))
+    except SandboxError as error:
+        caller.tell({"error": error.to_json()})
+        return 1
+    except OSError as error:
+        caller.tell(
+            {"error": SandboxError(ErrorCode.BACKEND_UNAVAILABLE, f"The kernel failed: {error}.").to_json()}
+        )
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,224 @@
+"""The control API: what the server extension, the SDK and the command line ask of a supervisor.
+
+It listens in the supervisor's private folder, so its callers are the user's own programs. Unlike a
+cell, they are trusted. docs/control.md describes the calls.
+"""
+
+import asyncio
+import inspect
+import socket
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
+from dataclasses import asdict
+from typing import Any
+
+from cellwall.control_wire import Envelope, read_envelope, write_envelope
+from cellwall.errors import ErrorCode, SandboxError
+from cellwall.store.checkpoints import check_name
+from cellwall.store.running import socket_path
+from cellwall.supervisor.activity import Activity
+from cellwall.supervisor.cells import Cell
+from cellwall.supervisor.clients import Clients
+from cellwall.supervisor.describe import sandbox_info
+from cellwall.supervisor.file_calls import FileCalls
+from cellwall.supervisor.machine import Machine
+from cellwall.supervisor.rewind import restore
+from cellwall.supervisor.router import Router
+from cellwall.supervisor.wire import ClientMessage, Headers
+from cellwall.units import format_duration, parse_duration
+from cellwall_guest.frames import Lane
+
+_MAX_WATCH_BACKLOG = 8 << 20
+_MAX_COMMAND_OUTPUT = 1 << 20
+
+
+class _Call:
+    """One connection. The caller's hanging up cancels what has not begun, and interrupts what has."""
+
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, data: bytes) -> None:
+        self.writer = writer
+        self.data = data
+        self.hung_up = asyncio.create_task(_hang_up(reader))
+
+    def send(self, fields: Mapping[str, Any], data: bytes = b"") -> None:
+        if not self.hung_up.done():
+            write_envelope(self.writer, fields, data)
+
+    def backlog(self) -> int:
+        return self.writer.transport.get_write_buffer_size()
+
+
+async def _hang_up(reader: asyncio.StreamReader) -> None:
+    with suppress(OSError):
+        await reader.read(1)
+
+
+class Control:
+    def __init__(
+        self, clients: Clients, machine: Machine, router: Router, activity: Activity, stop: Callable[[], None]
+    ) -> None:
+        self.keep_on_shutdown = False
+        self._clients = clients
+        self._machine = machine
+        self._router = router
+        self._activity = activity
+        self._stop = stop
+        self._file_calls = FileCalls(machine, router.cells)
+        self._headers = Headers()
+        self._open: set[asyncio.StreamWriter] = set()
+
+    async def listen(self) -> None:
+        listener = socket.socket(socket.AF_UNIX)
+        with socket_path(self._machine.starter.run.path) as path:
+            listener.bind(path)
+        self._server = await asyncio.start_unix_server(self._serve, sock=listener)
+
+    def close(self) -> None:
+        self._server.close()
+        for writer in self._open:
+            writer.close()
+
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._open.add(writer)
+        with suppress(OSError, ValueError, EOFError, asyncio.CancelledError):
+            request = await read_envelope(reader)
+            call = _Call(reader, writer, request.data)
+            try:
+                result = await self._dispatch(call, request)
+                call.send(
+                    *((result.fields, result.data) if isinstance(result, Envelope) else ({"result": result},))
+                )
+            except SandboxError as error:
+                call.send({"error": error.to_json()})
+            await writer.drain()
+        self._open.discard(writer)
+        writer.close()
+
+    async def _dispatch(self, call: _Call, request: Envelope) -> Any:
+        name, arguments = request.fields.get("call"), request.fields.get("arguments", {})
+        handler = getattr(self, f"call_{name}", None)
+        if handler is None:
+            raise SandboxError(
+                ErrorCode.INVALID_ARGUMENT,
+                f"This kernel's Cellwall has no call {name!r}. Restart the kernel.",
+            )
+        try:
+            inspect.signature(handler).bind(call, **arguments)
+        except TypeError as error:
+            raise SandboxError(ErrorCode.INVALID_ARGUMENT, f"{name}: {error}.") from None
+        return await handler(call, **arguments)
+
+    @asynccontextmanager
+    async def _turn(self, call: _Call, cell: Cell | None = None) -> AsyncIterator[None]:
+        """Wait behind the cells that are queued, and hold up those that follow."""
+
+        def interrupt(_: object) -> None:
+            if cell is not None:
+                cell.stop_for(SandboxError(ErrorCode.CELL_TIMEOUT, "The caller cancelled the cell"))
+
+        async with self._router.turn():
+            if call.hung_up.done():
+                raise EOFError
+            call.hung_up.add_done_callback(interrupt)
+            try:
+                yield
+            finally:
+                call.hung_up.remove_done_callback(interrupt)
+
+    def _time_limit(self, key: str, value: object) -> float | None:
+        """A duration that a caller chose, within the policy. None is no limit."""
+        ceiling = self._machine.starter.settings.policy.ceilings.get(key)
+        try:
+            seconds = None if value in (None, "none") else parse_duration(value)
+        except ValueError as error:
+            raise SandboxError(ErrorCode.INVALID_ARGUMENT, f"{key}: {error}.") from None
+        if ceiling is not None and (seconds is None or seconds > ceiling):
+            raise SandboxError(
+                ErrorCode.INVALID_ARGUMENT, f"{key} is above the ceiling of {format_duration(ceiling)}."
+            )
+        return seconds
+
+    def _cell_timeout(self, timeout: object) -> float | None:
+        usual = self._machine.starter.settings.profile.cell_timeout
+        return usual if timeout is None else self._time_limit("cell_timeout", timeout)
+
+    async def call_info(self, call: _Call) -> dict[str, Any]:
+        return sandbox_info(self._machine, self._activity)
+
+    async def call_watch(self, call: _Call) -> None:
+        def forward(event: dict[str, Any]) -> None:
+            if call.backlog() > _MAX_WATCH_BACKLOG:
+                call.writer.transport.abort()
+            call.send({"item": event})
+
+        with self._machine.events.watched_by(forward):
+            call.send({"item": {"event": "watching", "sandbox": self._machine.claim.id}})
+            await call.hung_up
+
+    async def call_execute(self, call: _Call, code: str, timeout: object = None) -> dict[str, Any]:
+        content = {"code": code, "silent": False, "store_history": True, "allow_stdin": False}
+        message = ClientMessage(Lane.SHELL, [], self._headers.new("execute_request"), {}, content, [])
+        cell = self._router.cells.new(message, self._cell_timeout(timeout))
+
+        def forward(msg_type: str, content: Mapping[str, Any]) -> None:
+            if msg_type != "status":
+                call.send({"item": {"type": msg_type, "content": content}})
+
+        async with self._turn(call, cell):
+            with self._clients.tapped(message.id, forward, call.backlog):
+                reply = await self._router.cells.run(cell)
+        return {"reply": reply, "cellwall": cell.summary()}
+
+    async def call_interrupt(self, call: _Call) -> None:
+        self._router.cells.interrupt()
+
+    async def call_file(self, call: _Call, action: str, path: str, **more: Any) -> Envelope:
+        if action not in ("stat", "list", "read", "write", "remove", "rename", "make_dir") or not isinstance(
+            path, str
+        ):
+            raise SandboxError(ErrorCode.INVALID_ARGUMENT, f"There is no file action {action!r} on {path!r}.")
+        cell = self._file_calls.prepare(action, {"path": path, **more}, call.data, self._cell_timeout(None))
+        async with self._turn(call, cell):
+            served = await self._file_calls.serve(cell)
+        return Envelope({"result": served.result}, served.data)
+
+    async def call_command(
+        self, call: _Call, command: str, timeout: object = None, cwd: str = "."
+    ) -> dict[str, Any]:
+        most = min(_MAX_COMMAND_OUTPUT, self._machine.starter.settings.profile.output_limit)
+        arguments = {"path": cwd, "command": command, "most": most}
+        cell = self._file_calls.prepare("run", arguments, b"", self._cell_timeout(timeout))
+        async with self._turn(call, cell):
+            try:
+                served = await self._file_calls.serve(cell)
+            except SandboxError as error:
+                self._machine.events.emit("command", command=command, exit_code=None, error=error.to_json())
+                raise
+        self._machine.events.emit(
+            "command", command=command, exit_code=served.result["exit_code"], error=None
+        )
+        return {**served.result, "artifacts": [asdict(each) for each in served.artifacts]}
+
+    async def call_checkpoint(self, call: _Call, name: str | None = None) -> dict[str, Any]:
+        async with self._turn(call):
+            return (await self._machine.checkpoint(name)).summary()
+
+    async def call_restore(self, call: _Call, name: str, undo: bool = True) -> dict[str, Any]:
+        async with self._turn(call):
+            rewound = await restore(self._machine, check_name(name), {}, from_anywhere=True, undo=undo)
+        return {"checkpoint": rewound.checkpoint.summary(), "can_undo": rewound.can_undo}
+
+    async def call_hibernate(self, call: _Call) -> None:
+        async with self._turn(call):
+            self._activity.refuse_sleep_if_busy()
+            await self._machine.hibernate()
+
+    async def call_set_idle_timeout(self, call: _Call, timeout: object) -> None:
+        self._activity.set_timeout(self._time_limit("idle_timeout", timeout))
+        self._machine.events.emit("settings", idle_timeout=self._activity.timeout)
+
+    async def call_keep_on_shutdown(self, call: _Call) -> None:
+        self.keep_on_shutdown = True
+
+    async def call_stop(self, call: _Call) -> None:
+        self._stop()

@@ -1,0 +1,28 @@
+"""Tells those who watch a sandbox what happens to it."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+Watcher = Callable[[dict[str, Any]], None]
+
+
+class Events:
+    """Every event has `event`, `sandbox` and `time`. docs/control.md lists the kinds."""
+
+    def __init__(self, sandbox: str) -> None:
+        self._sandbox = sandbox
+        self._watchers: list[Watcher] = []
+
+    def emit(self, event: str, **fields: Any) -> None:
+        for watcher in list(self._watchers):
+            watcher({"event": event, "sandbox": self._sandbox, "time": time.time(), **fields})
+
+    @contextmanager
+    def watched_by(self, watcher: Watcher) -> Iterator[None]:
+        self._watchers.append(watcher)
+        try:
+            yield
+        finally:
+            self._watchers.remove(watcher)

@@ -1,0 +1,146 @@
+"""Writes a running sandbox into the store as a checkpoint, and opens a checkpoint for restoring."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from cellwall.errors import ErrorCode, SandboxError
+from cellwall.store.checkpoints import (
+    FORMAT,
+    CheckpointFolder,
+    CheckpointManifest,
+    Checkpoints,
+    Kind,
+    check_own_name,
+    new_id,
+)
+from cellwall.store.disk import partial_folder, read_record, write_record
+from cellwall.store.quota import over_quota, storage_used
+from cellwall.supervisor.guest import Guest
+from cellwall.supervisor.lineage import Lineage
+from cellwall.supervisor.starter import Starter
+from cellwall.workspace.files import Claim, Workspace
+from cellwall.workspace.staging import link_tree
+from cellwall_guest.frames import VERSION
+
+# What a sandbox's memory holds beyond its snapshot, at most: the runtime's own.
+_RUNTIME_MEMORY = 256 << 20
+
+
+@dataclass(frozen=True)
+class SessionState:
+    """What the supervisor knows of the guest, which must go back with it."""
+
+    filter: dict[str, Any]
+    subshells: dict[str, str]
+    mounts: list[str]
+    ledger: dict[str, Any]
+    lineage: dict[str, Any]
+    answers: dict[str, Any]  # For `asleep.answer`.
+
+
+@contextmanager
+def explained(what: str, kept: str) -> Iterator[None]:
+    """Make a whole message of the half sentence that a failed save raises."""
+    try:
+        yield
+    except SandboxError as error:
+        if error.state_lost:
+            raise
+        raise SandboxError(error.code, f"{what}: {error}. {kept}.") from None
+
+
+class Saver:
+    def __init__(self, starter: Starter, claim: Claim, workspace: Workspace) -> None:
+        self.store = Checkpoints(starter.home)
+        self._starter = starter
+        self._claim = claim
+        self._workspace = workspace
+
+    def names(self) -> list[str]:
+        return [each.name for each in self.store.visible(self._claim.owner)]
+
+    def name_for(self, typed: str | None) -> str:
+        if typed is not None:
+            return check_own_name(typed)
+        # Forks share their checkpoints, and may save in the same second.
+        stem = time.strftime("%Y-%m-%d-%H%M%S")
+        return stem if self._claim.notebook and stem not in self.names() else f"{stem}-{new_id()[:6]}"
+
+    async def check_room(self, name: str, needed: int) -> None:
+        quota = self._starter.settings.policy.storage_quota
+        used = await asyncio.to_thread(storage_used, self._starter.home)
+        replaced = sum(each.size for each in self.store.visible(self._claim.owner) if each.name == name)
+        if used - replaced + needed > quota:
+            raise over_quota(quota, needed, used)
+
+    async def check_room_for(self, guest: Guest, name: str) -> None:
+        """Refuses at once what clearly will not fit."""
+        await self.check_room(name, max(1, guest.instance.memory_used() - _RUNTIME_MEMORY))
+
+    async def save(self, guest: Guest, name: str, kind: Kind, state: SessionState) -> CheckpointManifest:
+        """The stream is paused, and the workspace's turn is held. Errors are half sentences."""
+        lineage = Lineage(**state.lineage)
+        try:
+            with partial_folder(self._starter.home) as partial:
+                draft = CheckpointFolder(partial / "checkpoint")
+                for folder in (draft.path, draft.snapshot):
+                    folder.mkdir(mode=0o700)
+                write_record(draft.session, FORMAT, asdict(state), durable=False)
+                await asyncio.to_thread(link_tree, self._workspace.staging.root, draft.inputs)
+                await guest.instance.snapshot(draft.snapshot)
+                await self.check_room(name, sum(path.stat().st_size for path in draft.snapshot.iterdir()))
+                manifest = CheckpointManifest(
+                    id=new_id(),
+                    name=name,
+                    kind=kind,
+                    owner=self._claim.owner,
+                    sandbox=self._claim.id,
+                    run=self._starter.run.path.name,
+                    created=time.time(),
+                    after_cell=lineage.count,
+                    after_cell_id=lineage.cell_id,
+                    after_code=lineage.first_line,
+                    stream=VERSION,
+                    origin=guest.launch.origin,
+                    artifacts=self._workspace.ledger.digests(),
+                    files={},
+                )
+                return await asyncio.to_thread(self.store.commit, draft, manifest)
+        except OSError as error:
+            raise SandboxError(
+                ErrorCode.CHECKPOINT_FAILED, f"it could not be written ({error.strerror})"
+            ) from error
+
+    def session_of(self, manifest: CheckpointManifest) -> SessionState:
+        try:
+            return SessionState(**read_record(self.store.folder(manifest).session, FORMAT))
+        except (OSError, ValueError, TypeError) as error:
+            raise SandboxError(
+                ErrorCode.CHECKPOINT_CORRUPT, f"Checkpoint {manifest.name!r} is damaged: {error}."
+            ) from None
+
+    async def open(self, name: str, from_anywhere: bool) -> CheckpointManifest:
+        """Find, pin and verify one of this notebook's checkpoints, or with `from_anywhere` any by its id."""
+        home = self._starter.home
+        async with self._starter.store_held():
+            is_foreign = from_anywhere and any(each.id == name for each in self.store.visible())
+            manifest = self.store.find(None if is_foreign else self._claim.owner, name)
+            origin = manifest.origin
+            self._starter.run.pin(origin.image, origin.runtime)
+        problem = None
+        if manifest.stream > VERSION:
+            problem = "it was made by a later release of Cellwall"
+        elif origin.backend != self._starter.settings.profile.backend:
+            problem = f"it was made by the {origin.backend} backend"
+        elif not (home.images / origin.image).exists() or not (home.runtimes / origin.runtime).exists():
+            problem = f"the image or the runsc that it was made with is no longer in {home.path}"
+        if problem:
+            raise SandboxError(
+                ErrorCode.CHECKPOINT_INCOMPATIBLE, f"Checkpoint {name!r} cannot be restored: {problem}."
+            )
+        await asyncio.to_thread(self.store.verify, manifest)
+        return manifest

@@ -1,0 +1,141 @@
+"""A claimed supervisor: puts the parts together, and runs them until the kernel is shut down."""
+
+import asyncio
+import os
+import signal
+from collections.abc import Awaitable
+from contextlib import suppress
+from pathlib import Path
+
+from cellwall.backends.children import ended
+from cellwall.errors import ErrorCode, SandboxError
+from cellwall.handshake import Order
+from cellwall.store import cleanup
+from cellwall.store.running import reap_abandoned
+from cellwall.supervisor.activity import Activity
+from cellwall.supervisor.clients import Clients
+from cellwall.supervisor.control import Control
+from cellwall.supervisor.deadlines import FileCount, watch_idleness, watch_lifetime
+from cellwall.supervisor.guest import Guest
+from cellwall.supervisor.machine import Machine
+from cellwall.supervisor.relay import Relay
+from cellwall.supervisor.rewind import restore
+from cellwall.supervisor.router import Router
+from cellwall.supervisor.starter import Starter
+from cellwall.supervisor.wire import ClientMessage
+from cellwall.workspace.files import Claim, Workspace
+from cellwall.workspace.hints import hint_for
+
+_CLEANUP_DELAY = 10
+# With no Jupyter to shut it down, an expired sandbox's supervisor stays this long to say why it ended.
+_AFTER_LIFETIME = 60
+
+
+def _claim_of(order: Order) -> Claim:
+    folder = Path(order.folder).resolve()
+    notebook = os.path.realpath(folder / order.session) if order.session else None
+    return Claim(order.id, folder, notebook, order.family, order.restarted, order.connection_file is not None)
+
+
+def _clients_of(order: Order) -> Clients:
+    if order.connection_file is None:
+        return Clients(None)
+    from cellwall.supervisor.sockets import Sockets
+
+    return Clients(Sockets(Path(order.connection_file)))
+
+
+class Service:
+    def __init__(self, starter: Starter, order: Order, inputs: Path) -> None:
+        profile, claim = starter.settings.profile, _claim_of(order)
+        self._starter = starter
+        self._parent = order.parent
+        self._clients = clients = _clients_of(order)
+        self._workspace = workspace = Workspace(starter.home, starter.settings, claim, inputs)
+        relay = Relay(clients, profile)
+        self._activity = activity = Activity(profile.idle_timeout, lambda: relay.is_busy)
+        self._machine = machine = Machine(starter, claim, workspace, relay)
+        self._router = Router(clients, relay, machine, activity, self._on_shutdown_request)
+        self._control = Control(clients, machine, self._router, activity, self._on_stop_call)
+        machine.on_file_count = FileCount(machine, self._router)
+        relay.hint_for = lambda name, value: hint_for(name, value, workspace.rules, list(profile.mounts))
+        relay.on_comm_handled = activity.touch
+        self._shutdown_requests: list[ClientMessage] = []
+        self._was_asked = False
+        self._stopping = asyncio.Event()
+
+    async def begin(self, booting: Awaitable[Guest | None], checkpoint: str | None) -> None:
+        run, claim = self._starter.run, self._machine.claim
+        run.record.id, run.record.notebook, run.record.owner = claim.id, claim.notebook, claim.owner
+        run.record.backend = self._starter.settings.profile.backend
+        run.save()
+        await asyncio.to_thread(reap_abandoned, self._starter.home)
+        if checkpoint is None:
+            await self._workspace.stage()
+        if (guest := await booting) is not None:
+            await self._machine.adopt_fresh(guest)
+        if checkpoint is not None:
+            await restore(self._machine, checkpoint, {}, from_anywhere=True)
+        await self._control.listen()
+
+    def _on_shutdown_request(self, message: ClientMessage) -> None:
+        self._clients.status("busy", message.header)
+        self._shutdown_requests.append(message)
+        self._on_stop_call()
+
+    def _on_stop_call(self) -> None:
+        self._was_asked = True
+        self._stopping.set()
+
+    async def _end_with_parent(self) -> None:
+        if self._parent > 1:
+            await ended(self._parent)
+            self._stopping.set()
+
+    async def _end_with_lifetime(self) -> None:
+        if await watch_lifetime(self._machine, self._router) and not self._machine.claim.is_kernel:
+            await asyncio.sleep(_AFTER_LIFETIME)
+            self._stopping.set()
+
+    async def _clean_store(self) -> None:
+        await asyncio.sleep(_CLEANUP_DELAY)
+        home, retention = self._starter.home, self._starter.settings.policy.retention
+        with suppress(OSError):
+            if self._starter.built_template or cleanup.is_due(home):
+                await asyncio.to_thread(cleanup.clean, home, retention, wait=False)
+
+    async def serve(self) -> None:
+        loop = asyncio.get_running_loop()
+        loop.add_signal_handler(signal.SIGINT, self._router.cells.interrupt)
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            loop.add_signal_handler(number, self._stopping.set)
+        self._activity.touch()
+        self._clients.status("starting", {})
+        if self._clients.sockets is not None:
+            self._clients.sockets.listen(self._router.on_message)
+        duties = (self._end_with_parent(), self._end_with_lifetime(), self._clean_store())
+        tasks = [
+            asyncio.create_task(each) for each in (watch_idleness(self._machine, self._activity), *duties)
+        ]
+        await self._stopping.wait()
+        await self._stop()
+        for task in tasks:
+            task.cancel()
+
+    async def _stop(self) -> None:
+        restart = any(each.content.get("restart") for each in self._shutdown_requests)
+        # A signal with no request before it is a server or a machine going down, not the user's choice.
+        keep_awake = not self._was_asked or (self._control.keep_on_shutdown and not restart)
+        error = SandboxError(ErrorCode.SANDBOX_DIED, "The kernel was shut down.", state_lost=True)
+        await self._machine.stop(error, keep_awake=keep_awake, keep_asleep=not restart)
+        if not restart:
+            self._workspace.ledger.erase()
+        await self._router.drained()
+        for message in self._shutdown_requests:
+            content = {"status": "ok", "restart": bool(message.content.get("restart"))}
+            self._clients.reply(message, content)
+            self._clients.publish("shutdown_reply", content, message.header)
+            self._clients.status("idle", message.header)
+        self._control.close()
+        if self._clients.sockets is not None:
+            self._clients.sockets.close()

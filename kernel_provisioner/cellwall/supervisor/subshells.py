@@ -1,0 +1,43 @@
+"""Subshell ids, which belong to the supervisor.
+
+JupyterLab makes a subshell whenever a page loads, which must not wake the kernel, and a client's ids
+must outlive a restore. So the guest gets a subshell only when a request needs it.
+"""
+
+import uuid
+from contextlib import suppress
+
+from cellwall.errors import ErrorCode, SandboxError
+from cellwall.supervisor.guest import Guest
+from cellwall.supervisor.guest_json import printable
+from cellwall_guest.frames import Lane
+
+
+class Subshells:
+    def __init__(self) -> None:
+        self.ids: list[str] = []
+        self.in_guest: dict[str, str] = {}
+
+    def create(self) -> str:
+        self.ids.append(str(uuid.uuid4()))
+        return self.ids[-1]
+
+    async def resolve(self, guest: Guest, subshell: str | None) -> str | None:
+        """The guest's id for a client's subshell."""
+        if subshell is not None and subshell not in self.in_guest:
+            try:
+                reply = await guest.ask(Lane.CONTROL, "create_subshell_request", {})
+            except TimeoutError:
+                raise SandboxError(
+                    ErrorCode.SANDBOX_DIED, "The kernel is too busy to make a subshell."
+                ) from None
+            self.in_guest[subshell] = printable(reply.get("subshell_id"))
+        return self.in_guest.get(subshell or "")
+
+    async def prune(self, guest: Guest) -> None:
+        """End the guest's subshells that clients have deleted."""
+        for subshell in self.in_guest.keys() - set(self.ids):
+            with suppress(TimeoutError, SandboxError, KeyError):
+                await guest.ask(
+                    Lane.CONTROL, "delete_subshell_request", {"subshell_id": self.in_guest.pop(subshell)}
+                )
