@@ -1,0 +1,155 @@
+"""`cellwall doctor`."""
+
+import ast
+import asyncio
+import os
+import socket
+import sys
+import tempfile
+import textwrap
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass
+from datetime import date
+from pathlib import Path
+from typing import Any, Literal
+
+import click
+from jupyter_client.kernelspec import KernelSpec, KernelSpecManager
+from jupyter_client.manager import KernelManager
+
+from cellwall.backends.gvisor.runtime import STALE_AFTER_DAYS, current_runtime, upgrade_advice
+from cellwall.cli.display import json_option, print_json
+from cellwall.cli.install import kernelspec_for
+from cellwall.cli.profile_flags import profile_flags, profile_values
+from cellwall.control_client import ControlClient
+from cellwall.errors import SandboxError
+from cellwall.settings import Settings
+from cellwall.store.home import Home
+from cellwall.store.images import current_image
+from cellwall.units import format_size
+
+_QUESTIONS = """
+import os, socket
+def fails(action, *arguments):
+    try:
+        action(*arguments)
+    except OSError:
+        return True
+    return False
+status = dict(line.split(":", 1) for line in open("/proc/self/status"))
+found = {{
+    "user": os.getuid() != 0 and int(status["CapPrm"], 16) == 0,
+    "root": fails(open, os.__file__, "a") and fails(os.mkdir, "/new"),
+    "network": fails(socket.create_connection, ("127.0.0.1", {port}), 2)
+        and [name for _, name in socket.if_nameindex()] == ["lo"],
+    "files": not (fails(os.remove, "shared") or os.path.exists(".env") or os.path.exists({canary!r})),
+}}
+"""
+_PROMISES = {
+    "user": "the kernel is not root and has no capabilities",
+    "root": "its root is read-only",
+    "network": "it has loopback only, and cannot reach a port of the host's",
+    "files": "it sees shared files and no others, and its writes stay inside",
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    verdict: Literal["ok", "weak", "FAIL"]
+    detail: str
+
+
+class _OneSpec(KernelSpecManager):
+    spec: KernelSpec
+
+    def get_kernel_spec(self, kernel_name: str) -> KernelSpec:
+        return self.spec
+
+
+def _examine(values: dict[str, Any]) -> Iterator[Finding]:
+    home, subject = Home.current(), "settings"
+    try:
+        profile = Settings.check(values, "the flags").profile
+        subject = "runsc"
+        runtime, today = current_runtime(home), date.today()
+        is_old = runtime.released is None or (today - runtime.released).days > STALE_AFTER_DAYS
+        yield Finding(subject, "weak" if is_old else "ok", upgrade_advice(runtime, today))
+        if "sandboxed-python" not in KernelSpecManager().find_kernel_specs():
+            yield Finding(
+                "kernelspec",
+                "FAIL",
+                "Jupyter does not find it. Run: cellwall install --name sandboxed-python",
+            )
+        subject = "sandbox"
+        yield from _try_sandbox(home, values | {"share": "folder", "outputs": "none"})
+        if image := current_image(home, profile.python, profile.tools):
+            detail = f"{len(image.packages)} packages, {format_size(image.size)}, in {home.path}."
+            if is_slow := image.uncompiled > 0.3:
+                detail += (
+                    f" {image.uncompiled:.0%} of its modules have no bytecode, so imports are slow. Run "
+                    f"`{profile.python} -m compileall -q` on its site-packages, then `cellwall setup`."
+                )
+            yield Finding("image", "weak" if is_slow else "ok", detail)
+    except SandboxError as error:
+        yield Finding(subject, "FAIL", error.message)
+
+
+def _try_sandbox(home: Home, values: dict[str, Any]) -> Iterator[Finding]:
+    with ExitStack() as stack:
+        outside = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="cellwall-doctor-")))
+        (folder := outside / "notebook").mkdir()
+        for path in (outside / "canary", folder / "shared", folder / ".env"):
+            path.touch()
+        listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+        specs = _OneSpec()
+        specs.spec = KernelSpec(**kernelspec_for("Sandboxed Python", values, outside))
+        manager = KernelManager(kernel_spec_manager=specs, kernel_name="doctor")
+        manager.log.disabled = True
+        manager.start_kernel(cwd=str(folder), env=os.environ | {"JPY_SESSION_NAME": ""})
+        stack.callback(manager.shutdown_kernel)
+        client = manager.client()
+        client.start_channels()
+        stack.callback(client.stop_channels)
+
+        def run(code: str) -> Any:
+            reply = client.execute(code, user_expressions={"found": "found"}, reply=True, timeout=120)
+            if reply["content"]["status"] != "ok":
+                raise click.ClickException(f"The sandbox failed a cell: {reply['content'].get('evalue')}")
+            return ast.literal_eval(reply["content"]["user_expressions"]["found"]["data"]["text/plain"])
+
+        found = run(_QUESTIONS.format(port=listener.getsockname()[1], canary=str(outside / "canary")))
+        found["files"] &= (folder / "shared").exists()
+        for name, promise in _PROMISES.items():
+            yield Finding(
+                "sandbox", "ok" if found[name] else "FAIL", promise if found[name] else f"not true: {promise}"
+            )
+        info = asyncio.run(ControlClient.find(home, str(manager.kernel_id)).call("info"))
+        detail = " ".join([f"enforced by {info['enforcement']}.", *info["weaker_limits"]])
+        yield Finding("limits", "weak" if info["weaker_limits"] else "ok", detail)
+        run("%hibernate\nfound = {}")
+        yield Finding("checkpoints", "ok", "the interpreter was saved and restored")
+
+
+@click.command("doctor")
+@json_option
+@profile_flags
+def command(as_json: bool, **flags: Any) -> None:
+    """Start a real sandbox, and say what holds on this machine and how to mend the rest."""
+    findings = []
+    for finding in _examine(profile_values(flags)):
+        findings.append(finding)
+        if not as_json:
+            verdict = click.style(
+                f"{finding.verdict:5}", {"ok": "green", "weak": "yellow"}.get(finding.verdict, "red")
+            )
+            lines = [
+                part
+                for line in finding.detail.splitlines()
+                for part in textwrap.wrap(line, 90, break_long_words=False, break_on_hyphens=False)
+            ]
+            click.echo(f"{verdict} {finding.subject:12}" + ("\n" + " " * 18).join(lines))
+    if as_json:
+        print_json([asdict(each) for each in findings])
+    sys.exit(any(each.verdict == "FAIL" for each in findings))

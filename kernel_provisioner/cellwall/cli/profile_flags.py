@@ -1,0 +1,62 @@
+"""A flag for every key of the profile."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import click
+
+from cellwall.profile import Profile
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+_PAIRS = {"env": "NAME=VALUE", "mounts": "GUEST_PATH=HOST_FOLDER"}
+_REPEATED = (*_PAIRS, "share", "tools", "preload")
+_HELP = {
+    "backend": "gvisor.",
+    "python": "The environment to seal.",
+    "tools": "A host program to seal too, such as git.",
+    "preload": "A module to import in the template, or none.",
+    "env": "A variable for the guest.",
+    "memory": "Such as 16GiB.",
+    "cpus": "Such as 2 or 0.5.",
+    "disk": "What the guest may write, such as 1GiB.",
+    "processes": "Processes and threads.",
+    "open_files": "For each process.",
+    "files": "Files and folders that the guest may make.",
+    "cell_timeout": "Such as 90s, or none.",
+    "output_limit": "For each cell, such as 64MiB.",
+    "idle_timeout": "Such as 15m, or none.",
+    "idle_action": "hibernate or shutdown.",
+    "max_lifetime": "Such as 8h, or none.",
+    "share": "folder, none, or a glob.",
+    "mounts": "A host folder to show read-only.",
+    "outputs": "folder, in_place or none.",
+    "artifact_limit": "For each file, such as 256MiB.",
+    "scripts": "frame or block.",
+    "wheelhouse": "A folder of wheels for %pip install.",
+}
+
+
+def profile_flags(command: Command) -> Command:
+    for key in reversed(Profile.model_fields):
+        names = dict.fromkeys([f"--{key.replace('_', '-')}", f"--{key}"])
+        text = _HELP[key] + " May be repeated." * (key in _REPEATED)
+        option = click.option(
+            *names, key, multiple=key in _REPEATED, metavar=_PAIRS.get(key, "VALUE"), help=text
+        )
+        command = option(command)
+    return command
+
+
+def profile_values(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """The flags that were given, in the form that a kernelspec holds."""
+    values = {key: value for key, value in flags.items() if value not in (None, ())}
+    for key in values.keys() & _PAIRS:
+        if bad := [pair for pair in values[key] if "=" not in pair]:
+            raise click.BadParameter(f"{bad[0]!r} is not {_PAIRS[key]}.", param_hint=f"--{key}")
+        values[key] = dict(pair.split("=", 1) for pair in values[key])
+    for key in values.keys() & {"tools", "preload"}:
+        values[key] = ",".join(values[key])
+    if "share" in values:
+        is_word = len(values["share"]) == 1 and values["share"][0].lower() in ("folder", "none")
+        values["share"] = values["share"][0] if is_word else list(values["share"])
+    return values
