@@ -1,5 +1,53 @@
-"""Cellwall: a Jupyter kernel whose interpreter runs in a sandbox."""
+"""Cellwall: a Jupyter kernel whose interpreter runs in a sandbox, and an SDK for the same sandboxes."""
+
+import importlib
+from typing import TYPE_CHECKING
 
 from cellwall.errors import ErrorCode, SandboxError
 
-__all__ = ["ErrorCode", "SandboxError"]
+if TYPE_CHECKING:
+    from cellwall.sdk import (
+        Artifact,
+        AsyncSandbox,
+        CellError,
+        Checkpoint,
+        CommandResult,
+        Execution,
+        ExecutionError,
+        FileInfo,
+        Logs,
+        Result,
+        Sandbox,
+        SandboxInfo,
+        StreamOutput,
+        run_python,
+    )
+else:
+    # Every supervisor imports this package, and none needs the SDK.
+    def __getattr__(name):
+        if name not in __all__:
+            raise AttributeError(f"module 'cellwall' has no attribute {name!r}")
+        return getattr(importlib.import_module("cellwall.sdk"), name)
+
+    def __dir__():
+        return sorted({*globals(), *__all__})
+
+
+__all__ = [
+    "Artifact",
+    "AsyncSandbox",
+    "CellError",
+    "Checkpoint",
+    "CommandResult",
+    "ErrorCode",
+    "Execution",
+    "ExecutionError",
+    "FileInfo",
+    "Logs",
+    "Result",
+    "Sandbox",
+    "SandboxError",
+    "SandboxInfo",
+    "StreamOutput",
+    "run_python",
+]

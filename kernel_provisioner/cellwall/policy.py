@@ -1,6 +1,7 @@
 """The rules that bind all of a user's sandboxes, from `cellwall_config.json`."""
 
 import json
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -23,16 +24,17 @@ class Policy(BaseModel):
     max_sandboxes: Annotated[int, Number, Field(ge=1, le=10_000)] = 20
     storage_quota: Size = 20 << 30
     retention: Duration = 14 * 86400
+    audit_quota: Size = 1 << 30
     ceilings: dict[str, Any] = {}
 
-    def bind(self, profile: Profile) -> Profile:
-        """Lower the profile's defaults to the ceilings, and refuse a value that was set above one."""
+    def bind(self, profile: Profile, chosen: Collection[str]) -> Profile:
+        """Lower the profile's defaults to the ceilings, and refuse a `chosen` key that is above one."""
         lowered = {}
         for key, ceiling in self.ceilings.items():
             value = getattr(profile, key)
             if ceiling is None or (value is not None and value <= ceiling):
                 continue
-            if key in profile.model_fields_set:
+            if key in chosen:
                 show = format_size if key in _SIZES else format_duration if key in _TIMES else "{:g}".format
                 raise SandboxError(
                     ErrorCode.INVALID_ARGUMENT,

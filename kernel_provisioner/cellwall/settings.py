@@ -35,13 +35,16 @@ class Settings:
     policy: "Policy"
 
     @classmethod
-    def check(cls, values: Mapping[str, Any], where: str = "the profile") -> Self:
+    def check(
+        cls, values: Mapping[str, Any], where: str = "the profile", defaults: Mapping[str, Any] = {}
+    ) -> Self:
+        """A ceiling lowers one of `defaults`, as it does the profile's own, and refuses one of `values`."""
         require_linux()
         from cellwall.policy import load_policy
         from cellwall.profile import Profile, check
 
         policy = load_policy()
-        return cls(policy.bind(check(Profile, values, where)), policy)
+        return cls(policy.bind(check(Profile, {**defaults, **values}, where), values), policy)
 
     def to_json(self) -> dict[str, Any]:
         return {"profile": dict(vars(self.profile)), "policy": dict(vars(self.policy))}

@@ -73,6 +73,11 @@ class Home:
         return self._folder("workspaces")
 
     @property
+    def logs(self) -> Path:
+        """The audit log, and what supervisors with no Jupyter server have to say."""
+        return self._folder("logs")
+
+    @property
     def running(self) -> Path:
         """One folder for each live supervisor."""
         return self._folder("run")

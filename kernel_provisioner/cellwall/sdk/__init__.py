@@ -1,0 +1,26 @@
+"""The SDK: sandboxes with no Jupyter server, over the same supervisor as a notebook's kernel."""
+
+from cellwall.sdk.artifact import Artifact
+from cellwall.sdk.blocking import Sandbox, run_python
+from cellwall.sdk.commands import CommandResult
+from cellwall.sdk.execution import CellError, Execution, ExecutionError, Logs, Result, StreamOutput
+from cellwall.sdk.files import FileInfo
+from cellwall.sdk.records import Checkpoint, SandboxInfo
+from cellwall.sdk.sandbox import AsyncSandbox
+
+__all__ = [
+    "Artifact",
+    "AsyncSandbox",
+    "CellError",
+    "Checkpoint",
+    "CommandResult",
+    "Execution",
+    "ExecutionError",
+    "FileInfo",
+    "Logs",
+    "Result",
+    "Sandbox",
+    "SandboxInfo",
+    "StreamOutput",
+    "run_python",
+]

@@ -1,0 +1,132 @@
+"""Sandbox: AsyncSandbox's methods, each waited for."""
+
+import builtins
+import functools
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from typing import Concatenate, Generic, Literal, ParamSpec, Self, TypeVar, overload
+
+from cellwall.sdk.commands import AsyncCommands
+from cellwall.sdk.execution import Execution
+from cellwall.sdk.files import AsyncFiles, Contents, Format, GuestPath
+from cellwall.sdk.launch import DEFAULTS, Plan
+from cellwall.sdk.one_shot import used_once
+from cellwall.sdk.records import Checkpoint, SandboxInfo
+from cellwall.sdk.sandbox import AsyncSandbox
+from cellwall.sdk.waiting import iterate, wait_for
+from cellwall.settings import Settings
+
+Inner = TypeVar("Inner")
+Arguments = ParamSpec("Arguments")
+Value = TypeVar("Value")
+
+
+class _Facade(Generic[Inner]):
+    def __init__(self, inner: Inner) -> None:
+        self._inner = inner
+
+
+def _waited(
+    method: Callable[Concatenate[Inner, Arguments], Awaitable[Value]],
+) -> Callable[Concatenate[_Facade[Inner], Arguments], Value]:
+    @functools.wraps(method)
+    def wait(self: _Facade[Inner], /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Value:
+        return wait_for(method(self._inner, *args, **kwargs))
+
+    return wait
+
+
+class Files(_Facade[AsyncFiles]):
+    @overload
+    def read(self, path: GuestPath, format: Literal["text"] = "text") -> str: ...
+    @overload
+    def read(self, path: GuestPath, format: Literal["bytes"]) -> bytes: ...
+    @overload
+    def read(self, path: GuestPath, format: Literal["stream"]) -> Iterator[bytes]: ...
+    def read(self, path: GuestPath, format: Format = "text") -> str | bytes | Iterator[bytes]:
+        """Text is UTF-8. A stream holds 4 MiB in memory at a time."""
+        reading: Awaitable[str | bytes | AsyncIterator[bytes]] = self._inner.read(path, format)
+        contents = wait_for(reading)
+        return contents if isinstance(contents, str | bytes) else iterate(contents)
+
+    write = _waited(AsyncFiles.write)
+    list = _waited(AsyncFiles.list)
+    exists = _waited(AsyncFiles.exists)
+    remove = _waited(AsyncFiles.remove)
+    rename = _waited(AsyncFiles.rename)
+    make_dir = _waited(AsyncFiles.make_dir)
+
+
+class Commands(_Facade[AsyncCommands]):
+    run = _waited(AsyncCommands.run)
+
+
+class Sandbox(_Facade[AsyncSandbox]):
+    """A sandboxed Python interpreter. Get one from `create` or `connect`.
+
+    It may be used from several threads, and inside a running event loop, which it blocks.
+    """
+
+    def __init__(self, inner: AsyncSandbox) -> None:
+        super().__init__(inner)
+        self.files = Files(inner.files)
+        self.commands = Commands(inner.commands)
+
+    @classmethod
+    def create(cls, checkpoint: str | Checkpoint | None = None, **profile: object) -> Self:
+        """Start a sandbox, new or from a checkpoint. It lives until `kill` or its `max_lifetime`."""
+        return cls(wait_for(AsyncSandbox.create(checkpoint, **profile)))
+
+    @classmethod
+    def create_many(
+        cls, n: int, checkpoint: str | Checkpoint | None = None, **profile: object
+    ) -> builtins.list[Self]:
+        """Start several side by side. If one fails to start, none is left running."""
+        return [cls(each) for each in wait_for(AsyncSandbox.create_many(n, checkpoint, **profile))]
+
+    @classmethod
+    def connect(cls, sandbox_id: str) -> Self:
+        """Join a running sandbox, or a notebook's kernel by its kernel id."""
+        return cls(wait_for(AsyncSandbox.connect(sandbox_id)))
+
+    @staticmethod
+    def list() -> builtins.list[SandboxInfo]:
+        """All of this user's sandboxes, notebooks' kernels among them."""
+        return wait_for(AsyncSandbox.list())
+
+    def fork(self, count: int = 1) -> builtins.list[Self]:
+        """Copies of the present state, each a sandbox of its own with this one's profile."""
+        return [type(self)(each) for each in wait_for(self._inner.fork(count))]
+
+    @property
+    def sandbox_id(self) -> str:
+        return self._inner.sandbox_id
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.sandbox_id}>"
+
+    def __enter__(self) -> Self:
+        return self
+
+    __exit__ = _waited(AsyncSandbox.__aexit__)
+    get_info = _waited(AsyncSandbox.get_info)
+    pause = _waited(AsyncSandbox.pause)
+    kill = _waited(AsyncSandbox.kill)
+    interrupt = _waited(AsyncSandbox.interrupt)
+    run_code = _waited(AsyncSandbox.run_code)
+    call = _waited(AsyncSandbox.call)
+    checkpoint = _waited(AsyncSandbox.checkpoint)
+    checkpoints = _waited(AsyncSandbox.checkpoints)
+    restore = _waited(AsyncSandbox.restore)
+    to_notebook = _waited(AsyncSandbox.to_notebook)
+
+
+def run_python(code: str, files: Mapping[str, Contents] | None = None, **profile: object) -> Execution:
+    """Run code in a sandbox that is used once. `files` are written into it first, by path."""
+    plan = Plan(Settings.check(profile, "the sandbox's settings", DEFAULTS), os.getcwd())
+
+    async def run() -> Execution:
+        async with used_once(plan, files or {}) as sandbox:
+            return await sandbox.run_code(code)
+
+    return wait_for(run())

@@ -1,0 +1,142 @@
+"""Starts, finds and stops the supervisors of sandboxes that no Jupyter server manages."""
+
+import asyncio
+import os
+import subprocess
+import threading
+import uuid
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from typing import Self
+
+from cellwall.backends.children import ended
+from cellwall.control_client import ControlClient
+from cellwall.errors import ErrorCode, SandboxError
+from cellwall.handshake import Channel, Order
+from cellwall.settings import Settings
+from cellwall.store.home import Home
+from cellwall.store.running import live_runs
+
+DEFAULTS = {"cell_timeout": 60, "max_lifetime": "8h", "share": "none", "outputs": "none"}
+_MAX_LOG = 1 << 20
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a sandbox is started with."""
+
+    settings: Settings
+    folder: str  # What `share` and `outputs` refer to.
+    checkpoint: str | None = None
+    session: str | None = None
+    family: str | None = None
+    ends_with_caller: bool = False
+
+
+@dataclass(frozen=True)
+class Supervisor:
+    id: str
+    home: Home
+    control: ControlClient
+    process: "subprocess.Popen[bytes] | None" = None  # None if another process started it.
+
+    @classmethod
+    def find(cls, sandbox_id: str) -> Self:
+        home = Home.current()
+        return cls(sandbox_id, home, ControlClient.find(home, sandbox_id))
+
+    async def stop(self) -> None:
+        """Returns once it has ended, so that its place under `max_sandboxes` is free."""
+        if record := live_runs(self.home).get(self.control.folder):
+            try:
+                await self.control.call("stop")
+            except SandboxError as error:
+                if error.code not in (ErrorCode.SANDBOX_NOT_FOUND, ErrorCode.SANDBOX_DIED):
+                    raise
+            await ended(record.pid)
+        if self.process is not None:
+            await _reaped(self.process)
+
+
+async def _reaped(process: "subprocess.Popen[bytes]") -> None:
+    if process.poll() is None:
+        await ended(process.pid)
+    process.wait()
+
+
+def _open_log(home: Home) -> int:
+    path = home.logs / "supervisors.log"
+    is_full = path.exists() and path.stat().st_size > _MAX_LOG
+    return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | (os.O_TRUNC if is_full else 0), 0o600)
+
+
+def _start_unclaimed(home: Home, plan: Plan) -> tuple[Channel, "subprocess.Popen[bytes]"]:
+    with ExitStack() as on_failure, ExitStack() as always:
+        channel = on_failure.enter_context(closing(Channel()))
+        # One that outlives its caller must not hold the caller's pipes open.
+        log = None if plan.ends_with_caller else _open_log(home)
+        if log is not None:
+            always.callback(os.close, log)
+        process = subprocess.Popen(
+            channel.command,
+            cwd="/",
+            env=os.environ | {"CELLWALL_HOME": str(home.path)},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=log,
+            pass_fds=[channel.theirs.fileno()],
+            # Ctrl-C then reaches only the caller.
+            start_new_session=True,
+        )
+        threading.Thread(target=process.wait, name="cellwall-reaper", daemon=True).start()
+        channel.send_settings(plan.settings, plan.checkpoint)
+        on_failure.pop_all()
+    return channel, process
+
+
+async def launch(plan: Plan) -> Supervisor:
+    home = Home.current()
+    parent = os.getpid() if plan.ends_with_caller else 0
+    order = Order(str(uuid.uuid4()), plan.folder, session=plan.session, family=plan.family, parent=parent)
+    channel, process = _start_unclaimed(home, plan)
+    with closing(channel):
+        try:
+            folder = await channel.claim(order)
+        except BaseException as error:
+            # One that has told us its error is already leaving.
+            if not isinstance(error, SandboxError):
+                process.terminate()
+            await _reaped(process)
+            raise
+    return Supervisor(order.id, home, ControlClient(folder), process)
+
+
+def check_count(count: int, settings: Settings) -> None:
+    if not isinstance(count, int) or isinstance(count, bool) or count < 0:
+        raise SandboxError(ErrorCode.INVALID_ARGUMENT, f"{count!r} is not a number of sandboxes.")
+    if count > (most := settings.policy.max_sandboxes):
+        message = f"{count} sandboxes were asked for, and max_sandboxes allows {most} to be awake."
+        raise SandboxError(ErrorCode.TOO_MANY_SANDBOXES, message)
+
+
+async def launch_many(plan: Plan, count: int) -> list[Supervisor]:
+    """All of them or none."""
+    check_count(count, plan.settings)
+    # More starts than this at once only make each one slower.
+    turns = asyncio.Semaphore(2 * len(os.sched_getaffinity(0)))
+    started: list[Supervisor] = []
+
+    async def one() -> None:
+        async with turns:
+            started.append(await launch(plan))
+
+    try:
+        async with asyncio.TaskGroup() as group:
+            for _ in range(count):
+                group.create_task(one())
+    except BaseException as error:
+        await asyncio.gather(*(each.stop() for each in started))
+        if isinstance(error, BaseExceptionGroup):
+            raise error.exceptions[0] from None
+        raise
+    return started

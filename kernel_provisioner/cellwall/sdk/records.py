@@ -1,0 +1,56 @@
+"""What the SDK tells of a sandbox and of a checkpoint."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, Self
+
+from cellwall.store.checkpoints import Checkpoints
+from cellwall.store.home import Home
+
+
+@dataclass(frozen=True)
+class SandboxInfo:
+    sandbox_id: str
+    state: str  # starting, idle, busy, hibernated or stopped.
+    backend: str
+    notebook: str | None
+    image: str | None  # The digest; None while it is starting.
+    memory_used: int
+    weaker_limits: list[str]  # A sentence for each limit that this machine cannot enforce in full.
+    profile: dict[str, Any] = field(repr=False)  # In bytes and seconds, with `env` by name only.
+
+    @classmethod
+    def _from(cls, info: Mapping[str, Any]) -> Self:
+        return cls(
+            sandbox_id=info["id"],
+            state=info["state"],
+            backend=info["backend"],
+            notebook=info["notebook"],
+            image=info.get("image"),
+            memory_used=info["memory_used"],
+            weaker_limits=info.get("weaker_limits", []),
+            profile=info.get("profile", {}),
+        )
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    id: str
+    name: str
+    created: datetime
+    size: int
+    _owner: str = field(repr=False, compare=False)
+    _home: Home = field(repr=False, compare=False)
+
+    @classmethod
+    def _from(cls, summary: Mapping[str, Any], home: Home) -> Self:
+        created = datetime.fromtimestamp(summary["created"], UTC)
+        return cls(summary["id"], summary["name"], created, summary["size"], summary["owner"], home)
+
+    def delete(self) -> None:
+        """Free its storage. Sandboxes that were started from it go on."""
+        store = Checkpoints(self._home)
+        for manifest in store.scan(self._owner)[0]:
+            if manifest.id == self.id:
+                store.delete(manifest)

@@ -1,0 +1,215 @@
+"""AsyncSandbox: the SDK's one implementation."""
+
+import builtins
+import inspect
+import os
+from collections.abc import Callable
+from contextlib import aclosing
+from pathlib import Path
+from typing import Any, Self
+
+from cellwall.control_client import list_sandboxes
+from cellwall.errors import ErrorCode, SandboxError
+from cellwall.sdk import functions
+from cellwall.sdk.commands import AsyncCommands
+from cellwall.sdk.execution import Execution, ExecutionError, Output, Result, StreamOutput
+from cellwall.sdk.files import AsyncFiles
+from cellwall.sdk.gathering import Gathering
+from cellwall.sdk.launch import DEFAULTS, Plan, Supervisor, check_count, launch_many
+from cellwall.sdk.records import Checkpoint, SandboxInfo
+from cellwall.sdk.transcript import Step, Transcript
+from cellwall.settings import Settings, require_linux
+from cellwall.store.checkpoints import Checkpoints, check_name
+from cellwall.store.home import Home
+
+Timeout = float | str | None
+
+
+async def _tell(callback: Callable[[Any], object] | None, value: object) -> None:
+    if callback is not None and inspect.isawaitable(outcome := callback(value)):
+        await outcome
+
+
+def _name_or_id(checkpoint: str | Checkpoint) -> str:
+    return checkpoint.id if isinstance(checkpoint, Checkpoint) else check_name(checkpoint)
+
+
+class AsyncSandbox:
+    """A sandboxed Python interpreter. Get one from `create` or `connect`.
+
+    Calls from several tasks, or several processes, are served in turn. Cancelling one stops its code.
+    """
+
+    def __init__(self, supervisor: Supervisor, env: dict[str, str] | None = None) -> None:
+        self._supervisor = supervisor
+        self._control = supervisor.control
+        self._env = env or {}
+        self._transcript = Transcript()
+        self.files = AsyncFiles(self._control)
+        self.commands = AsyncCommands(supervisor, self._transcript)
+
+    @classmethod
+    async def create(cls, checkpoint: str | Checkpoint | None = None, **profile: object) -> Self:
+        """Start a sandbox, new or from a checkpoint. It lives until `kill` or its `max_lifetime`."""
+        return (await cls.create_many(1, checkpoint, **profile))[0]
+
+    @classmethod
+    async def create_many(
+        cls, n: int, checkpoint: str | Checkpoint | None = None, **profile: object
+    ) -> builtins.list[Self]:
+        """Start several side by side. If one fails to start, none is left running."""
+        settings = Settings.check(profile, "the sandbox's settings", DEFAULTS)
+        if checkpoint is not None:
+            checkpoint = Checkpoints(Home.current()).find(None, _name_or_id(checkpoint)).id
+        supervisors = await launch_many(Plan(settings, os.getcwd(), checkpoint), n)
+        return [cls(each, settings.profile.env) for each in supervisors]
+
+    @classmethod
+    async def connect(cls, sandbox_id: str) -> Self:
+        """Join a running sandbox, or a notebook's kernel by its kernel id."""
+        require_linux()
+        return cls(Supervisor.find(str(sandbox_id)))
+
+    @staticmethod
+    async def list() -> builtins.list[SandboxInfo]:
+        """All of this user's sandboxes, notebooks' kernels among them."""
+        require_linux()
+        return [SandboxInfo._from(each) for each in await list_sandboxes(Home.current())]
+
+    @property
+    def sandbox_id(self) -> str:
+        return self._supervisor.id
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.sandbox_id}>"
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        if self._supervisor.process is not None:
+            await self.kill()
+
+    async def get_info(self) -> SandboxInfo:
+        """Does not wake a paused sandbox."""
+        return SandboxInfo._from(await self._control.call("info"))
+
+    async def pause(self) -> None:
+        """Hibernate: the state goes to disk and the memory is freed. The next call wakes it."""
+        await self._control.call("hibernate")
+
+    async def kill(self) -> None:
+        """End it, whoever started it. Checkpoints and artifacts stay. Ending it twice is no error."""
+        await self._supervisor.stop()
+
+    async def interrupt(self) -> None:
+        """Raise KeyboardInterrupt in the code that is running."""
+        await self._control.call("interrupt")
+
+    async def run_code(
+        self,
+        code: str,
+        timeout: Timeout = None,
+        *,
+        on_stdout: Callable[[str], object] | None = None,
+        on_stderr: Callable[[str], object] | None = None,
+        on_result: Callable[[Result], object] | None = None,
+        on_error: Callable[[ExecutionError], object] | None = None,
+    ) -> Execution:
+        """Run a cell. A failed one is returned, with its partial output.
+
+        `timeout` is the profile's `cell_timeout` unless given; "none" lifts it, within the policy.
+        The callbacks get output as it is made, and may be async. One that raises stops the cell.
+        """
+
+        async def on_output(output: Output | None) -> None:
+            if isinstance(output, StreamOutput):
+                await _tell(on_stdout if output.name == "stdout" else on_stderr, output.text)
+            elif isinstance(output, Result):
+                await _tell(on_result, output)
+
+        execution = await self._execute(code, timeout, on_output)
+        self._transcript.add(Step(code, tuple(execution.outputs), execution.execution_count))
+        if execution.error is not None:
+            await _tell(on_error, execution.error)
+        return execution
+
+    async def _execute(
+        self, code: str, timeout: Timeout, on_output: Callable[[Output | None], object] | None = None
+    ) -> Execution:
+        if not isinstance(code, str):
+            hint = " call takes a function." * callable(code)
+            raise SandboxError(ErrorCode.INVALID_ARGUMENT, f"Code is text, not {type(code).__name__}.{hint}")
+        gathering = Gathering(self._supervisor.home)
+        async with aclosing(self._control.stream("execute", code=code, timeout=timeout)) as envelopes:
+            while True:
+                try:
+                    fields = (await anext(envelopes)).fields
+                except SandboxError as error:
+                    if error.code != ErrorCode.SANDBOX_DIED:
+                        raise
+                    return gathering.broken_off(error)
+                if "result" in fields:
+                    break
+                await _tell(on_output, gathering.take(fields["item"]["type"], fields["item"]["content"]))
+        own = fields["result"]["cellwall"]
+        if own["error"] and own["error"]["code"] == ErrorCode.TOO_MANY_SANDBOXES:
+            # It could not be woken, so there was no cell to fail.
+            raise SandboxError.from_json(own["error"])
+        return gathering.finished(fields["result"]["reply"], own)
+
+    async def call(
+        self, function: Callable[..., object], /, *args: object, timeout: Timeout = None, **kwargs: object
+    ) -> Any:
+        """Run one of the caller's functions in the sandbox, and give its value, which must be JSON.
+
+        The arguments go in, and so do the globals that it reads. Raises CellError if it fails.
+        """
+        path = f"/tmp/.cellwall-call-{os.urandom(8).hex()}"
+        await self.files.write(path, functions.pack(function, args, kwargs))
+        execution = await self._execute(functions.cell_for(function, path), timeout)
+        self._transcript.add(
+            Step(functions.as_comment(function), tuple(execution.outputs), execution.execution_count)
+        )
+        return functions.value_of(execution)
+
+    async def checkpoint(self, name: str | None = None) -> Checkpoint:
+        """Save memory, processes and files. A named one stays until it is deleted; another expires."""
+        summary = await self._control.call("checkpoint", name=None if name is None else check_name(name))
+        return Checkpoint._from(summary, self._supervisor.home)
+
+    async def checkpoints(self) -> builtins.list[Checkpoint]:
+        """Those of this sandbox and its forks, or of its notebook, oldest first."""
+        home, owner = self._supervisor.home, (await self._control.call("info"))["owner"]
+        return [Checkpoint._from(each.summary(), home) for each in Checkpoints(home).visible(owner)]
+
+    async def restore(self, name_or_id: str | Checkpoint) -> Checkpoint:
+        """Rewind to a checkpoint. The present state is kept as "before-restore"."""
+        answer = await self._control.call("restore", name=_name_or_id(name_or_id))
+        checkpoint = Checkpoint._from(answer["checkpoint"], self._supervisor.home)
+        self._transcript.add(Step(f"# The sandbox was restored to the checkpoint {checkpoint.name!r}."))
+        return checkpoint
+
+    async def fork(self, count: int = 1) -> builtins.list[Self]:
+        """Copies of the present state, each a sandbox of its own with this one's profile."""
+        info = await self._control.call("info")
+        profile = info["profile"] | {"env": self._env}
+        if info["is_kernel"]:
+            # A notebook's kernel has a person to stop it, and its fork has none.
+            profile |= {key: DEFAULTS[key] for key in ("cell_timeout", "max_lifetime") if not profile[key]}
+        settings = Settings.check({}, "the settings of the sandbox to fork", profile)
+        check_count(count, settings)
+        origin, steps = await self.checkpoint(), self._transcript.steps[:]
+        try:
+            plan = Plan(settings, info["folder"], origin.id, family=info["owner"])
+            forks = [type(self)(each, self._env) for each in await launch_many(plan, count)]
+        finally:
+            origin.delete()
+        for fork in forks:
+            fork._transcript.extend(steps)
+        return forks
+
+    async def to_notebook(self, path: str | os.PathLike[str]) -> Path:
+        """Write what ran through this object, with its outputs, as a notebook on the host."""
+        self._transcript.write(target := Path(path).expanduser())
+        return target
