@@ -37,7 +37,7 @@ class Agent:
         self._paused = True
         self._exit_status: int | None = None
         self._calls: dict[str, Callable[..., Any]] = {
-            "furnish": self._view.furnish,
+            "furnish": self._furnish,
             "configure": self._configure,
             "ping": layer.file_count,
             "interrupt": self._bridge.interrupt,
@@ -124,6 +124,10 @@ class Agent:
                 answer["result"] = result
         if call["id"] is not None:
             self._stream.send(packet.lane, [json.dumps(answer).encode(), *data])
+
+    def _furnish(self, disk: int, installable: bool) -> None:
+        self._view.furnish(disk, installable)
+        self._layer.begin()
 
     def _configure(self, message_limit: int, mounts: dict[str, str]) -> None:
         self._bridge.limit = message_limit

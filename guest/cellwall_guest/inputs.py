@@ -6,37 +6,23 @@ folder in use, and it hides whatever lies beneath a whiteout or a folder that th
 
 import os
 import shutil
-from collections.abc import Iterator
 from contextlib import suppress
 
 from cellwall_guest import paths
 from cellwall_guest.layer import OPAQUE, Layer, parent_of, stamp_of
+from cellwall_guest.processes import in_workspace, mapped_files, open_files
 
 _MERGED = paths.VIEW + paths.WORKSPACE
 _NUDGE = ".cellwall-refresh"
 
 
-def _open_paths(process: str) -> Iterator[str]:
-    with suppress(OSError):
-        for link in [f"{process}/cwd", *(entry.path for entry in os.scandir(f"{process}/fd"))]:
-            with suppress(OSError):
-                yield os.readlink(link)
-    with suppress(OSError), open(f"{process}/maps", errors="surrogateescape") as maps:
-        for line in maps:
-            yield line.rstrip("\n").split(None, 5)[-1]
-
-
 def held(names: list[str], mount_points: list[str]) -> list[str]:
     """Which of these are in use. If the host removed one, the sandbox could no longer be saved."""
     in_use = set()
-    processes = [f"/proc/{name}" for name in os.listdir("/proc") if name.isdigit()]
-    for path in [*mount_points, *(path for process in processes for path in _open_paths(process))]:
-        path = path.removeprefix(paths.VIEW).removesuffix(" (deleted)")
-        if path.startswith(paths.WORKSPACE + "/"):
-            path = path.removeprefix(paths.WORKSPACE + "/")
-            while path:
-                in_use.add(path)
-                path = os.path.dirname(path)
+    for path in in_workspace(mount_points) | open_files() | mapped_files(writable=False):
+        while path:
+            in_use.add(path)
+            path = os.path.dirname(path)
     return [name for name in names if name in in_use]
 
 
@@ -77,23 +63,22 @@ def stand_in(layer: Layer, path: str, source: str | None) -> None:
     """Replace or delete a held input through the overlay, which leaves open handles as they are."""
     with suppress(FileNotFoundError):
         _unlink_merged(path)
-    if source is not None:
-        try:
-            with parent_of(_MERGED, path) as (fd, name):
-                copy = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=fd)
-            with open(copy, "wb") as target, open(f"{paths.INPUTS}/{source}", "rb") as original:
-                shutil.copyfileobj(original, target, 1 << 20)
-        except OSError:
-            _unlink_merged(path)
-            raise
-        finally:
-            _accept(layer, path)
-    _accept(layer, path)
+    try:
+        if source is not None:
+            _copy_in(source, path)
+    finally:
+        layer.accept(path)
 
 
-def _accept(layer: Layer, path: str) -> None:
-    if stamp := stamp_of(path):
-        layer.seen[path] = stamp
+def _copy_in(source: str, path: str) -> None:
+    with parent_of(_MERGED, path) as (fd, name):
+        copy = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=fd)
+    try:
+        with open(copy, "wb") as target, open(f"{paths.INPUTS}/{source}", "rb") as original:
+            shutil.copyfileobj(original, target, 1 << 20)
+    except OSError:
+        _unlink_merged(path)
+        raise
 
 
 def _unlink_merged(path: str) -> None:

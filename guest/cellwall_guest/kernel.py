@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import subprocess
 import sys
 import traceback
 from typing import Any
@@ -14,15 +15,33 @@ from traitlets.config import Config
 from cellwall_guest import charts, magics, offline, refresh, services
 from cellwall_guest.bridge import ADDRESS, PORTS
 from cellwall_guest.frames import Lane
+from cellwall_guest.interrupts import Interrupts
 
 _REFRESH = "cellwall_refresh_request"
+
+# An ordinary kernel finds this cache in the user's home. Without it, each first Tab would take seconds.
+_FILL_COMPLETION_CACHE = """
+import jedi
+for code in ("z", "''.", "[].", "import os; os.path.", "import typing; typing."):
+    [each.type for each in jedi.Interpreter(code, [{}]).complete()]
+"""
 
 
 class SandboxKernel(IPythonKernel):
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
+        self._interrupts = Interrupts()
         self.control_handlers[_REFRESH] = self._refresh
         self.shell_handlers["cellwall_service_request"] = self._serve
+        for name, handler in self.shell_handlers.items():
+            if name not in ("kernel_info_request", "history_request", "comm_info_request"):
+                self.shell_handlers[name] = self._interrupts.raising_in(handler)
+
+    def pre_handler_hook(self) -> None:
+        self._interrupts.arm()
+
+    def post_handler_hook(self) -> None:
+        self._interrupts.disarm()
 
     async def _serve(self, stream: Any, ident: Any, parent: dict[str, Any]) -> None:
         assert self.session is not None
@@ -83,8 +102,9 @@ def _start(preload: list[str]) -> IPKernelApp:
     )
     # Imported before the kernel answers, so that its first reply means that the template is complete.
     os.environ.setdefault("MPLBACKEND", "module://matplotlib_inline.backend_inline")
-    for module in preload:
-        importlib.import_module(module)
+    with subprocess.Popen([sys.executable, "-c", _FILL_COMPLETION_CACHE]):
+        for module in preload:
+            importlib.import_module(module)
     app.initialize([])
     assert app.shell is not None
     charts.install(app.shell)

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from cellwall_guest import paths
+from cellwall_guest.mapped import MappedWrites
 
 OPAQUE = "trusted.overlay.opaque"
 CACHES = frozenset(
@@ -60,11 +61,14 @@ def is_shared(path: str) -> bool:
 class Layer:
     def __init__(self) -> None:
         self.seen: dict[str, Stamp] = {}
+        self._mapped = MappedWrites()
         self._count = 0
         self._count_due = 0.0
 
     def changes(self, limit: int) -> dict[str, Any]:
         """What differs from the last call: up to `limit` entries, and how many more there were."""
+        self._mapped.take_events()
+        self._mapped.check_mapped()
         now: dict[str, Stamp] = {}
         stale: list[str] = []
         self._scan("", now, stale)
@@ -106,6 +110,8 @@ class Layer:
                 stamp = ("deep", 0, "")
             found[path] = stamp
             if stamp[0].endswith("folder"):
+                if path not in self.seen:
+                    self._mapped.watch(path + "/")
                 self._scan(path + "/", found, stale)
 
     def _drop_whiteouts(self, stale: list[str]) -> None:
@@ -114,6 +120,16 @@ class Layer:
             with suppress(OSError), parent_of(paths.LAYER, path) as (fd, name):
                 if _stamp(os.lstat(name, dir_fd=fd))[0] == "deleted":
                     os.unlink(name, dir_fd=fd)
+
+    def begin(self) -> None:
+        """Call once the layer exists."""
+        self._mapped.watch("")
+
+    def accept(self, path: str) -> None:
+        """Take the agent's own change as one that the host knows of."""
+        self._mapped.take_events()
+        if stamp := stamp_of(path):
+            self.seen[path] = stamp
 
     def forget(self, names: list[str]) -> None:
         """Report these again next time: the host could not take them."""

@@ -1,7 +1,6 @@
 """The file tree that the kernel sees, and the identity under which it enters it."""
 
 import os
-import shutil
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
@@ -9,7 +8,7 @@ from contextlib import suppress
 from cellwall_guest import linux, paths
 
 _TOP = f"{paths.PRIVATE}/top"
-_SCRATCH = {"/tmp": "tmp", "/var/tmp": "var-tmp", "/dev/shm": "shm", paths.HOME: "home"}
+_SCRATCH = {"/tmp": "tmp", "/var/tmp": "var-tmp", "/dev/shm": "shm"}
 
 
 def _bind(source: str, target: str, *, read_only: bool = False) -> None:
@@ -72,10 +71,11 @@ class View:
         """Give a new sandbox its disk: one bounded tmpfs behind every place that can be written."""
         _tmpfs(paths.DISK, disk)
         for place, name in _SCRATCH.items():
-            folder = f"{paths.DISK}/{name}"
-            shutil.copytree(_inside(place), folder, symlinks=True)
-            os.chmod(folder, 0o700 if place == paths.HOME else 0o1777)
+            os.mkdir(folder := f"{paths.DISK}/{name}")
+            os.chmod(folder, 0o1777)
             _bind(folder, _inside(place))
+        # The template's home holds caches, such as matplotlib's fonts.
+        _overlay(_inside(paths.HOME), f"{paths.DISK}/home", _inside(paths.HOME))
         _overlay(paths.INPUTS, paths.LAYER, _inside(paths.WORKSPACE))
         if installable:
             _overlay(sys.prefix, f"{paths.DISK}/packages", _inside(sys.prefix))

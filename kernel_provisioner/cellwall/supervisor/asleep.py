@@ -11,6 +11,7 @@ from cellwall_guest import paths
 
 DEBUG_INFO = {"type": "request", "seq": 0, "command": "debugInfo"}
 HISTORY_KEPT = 1000
+WIDGET = "jupyter.widget"
 WIDGET_HANDSHAKE = "jupyter.widget.control"
 
 
@@ -46,7 +47,7 @@ def treatment_of(message: ClientMessage, comms: Mapping[str, str]) -> Treatment:
             if message.type == "comm_open"
             else comms.get(str(content.get("comm_id")))
         )
-        has_widgets = "jupyter.widget" in comms.values()
+        has_widgets = WIDGET in comms.values()
         if target is None or (
             target == WIDGET_HANDSHAKE and (not has_widgets or message.type == "comm_close")
         ):

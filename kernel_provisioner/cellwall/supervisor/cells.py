@@ -74,7 +74,7 @@ class Cells:
         for cell in self.running:
             cell.request.interrupted = True
         if self._machine.guest is not None:
-            self._machine.guest.link.notify("interrupt")
+            self._relay.interrupt(self._machine.guest)
 
     def new(self, message: ClientMessage, timeout: float | None) -> Cell:
         return Cell(message, self._profile.output_limit, timeout)
@@ -98,7 +98,8 @@ class Cells:
         self._clients.status("busy", message.header)
         if not cell.silent:
             self._clients.publish("execute_input", {"code": code, "execution_count": count}, message.header)
-        machine.events.emit("cell_started", count=count, code=code)
+        via = "jupyter" if message.identities else "control"
+        machine.events.emit("cell_started", count=count, code=code, via=via)
         try:
             if failure is not None:
                 raise failure

@@ -333,7 +333,7 @@ class Machine:
             self.events.emit("stopped", error=error.to_json())
 
     async def _wind_down(self, guest: Guest, keep: bool) -> None:
-        guest.link.notify("interrupt")
+        self.relay.interrupt(guest)
         deadline = time.monotonic() + _EXIT_PATIENCE
         with suppress(TimeoutError):
             if keep:

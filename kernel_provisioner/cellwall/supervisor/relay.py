@@ -75,6 +75,11 @@ class Relay:
         finally:
             self._open.pop(request.message.id, None)
 
+    def interrupt(self, guest: Guest) -> None:
+        for request in self._open.values():
+            request.interrupted = request.budget is not None
+        guest.link.notify("interrupt")
+
     def pass_input(self, guest: Guest, message: ClientMessage) -> None:
         waiting = [each for each in self._open.values() if each.awaits_input]
         if waiting and message.type == "input_reply":
@@ -114,7 +119,7 @@ class Relay:
                     "evalue": f"The reply was withheld: {why}.",
                 }
             if lane is Lane.IOPUB:
-                self._on_status(guest, request, content.get("execution_state"))
+                self._on_status(guest, request, content.get("execution_state", message.type))
             else:
                 self._on_reply(request, lane, message, content)
 
@@ -123,9 +128,10 @@ class Relay:
             request.begun = True
             if request.is_comm:
                 self._clients.status("busy", request.message.header)
-            elif request.interrupted:
-                # ipykernel ignores the signal until it has begun.
-                guest.link.notify("interrupt")
+            elif request.message.content.get("silent"):
+                self._on_running(guest, request)
+        elif state == "execute_input":
+            self._on_running(guest, request)
         elif state == "idle" and request.is_comm:
             self._close_comm_message(request)
             if request.message.type == "comm_msg":
@@ -133,6 +139,12 @@ class Relay:
         elif state == "idle" and not request.idle:
             request.idle = True
             request.changed.set()
+
+    def _on_running(self, guest: Guest, request: Request) -> None:
+        # ipykernel ignores the signal until it has begun the cell.
+        if request.interrupted and not request.running:
+            guest.link.notify("interrupt")
+        request.running = True
 
     def _on_reply(self, request: Request, lane: Lane, message: GuestMessage, content: dict[str, Any]) -> None:
         asked, msg_type = request.message, message.type

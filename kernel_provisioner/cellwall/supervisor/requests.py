@@ -23,6 +23,7 @@ class Request:
     budget: Budget | None = None  # Only cells have their own.
     sent: bool = False
     begun: bool = False  # The guest has said busy.
+    running: bool = False
     idle: bool = False
     reply: dict[str, Any] | None = None
     wants_raw: bool = False  # The supervisor's own request: its reply is for no page, and is not filtered.
@@ -44,7 +45,9 @@ class Request:
         while self.loss is None and not (self.idle and self.reply is not None):
             self.changed.clear()
             try:
-                async with asyncio.timeout(_REPLY_LAG if self.idle else None):
+                async with asyncio.timeout(
+                    _REPLY_LAG / (10 if self.interrupted else 1) if self.idle else None
+                ):
                     await self.changed.wait()
             except TimeoutError:
                 break

@@ -9,6 +9,7 @@ from typing import Any
 from cellwall.errors import ErrorCode, SandboxError
 from cellwall.store.checkpoints import BEFORE_RESTORE, CheckpointManifest, Kind
 from cellwall.store.disk import remove_tree
+from cellwall.supervisor.asleep import WIDGET
 from cellwall.supervisor.guest import Guest
 from cellwall.supervisor.lineage import Lineage
 from cellwall.supervisor.machine import QUESTION_PATIENCE, Machine
@@ -62,6 +63,10 @@ async def restore(
         await machine.workspace.switch_to(staging, session.ledger)
         if way_back is not None:
             await asyncio.to_thread(_reveal, machine, way_back)
+        for comm_id, target in list(relay.filter.comms.items()):
+            if target == WIDGET and comm_id not in old_comms:
+                # The page lacks this widget, so the guest is about to open it again.
+                relay.filter.from_client("comm_close", {"comm_id": comm_id})
         with suppress(TimeoutError):
             await guest.ask(Lane.CONTROL, REFRESH, {"known_comms": old_comms}, QUESTION_PATIENCE)
         await machine.subshells.prune(guest)

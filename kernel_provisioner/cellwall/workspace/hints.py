@@ -19,7 +19,7 @@ _OWN_PLACES = ("/tmp/", "/dev/", "/proc/", "/var/tmp/")
 
 def hint_for(name: str, value: str, rules: Rules, mounts: list[str]) -> str | None:
     value = value[:2000]
-    if "Network is unreachable" in value:
+    if "Network is unreachable" in value or "No route to host" in value:
         return "This kernel runs in a Cellwall sandbox, which has no network."
     if "Read-only file system" in value:
         return f"In this sandbox only {paths.WORKSPACE}, /tmp and the home folder can be written."
