@@ -7,6 +7,12 @@ import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
+from weakref import WeakSet
+
+from cellwall_guest import linux
+
+_spawned: "WeakSet[subprocess.Popen[bytes]]" = WeakSet()
 
 
 async def readable(fd: int) -> None:
@@ -29,19 +35,35 @@ async def ended(pid: int) -> None:
             os.close(fd)
 
 
+def spawn(command: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
+    """Every child is started here, so that `adopt_orphans` can tell it from an orphan."""
+    process = subprocess.Popen(command, **options)
+    _spawned.add(process)
+    return process
+
+
+def adopt_orphans() -> None:
+    """Reap what a dead sandbox leaves, which would otherwise go to an init that may never do so."""
+    linux.prctl(linux.PR_SET_CHILD_SUBREAPER, 1)
+    asyncio.get_running_loop().add_signal_handler(signal.SIGCHLD, _reap_orphans)
+
+
+def _reap_orphans() -> None:
+    for pid in set(_children(os.getpid())) - {each.pid for each in _spawned if each.returncode is None}:
+        with suppress(ChildProcessError):
+            os.waitpid(pid, os.WNOHANG)
+
+
 async def output_of(
     command: Sequence[str], *, cwd: Path = Path("/"), given: bytes = b"", stderr: int | None = None
 ) -> tuple[int, bytes]:
     """Run a trusted program to its end. Cancelling ends it."""
-    process = await asyncio.create_subprocess_exec(
-        *command, cwd=cwd, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=stderr
-    )
+    process = spawn(command, cwd=cwd, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=stderr)
     try:
-        output, _ = await process.communicate(given)
+        output, _ = await asyncio.to_thread(process.communicate, given)
     finally:
-        if process.returncode is None:
-            process.kill()
-    return await process.wait(), output
+        process.kill()
+    return process.returncode, output
 
 
 def _children(pid: int) -> list[int]:
@@ -54,7 +76,7 @@ def _children(pid: int) -> list[int]:
 
 
 async def end_family(process: "subprocess.Popen[bytes]") -> None:
-    """Kill a child and its children, and wait until they are gone. The caller is a subreaper."""
+    """Kill a child and its children, and wait until they are gone."""
     # While it is stopped it neither starts nor reaps a child, so the ids that are read stay its own.
     process.send_signal(signal.SIGSTOP)
     children = []
@@ -70,6 +92,5 @@ async def end_family(process: "subprocess.Popen[bytes]") -> None:
             signal.pidfd_send_signal(fd, signal.SIGKILL)
     for fd in children:
         await readable(fd)
-        with suppress(ChildProcessError):
-            os.waitid(os.P_PIDFD, fd, os.WEXITED | os.WNOHANG)
         os.close(fd)
+    _reap_orphans()

@@ -47,7 +47,7 @@ class Instance(Protocol):
     def memory_used(self) -> int: ...
 
     def over_memory_limit(self) -> bool:
-        """The watchdog's probe, asked only when `enforcement.needs_watchdog`."""
+        """Asked every second, and more often when `enforcement.needs_watchdog`."""
 
     async def destroy(self) -> Ending:
         """End it, if it has not ended, and leave nothing behind. Called once."""

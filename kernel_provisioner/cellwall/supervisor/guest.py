@@ -134,12 +134,11 @@ class Guest:
         return SandboxError(ErrorCode.MEMORY_LIMIT, cause, state_lost=True)
 
     async def _keep_time(self) -> None:
-        watchdog = self.instance.enforcement.needs_watchdog
-        tick = _WATCHDOG_TICK if watchdog else _TICK
+        tick = _WATCHDOG_TICK if self.instance.enforcement.needs_watchdog else _TICK
         while True:
             await asyncio.sleep(tick)
             self.link.tick(tick)
-            if watchdog and self.instance.over_memory_limit():
+            if self.instance.over_memory_limit():
                 self._begin_ending(self._out_of_memory(), is_loss=True)
 
     async def _ping(self) -> None:

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from cellwall.backends.children import spawn
 from cellwall.store.home import Home
 from cellwall.store.running import RunFolder
 
@@ -15,7 +16,7 @@ def kept_run_folder(home: Home) -> Iterator[RunFolder]:
     # A shell waits, at almost no cost in memory, for the pipe to close. It has a session of its own
     # because Jupyter kills a kernel's whole process group.
     reap = [sys.executable, "-P", "-m", "cellwall.store.running", str(run.path)]
-    keeper = subprocess.Popen(
+    keeper = spawn(
         ["/bin/sh", "-c", 'read line; exec "$@"', "cellwall-keeper", *reap],
         cwd="/",
         stdin=subprocess.PIPE,

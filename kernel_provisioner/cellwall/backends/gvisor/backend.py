@@ -11,7 +11,7 @@ import sys
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from cellwall.backends.children import end_family, output_of
+from cellwall.backends.children import adopt_orphans, end_family, output_of, spawn
 from cellwall.backends.gvisor import bundle, diagnosis, launcher
 from cellwall.backends.gvisor.runtime import current_runtime, pinned_runtime
 from cellwall.backends.protocol import Ending, Enforcement, Launch
@@ -59,15 +59,14 @@ class GvisorInstance:
         self._folder = launch.folder / self._name
         self._runsc = [str(pinned_runtime(home, launch.origin.runtime).path), *_FLAGS]
         self._log = b""
-        # runsc's helpers come to this process when runsc is killed, rather than to an init that may not reap.
-        linux.prctl(linux.PR_SET_CHILD_SUBREAPER, 1)
+        adopt_orphans()
         with ExitStack() as cleanup:
             cleanup.callback(remove_tree, self._folder)
             self._confinement = confine(self._name, launch.allowance, launch.folder / CGROUP_LEDGER)
             cleanup.callback(self._confinement.release)
             self._write_bundle(home, launch)
             sources = str(Path(linux.__file__).parents[1])
-            self._process = subprocess.Popen(
+            self._process = spawn(
                 [sys.executable, "-I", "-S", launcher.__file__, sources, "plan"],
                 cwd=self._folder,
                 stdin=subprocess.PIPE,
@@ -141,6 +140,9 @@ class GvisorInstance:
         return self._confinement.memory_used(self._process.pid)
 
     def over_memory_limit(self) -> bool:
+        if self._confinement.enforces_memory:
+            # Under cgroup v1, Linux may kill just one of gVisor's processes and leave the rest hanging.
+            return self._confinement.ran_out_of_memory()
         return self._confinement.over_limit(self._process.pid)
 
     async def destroy(self) -> Ending:
