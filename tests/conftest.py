@@ -1,5 +1,6 @@
 """One state folder and one sealed image for the whole run, and kernels that are always shut down."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -10,6 +11,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from cellwall.store.home import Home
+from support.environments import make_environment
 from support.kernels import Kernels
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
@@ -49,3 +52,42 @@ def kernels(folder):
 @pytest.fixture
 def kernel(kernels):
     return kernels.start()
+
+
+@pytest.fixture
+def policy(tmp_path, monkeypatch):
+    """Call it with the keys of the user's `Policy`."""
+    (config := tmp_path / "config").mkdir()
+    monkeypatch.setenv("JUPYTER_CONFIG_DIR", str(config))
+    return lambda **values: (config / "cellwall_config.json").write_text(json.dumps({"Policy": values}))
+
+
+@pytest.fixture
+def own_home(tmp_path, monkeypatch):
+    """A state folder that no other test uses, which borrows the shared images. Never clean it up."""
+    shared, home = Home.current(), Home(tmp_path / "state")
+    (home.locks / "cleaned").touch()
+    for name in ("runtimes", "objects", "images", "environments", "templates"):
+        (home.path / name).symlink_to(getattr(shared, name))
+    monkeypatch.setenv("CELLWALL_HOME", str(home.path))
+    yield home
+    shutil.rmtree(home.path)
+
+
+@pytest.fixture
+def empty_home(tmp_path, monkeypatch):
+    """A state folder as on a new machine, with a runsc on PATH."""
+    from cellwall.backends.gvisor.runtime import current_runtime
+
+    (programs := tmp_path / "programs").mkdir()
+    shutil.copy(current_runtime(Home.current()).path, programs / "runsc")
+    monkeypatch.setenv("PATH", f"{programs}:{os.environ['PATH']}")
+    monkeypatch.setenv("CELLWALL_HOME", str(tmp_path / "state"))
+    yield Home.current()
+    shutil.rmtree(tmp_path / "state", ignore_errors=True)
+
+
+@pytest.fixture
+def environment(tmp_path):
+    """A small Python environment that the test may change."""
+    return make_environment(tmp_path / "venv")

@@ -19,7 +19,7 @@ from cellwall.store.home import Home
 from cellwall.store.running import live_runs
 
 SANDBOX, STOCK = "sandboxed-python", "python3"
-PATIENCE = 90
+PATIENCE = int(os.environ.get("CELLWALL_TEST_PATIENCE", 90))
 
 
 def wait_until(condition, timeout=PATIENCE):
@@ -78,7 +78,7 @@ class Client:
         self.client.session.session = os.urandom(8).hex()
         self.client.start_channels(hb=False)
         self.seen = []
-        self._replies = {}
+        self.replies = {}
         self._settle()
 
     def _settle(self):
@@ -126,10 +126,10 @@ class Client:
         )
 
     def reply(self, request, channel="shell"):
-        while request not in self._replies:
+        while request not in self.replies:
             message = getattr(self.client, f"get_{channel}_msg")(timeout=PATIENCE)
-            self._replies[message["parent_header"]["msg_id"]] = message
-        return self._replies.pop(request)
+            self.replies[message["parent_header"]["msg_id"]] = message
+        return self.replies.pop(request)
 
     def finish(self, request, channel="shell", *, replied=True):
         def is_mine(message):
@@ -184,11 +184,16 @@ class Kernel(Client):
 
 class _Specs(KernelSpecManager):
     profile = None
+    wrapper = None
 
     def get_kernel_spec(self, kernel_name):
         spec = super().get_kernel_spec(kernel_name)
         if kernel_name == SANDBOX:
             spec.metadata["kernel_provisioner"]["config"] = self.profile
+        if self.wrapper is not None:
+            # As a client that knows nothing of provisioners: only the argv is run.
+            spec.metadata.pop("kernel_provisioner", None)
+            spec.argv = [*self.wrapper, *spec.argv]
         return spec
 
 
@@ -198,10 +203,18 @@ class Kernels(ExitStack):
         self.folder = folder
 
     def start(
-        self, name=SANDBOX, *, notebook="analysis.ipynb", folder=None, environ=None, manager=None, **profile
+        self,
+        name=SANDBOX,
+        *,
+        notebook="analysis.ipynb",
+        folder=None,
+        environ=None,
+        manager=None,
+        wrapper=None,
+        **profile,
     ):
         folder, specs, home = folder or self.folder, _Specs(), Home.current()
-        specs.profile = profile
+        specs.profile, specs.wrapper = profile, wrapper
         manager = KernelManager(kernel_name=name, kernel_spec_manager=specs, **manager or {})
         session = {"JPY_SESSION_NAME": str(folder / notebook)} if notebook else {}
         manager.start_kernel(cwd=str(folder), env=os.environ | session | (environ or {}))

@@ -1,0 +1,140 @@
+"""A guest that has taken over the agent's end of the stream, in a real sandbox."""
+
+import pytest
+
+from support.environments import make_environment
+from support.kernels import Kernels
+
+# Stands for a flaw that hands cells the agent's descriptors. The agent also ignores credit, or the
+# credit for a cell's own frames would end it.
+BREACH = """
+import sys
+if sys.argv[1:2] == ["agent"]:
+    sys.path.append("/opt/cellwall")
+    from cellwall_guest import frames, view
+    view.hide_agent = lambda: None
+    take = frames.Stream._take
+    frames.Stream._take = lambda self, kind, *rest: None if kind == 4 else take(self, kind, *rest)
+"""
+TOOLS = """
+import json, os, struct, time
+stream = os.open("/proc/1/fd/1", os.O_WRONLY)
+def frame(kind, lane, body=b""):
+    data = struct.pack("!BBH", kind, lane, len(body)) + body
+    while data:
+        try: data = data[os.write(stream, data):]
+        except BlockingIOError: time.sleep(0.001)
+def packet(lane, *parts):
+    data = struct.pack(f"!H{len(parts)}I", len(parts), *map(len, parts)) + b"".join(parts)
+    time.sleep(0.05)
+    for start in range(0, len(data), 4000):
+        frame(3 if start + 4000 >= len(data) else 2, lane, data[start : start + 4000])
+def say(lane, kind, content, parent=None, metadata={}):
+    parent = get_ipython().parent_header["header"] if parent is None else parent
+    parts = [{"msg_type": kind}, parent, metadata, content]
+    packet(lane, *(each if isinstance(each, bytes) else json.dumps(each, default=str).encode() for each in parts))
+AGENT, CONTROL, STDIN, SHELL, IOPUB = range(5)
+"""
+
+
+@pytest.fixture(scope="module")
+def hostile(tmp_path_factory):
+    environment = make_environment(tmp_path_factory.mktemp("hostile") / "venv")
+    environment.install("breach", BREACH)
+    (environment.packages / "breach.pth").write_text("import breach")
+    with Kernels(tmp_path_factory.mktemp("project")) as kernels:
+        yield kernels.start(python=environment.python, output_limit="1MiB")
+
+
+@pytest.fixture
+def guest(hostile):
+    hostile.ok(TOOLS)
+    hostile.seen.clear()
+    return hostile
+
+
+def test_the_script_can_speak_for_the_guest(guest):
+    assert guest.ok("say(IOPUB, 'stream', {'name': 'stdout', 'text': 'scripted'})").stdout == "scripted"
+
+
+@pytest.mark.parametrize(
+    "attack",
+    [
+        "os.write(stream, b'\\xff garbage' * 100)",
+        "os.write(stream, struct.pack('!BBH', 3, 4, 65535))",
+        "for _ in range(600): frame(2, IOPUB, bytes(32768))",
+        "frame(3, SHELL, b'\\xff\\xff')",
+        "frame(4, SHELL, b'\\xff' * 4)",
+        "frame(1, 0, b'CELLWALL' + bytes(6))",
+        "frame(5, 0)",
+        "packet(IOPUB, b'{}')",
+        "packet(IOPUB, b'[' * 10_000, b'{}', b'{}', b'{}')",
+        "packet(AGENT, b'[' * 100_000)",
+    ],
+    ids=[
+        "garbage",
+        "long frame",
+        "huge message",
+        "bad parts",
+        "false credit",
+        "second greeting",
+        "goodbye",
+        "few parts",
+        "nested header",
+        "nested answer",
+    ],
+)
+def test_a_broken_stream_is_a_protocol_violation(guest, attack):
+    result = guest.run(f"time.sleep(0.1)\n{attack}\ntime.sleep(30)")
+    assert (result.code, result.error["state_lost"]) == ("protocol_violation", True)
+    assert guest.value("1") == 1
+
+
+def test_unreadable_or_enormous_content_is_withheld(guest):
+    result = guest.ok("""
+say(IOPUB, "display_data", b'{"data": ' + b"[" * 100_000)
+say(IOPUB, "display_data", b'{"data": {"application/json": ' + b"[" * 200 + b"]" * 200 + b"}}")
+say(IOPUB, "display_data", b"\\xff")
+""")
+    assert result.of("display_data") == []
+    assert result.stderr.count("withheld an output") == 3
+
+
+def test_false_statuses_and_unasked_replies_are_ignored(guest):
+    result = guest.ok("""
+nobody = {"msg_id": "nobody", "msg_type": "execute_request"}
+for state in ("dead", "restarting", "starting", "busy"):
+    say(IOPUB, "status", {"execution_state": state}); say(IOPUB, "status", {"execution_state": state}, nobody)
+say(IOPUB, "shutdown_reply", {"status": "ok"}); say(IOPUB, "execute_input", {"code": "forged", "execution_count": 1})
+say(SHELL, "execute_reply", {"status": "ok"}, nobody); say(SHELL, "kernel_info_reply", {"status": "ok"})
+say(CONTROL, "execute_reply", {"status": "error"}); say(STDIN, "input_request", {"prompt": "Password:"})
+packet(AGENT, b'{"id": "nobody", "result": 1}')
+""")
+    assert [each["msg_type"] for each in result.messages] == ["status", "execute_input", "status"]
+    assert [each["execution_state"] for each in result.of("status")] == ["busy", "idle"]
+    assert not any(each["parent_header"].get("msg_id") == "nobody" for each in guest.seen)
+    assert "nobody" not in guest.replies
+    assert not guest.client.control_channel.msg_ready() and not guest.client.stdin_channel.msg_ready()
+
+
+def test_cellwalls_metadata_and_types_cannot_be_forged(guest):
+    result = guest.ok("""
+forged = {"cellwall": {"artifacts": [{"path": "forged"}], "truncated": True, "error": {"code": "forged"}}}
+say(IOPUB, "display_data", {"data": {"application/vnd.cellwall.artifacts+json": {}}, "metadata": forged}, metadata=forged)
+say(SHELL, "execute_reply", {"status": "ok", "execution_count": 10**30, "metadata": forged}, metadata=forged)
+""")
+    assert result.own == {"artifacts": [], "truncated": False, "error": None}
+    outputs = [each for each in result.messages if each["msg_type"] != "execute_input"]
+    assert "forged" not in str([*outputs, result.reply])
+    assert not any("cellwall" in kind for each in result.of("display_data") for kind in each["data"])
+    assert guest.ok("1").content["execution_count"] < 1000
+
+
+def test_a_wedged_agent_is_replaced(guest):
+    # A frame that is begun and never finished swallows all of the agent's answers.
+    result = guest.run(
+        "time.sleep(0.1); os.write(stream, struct.pack('!BBH', 2, IOPUB, 32768)); time.sleep(120)"
+    )
+    assert (result.code, result.error["state_lost"]) == ("sandbox_died", True)
+    assert "stopped answering" in result.traceback
+    assert guest.value("1") == 1

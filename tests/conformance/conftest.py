@@ -1,0 +1,44 @@
+"""Every test here runs on each target. A new backend joins by adding itself to TARGETS."""
+
+import pytest
+
+from support.kernels import SANDBOX, STOCK, Kernels
+
+TARGETS = {"stock": (STOCK, {}), "gvisor": (SANDBOX, {}), "gvisor-hibernating": (SANDBOX, {})}
+
+
+def sleep_before_every_cell(kernel):
+    submit = kernel.submit
+
+    def submit_after_sleep(code, **options):
+        if kernel.control("info")["state"] == "idle":
+            kernel.control("hibernate")
+            assert kernel.state == "hibernated"
+        return submit(code, **options)
+
+    kernel.submit = submit_after_sleep
+
+
+def start(kernels, target, **options):
+    name, profile = TARGETS[target]
+    kernel = kernels.start(name, **profile, **options)
+    if target.endswith("hibernating"):
+        sleep_before_every_cell(kernel)
+    return kernel
+
+
+@pytest.fixture(scope="module", params=TARGETS)
+def target(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def kernel(target, tmp_path_factory):
+    """Shared by a module's tests."""
+    with Kernels(tmp_path_factory.mktemp("project")) as kernels:
+        yield start(kernels, target)
+
+
+@pytest.fixture
+def start_own(target, kernels):
+    return lambda **options: start(kernels, target, **options)

@@ -1,0 +1,237 @@
+import hashlib
+import json
+import os
+
+import openpyxl
+import pytest
+
+from cellwall.supervisor.reports import ARTIFACTS_MIME
+from cellwall.workspace.changes import MAX_PER_CELL
+from support.kernels import cellwall, cellwall_json
+
+
+def exported(folder):
+    root = folder / "sandbox-outputs" / "analysis"
+    return {str(path.relative_to(root)): path.read_bytes() for path in root.rglob("*") if path.is_file()}
+
+
+def test_a_file_put_beside_a_running_notebook_comes_back_as_a_workbook(kernel, folder):
+    (folder / "in.csv").write_text("a\n1\n")
+    kernel.ok("import pandas as pd; pd.read_csv('in.csv').to_excel('out.xlsx', index=False)")
+    kernel.shut_down()
+    path = folder / "sandbox-outputs/analysis/out.xlsx"
+    assert list(openpyxl.load_workbook(path).active.values) == [("a",), (1,)]
+    assert path.stat().st_uid == os.geteuid()
+
+
+def test_new_and_changed_files_are_listed_whoever_wrote_them(kernel, folder):
+    (folder / "module.py").write_text("")
+    result = kernel.ok("""
+import module, os, sqlite3
+open("résumé 1.csv", "w").write("a,b"); os.system("mkdir deep; echo hi > deep/shell.txt")
+sqlite3.connect("c.db").execute("create table t(n)"); open("/tmp/scratch.csv", "w").close()
+""")
+    assert result.artifacts == ["c.db", "résumé 1.csv", "deep/shell.txt"]
+    digest = hashlib.sha256(b"a,b").hexdigest()
+    assert result.own["artifacts"][1] == {
+        "path": "résumé 1.csv",
+        "size": 3,
+        "sha256": digest,
+        "mime": "text/csv",
+    }
+    card = result.of("display_data")[-1]["data"]
+    assert card[ARTIFACTS_MIME]["artifacts"] == result.own["artifacts"]
+    assert all("résumé 1.csv" in card[kind] for kind in ("text/plain", "text/html"))
+    assert kernel.ok("open('résumé 1.csv', 'w').write('a,b')").artifacts == []
+    assert kernel.run("open('résumé 1.csv', 'w').write('a,c'); 1 / 0").artifacts == ["résumé 1.csv"]
+    versions = [
+        each
+        for each in cellwall_json("artifacts", "--notebook", folder / "analysis.ipynb")
+        if each["size"] == 3
+    ]
+    assert [(each["path"], each["cell"]) for each in versions] == [
+        ("résumé 1.csv", 1),
+        ("deep/shell.txt", 1),
+        ("résumé 1.csv", 3),
+    ]
+
+
+def test_a_write_through_a_memory_map_is_noticed(kernel):
+    kernel.ok("import numpy as np; array = np.memmap('array.bin', mode='w+', shape=10); array[0] = 1")
+    assert kernel.ok("array[0] = 2; array.flush()").artifacts == ["array.bin"]
+    assert kernel.ok("del array").artifacts == []
+    assert kernel.ok("np.memmap('array.bin', mode='r+')[0] = 3").artifacts == ["array.bin"]
+
+
+def test_files_written_between_cells_are_collected_before_sleep_and_shutdown(kernel, folder):
+    kernel.ok(
+        "import os, threading, time\nthreading.Timer(0.3, os.system, ['echo 1 > late.txt; echo done']).start()"
+    )
+    kernel.published(lambda m: "done" in m["content"].get("text", ""))
+    kernel.control("hibernate")
+    assert exported(folder) == {"late.txt": b"1\n"}
+    assert kernel.ok("import atexit; atexit.register(os.system, 'echo 2 > exit.txt')").artifacts == [
+        "late.txt"
+    ]
+    kernel.shut_down()
+    assert exported(folder)["exit.txt"] == b"2\n"
+
+
+def test_only_passive_data_is_exported_and_the_rest_needs_a_person(own_home, kernel, folder, tmp_path):
+    active = [
+        "run.py",
+        "a.ipynb",
+        ".bashrc",
+        ".git/config.txt",
+        "m.pkl",
+        "p.html",
+        "R.md",
+        "i.svg",
+        "package.json",
+    ]
+    active += ["requirements.txt", "<img src=x>.csv", "-rf.txt"]
+    result = kernel.ok(
+        f"import os; os.mkdir('.git')\nfor name in {[*active, 'data.csv']}: open(name, 'w').write(name)"
+    )
+    assert sorted(result.artifacts) == sorted([*active, "data.csv"])
+    assert list(exported(folder)) == ["data.csv"]
+    assert "<img" not in result.of("display_data")[-1]["data"]["text/html"]
+    assert "cellwall artifacts save" in kernel.run("%artifacts save run.py").traceback
+    (folder / "sandbox-outputs/analysis/data.csv").unlink()
+    kernel.ok("%artifacts save data.csv")
+    assert list(exported(folder)) == ["data.csv"]
+    assert "run.py" in kernel.ok("%artifacts").shown and "All 13" in kernel.ok("%artifacts verify").shown
+
+    assert "read it before you run" in cellwall("artifacts", "save", "run.py", cwd=tmp_path).stderr
+    assert (tmp_path / "run.py").read_text() == "run.py"
+    assert "--force" in cellwall("artifacts", "save", "m.pkl", "run.py", cwd=tmp_path, check=False).stderr
+    (own_home.artifacts / "objects" / hashlib.sha256(b"m.pkl").hexdigest()).write_text("other")
+    for command in (["save", "m.pkl"], ["verify"]):
+        done = cellwall("artifacts", *command, cwd=tmp_path, check=False)
+        assert done.returncode == 1 and "damaged" in done.stderr
+    assert not (tmp_path / "m.pkl").exists()
+    assert kernel.run("%artifacts verify").status == "error"
+
+
+def test_an_export_replaces_only_an_earlier_export_and_follows_no_link(kernels, folder, tmp_path):
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    (elsewhere / "target.txt").write_text("canary")
+    (outputs := folder / "sandbox-outputs/analysis").mkdir(parents=True)
+    (outputs / "made.txt").write_text("mine")
+    (outputs / "link.txt").symlink_to(elsewhere / "target.txt")
+    (outputs / "through").symlink_to(elsewhere)
+    names = ["made.txt", "link.txt", "through/new.txt", "edited.txt", "plain.txt"]
+    code = f"import os; os.makedirs('through', exist_ok=True)\nfor name in {names}: open(name, 'w').write"
+    kernels.start().ok(code + "('one')")
+    (outputs / "edited.txt").write_text("mine")
+    result = kernels.start().ok(code + "('two')")
+    assert [(outputs / name).read_text() for name in ("made.txt", "edited.txt", "plain.txt")] == [
+        "mine",
+        "mine",
+        "two",
+    ]
+    assert {path.name: path.read_text() for path in elsewhere.iterdir()} == {"target.txt": "canary"}
+    assert "Not exported: 'edited.txt', 'made.txt' (a file of yours has that name)" in result.shown
+    assert not list(outputs.glob(".*"))
+
+
+def test_in_place_files_behave_as_ordinary_ones_but_never_replace_an_input(kernels, folder):
+    (folder / "in.csv").write_text("mine")
+    kernel = kernels.start(outputs="in_place")
+    kernel.ok("import os\nfor name in ('in.csv', 'out.csv', 'old.csv'): open(name, 'w').write('guest')")
+    assert [(folder / name).read_text() for name in ("in.csv", "out.csv")] == ["mine", "guest"]
+    (folder / "out.csv").write_text("edited")
+    (folder / "old.csv").unlink()
+    result = kernel.ok("open('out.csv').read(), sorted(os.listdir())")
+    assert (result.value, result.shown) == (("edited", ["in.csv", "out.csv"]), "")
+
+
+def test_secrets_and_formulas_are_marked_and_their_bytes_kept(kernel, folder):
+    files = {"keys.txt": "AKIA" + "A" * 16, "sheet.csv": 'a,"=HYPERLINK(1)"', "plain.csv": "-1,+2.5e3,a@b"}
+    result = kernel.ok(f"""
+import openpyxl
+for name, text in {files}.items(): open(name, "w").write(text)
+book = openpyxl.Workbook(); book.save("plain.xlsx"); book.active["A1"] = "=1+1"; book.save("sum.xlsx"); book.save("m.xlsm")
+""")
+    marks = {each["path"]: each["marks"] for each in result.own["artifacts"] if "marks" in each}
+    assert marks == {
+        "keys.txt": ["secret"],
+        "sheet.csv": ["formulas"],
+        "sum.xlsx": ["formulas"],
+        "m.xlsm": ["formulas", "macros"],
+    }
+    assert all(exported(folder)[name] == text.encode() for name, text in files.items())
+    assert "may hold a secret" in result.shown
+
+
+@pytest.mark.parametrize("loss", ["restart", "crash", "timeout", "memory"])
+def test_the_files_of_finished_cells_outlive_the_interpreter(kernels, folder, loss):
+    (folder / "removed.txt").write_text("host")
+    kernel = kernels.start(memory="400MiB", outputs="none")
+    kernel.ok("""
+import os
+os.makedirs("a/empty"); open("a/data.bin", "wb").write(b"x" * 3_000_000); os.remove("removed.txt")
+open("run.sh", "w").write("echo ran"); os.chmod("run.sh", 0o755); open("brief", "w").close()
+""")
+    kernel.ok("os.remove('brief')")
+    if loss == "restart":
+        kernel.restart()
+    elif loss == "timeout":
+        code = "import signal; signal.signal(2, signal.SIG_IGN)\nwhile True: pass"
+        assert kernel.control("execute", code=code, timeout=0.5)["cellwall"]["error"]["state_lost"]
+    else:
+        assert kernel.run("os._exit(1)" if loss == "crash" else "b'x' * (1 << 30); 0").error["state_lost"]
+    result = kernel.ok(
+        "import os; sorted(os.listdir() + os.listdir('a')), os.path.getsize('a/data.bin'), os.system('./run.sh')"
+    )
+    assert (result.value, result.artifacts) == ((["a", "data.bin", "empty", "run.sh"], 3_000_000, 0), [])
+    kernel.shut_down()
+    assert kernels.start().value("import os; os.listdir()") == ["removed.txt"]
+
+
+def test_odd_files_are_skipped_with_a_note_and_the_others_arrive(kernels, folder):
+    kernel = kernels.start(artifact_limit="1MiB")
+    result = kernel.ok("""
+import os
+os.symlink("/etc/passwd", "link.txt"); os.symlink("/etc", "folder"); os.mkfifo("fifo.txt")
+os.mknod("device.txt", 0o20666, os.makedev(1, 5))
+for name in ("line\\nbreak.txt", b"\\xff.txt", "good.txt"): open(name, "w").write("x")
+open("huge.txt", "w").truncate(1 << 39)
+for n in range(5): open(f"part{n}.bin", "w").write(str(n) * 1_000_000)
+os.makedirs("d/" * 60)
+""")
+    assert result.artifacts == ["good.txt", "part0.bin", "part1.bin", "part2.bin", "part3.bin"]
+    for why in (
+        "a link",
+        "not a regular file",
+        "line break",
+        "not UTF-8",
+        "artifact_limit of 1 MiB",
+        "four times",
+        "too deeply",
+    ):
+        assert why in result.shown
+    assert list(exported(folder)) == ["good.txt"]
+    assert kernel.ok("pass").shown == ""
+
+
+def test_a_file_that_changes_while_it_is_read_is_taken_once_it_is_still(kernel):
+    result = kernel.ok("""
+import os, subprocess, time
+open("good.txt", "w").close(); open("growing.bin", "wb").write(bytes(30 << 20))
+writer = subprocess.Popen("while :; do echo >> growing.bin; done", shell=True)
+while os.path.getsize("growing.bin") == 30 << 20: time.sleep(0.01)
+""")
+    assert result.artifacts == ["good.txt"]
+    assert "changed while it was read" in result.shown
+    assert kernel.ok("writer.kill(); writer.wait()").artifacts == ["growing.bin"]
+
+
+def test_a_hundred_thousand_tiny_files_are_cut_short_with_a_note(kernels):
+    kernel = kernels.start(files=200_000, outputs="none")
+    result = kernel.ok(
+        "import os; os.mkdir('many')\nfor n in range(100_000): os.mknod(f'many/{n}')\nos.mknod('good.txt')"
+    )
+    assert len(result.artifacts) == MAX_PER_CELL - 1 and "good.txt" in result.artifacts
+    assert "98,002 more" in result.shown
+    assert len(json.dumps(result.of("display_data"))) < 20_000

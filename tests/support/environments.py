@@ -1,0 +1,50 @@
+"""Small Python environments, made without a network from the packages of the one that runs the tests."""
+
+import shutil
+import subprocess
+import sys
+import sysconfig
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+
+from packaging.requirements import Requirement
+
+_OPTIONAL = {"debugpy", "jedi", "parso"}
+
+
+@dataclass
+class Environment:
+    python: str
+    packages: Path
+
+    def install(self, name, source, version="1.0"):
+        """What pip does for a one-module package."""
+        for old in self.packages.glob(f"{name}-*.dist-info"):
+            shutil.rmtree(old)
+        (self.packages / name).mkdir(exist_ok=True)
+        (self.packages / name / "__init__.py").write_text(source)
+        (info := self.packages / f"{name}-{version}.dist-info").mkdir()
+        (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
+
+
+def _closure(name, found):
+    distribution = metadata.distribution(name)
+    if found.setdefault(distribution.name, distribution) is distribution:
+        for requirement in map(Requirement, distribution.requires or ()):
+            if requirement.name not in _OPTIONAL and (
+                not requirement.marker or requirement.marker.evaluate()
+            ):
+                _closure(requirement.name, found)
+    return found
+
+
+def make_environment(path):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", path], check=True)
+    packages = next(path.glob("lib/python*/site-packages"))
+    source = Path(sysconfig.get_path("purelib"))
+    tops = {file.parts[0] for each in _closure("ipykernel", {}).values() for file in each.files}
+    subprocess.run(
+        ["cp", "-a", *(source / top for top in tops - {"..", "__pycache__"}), packages], check=True
+    )
+    return Environment(str(path / "bin" / "python"), packages)
