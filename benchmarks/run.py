@@ -1,0 +1,44 @@
+"""Runs benchmarks in a state folder of their own, and prints Markdown tables.
+
+Usage: python benchmarks/run.py [group ...]
+"""
+
+import argparse
+import importlib
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from cellwall.backends.gvisor.runtime import current_runtime
+from cellwall.store.home import Home
+from driver import HEADER
+
+GROUPS = ("checkpoints", "files", "sealing")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("groups", nargs="*", metavar="group", help=f"of {', '.join(GROUPS)}; all by default")
+    groups = parser.parse_args().groups or GROUPS
+    if unknown := set(groups) - set(GROUPS):
+        parser.error(f"there is no group {unknown.pop()!r}")
+    runsc = current_runtime(Home.current())
+    with tempfile.TemporaryDirectory(prefix="cellwall-benchmark-", dir=Home.current().path.parent) as name:
+        os.environ["CELLWALL_HOME"] = f"{name}/home"
+        os.environ["PATH"] = os.pathsep.join(
+            [str(runsc.path.parent), str(Path(sys.executable).parent), os.environ["PATH"]]
+        )
+        subprocess.run(["cellwall", "setup"], check=True, stdout=subprocess.DEVNULL)
+        for group in groups:
+            (scratch := Path(name, group)).mkdir()
+            print(f"\n## {group}\n\n{HEADER}", flush=True)
+            for row in importlib.import_module(group).rows(scratch):
+                print(row, flush=True)
+            shutil.rmtree(scratch)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,47 @@
+"""Installed outside the checkout, from a built wheel and from a git URL, it runs the example."""
+
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import nbformat
+
+CHECKOUT = Path(__file__).parents[2]
+
+
+def test_a_wheel_and_a_git_url_both_run_the_example(empty_home, tmp_path):
+    venv, example = tmp_path / "venv", shutil.copytree(CHECKOUT / "examples", tmp_path / "examples")
+
+    def run(*command):
+        environ = os.environ | {"PATH": f"{venv / 'bin'}:{os.environ['PATH']}", "VIRTUAL_ENV": str(venv)}
+        done = subprocess.run(command, cwd=example, env=environ, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    run(sys.executable, "-m", "uv", "venv", "--python", sys.executable, venv)
+    run("uv", "build", "--wheel", "--out-dir", tmp_path, CHECKOUT)
+    (wheel,) = tmp_path.glob("*.whl")
+    tops = {
+        name.partition("/")[0]
+        for name in zipfile.ZipFile(wheel).namelist()
+        if "-" not in name.partition("/")[0]
+    }
+    assert tops == {"cellwall", "cellwall_guest", "cellwall_server"}
+    for source in (wheel.as_uri(), f"git+{CHECKOUT.as_uri()}"):
+        install = ["uv", "pip", "install", "--compile-bytecode", "--reinstall-package", "cellwall"]
+        run(*install, f"cellwall[science] @ {source}", "nbclient")
+        assert run("python", "-c", "import cellwall; print(cellwall.__file__)").startswith(str(venv))
+        run("cellwall", "setup")
+        run("jupyter", "execute", "tour.ipynb", "--output", "done")
+        outputs = [
+            output
+            for cell in nbformat.read(example / "done.ipynb", 4).cells
+            for output in cell.get("outputs", [])
+        ]
+        assert any("image/png" in output.get("data", {}) for output in outputs)
+        assert not any(output.get("name") == "stderr" for output in outputs)
+        assert (example / "sandbox-outputs" / "yearly.csv").is_file()
+        shutil.rmtree(example / "sandbox-outputs")
