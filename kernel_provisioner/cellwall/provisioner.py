@@ -19,7 +19,11 @@ _SHUTDOWN_WAIT = 60.0
 
 
 class SandboxProvisioner(LocalProvisioner):
-    """Profile keys come from `c.SandboxProvisioner`, and over them from the kernelspec."""
+    """Profile keys come from `c.SandboxProvisioner`, and over them from the kernelspec.
+
+    A host program may also give `start_kernel` a `cellwall_profile`, which goes over both, and a
+    `cellwall_family`, the owner whose checkpoints a kernel with no notebook shares.
+    """
 
     def __init__(self, *, kernel_id: str, kernel_spec: Any, parent: Any, **profile: Any) -> None:
         self._profile = profile
@@ -33,7 +37,10 @@ class SandboxProvisioner(LocalProvisioner):
 
     async def pre_launch(self, **kwargs: Any) -> dict[str, Any]:
         name = self.kernel_spec.display_name
-        self._settings = Settings.check(self._profile, f"the settings of the kernel {name!r}")
+        self.overrides: dict[str, Any] = kwargs.pop("cellwall_profile", {})
+        self._family: str | None = kwargs.pop("cellwall_family", None)
+        profile = self._profile | self.overrides
+        self._settings = Settings.check(profile, f"the settings of the kernel {name!r}")
         return await super().pre_launch(**kwargs)
 
     async def launch_kernel(self, cmd: list[str], **kwargs: Any) -> KernelConnectionInfo:
@@ -45,6 +52,7 @@ class SandboxProvisioner(LocalProvisioner):
             folder=os.path.abspath(kwargs.get("cwd") or "."),
             connection_file=os.path.abspath(self.parent.connection_file),
             session=environment.get("JPY_SESSION_NAME"),
+            family=self._family,
             restarted=self._has_started,
             parent=0 if kwargs.get("independent") else os.getpid(),
         )

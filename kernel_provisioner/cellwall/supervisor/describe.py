@@ -30,6 +30,7 @@ def sandbox_info(machine: Machine, activity: Activity) -> dict[str, Any]:
         "enforcement": machine.enforcement.mechanism,
         "weaker_limits": machine.enforcement.weaker,
         "shared": _shared(machine),
+        "used": machine.used,
         "cells_in_state": machine.lineage.cells if machine.was_rewound else None,
         "lost": machine.unreported.to_json() if machine.unreported else None,
     }
