@@ -1,0 +1,56 @@
+"""Puts the extension together, and ties it to the server's start and stop."""
+
+import asyncio
+from contextlib import suppress
+
+from jupyter_server.extension.application import ExtensionApp
+from prometheus_client import REGISTRY
+
+from cellwall.control_client import ControlClient
+from cellwall.errors import SandboxError
+from cellwall.store.home import Home
+from cellwall.store.running import live_runs
+from cellwall_server.events import Publisher
+from cellwall_server.handlers.base import Parts
+from cellwall_server.kernels import Kernels
+from cellwall_server.metrics import Metrics
+from cellwall_server.notebooks import Notebooks
+from cellwall_server.routes import url_specs
+from cellwall_server.watcher import Watcher
+
+_KERNEL_ACTIONS = "https://events.jupyter.org/jupyter_server/kernel_actions/v1"
+_PATIENCE = 5
+
+
+class CellwallApp(ExtensionApp):
+    name = "cellwall_server"
+
+    def initialize_handlers(self) -> None:
+        server, home = self.serverapp, Home.current()
+        assert server is not None and server.event_logger is not None
+        notebooks = Notebooks(server.root_dir)
+        publisher = Publisher(server.event_logger, notebooks)
+        metrics = Metrics(REGISTRY)
+        watcher = Watcher(home, publisher, metrics, self.log)
+        self._parts = Parts(home, notebooks, Kernels(server), publisher, metrics, watcher)
+        server.event_logger.add_listener(schema_id=_KERNEL_ACTIONS, listener=watcher.on_kernel_action)
+        self.handlers = url_specs(self._parts)
+
+    async def _start_jupyter_server_extension(self, serverapp: object) -> None:
+        self._parts.watcher.start()
+
+    async def stop_extension(self) -> None:
+        """The server calls this before it shuts its kernels down."""
+        self._parts.watcher.stop()
+        self._parts.metrics.close()
+        self._parts.kernels.forget_failed_starts()
+        with suppress(SandboxError):
+            runs = await asyncio.to_thread(live_runs, self._parts.home)
+            ours = [folder for folder, record in runs.items() if self._parts.kernels.manages(record.id)]
+            await asyncio.gather(*(self._keep(ControlClient(folder)) for folder in ours))
+
+    async def _keep(self, control: ControlClient) -> None:
+        try:
+            await asyncio.wait_for(control.call("keep_on_shutdown"), _PATIENCE)
+        except (SandboxError, TimeoutError) as error:
+            self.log.warning("A kernel may not be kept as last-session: %r", error)

@@ -1,0 +1,66 @@
+"""What requests may carry."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, field_validator
+
+from cellwall.profile import Profile
+
+# The other keys name programs and folders of the host, which only a kernelspec's author may choose.
+OPEN_PROFILE_KEYS = frozenset(
+    {
+        *("backend", "preload", "env", "memory", "cpus", "disk", "processes", "open_files", "files"),
+        *("cell_timeout", "output_limit", "idle_timeout", "idle_action", "max_lifetime"),
+        *("share", "outputs", "artifact_limit", "scripts"),
+    }
+)
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
+
+
+class NewSandbox(Body):
+    kernel_name: str = "sandboxed-python"
+    notebook: str | None = None
+    checkpoint: str | None = None
+    profile: dict[str, Any] = {}
+
+    @field_validator("profile")
+    @classmethod
+    def _only_open_keys(cls, profile: dict[str, Any]) -> dict[str, Any]:
+        if closed := sorted(profile.keys() & Profile.model_fields.keys() - OPEN_PROFILE_KEYS):
+            raise ValueError(f"only a kernelspec may set {', '.join(closed)}; `cellwall install` writes one")
+        return profile
+
+
+class SandboxChange(Body):
+    idle_timeout: Any  # The supervisor reads durations, and holds them to the policy.
+
+
+class Code(Body):
+    code: str
+    timeout: Any = None
+
+
+class NewCheckpoint(Body):
+    name: str | None = None
+
+
+class CheckpointChange(Body):
+    name: str
+
+
+class RestoreOrder(Body):
+    checkpoint: str
+    undo: bool = True
+
+
+class ForkOrder(Body):
+    checkpoint: str | None = None
+
+
+class SaveOrder(Body):
+    notebook: str
+    path: str | None = None
+    overwrite: bool = False

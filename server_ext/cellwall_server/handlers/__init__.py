@@ -1,0 +1,1 @@
+"""The request handlers, which routes.py lists."""

@@ -1,0 +1,131 @@
+"""Listing, previewing, downloading and saving the files that cells wrote."""
+
+import asyncio
+import os
+import posixpath
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from cellwall.errors import ErrorCode, SandboxError
+from cellwall.store.artifacts import Artifact, Artifacts
+from cellwall.workspace.export import TakenError, export_artifact
+from cellwall.workspace.kinds import why_not_passive
+from cellwall_server.bodies import SaveOrder
+from cellwall_server.errors import conflict
+from cellwall_server.handlers.base import BYTES, Handler
+from cellwall_server.previews import first_lines, first_rows
+from cellwall_server.views import Json, artifact_view
+
+_PIECE = 1 << 20
+
+
+class _ArtifactHandler(Handler):
+    needs = {"GET": ("read", "contents")}
+
+    @property
+    def store(self) -> Artifacts:
+        return Artifacts(self.parts.home)
+
+    async def answer_list(self, owner: str | None) -> None:
+        def describe() -> list[Json]:
+            return [artifact_view(each, self.parts.notebooks) for each in self.store.versions(owner)]
+
+        self.answer(await asyncio.to_thread(describe))
+
+    def look_up(self, sha256: str, path: str | None, *owners: str | None) -> Artifact | None:
+        """The newest record of these bytes, from the first owner that has one. None is any owner.
+
+        A digest and a path may come from a saved notebook, so only a record turns them into a file.
+        """
+        store = self.store
+        for owner in dict.fromkeys(owners):
+            for each in reversed(store.versions(owner)):
+                if each.sha256 == sha256 and path in (None, each.path):
+                    return each if (store.objects / each.sha256).exists() else None
+        return None
+
+    async def find(self, sha256: str, path: str | None, *owners: str | None) -> Artifact:
+        if (found := await asyncio.to_thread(self.look_up, sha256, path, *owners)) is None:
+            message = f"Artifact {sha256[:12]!r} has expired, or was never stored here."
+            raise SandboxError(ErrorCode.FILE_NOT_FOUND, message)
+        return found
+
+    async def send_artifact(self, artifact: Artifact) -> None:
+        # Checked first, because a download that has begun cannot become an error.
+        await asyncio.to_thread(self.store.copy, artifact.sha256, None)
+        # With its true type, a page could load a script that a sandbox wrote.
+        mime = BYTES if why_not_passive(artifact.path, artifact.marks) else artifact.mime
+        pieces = _pieces_of(self.store.objects / artifact.sha256)
+        await self.send_file(posixpath.basename(artifact.path), mime, artifact.size, pieces)
+
+
+async def _pieces_of(path: Path) -> AsyncIterator[bytes]:
+    with await asyncio.to_thread(lambda: path.open("rb")) as file:
+        while piece := await asyncio.to_thread(file.read, _PIECE):
+            yield piece
+
+
+class SandboxArtifacts(_ArtifactHandler):
+    async def get(self, sandbox: str) -> None:
+        await self.answer_list(await self.owner_of(sandbox))
+
+
+class SandboxArtifact(_ArtifactHandler):
+    async def get(self, sandbox: str, sha256: str) -> None:
+        await self.send_artifact(await self.find(sha256, self.query("path"), await self.owner_of(sandbox)))
+
+
+class AllArtifacts(_ArtifactHandler):
+    async def get(self) -> None:
+        await self.answer_list(self.owner_in_query())
+
+
+class Download(_ArtifactHandler):
+    async def get(self, sha256: str) -> None:
+        await self.send_artifact(await self.find(sha256, self.query("path"), self.owner_in_query(), None))
+
+
+class Preview(_ArtifactHandler):
+    async def get(self, sha256: str) -> None:
+        self.answer(await asyncio.to_thread(self._preview, sha256))
+
+    def _preview(self, sha256: str) -> Json:
+        # Old notebooks are full of expired artifacts, so that is an answer and not an error.
+        if (found := self.look_up(sha256, self.query("path"), self.owner_in_query(), None)) is None:
+            return {"artifact": None, "rows": None, "lines": None, "name_taken": False}
+        contents, notebook = self.store.objects / found.sha256, self.query("notebook")
+        name = posixpath.basename(found.path)
+        return {
+            "artifact": artifact_view(found, self.parts.notebooks),
+            "rows": first_rows(contents, found.mime),
+            "lines": first_lines(contents, found.mime),
+            "name_taken": bool(
+                notebook and os.path.lexists(self.parts.notebooks.on_host(notebook).parent / name)
+            ),
+        }
+
+
+class Save(_ArtifactHandler):
+    needs = {"POST": ("write", "contents")}
+
+    async def post(self, sha256: str) -> None:
+        order, notebooks = self.body(SaveOrder), self.parts.notebooks
+        found = await self.find(sha256, order.path, notebooks.owner(order.notebook), None)
+        name, notebook = posixpath.basename(found.path), notebooks.on_host(order.notebook)
+        path = posixpath.join(posixpath.dirname(order.notebook.strip("/")), name)
+        if not await asyncio.to_thread(notebook.is_file):
+            raise SandboxError(ErrorCode.FILE_NOT_FOUND, f"There is no notebook {order.notebook!r}.")
+        if any(part.startswith(".") for part in path.split("/")) and not self.contents_manager.allow_hidden:
+            message = (
+                f"{path!r} would be a hidden file, which this server does not allow. Download it instead."
+            )
+            raise SandboxError(ErrorCode.INVALID_ARGUMENT, message)
+        try:
+            await asyncio.to_thread(
+                export_artifact, self.store, found.sha256, notebook.parent, name, lambda _: order.overwrite
+            )
+        except TakenError as error:
+            raise conflict(f"{path!r} was not saved: {error}.") from None
+        except OSError as error:
+            raise conflict(f"{path!r} was not saved: {error.strerror}.") from None
+        self.answer({"path": path})

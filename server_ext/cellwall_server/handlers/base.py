@@ -1,0 +1,165 @@
+"""What every route shares: the guards, JSON in and out, errors, and downloads."""
+
+import asyncio
+import json
+import re
+from collections.abc import AsyncIterable, Awaitable
+from contextlib import suppress
+from dataclasses import dataclass
+from http import HTTPStatus
+from types import TracebackType
+from typing import Any, ClassVar, TypeVar
+from urllib.parse import quote
+
+from jupyter_core.utils import ensure_async
+from jupyter_server.base.handlers import APIHandler
+from tornado.iostream import StreamClosedError
+from tornado.web import Finish, HTTPError
+
+from cellwall.control_client import ControlClient
+from cellwall.errors import ErrorCode, SandboxError
+from cellwall.profile import check
+from cellwall.store.home import Home
+from cellwall_server.bodies import Body
+from cellwall_server.errors import RETRY_AFTER, refusal_of
+from cellwall_server.events import Publisher
+from cellwall_server.kernels import Kernels
+from cellwall_server.metrics import Metrics
+from cellwall_server.notebooks import Notebooks
+from cellwall_server.watcher import Watcher
+
+RESOURCE = "cellwall"
+BYTES = "application/octet-stream"
+
+Result = TypeVar("Result")
+Parsed = TypeVar("Parsed", bound=Body)
+
+
+@dataclass(frozen=True)
+class Parts:
+    home: Home
+    notebooks: Notebooks
+    kernels: Kernels
+    publisher: Publisher
+    metrics: Metrics
+    watcher: Watcher
+
+
+class Handler(APIHandler):
+    """The guards are in `prepare`, so that no method can be written without them."""
+
+    # By HTTP method, the action on `cellwall`, then Jupyter's own resources that need the same action.
+    # An authorizer that has never heard of Cellwall thus still binds it.
+    needs: ClassVar[dict[str, tuple[str, ...]]] = {}
+
+    def initialize(self, parts: Parts) -> None:
+        self.parts = parts
+        self._hung_up = asyncio.Event()
+        self._content_type = "application/json"
+
+    async def prepare(self) -> None:  # type: ignore[override]
+        await super().prepare()
+        if (method := str(self.request.method)) == "OPTIONS":
+            return
+        if not self.current_user:
+            raise HTTPError(HTTPStatus.FORBIDDEN)
+        if method not in self.needs:
+            raise HTTPError(HTTPStatus.METHOD_NOT_ALLOWED)
+        action, *resources = self.needs[method]
+        for resource in (RESOURCE, *resources):
+            await self.require(action, resource)
+
+    async def require(self, action: str, resource: str) -> None:
+        if not await ensure_async(self.authorizer.is_authorized(self, self.current_user, action, resource)):
+            raise HTTPError(HTTPStatus.FORBIDDEN, f"You are not allowed to {action} {resource}.")
+
+    @property
+    def content_security_policy(self) -> str:
+        return f"{super().content_security_policy}; sandbox allow-downloads"
+
+    def on_connection_close(self) -> None:
+        self._hung_up.set()
+
+    def body(self, model: type[Parsed]) -> Parsed:
+        try:
+            values = json.loads(self.request.body or b"{}")
+        except (ValueError, RecursionError):
+            values = None
+        if not isinstance(values, dict):
+            raise SandboxError(ErrorCode.INVALID_ARGUMENT, "The request's body must be one JSON object.")
+        for name, field in model.model_fields.items():
+            if field.is_required() and name not in values:
+                raise SandboxError(ErrorCode.INVALID_ARGUMENT, f"The request's body needs {name!r}.")
+        return check(model, values, "the request's body")
+
+    def query(self, name: str) -> str | None:
+        """Tornado's own method would strip a file name's spaces."""
+        values = self.request.query_arguments.get(name)
+        return self.decode_argument(values[-1], name) if values else None
+
+    def owner_in_query(self) -> str | None:
+        notebook = self.query("notebook")
+        return None if notebook is None else self.parts.notebooks.owner(notebook)
+
+    async def control(self, sandbox: str) -> ControlClient:
+        return await asyncio.to_thread(ControlClient.find, self.parts.home, sandbox)
+
+    async def call(self, sandbox: str, call: str, /, **arguments: Any) -> Any:
+        return await self.while_connected((await self.control(sandbox)).call(call, **arguments))
+
+    async def owner_of(self, sandbox: str) -> str:
+        return str((await self.call(sandbox, "info"))["owner"])
+
+    async def while_connected(self, work: Awaitable[Result]) -> Result:
+        """A client that hangs up takes its call out of the sandbox's queue, or interrupts it."""
+        working, hung_up = asyncio.ensure_future(work), asyncio.create_task(self._hung_up.wait())
+        done, pending = await asyncio.wait([working, hung_up], return_when=asyncio.FIRST_COMPLETED)
+        for task in pending:
+            task.cancel()
+        if working not in done:
+            raise Finish
+        return working.result()
+
+    def answer(self, value: object, status: HTTPStatus = HTTPStatus.OK) -> None:
+        self.set_status(status)
+        self.finish(json.dumps(value))
+
+    def answer_nothing(self) -> None:
+        self.set_status(HTTPStatus.NO_CONTENT)
+        self.finish()
+
+    def set_content_type(self, content_type: str) -> None:
+        self._content_type = content_type
+        self.set_header("Content-Type", content_type)
+
+    def finish(self, *args: Any, **kwargs: Any) -> "asyncio.Future[Any]":
+        return super().finish(*args, set_content_type=self._content_type)
+
+    async def send_file(self, name: str, mime: str, size: int, pieces: AsyncIterable[bytes]) -> None:
+        """Always an attachment: a page that a sandbox wrote must not open in the server's origin."""
+        plain = re.sub(r"[^A-Za-z0-9._ -]", "_", name)
+        exact = quote(name, safe="", errors="replace")
+        self.set_header("Content-Disposition", f"attachment; filename=\"{plain}\"; filename*=UTF-8''{exact}")
+        self.set_header("X-Content-Type-Options", "nosniff")
+        self.set_header("Content-Length", size)
+        self.set_content_type(mime)
+        with suppress(StreamClosedError):
+            async for piece in pieces:
+                self.write(piece)
+                await self.flush()
+            await self.finish()
+
+    def log_exception(
+        self, typ: type[BaseException] | None, value: BaseException | None, tb: TracebackType | None
+    ) -> None:
+        if isinstance(value, SandboxError):
+            value = refusal_of(HTTPStatus.INTERNAL_SERVER_ERROR, value)
+        super().log_exception(typ, value, tb)
+
+    def write_error(self, status_code: int, **kwargs: Any) -> None:
+        refusal = refusal_of(status_code, kwargs["exc_info"][1] if "exc_info" in kwargs else None)
+        self.set_status(refusal.status_code)
+        self.set_content_type("application/json")
+        if refusal.status_code == HTTPStatus.TOO_MANY_REQUESTS:
+            self.set_header("Retry-After", RETRY_AFTER)
+        self.finish(json.dumps({"error": refusal.body}))

@@ -1,0 +1,136 @@
+"""Listing, starting, changing, forking and stopping sandboxes."""
+
+import asyncio
+import posixpath
+from contextlib import AsyncExitStack
+from http import HTTPStatus
+from typing import Any
+
+from jupyter_core.utils import ensure_async
+from jupyter_server.utils import url_path_join
+
+from cellwall.control_client import list_sandboxes
+from cellwall.errors import SandboxError
+from cellwall.store.checkpoints import Checkpoints
+from cellwall_server.bodies import OPEN_PROFILE_KEYS, ForkOrder, NewSandbox, SandboxChange
+from cellwall_server.errors import conflict
+from cellwall_server.handlers.base import Handler
+from cellwall_server.kernels import Recipe
+from cellwall_server.views import Json, sandbox_view
+
+
+class _SandboxHandler(Handler):
+    def view(self, info: Json) -> Json:
+        return sandbox_view(info, self.parts.notebooks, self.parts.kernels.manages(info["id"]))
+
+    async def describe(self, sandbox: str) -> None:
+        self.answer(self.view(await self.call(sandbox, "info")))
+
+    async def start(
+        self, recipe: Recipe, notebook: str | None, checkpoint: str | None, family: str | None = None
+    ) -> Json:
+        """Leaves no kernel behind if the checkpoint cannot be restored."""
+        try:
+            sandbox = await self.parts.kernels.start(recipe, notebook, family)
+        except SandboxError as error:
+            self.parts.metrics.count_limit(error.code)
+            raise
+        async with AsyncExitStack() as undo:
+            undo.push_async_callback(self.parts.kernels.stop, sandbox)
+            await self.parts.watcher.discover()
+            if checkpoint is not None:
+                await self.call(sandbox, "restore", name=checkpoint, undo=False)
+            info: Json = await self.call(sandbox, "info")
+            undo.pop_all()
+        return info
+
+    def answer_created(self, info: Json) -> None:
+        self.set_header("Location", url_path_join(self.base_url, "cellwall/v1/sandboxes", info["id"]))
+        self.answer(self.view(info), HTTPStatus.CREATED)
+
+
+class Sandboxes(_SandboxHandler):
+    needs = {"GET": ("read", "kernels"), "POST": ("write", "kernels")}
+
+    async def get(self) -> None:
+        self.answer([self.view(info) for info in await list_sandboxes(self.parts.home)])
+
+    async def post(self) -> None:
+        order, notebook = self.body(NewSandbox), None
+        if order.notebook is not None:
+            # The kernel sees the notebook's folder, and exports files to it.
+            for action, resource in (("write", "sessions"), ("read", "contents"), ("write", "contents")):
+                await self.require(action, resource)
+            self.parts.notebooks.on_host(order.notebook)
+            notebook = order.notebook.strip("/")
+        elif order.profile.keys() & {"share", "outputs"}:
+            for action in ("read", "write"):
+                await self.require(action, "contents")
+        self.answer_created(
+            await self.start(Recipe(order.kernel_name, order.profile), notebook, order.checkpoint)
+        )
+
+
+class Sandbox(_SandboxHandler):
+    needs = {"GET": ("read", "kernels"), "PATCH": ("write", "kernels"), "DELETE": ("write", "kernels")}
+
+    async def get(self, sandbox: str) -> None:
+        await self.describe(sandbox)
+
+    async def patch(self, sandbox: str) -> None:
+        await self.call(sandbox, "set_idle_timeout", timeout=self.body(SandboxChange).idle_timeout)
+        await self.describe(sandbox)
+
+    async def delete(self, sandbox: str) -> None:
+        info = await self.call(sandbox, "info")
+        if self.parts.kernels.manages(sandbox):
+            await self.parts.kernels.stop(sandbox)
+        elif info["is_kernel"]:
+            raise conflict("Another Jupyter program runs this kernel, and would restart it. Stop it there.")
+        else:
+            await self.call(sandbox, "stop")
+        self.answer_nothing()
+
+
+class Hibernate(_SandboxHandler):
+    needs = {"POST": ("write", "kernels")}
+
+    async def post(self, sandbox: str) -> None:
+        await self.call(sandbox, "hibernate")
+        await self.describe(sandbox)
+
+
+class Fork(_SandboxHandler):
+    needs = {"POST": ("write", "kernels")}
+
+    async def post(self, sandbox: str) -> None:
+        order, parent = self.body(ForkOrder), await self.call(sandbox, "info")
+        if (notebook := await self.parts.kernels.notebook_of(sandbox)) is not None:
+            for action, resource in (("write", "sessions"), ("read", "contents"), ("write", "contents")):
+                await self.require(action, resource)
+        if order.checkpoint is None:
+            checkpoint = (await self.call(sandbox, "checkpoint"))["id"]
+        else:
+            find = Checkpoints(self.parts.home).find
+            checkpoint = (await asyncio.to_thread(find, parent["owner"], order.checkpoint)).id
+        async with AsyncExitStack() as undo:
+            copy = None if notebook is None else await self._copy(notebook)
+            if copy is not None:
+                undo.push_async_callback(lambda: ensure_async(self.contents_manager.delete(copy)))
+            info = await self.start(self._recipe(parent), copy, checkpoint, parent["owner"])
+            undo.pop_all()
+        self.answer_created(info)
+
+    def _recipe(self, parent: Json) -> Recipe:
+        if self.parts.kernels.manages(parent["id"]):
+            return self.parts.kernels.recipe_of(parent["id"])
+        # The variables come with the checkpoint, and the parent's folder is not the server's to share.
+        keys = OPEN_PROFILE_KEYS - {"env", "share", "outputs"}
+        return Recipe(NewSandbox().kernel_name, {key: parent["profile"][key] for key in keys})
+
+    async def _copy(self, notebook: str) -> str:
+        contents: Any = self.contents_manager
+        folder, name = posixpath.split(notebook)
+        stem, suffix = posixpath.splitext(name)
+        free = await ensure_async(contents.increment_filename(f"{stem}-fork{suffix}", folder))
+        return str((await ensure_async(contents.copy(notebook, posixpath.join(folder, free))))["path"])

@@ -1,0 +1,32 @@
+"""Translates between Jupyter's paths, which REST speaks, and the host's, which the store keeps."""
+
+import os
+from pathlib import Path
+
+from cellwall.errors import ErrorCode, SandboxError
+
+
+class Notebooks:
+    def __init__(self, root: str) -> None:
+        self._root = Path(root).resolve()
+
+    def on_host(self, path: str) -> Path:
+        """Links are left as they are, so the parent is the folder in which Jupyter starts the kernel."""
+        parts = path.strip("/").split("/")
+        if {"", ".", ".."} & set(parts) or not all(map(_is_file_name, parts)):
+            message = f"{path[:200]!r} is not the path of a notebook below the server's root folder."
+            raise SandboxError(ErrorCode.INVALID_ARGUMENT, message)
+        return self._root.joinpath(*parts)
+
+    def owner(self, path: str) -> str:
+        return os.path.realpath(self.on_host(path))
+
+    def in_jupyter(self, host_path: str | None) -> str | None:
+        """None for a path outside the root, and for an owner that is a sandbox's id."""
+        if host_path is None or not Path(host_path).is_relative_to(self._root):
+            return None
+        return str(Path(host_path).relative_to(self._root))
+
+
+def _is_file_name(name: str) -> bool:
+    return "\0" not in name and len(name.encode(errors="replace")) <= 255

@@ -1,0 +1,350 @@
+openapi: 3.1.0
+info:
+  title: Cellwall
+  version: "1"
+  description: Sandboxed Python kernels, their checkpoints and their artifacts. Answers may gain fields.
+servers:
+  - url: "{base_url}cellwall/v1"
+    variables:
+      base_url: { default: /, description: The Jupyter server's base URL. }
+security:
+  - token: []
+paths:
+  /openapi.yaml:
+    get:
+      summary: This description.
+      responses:
+        "200": { description: YAML., content: { application/yaml: {} } }
+        default: &error { $ref: "#/components/responses/Error" }
+  /sandboxes:
+    get:
+      summary: List every sandbox of the server's user, whichever program started it.
+      responses:
+        "200":
+          description: The sandboxes.
+          content:
+            application/json: { schema: { type: array, items: { $ref: "#/components/schemas/Sandbox" } } }
+        default: *error
+    post:
+      summary: Start a sandbox, as a kernel of this server.
+      requestBody: { content: { application/json: { schema: { $ref: "#/components/schemas/NewSandbox" } } } }
+      responses: { "201": &sandbox { $ref: "#/components/responses/Sandbox" }, default: *error }
+  /sandboxes/{sandbox}:
+    parameters: [&id { $ref: "#/components/parameters/sandbox" }]
+    get:
+      summary: Describe a sandbox, without waking it.
+      responses: { "200": *sandbox, default: *error }
+    patch:
+      summary: Change the idle timeout until the kernel restarts.
+      requestBody: { content: { application/json: { schema: { $ref: "#/components/schemas/SandboxChange" } } } }
+      responses: { "200": *sandbox, default: *error }
+    delete:
+      summary: Stop a sandbox.
+      responses: { "204": &done { description: Done. }, default: *error }
+  /sandboxes/{sandbox}/execute:
+    parameters: [*id]
+    post:
+      summary: Run a cell. Hanging up interrupts it.
+      requestBody: { content: { application/json: { schema: { $ref: "#/components/schemas/Code" } } } }
+      responses:
+        "200":
+          description: One JSON object a line, as outputs appear. The schema is that of a line.
+          content: { application/x-ndjson: { schema: { $ref: "#/components/schemas/Line" } } }
+        default: *error
+  /sandboxes/{sandbox}/interrupt:
+    parameters: [*id]
+    post:
+      summary: Interrupt the running cell.
+      responses: { "204": *done, default: *error }
+  /sandboxes/{sandbox}/hibernate:
+    parameters: [*id]
+    post:
+      summary: Put a sandbox to sleep, after the cells that are queued.
+      responses: { "200": *sandbox, default: *error }
+  /sandboxes/{sandbox}/fork:
+    parameters: [*id]
+    post:
+      summary: Start an independent kernel in a saved state. A notebook's kernel gets a copy of the notebook.
+      requestBody: { content: { application/json: { schema: { $ref: "#/components/schemas/ForkOrder" } } } }
+      responses: { "201": *sandbox, default: *error }
+  /sandboxes/{sandbox}/restore:
+    parameters: [*id]
+    post:
+      summary: Return a sandbox to a checkpoint.
+      requestBody: { content: { application/json: { schema: { $ref: "#/components/schemas/RestoreOrder" } } } }
+      responses:
+        "200":
+          description: Restored.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [checkpoint, can_undo]
+                properties:
+                  checkpoint: { $ref: "#/components/schemas/Checkpoint" }
+                  can_undo: { type: boolean, description: Whether before-restore was kept. }
+        default: *error
+  /sandboxes/{sandbox}/checkpoints:
+    parameters: [*id]
+    get:
+      summary: List the checkpoints of a sandbox's notebook, or else of the sandbox and its forks.
+      responses: { "200": &checkpoints { $ref: "#/components/responses/Checkpoints" }, default: *error }
+    post:
+      summary: Save a checkpoint, in place of any with that name.
+      requestBody: { content: { application/json: { schema: { $ref: "#/components/schemas/NewCheckpoint" } } } }
+      responses: { "201": &checkpoint { $ref: "#/components/responses/Checkpoint" }, default: *error }
+  /sandboxes/{sandbox}/files/{path}:
+    parameters:
+      - *id
+      - { name: path, in: path, required: true, schema: { type: string }, description: Below the workspace. }
+    get:
+      summary: Read a file, or list a folder.
+      responses:
+        "200":
+          description: A file's bytes, as an attachment, or a folder's entries.
+          content:
+            application/octet-stream: {}
+            application/json: { schema: { type: array, items: { $ref: "#/components/schemas/Entry" } } }
+        default: *error
+    put:
+      summary: Write a file whole, and make the folders above it.
+      requestBody: { content: { application/octet-stream: {} } }
+      responses: { "204": *done, default: *error }
+    delete:
+      summary: Remove a file or a folder from the sandbox.
+      responses: { "204": *done, default: *error }
+  /sandboxes/{sandbox}/artifacts:
+    parameters: [*id]
+    get:
+      summary: List the artifacts of a sandbox's notebook, or else of the sandbox and its forks.
+      responses: { "200": &artifacts { $ref: "#/components/responses/Artifacts" }, default: *error }
+  /sandboxes/{sandbox}/artifacts/{sha256}:
+    parameters:
+      - *id
+      - &sha256 { $ref: "#/components/parameters/sha256" }
+      - &path { $ref: "#/components/parameters/path" }
+    get:
+      summary: Download one of a sandbox's artifacts.
+      responses: { "200": &download { $ref: "#/components/responses/Download" }, default: *error }
+  /checkpoints:
+    parameters: [&notebook { $ref: "#/components/parameters/notebook" }]
+    get:
+      summary: List all checkpoints, or a notebook's. No kernel need run.
+      responses: { "200": *checkpoints, default: *error }
+  /checkpoints/{checkpoint}:
+    parameters: [{ name: checkpoint, in: path, required: true, schema: { type: string }, description: Its id. }]
+    get:
+      summary: Describe a checkpoint.
+      responses: { "200": *checkpoint, default: *error }
+    patch:
+      summary: Rename a checkpoint, which then no longer expires.
+      requestBody:
+        content: { application/json: { schema: { $ref: "#/components/schemas/CheckpointChange" } } }
+      responses: { "200": *checkpoint, default: *error }
+    delete:
+      summary: Delete a checkpoint.
+      responses: { "204": *done, default: *error }
+  /artifacts:
+    parameters: [*notebook]
+    get:
+      summary: List all versions of all artifacts, or of a notebook's. No kernel need run.
+      responses: { "200": *artifacts, default: *error }
+  /artifacts/{sha256}:
+    parameters: [*sha256, *path, *notebook]
+    get:
+      summary: Download an artifact. The notebook's own record of it is preferred.
+      responses: { "200": *download, default: *error }
+  /artifacts/{sha256}/preview:
+    parameters: [*sha256, *path, *notebook]
+    get:
+      summary: Describe an artifact, with its first rows or lines.
+      responses:
+        "200":
+          description: The preview.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Preview" } } }
+        default: *error
+  /artifacts/{sha256}/save:
+    parameters: [*sha256]
+    post:
+      summary: Save an artifact beside a notebook, under the last part of its path.
+      requestBody: { content: { application/json: { schema: { $ref: "#/components/schemas/SaveOrder" } } } }
+      responses:
+        "200":
+          description: Where it now is, below the server's root.
+          content:
+            application/json:
+              schema: { type: object, required: [path], properties: { path: { type: string } } }
+        default: *error
+components:
+  securitySchemes:
+    token: { type: apiKey, in: header, name: Authorization, description: "`token`, a space and Jupyter's token." }
+  parameters:
+    sandbox: { name: sandbox, in: path, required: true, schema: { type: string }, description: Its kernel id. }
+    sha256: { name: sha256, in: path, required: true, schema: { type: string }, description: The whole digest. }
+    path: { name: path, in: query, schema: { type: string }, description: Picks among files with equal bytes. }
+    notebook: { name: notebook, in: query, schema: { type: string }, description: Below the server's root. }
+  responses:
+    Error:
+      description: A failure. Status 429 comes with Retry-After.
+      content:
+        application/json:
+          schema: { type: object, required: [error], properties: { error: { $ref: "#/components/schemas/Error" } } }
+    Sandbox:
+      description: The sandbox.
+      content: { application/json: { schema: { $ref: "#/components/schemas/Sandbox" } } }
+    Checkpoint:
+      description: The checkpoint.
+      content: { application/json: { schema: { $ref: "#/components/schemas/Checkpoint" } } }
+    Checkpoints:
+      description: Oldest first.
+      content: { application/json: { schema: { type: array, items: { $ref: "#/components/schemas/Checkpoint" } } } }
+    Artifacts:
+      description: Every version, oldest first.
+      content: { application/json: { schema: { type: array, items: { $ref: "#/components/schemas/Artifact" } } } }
+    Download:
+      description: The bytes, as an attachment, after their digest was checked.
+      content: { "*/*": {} }
+  schemas:
+    Duration:
+      type: [string, number, "null"]
+      examples: [90s, 15m, 3600]
+    NewSandbox:
+      type: object
+      additionalProperties: false
+      properties:
+        kernel_name: { type: string, default: sandboxed-python }
+        notebook: { type: [string, "null"], description: Start a session for this notebook. }
+        checkpoint: { type: [string, "null"], description: "Any checkpoint's id, or the name of one of the notebook's." }
+        profile: { type: object, description: "Profile keys, but for python, tools, mounts and wheelhouse." }
+    SandboxChange:
+      type: object
+      additionalProperties: false
+      required: [idle_timeout]
+      properties:
+        idle_timeout: { $ref: "#/components/schemas/Duration", description: Null is none. }
+    Code:
+      type: object
+      additionalProperties: false
+      required: [code]
+      properties:
+        code: { type: string }
+        timeout: { $ref: "#/components/schemas/Duration", description: "Null is the profile's; `none` lifts it." }
+    NewCheckpoint:
+      type: object
+      additionalProperties: false
+      properties:
+        name: { type: [string, "null"], description: "Without one it is named after the time, and expires." }
+    CheckpointChange:
+      type: object
+      additionalProperties: false
+      required: [name]
+      properties:
+        name: { type: string }
+    RestoreOrder:
+      type: object
+      additionalProperties: false
+      required: [checkpoint]
+      properties:
+        checkpoint: { type: string, description: "The name of one of its own, or any checkpoint's id." }
+        undo: { type: boolean, default: true, description: Keep the present state as before-restore. }
+    ForkOrder:
+      type: object
+      additionalProperties: false
+      properties:
+        checkpoint: { type: [string, "null"], description: "A name or an id. Without one, a new checkpoint." }
+    SaveOrder:
+      type: object
+      additionalProperties: false
+      required: [notebook]
+      properties:
+        notebook: { type: string }
+        path: { type: [string, "null"], description: Picks among files with equal bytes. }
+        overwrite: { type: boolean, default: false }
+    Error:
+      type: object
+      required: [code, message, state_lost]
+      properties:
+        code: { type: string }
+        message: { type: string }
+        state_lost: { type: boolean, description: Whether the interpreter's variables are gone. }
+    Sandbox:
+      type: object
+      description: While it is starting, most fields are null.
+      required: [id, state, backend, notebook, started_by, memory_used]
+      properties:
+        id: { type: string }
+        state: { enum: [starting, idle, busy, hibernated, stopped] }
+        move: { enum: [starting, saving, restoring, hibernating, waking, stopping, null] }
+        backend: { type: string }
+        notebook: { type: [string, "null"], description: Null if it has none below the server's root. }
+        started_by: { enum: [server, other_jupyter, program] }
+        profile: { type: [object, "null"], description: Sizes in bytes and times in seconds. `env` by name only. }
+        memory_used: { type: integer }
+        files_used: { type: [integer, "null"] }
+        sleeps_in: { type: [number, "null"], description: Seconds until the idle action. }
+        enforcement: { type: [string, "null"] }
+        weaker_limits: { type: [array, "null"], items: { type: string } }
+        shared: { type: [string, "null"], description: What it sees of the host's files. }
+        used: { type: [boolean, "null"], description: Whether it has run or restored anything. }
+        cells_in_state:
+          type: [object, "null"]
+          additionalProperties: { type: integer }
+          description: After a restore or a loss, the execution count of each cell id that the state comes from.
+        lost: { oneOf: [{ $ref: "#/components/schemas/Error" }, { type: "null" }] }
+    Checkpoint:
+      type: object
+      required: [id, name, kind, sandbox, notebook, created, size, after_cell]
+      properties:
+        id: { type: string }
+        name: { type: string }
+        kind: { enum: [named, automatic] }
+        sandbox: { type: string }
+        notebook: { type: [string, "null"] }
+        created: { type: number, description: Seconds since 1970. }
+        size: { type: integer }
+        after_cell: { type: integer, description: The execution count of the cell that it followed. }
+        after_cell_id: { type: [string, "null"] }
+        after_code: { type: string, description: That cell's first line. }
+    Artifact:
+      type: object
+      required: [path, size, sha256, mime, sandbox, notebook, created]
+      properties:
+        path: { type: string }
+        size: { type: integer }
+        sha256: { type: string }
+        mime: { type: string }
+        marks: { type: array, items: { enum: [secret, formulas, macros] } }
+        warning: { type: [string, "null"], description: The marks in words. }
+        not_passive: { type: [string, "null"], description: Why a host program might run or obey it. }
+        cell: { type: [integer, "null"] }
+        cell_id: { type: [string, "null"] }
+        sandbox: { type: string }
+        notebook: { type: [string, "null"] }
+        exported: { type: [string, "null"], description: Where it was put below the server's root. }
+        created: { type: number }
+    Preview:
+      type: object
+      required: [artifact, rows, lines, name_taken]
+      properties:
+        artifact:
+          oneOf: [{ $ref: "#/components/schemas/Artifact" }, { type: "null" }]
+          description: Null if it has expired.
+        rows: { type: [array, "null"], items: { type: array, items: { type: string } } }
+        lines: { type: [array, "null"], items: { type: string } }
+        name_taken: { type: boolean, description: Whether something beside the notebook has its name. }
+    Entry:
+      type: object
+      required: [name, type, size, modified]
+      properties:
+        name: { type: string }
+        type: { type: string, examples: [file, dir, link, other] }
+        size: { type: integer }
+        modified: { type: number }
+    Line:
+      type: object
+      required: [type]
+      properties:
+        type: { type: string, description: "A Jupyter message type. The last is execute_reply, or failure." }
+        content: { type: object, description: As in Jupyter's messaging protocol. }
+        cellwall: { type: object, description: "With execute_reply: artifacts, truncated and error." }
+        error: { $ref: "#/components/schemas/Error", description: With failure. }

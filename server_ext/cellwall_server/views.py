@@ -1,0 +1,51 @@
+"""The public forms of sandboxes, checkpoints and artifacts. Notebooks are named as Jupyter names them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from cellwall.store.artifacts import Artifact
+from cellwall.supervisor.reports import warnings_of
+from cellwall.workspace.kinds import why_not_passive
+from cellwall_server.notebooks import Notebooks
+
+Json = dict[str, Any]
+
+_SANDBOX = (
+    *("id", "state", "move", "backend", "profile", "memory_used", "files_used", "sleeps_in"),
+    *("enforcement", "weaker_limits", "shared", "used", "cells_in_state", "lost"),
+)
+_CHECKPOINT = (
+    "id",
+    "name",
+    "kind",
+    "sandbox",
+    "created",
+    "size",
+    "after_cell",
+    "after_cell_id",
+    "after_code",
+)
+_ARTIFACT = ("path", "size", "sha256", "mime", "marks", "cell", "cell_id", "sandbox", "created")
+
+
+def sandbox_view(info: Mapping[str, Any], notebooks: Notebooks, managed: bool) -> Json:
+    """A supervisor that is still starting has told little, and the rest is null."""
+    return {name: info.get(name) for name in _SANDBOX} | {
+        "notebook": notebooks.in_jupyter(info["notebook"]),
+        "started_by": "server" if managed else "other_jupyter" if info.get("is_kernel", True) else "program",
+    }
+
+
+def checkpoint_view(summary: Mapping[str, Any], notebooks: Notebooks) -> Json:
+    return {name: summary[name] for name in _CHECKPOINT} | {
+        "notebook": notebooks.in_jupyter(summary["owner"])
+    }
+
+
+def artifact_view(artifact: Artifact, notebooks: Notebooks) -> Json:
+    return {name: getattr(artifact, name) for name in _ARTIFACT} | {
+        "notebook": notebooks.in_jupyter(artifact.owner),
+        "exported": notebooks.in_jupyter(artifact.exported),
+        "not_passive": why_not_passive(artifact.path, artifact.marks),
+        "warning": warnings_of(artifact) or None,
+    }

@@ -1,0 +1,61 @@
+"""Checkpoints over REST, and across a stop of the server."""
+
+from server.rest import Sandbox, running_server
+from support.kernels import STOCK
+
+
+def test_a_checkpoint_is_restored_and_the_restore_undone(server, sandbox):
+    sandbox.run("x = 1")
+    saved = sandbox.post("checkpoints", name="loaded")
+    assert (saved["notebook"], saved["after_cell"], saved["after_code"]) == (sandbox.notebook, 1, "x = 1")
+    sandbox.run("x = 2")
+    assert sandbox.post("restore", checkpoint="loaded") == {"checkpoint": saved, "can_undo": True}
+    assert sandbox.value("x") == "1"
+    sandbox.post("restore", checkpoint="before-restore", undo=False)
+    assert sandbox.value("x") == "2"
+    refused = server.refusal("POST", f"{sandbox.path}/restore", {"checkpoint": "absent"})
+    assert refused == (404, "checkpoint_not_found")
+
+
+def test_checkpoints_are_listed_renamed_and_deleted_with_no_kernel(server, sandbox):
+    sandbox.run("x = 1")
+    named, unnamed = sandbox.post("checkpoints", name="one"), sandbox.post("checkpoints")
+    server.ok("DELETE", sandbox.path)
+    mine, path = {"notebook": sandbox.notebook}, f"checkpoints/{unnamed['id']}"
+    assert server.ok("GET", "checkpoints", params=mine) == [named, unnamed]
+    assert server.ok("GET", "checkpoints", params={"notebook": server.notebook()}) == []
+    assert named in server.ok("GET", "checkpoints")
+
+    assert server.refusal("PATCH", path, {"name": "one"}) == (409, "conflict")
+    for name in ("last-session", "a/b", "", "\0"):
+        assert server.refusal("PATCH", path, {"name": name}) == (400, "invalid_argument")
+    renamed = server.ok("PATCH", path, {"name": "<b>Größe"})
+    assert (unnamed["kind"], renamed["kind"]) == ("automatic", "named")
+    assert server.refusal("DELETE", "checkpoints/one") == (404, "checkpoint_not_found")
+    server.ok("DELETE", f"checkpoints/{named['id']}")
+    assert server.ok("GET", "checkpoints", params=mine) == [server.ok("GET", path)] == [renamed]
+    assert server.start(notebook=sandbox.notebook, checkpoint=renamed["name"]).value("x") == "1"
+
+
+def test_a_stopping_server_keeps_each_used_kernel(own_home, tmp_path):
+    with running_server(tmp_path) as server:
+        idle, asleep, busy, unused, closed = (
+            Sandbox(server, server.ok("GET", f"sandboxes/{server.open(server.notebook())}")) for _ in range(5)
+        )
+        server.open(server.notebook(), STOCK)
+        idle.run("x = 'idle'")
+        asleep.run("x = 'asleep'\n%hibernate")
+        closed.run("x = 'closed'")
+        server.ok("DELETE", closed.path)
+        with busy.running("import time; x = 'busy'; print(x, flush=True); time.sleep(600)") as lines:
+            next(lines)
+            server.process.terminate()
+            assert server.process.wait() == 0
+    with running_server(tmp_path) as server:
+        kept = {
+            each["notebook"] for each in server.ok("GET", "checkpoints") if each["name"] == "last-session"
+        }
+        assert kept == {idle.notebook, asleep.notebook, busy.notebook}
+        assert unused.notebook not in kept
+        for old, value in ((idle, "'idle'"), (asleep, "'asleep'"), (busy, "'busy'")):
+            assert server.start(notebook=old.notebook, checkpoint="last-session").value("x") == value
