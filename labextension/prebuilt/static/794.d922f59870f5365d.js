@@ -1,0 +1,465 @@
+"use strict";(self.rspackChunkcellwall_lab=self.rspackChunkcellwall_lab||[]).push([[794],{426(e,r,o){var a=o(601),t=o.n(a),n=o(314),i=(o.n(n))()(t());i.push([e.id,`/* What the badge, the cards and the panel share. Colours are the theme's. */
+
+.cw-icon {
+  display: inline-flex;
+  flex: none;
+}
+.cw-icon svg {
+  width: 16px;
+  height: 16px;
+}
+
+.cw-button {
+  display: inline-flex;
+  flex: none;
+  align-items: center;
+  gap: 4px;
+  height: 24px;
+  padding: 0 8px;
+  border: none;
+  border-radius: var(--jp-border-radius);
+  background: none;
+  color: var(--jp-ui-font-color1);
+  font: inherit;
+  white-space: nowrap;
+  cursor: pointer;
+}
+.cw-button.cw-mod-icon {
+  padding: 0 3px;
+}
+.cw-button:hover:enabled {
+  background: var(--jp-layout-color2);
+}
+.cw-button:active:enabled {
+  background: var(--jp-layout-color3);
+}
+.cw-button:disabled {
+  opacity: 0.35;
+  cursor: default;
+}
+.cw-button.cw-mod-primary {
+  background: var(--jp-accept-color-normal, var(--jp-brand-color1));
+  color: var(--jp-ui-inverse-font-color0);
+}
+.cw-button.cw-mod-primary:hover:enabled {
+  background: var(--jp-accept-color-hover, var(--jp-brand-color0));
+}
+
+.cw-button:focus-visible,
+.cw-Badge-pill:focus-visible,
+.cw-Panel :is(button, summary):focus-visible {
+  outline: 2px solid var(--jp-focus-outline-color, var(--jp-brand-color1));
+  outline-offset: -2px;
+}
+.cw-button.cw-mod-primary:focus-visible {
+  outline-offset: 1px;
+}
+
+.cw-actions {
+  display: flex;
+  flex: none;
+  margin-left: auto;
+}
+.cw-name {
+  min-width: 0;
+  overflow: hidden;
+  text-overflow: ellipsis;
+  white-space: nowrap;
+}
+.cw-detail {
+  color: var(--jp-ui-font-color2);
+  font-size: calc(var(--jp-ui-font-size1) - 1px);
+}
+.cw-note {
+  margin: 0;
+  color: var(--jp-ui-font-color2);
+  line-height: 1.4;
+  overflow-wrap: anywhere;
+}
+
+.cw-tag.cw-mod-warning {
+  padding: 0 6px;
+  border: var(--jp-border-width) solid var(--jp-warn-color1);
+  border-radius: 9px;
+  font-size: var(--jp-ui-font-size0);
+  line-height: 16px;
+  white-space: nowrap;
+}
+
+.cw-meter {
+  display: block;
+  height: 4px;
+  overflow: hidden;
+  border-radius: 2px;
+  background: var(--jp-layout-color3);
+}
+.cw-meter > span {
+  display: block;
+  height: 100%;
+  background: var(--jp-brand-color1);
+}
+.cw-meter.cw-mod-high > span {
+  background: var(--jp-warn-color1);
+}
+`,""]),o.d(r,{},{A:i})},11(e,r,o){var a=o(601),t=o.n(a),n=o(314),i=(o.n(n))()(t());i.push([e.id,`/* The badge. It drops its lesser facts as the toolbar narrows; its tooltip keeps them all. */
+
+.jp-Toolbar > .jp-Toolbar-item.cw-Badge {
+  display: flex;
+  flex: 1000 1 0;
+  align-items: center;
+  justify-content: flex-end;
+  min-width: 0;
+  overflow: hidden;
+  container-type: inline-size;
+}
+.jp-Toolbar > .jp-Toolbar-item.cw-Badge:empty {
+  flex-grow: 0;
+}
+
+.cw-Badge-pill {
+  display: flex;
+  flex: none;
+  align-items: center;
+  gap: 6px;
+  height: 22px;
+  margin-right: 4px;
+  padding: 0 9px 0 5px;
+  border: var(--jp-border-width) solid var(--jp-border-color2);
+  border-radius: 11px;
+  background: none;
+  color: var(--jp-ui-font-color1);
+  font-family: var(--jp-ui-font-family);
+  font-size: calc(var(--jp-ui-font-size1) - 1px);
+  font-variant-numeric: tabular-nums;
+  white-space: nowrap;
+  cursor: pointer;
+}
+.cw-Badge-pill:hover {
+  background: var(--jp-layout-color2);
+}
+.cw-Badge-pill:is([data-state='idle'], [data-state='busy']) .jp-icon3[stroke] {
+  stroke: var(--jp-success-color1);
+}
+.cw-Badge-pill[data-state='moving'] .jp-icon3[stroke] {
+  stroke: var(--jp-brand-color1);
+}
+.cw-Badge-pill[data-state='stopped'] .jp-icon3[stroke] {
+  stroke: var(--jp-warn-color1);
+}
+
+.cw-Badge-network,
+.cw-Badge-memory,
+.cw-Badge-state {
+  padding-left: 6px;
+  border-left: var(--jp-border-width) solid var(--jp-border-color2);
+  line-height: 14px;
+}
+.cw-Badge-memory {
+  display: flex;
+  align-items: center;
+  gap: 5px;
+}
+.cw-Badge-memory .cw-meter {
+  width: 24px;
+}
+
+@container (max-width: 410px) {
+  .cw-Badge-memory > span:last-child {
+    display: none;
+  }
+}
+@container (max-width: 305px) {
+  .cw-Badge-network {
+    display: none;
+  }
+}
+@container (max-width: 230px) {
+  .cw-Badge-memory {
+    display: none;
+  }
+}
+@container (max-width: 190px) {
+  .cw-Badge-backend {
+    display: none;
+  }
+  .cw-Badge-state {
+    padding: 0;
+    border: none;
+  }
+}
+@container (max-width: 135px) {
+  .cw-Badge-state {
+    display: none;
+  }
+  .cw-Badge-pill {
+    margin: 0;
+    padding: 0 3px;
+  }
+}
+
+/* The offer to resume. */
+
+.cw-Resume {
+  display: flex;
+  align-items: center;
+  gap: 8px;
+  box-sizing: border-box;
+  height: 100%;
+  padding: 0 8px 0 12px;
+  border-bottom: var(--jp-border-width) solid var(--jp-border-color2);
+  background: color-mix(in srgb, var(--jp-brand-color1) 10%, var(--jp-layout-color1));
+  color: var(--jp-ui-font-color1);
+  font-size: var(--jp-ui-font-size1);
+}
+.cw-Resume-text {
+  flex: 1;
+  overflow: hidden;
+  text-overflow: ellipsis;
+  white-space: nowrap;
+}
+
+/* Cells that are not in the kernel's state. */
+
+.jp-Cell[data-cellwall-stale] .jp-InputPrompt {
+  text-decoration: line-through;
+}
+.jp-Cell[data-cellwall-stale] .jp-InputArea-editor {
+  border-style: dashed;
+  border-color: var(--jp-warn-color1);
+}
+.jp-Cell[data-cellwall-stale] .jp-OutputArea-output {
+  opacity: 0.6;
+}
+.jp-Cell[data-cellwall-stale]::after {
+  content: attr(data-cellwall-stale);
+  display: block;
+  margin: 2px 0 0 calc(var(--jp-cell-prompt-width) + var(--jp-cell-collapser-width) + 4px);
+  color: var(--jp-ui-font-color2);
+  font-family: var(--jp-ui-font-family);
+  font-size: calc(var(--jp-ui-font-size1) - 1px);
+}
+
+/* Artifact cards. */
+
+.jp-OutputArea-output.cw-Cards {
+  color: var(--jp-ui-font-color1);
+  font-size: var(--jp-ui-font-size1);
+}
+.cw-Cards > * {
+  max-width: 720px;
+  margin: 4px 0;
+}
+.cw-Card {
+  border: var(--jp-border-width) solid var(--jp-border-color2);
+  border-radius: var(--jp-border-radius);
+}
+.cw-Card-head {
+  display: flex;
+  flex-wrap: wrap;
+  align-items: center;
+  gap: 0 8px;
+  min-height: 24px;
+  padding: 3px 3px 3px 8px;
+}
+.cw-Card-head .cw-name {
+  max-width: calc(100% - 24px);
+  font-weight: 600;
+}
+
+/* Contained, so that a wide table scrolls here and does not widen the cell. */
+.cw-Card-preview {
+  padding: 6px 8px;
+  overflow-x: auto;
+  border-top: var(--jp-border-width) solid var(--jp-border-color2);
+  font-size: calc(var(--jp-ui-font-size1) - 1px);
+  contain: inline-size;
+}
+.cw-Card-preview img {
+  display: block;
+  max-width: min(100%, 320px);
+  max-height: 140px;
+  background: white;
+}
+.cw-Card-preview table {
+  border-collapse: collapse;
+  font-variant-numeric: tabular-nums;
+}
+.cw-Card-preview :is(th, td) {
+  padding: 2px 8px;
+  text-align: right;
+  white-space: nowrap;
+}
+.cw-Card-preview th {
+  border-bottom: var(--jp-border-width) solid var(--jp-border-color1);
+}
+.cw-Card-preview tbody tr:nth-child(even) {
+  background: var(--jp-rendermime-table-row-background);
+}
+.jp-OutputArea-output .cw-Card-preview pre {
+  font-family: var(--jp-code-font-family);
+  white-space: pre;
+}
+`,""]),o.d(r,{},{A:i})},724(e,r,o){var a=o(601),t=o.n(a),n=o(314),i=(o.n(n))()(t());i.push([e.id,`.cw-Panel {
+  min-width: var(--jp-sidebar-min-width);
+  overflow-y: auto !important; /* Lumino hides a widget's overflow. */
+  background: var(--jp-layout-color1);
+  color: var(--jp-ui-font-color1);
+  font-size: var(--jp-ui-font-size1);
+}
+.cw-Panel :is(ol, ul) {
+  margin: 0;
+  padding: 0;
+  list-style: none;
+}
+.cw-Panel-title {
+  margin: 0;
+  padding: 8px 12px;
+  overflow: hidden;
+  font-size: var(--jp-ui-font-size1);
+  font-weight: 600;
+  text-overflow: ellipsis;
+  white-space: nowrap;
+}
+.cw-Panel .cw-note {
+  padding: 4px 12px 8px;
+}
+.cw-alert {
+  margin: 4px 12px 8px;
+  padding: 2px 0 2px 8px;
+  border-left: 3px solid var(--jp-warn-color1);
+  line-height: 1.4;
+  overflow-wrap: anywhere;
+}
+
+.cw-Section-head {
+  display: flex;
+  align-items: center;
+  padding-right: 6px;
+  border-block: var(--jp-border-width) solid var(--jp-border-color2);
+}
+.cw-Section-head h3 {
+  flex: 1;
+  margin: 0;
+  font-size: var(--jp-ui-font-size0);
+}
+.cw-Section-head h3 button {
+  display: flex;
+  align-items: center;
+  gap: 2px;
+  width: 100%;
+  height: 28px;
+  padding: 0 4px;
+  border: none;
+  background: none;
+  color: inherit;
+  font: inherit;
+  text-transform: uppercase;
+  cursor: pointer;
+}
+.cw-Section-head [aria-expanded='false'] .cw-icon {
+  transform: rotate(-90deg);
+}
+.cw-Section-body {
+  padding: 4px 0;
+}
+
+.cw-Item {
+  position: relative;
+  padding: 1px 6px 5px 12px;
+}
+.cw-Item-head {
+  display: flex;
+  align-items: center;
+  gap: 4px;
+}
+.cw-Item summary {
+  margin-top: 2px;
+  cursor: pointer;
+}
+
+.cw-Timeline .cw-Item {
+  padding-left: 28px;
+}
+.cw-Timeline .cw-Item::before {
+  content: '';
+  position: absolute;
+  top: 9px;
+  left: 12px;
+  box-sizing: border-box;
+  width: 9px;
+  height: 9px;
+  border: 2px solid var(--jp-brand-color1);
+  border-radius: 50%;
+}
+.cw-Timeline .cw-Item[data-kind='named']::before {
+  background: var(--jp-brand-color1);
+}
+.cw-Timeline .cw-Item:not(:last-child)::after {
+  content: '';
+  position: absolute;
+  top: 21px;
+  bottom: -6px;
+  left: 16px;
+  width: 1px;
+  background: var(--jp-border-color1);
+}
+.cw-Timeline-cell {
+  display: block;
+  max-width: 100%;
+  padding: 1px 0;
+  overflow: hidden;
+  border: none;
+  background: none;
+  color: var(--jp-ui-font-color2);
+  font: inherit;
+  font-size: calc(var(--jp-ui-font-size1) - 1px);
+  text-overflow: ellipsis;
+  white-space: nowrap;
+}
+.cw-Timeline-cell:hover:enabled {
+  color: var(--jp-content-link-color);
+  cursor: pointer;
+}
+.cw-Timeline-cell code {
+  font-family: var(--jp-code-font-family);
+  font-size: var(--jp-ui-font-size0);
+}
+
+.cw-Operation {
+  display: block;
+  padding: 4px 12px;
+  overflow-wrap: anywhere;
+}
+.cw-Operation progress {
+  display: block;
+  width: 100%;
+  accent-color: var(--jp-brand-color1);
+}
+
+.cw-Facts {
+  display: grid;
+  grid-template-columns: auto minmax(0, 1fr);
+  align-items: baseline;
+  gap: 5px 12px;
+  margin: 0;
+  padding: 4px 12px;
+  font-size: calc(var(--jp-ui-font-size1) - 1px);
+}
+.cw-Facts dt {
+  color: var(--jp-ui-font-color2);
+}
+.cw-Facts dd {
+  margin: 0;
+  overflow-wrap: anywhere;
+}
+.cw-Facts .cw-meter {
+  margin-top: 3px;
+}
+.cw-Facts .jp-HTMLSelect.jp-DefaultStyle select {
+  width: 100%;
+  padding-left: 6px;
+  border: var(--jp-border-width) solid var(--jp-border-color2);
+  border-radius: var(--jp-border-radius);
+  font-size: inherit;
+}
+`,""]),o.d(r,{},{A:i})},314(e){e.exports=function(e){var r=[];return r.toString=function(){return this.map(function(r){var o="",a=void 0!==r[5];return r[4]&&(o+="@supports (".concat(r[4],") {")),r[2]&&(o+="@media ".concat(r[2]," {")),a&&(o+="@layer".concat(r[5].length>0?" ".concat(r[5]):""," {")),o+=e(r),a&&(o+="}"),r[2]&&(o+="}"),r[4]&&(o+="}"),o}).join("")},r.i=function(e,o,a,t,n){"string"==typeof e&&(e=[[null,e,void 0]]);var i={};if(a)for(var l=0;l<this.length;l++){var p=this[l][0];null!=p&&(i[p]=!0)}for(var c=0;c<e.length;c++){var d=[].concat(e[c]);a&&i[d[0]]||(void 0!==n&&(void 0===d[5]||(d[1]="@layer".concat(d[5].length>0?" ".concat(d[5]):""," {").concat(d[1],"}")),d[5]=n),o&&(d[2]&&(d[1]="@media ".concat(d[2]," {").concat(d[1],"}")),d[2]=o),t&&(d[4]?(d[1]="@supports (".concat(d[4],") {").concat(d[1],"}"),d[4]=t):d[4]="".concat(t)),r.push(d))}},r}},601(e){e.exports=function(e){return e[1]}},72(e){var r=[];function o(e){for(var o=-1,a=0;a<r.length;a++)if(r[a].identifier===e){o=a;break}return o}function a(e,a){for(var t={},n=[],i=0;i<e.length;i++){var l=e[i],p=a.base?l[0]+a.base:l[0],c=t[p]||0,d="".concat(p," ").concat(c);t[p]=c+1;var s=o(d),u={css:l[1],media:l[2],sourceMap:l[3],supports:l[4],layer:l[5]};if(-1!==s)r[s].references++,r[s].updater(u);else{var w=function(e,r){var o=r.domAPI(r);return o.update(e),function(r){r?(r.css!==e.css||r.media!==e.media||r.sourceMap!==e.sourceMap||r.supports!==e.supports||r.layer!==e.layer)&&o.update(e=r):o.remove()}}(u,a);a.byIndex=i,r.splice(i,0,{identifier:d,updater:w,references:1})}n.push(d)}return n}e.exports=function(e,t){var n=a(e=e||[],t=t||{});return function(e){e=e||[];for(var i=0;i<n.length;i++){var l=o(n[i]);r[l].references--}for(var p=a(e,t),c=0;c<n.length;c++){var d=o(n[c]);0===r[d].references&&(r[d].updater(),r.splice(d,1))}n=p}}},659(e){var r={};e.exports=function(e,o){var a=function(e){if(void 0===r[e]){var o=document.querySelector(e);if(window.HTMLIFrameElement&&o instanceof window.HTMLIFrameElement)try{o=o.contentDocument.head}catch(e){o=null}r[e]=o}return r[e]}(e);if(!a)throw Error("Couldn't find a style target. This probably means that the value for the 'insert' parameter is invalid.");a.appendChild(o)}},540(e){e.exports=function(e){var r=document.createElement("style");return e.setAttributes(r,e.attributes),e.insert(r,e.options),r}},56(e,r,o){e.exports=function(e){var r=o.nc;r&&e.setAttribute("nonce",r)}},206(e){e.exports=function(e){if("u"<typeof document)return{update:function(){},remove:function(){}};var r=e.insertStyleElement(e);return{update:function(o){var a,t,n;a="",o.supports&&(a+="@supports (".concat(o.supports,") {")),o.media&&(a+="@media ".concat(o.media," {")),(t=void 0!==o.layer)&&(a+="@layer".concat(o.layer.length>0?" ".concat(o.layer):""," {")),a+=o.css,t&&(a+="}"),o.media&&(a+="}"),o.supports&&(a+="}"),(n=o.sourceMap)&&"u">typeof btoa&&(a+="\n/*# sourceMappingURL=data:application/json;base64,".concat(btoa(unescape(encodeURIComponent(JSON.stringify(n))))," */")),e.styleTagTransform(a,r,e.options)},remove:function(){var e;null===(e=r).parentNode||e.parentNode.removeChild(e)}}}},113(e){e.exports=function(e,r){if(r.styleSheet)r.styleSheet.cssText=e;else{for(;r.firstChild;)r.removeChild(r.firstChild);r.appendChild(document.createTextNode(e))}}},385(e,r,o){var a=o(72),t=o.n(a),n=o(206),i=o.n(n),l=o(659),p=o.n(l),c=o(56),d=o.n(c),s=o(540),u=o.n(s),w=o(113),f=o.n(w),h=o(426),v={};v.styleTagTransform=f(),v.setAttributes=d(),v.insert=p().bind(null,"head"),v.domAPI=i(),v.insertStyleElement=u(),t()(h.A,v),h.A&&h.A.locals&&h.A.locals;var m=o(11),x={};x.styleTagTransform=f(),x.setAttributes=d(),x.insert=p().bind(null,"head"),x.domAPI=i(),x.insertStyleElement=u(),t()(m.A,x),m.A&&m.A.locals&&m.A.locals;var b=o(724),g={};g.styleTagTransform=f(),g.setAttributes=d(),g.insert=p().bind(null,"head"),g.domAPI=i(),g.insertStyleElement=u(),t()(b.A,g),b.A&&b.A.locals&&b.A.locals}}]);

@@ -1,0 +1,81 @@
+/** The commands of the palette, the Kernel menu and the shortcut. */
+
+import { ICommandPalette } from '@jupyterlab/apputils';
+
+import { chooseCheckpoint, createCheckpoint, forkNotebook, restoreCheckpoint } from './actions/checkpoints';
+import { askIdleTimeout, sleep } from './actions/sandboxes';
+import { LAST_SESSION, Sandbox } from './api';
+import { NotebookSandbox } from './notebook/model';
+import { Parts } from './parts';
+import { isAwake } from './wording';
+
+export const SHOW_PANEL = 'cellwall:show-panel';
+const CATEGORY = 'Sandbox';
+
+interface NotebookCommand {
+  label: string;
+  when?: (model: NotebookSandbox, sandbox: Sandbox) => unknown;
+  run: (parts: Parts, model: NotebookSandbox, sandbox: Sandbox) => Promise<unknown>;
+}
+
+const lastSession = (model: NotebookSandbox) => model.checkpoints?.find(each => each.name === LAST_SESSION);
+
+const COMMANDS: Record<string, NotebookCommand> = {
+  'cellwall:checkpoint': { label: 'Create Sandbox Checkpoint…', run: createCheckpoint },
+  'cellwall:restore': {
+    label: 'Restore Sandbox Checkpoint…',
+    when: model => model.checkpoints?.length,
+    run: async (parts, model) => {
+      const chosen = await chooseCheckpoint(model);
+      return chosen && restoreCheckpoint(parts, model, chosen);
+    }
+  },
+  'cellwall:resume': {
+    label: 'Resume Where You Left Off',
+    when: lastSession,
+    run: async (parts, model) => {
+      const last = lastSession(model);
+      return last && restoreCheckpoint(parts, model, last);
+    }
+  },
+  'cellwall:fork': {
+    label: 'Fork Sandbox into a New Notebook',
+    run: (parts, model) => forkNotebook(parts, model)
+  },
+  'cellwall:sleep': {
+    label: 'Put Sandbox to Sleep',
+    when: (_, sandbox) => isAwake(sandbox),
+    run: (parts, _, sandbox) => sleep(parts, sandbox)
+  },
+  'cellwall:set-idle-timeout': {
+    label: 'Set Sandbox Idle Timeout…',
+    run: (parts, _, sandbox) => askIdleTimeout(parts, sandbox)
+  }
+};
+
+export function addCommands(
+  parts: Parts,
+  current: () => NotebookSandbox | null,
+  showPanel: () => void,
+  palette: ICommandPalette | null
+): void {
+  const { commands } = parts.app;
+  commands.addCommand(SHOW_PANEL, { label: 'Show Sandbox Panel', execute: showPanel });
+  for (const [id, { label, when, run }] of Object.entries(COMMANDS)) {
+    commands.addCommand(id, {
+      label,
+      isVisible: () => !!current()?.isSandboxed,
+      isEnabled: () => {
+        const model = current();
+        return !!(model?.sandbox && model.canOperate && (!when || when(model, model.sandbox)));
+      },
+      execute: () => {
+        const model = current();
+        return model?.sandbox && run(parts, model, model.sandbox);
+      }
+    });
+  }
+  for (const command of [SHOW_PANEL, ...Object.keys(COMMANDS)]) {
+    palette?.addItem({ command, category: CATEGORY });
+  }
+}

@@ -1,0 +1,82 @@
+import { ILayoutRestorer, JupyterFrontEnd, JupyterFrontEndPlugin } from '@jupyterlab/application';
+import { ICommandPalette, IToolbarWidgetRegistry } from '@jupyterlab/apputils';
+import { INotebookTracker, NotebookPanel } from '@jupyterlab/notebook';
+import { IRenderMimeRegistry } from '@jupyterlab/rendermime';
+import { ISettingRegistry } from '@jupyterlab/settingregistry';
+
+import { Api } from './api';
+import { cardFactory } from './card/renderer';
+import { addCommands } from './commands';
+import { Monitor } from './monitor';
+import { Badge } from './notebook/badge';
+import { NotebookSandbox } from './notebook/model';
+import { offerResume } from './notebook/resume';
+import { markStaleCells } from './notebook/stale';
+import { SandboxPanel } from './panel/panel';
+import { Parts } from './parts';
+import { Preferences } from './preferences';
+
+const PLUGIN_ID = 'cellwall-lab:plugin';
+
+function activate(
+  app: JupyterFrontEnd,
+  notebooks: INotebookTracker,
+  rendermime: IRenderMimeRegistry,
+  toolbars: IToolbarWidgetRegistry,
+  settings: ISettingRegistry,
+  palette: ICommandPalette | null,
+  restorer: ILayoutRestorer | null
+): void {
+  const models = new Map<NotebookPanel, NotebookSandbox>();
+  const api = new Api(app.serviceManager.serverSettings);
+  const isWanted = (): boolean => side.isVisible || [...models.values()].some(model => model.isSandboxed);
+  const monitor = new Monitor(api, app.serviceManager, isWanted);
+  const parts: Parts = { app, api, monitor, preferences: new Preferences() };
+  const side = new SandboxPanel(parts);
+  const showPanel = () => app.shell.activateById(side.id);
+
+  function modelOf(panel: NotebookPanel): NotebookSandbox {
+    let model = models.get(panel);
+    if (!model) {
+      model = new NotebookSandbox(panel, parts);
+      models.set(panel, model);
+      panel.disposed.connect(() => models.delete(panel));
+      offerResume(model, parts);
+      markStaleCells(model, parts.preferences);
+    }
+    return model;
+  }
+
+  const current = () => {
+    const panel = notebooks.currentWidget;
+    return panel && !panel.isDisposed ? modelOf(panel) : null;
+  };
+  notebooks.widgetAdded.connect((_, panel) => modelOf(panel));
+  notebooks.currentChanged.connect(() => (side.model = current()));
+  side.model = current();
+
+  toolbars.addFactory<NotebookPanel>(
+    'Notebook',
+    'cellwallBadge',
+    panel => new Badge(modelOf(panel), showPanel)
+  );
+  rendermime.addFactory(cardFactory(parts));
+  app.shell.add(side, 'right', { rank: 200, type: 'Sandbox' });
+  restorer?.add(side, side.id);
+  addCommands(parts, current, showPanel, palette);
+  settings.load(PLUGIN_ID).then(
+    loaded => parts.preferences.follow(loaded),
+    error => console.error("Cellwall's settings could not be loaded, so the defaults apply.", error)
+  );
+}
+
+const plugin: JupyterFrontEndPlugin<void> = {
+  id: PLUGIN_ID,
+  description: "Shows and steers the sandbox behind Cellwall's kernels.",
+  autoStart: true,
+  requires: [INotebookTracker, IRenderMimeRegistry, IToolbarWidgetRegistry, ISettingRegistry],
+  optional: [ICommandPalette, ILayoutRestorer],
+  activate
+};
+
+export default plugin;

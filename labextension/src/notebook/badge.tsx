@@ -1,0 +1,54 @@
+/** The toolbar badge of a sandboxed notebook. */
+
+import { ReactWidget } from '@jupyterlab/ui-components';
+import React from 'react';
+
+import { Icon, MemoryMeter } from '../controls';
+import { sandboxIcon, sleepIcon } from '../icons';
+import * as wording from '../wording';
+import { NotebookSandbox } from './model';
+
+export class Badge extends ReactWidget {
+  constructor(
+    private _model: NotebookSandbox,
+    private _onClick: () => void
+  ) {
+    super();
+    this.addClass('cw-Badge');
+    // As a spacer it takes the room that is left, and never pushes Jupyter's own items into the overflow.
+    this.addClass('jp-Toolbar-spacer');
+    _model.changed.connect(() => this.update(), this);
+  }
+
+  protected render(): JSX.Element | null {
+    const sandbox = this._model.sandbox;
+    if (!sandbox) {
+      return null;
+    }
+    const limit = wording.isAwake(sandbox) ? sandbox.profile?.memory : undefined;
+    const memory = limit && `${wording.size(sandbox.memory_used)} of ${wording.size(limit)}`;
+    const facts = [wording.backend(sandbox), 'no network', memory, wording.outlook(sandbox)];
+    const label = `Sandbox: ${facts.filter(Boolean).join(', ')}`;
+    return (
+      <button
+        type="button"
+        className="cw-Badge-pill"
+        data-state={sandbox.move ? 'moving' : sandbox.state}
+        aria-label={label}
+        title={[label, sandbox.lost?.message].filter(Boolean).join('\n')}
+        onClick={this._onClick}
+      >
+        <Icon icon={sandbox.state === 'hibernated' ? sleepIcon : sandboxIcon} />
+        <span className="cw-Badge-backend">{wording.backend(sandbox)}</span>
+        <span className="cw-Badge-network">no network</span>
+        {limit && (
+          <span className="cw-Badge-memory">
+            <MemoryMeter used={sandbox.memory_used} limit={limit} />
+            <span>{memory}</span>
+          </span>
+        )}
+        <span className="cw-Badge-state">{wording.outlook(sandbox)}</span>
+      </button>
+    );
+  }
+}

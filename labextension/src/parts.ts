@@ -1,0 +1,13 @@
+import { JupyterFrontEnd } from '@jupyterlab/application';
+
+import { Api } from './api';
+import { Monitor } from './monitor';
+import { Preferences } from './preferences';
+
+/** What the plugin makes once, and its views and actions share. */
+export interface Parts {
+  app: JupyterFrontEnd;
+  api: Api;
+  monitor: Monitor;
+  preferences: Preferences;
+}

@@ -1,0 +1,3 @@
+import './controls.css';
+import './notebook.css';
+import './panel.css';
