@@ -9,6 +9,7 @@ from pathlib import Path
 
 from cellwall.errors import ErrorCode, SandboxError
 from cellwall.progress import Progress
+from cellwall.sealing.bill import bill_of_materials
 from cellwall.sealing.contents import Contents, HostFile, Link, MadeFile, guest_path
 from cellwall.sealing.objects import Objects, source_of
 from cellwall.sealing.probe import probe
@@ -16,7 +17,7 @@ from cellwall.sealing.python import add_python, guest_variables
 from cellwall.sealing.system import add_system
 from cellwall.store.disk import locked, partial_folder, read_record, write_record
 from cellwall.store.home import Home
-from cellwall.store.images import FORMAT, Image, Watch, current_image, environment_record, open_image
+from cellwall.store.images import BILL, FORMAT, Image, Watch, current_image, environment_record, open_image
 from cellwall_guest.linux import sync_file_system
 
 _ATTEMPTS = 3
@@ -85,6 +86,9 @@ def _seal_once(home: Home, python: str, tools: list[str], record: Path, progress
         if not (home.images / digest).exists():
             progress("Writing the image to disk", 0, 0)
             write_record(partial / "image" / "image.json", FORMAT, description)
+            files = (each.path for each in contents.entries.values() if isinstance(each, HostFile))
+            bill = bill_of_materials(digest, environment, files)
+            (partial / "image" / BILL).write_text(json.dumps(bill, indent=2))
             sync_file_system(partial)
             tree.adopt_new_objects()
             try:

@@ -13,6 +13,7 @@ from cellwall.store.disk import read_record
 from cellwall.store.home import Home
 
 FORMAT = 1
+BILL = "sbom.cdx.json"  # In an image's folder.
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,10 @@ class Events:
         for watcher in list(self._watchers):
             watcher({"event": event, "sandbox": self._sandbox, "time": time.time(), **fields})
 
+    def watch(self, watcher: Watcher) -> None:
+        """For as long as the supervisor lives."""
+        self._watchers.append(watcher)
+
     @contextmanager
     def watched_by(self, watcher: Watcher) -> Iterator[None]:
         self._watchers.append(watcher)

@@ -13,6 +13,7 @@ from cellwall.handshake import Order
 from cellwall.store import cleanup
 from cellwall.store.running import reap_abandoned
 from cellwall.supervisor.activity import Activity
+from cellwall.supervisor.audit import Audit
 from cellwall.supervisor.clients import Clients
 from cellwall.supervisor.control import Control
 from cellwall.supervisor.deadlines import FileCount, watch_idleness, watch_lifetime
@@ -70,12 +71,13 @@ class Service:
         run.record.backend = self._starter.settings.profile.backend
         run.save()
         await asyncio.to_thread(reap_abandoned, self._starter.home)
-        if checkpoint is None:
-            await self._workspace.stage()
-        if (guest := await booting) is not None:
-            await self._machine.adopt_fresh(guest)
-        if checkpoint is not None:
-            await restore(self._machine, checkpoint, {}, from_anywhere=True)
+        with Audit(self._machine).starting(checkpoint):
+            if checkpoint is None:
+                await self._workspace.stage()
+            if (guest := await booting) is not None:
+                await self._machine.adopt_fresh(guest)
+            if checkpoint is not None:
+                await restore(self._machine, checkpoint, {}, from_anywhere=True)
         await self._control.listen()
 
     def _on_shutdown_request(self, message: ClientMessage) -> None:

@@ -1,0 +1,77 @@
+"""An image's bill of materials, in CycloneDX."""
+
+import platform
+import re
+import shutil
+import subprocess
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import Any
+from urllib.parse import quote
+
+from cellwall.sealing.probe import Environment
+
+_DPKG_FORMAT = "${Package}\\t${Version}\\t${Architecture}\\n${db-fsys:Files}"
+
+
+def _component(kind: str, name: str, release: str, purl: str) -> dict[str, str]:
+    return {"type": kind, "bom-ref": purl, "name": name, "version": release, "purl": purl}
+
+
+def _python_packages(environment: Environment) -> Iterator[dict[str, str]]:
+    release = ".".join(map(str, environment.version))
+    yield _component("platform", "python", release, f"pkg:generic/python@{release}")
+    named = {re.sub(r"[-_.]+", "-", name): release for name, release in environment.packages.items()}
+    for name, release in sorted(named.items()):
+        at = f"@{quote(release, safe='')}" if release else ""
+        yield _component("library", name, release, f"pkg:pypi/{quote(name)}{at}")
+
+
+def _debian_packages(host_files: Iterable[str]) -> Iterator[dict[str, str]]:
+    """Those that have a file in the image. Nothing, on a host without dpkg."""
+    if (query := shutil.which("dpkg-query", path="/usr/bin:/bin")) is None:
+        return
+    # dpkg may know a file of a merged /usr by either of its paths.
+    sealed = {path.removeprefix("/usr") for path in host_files}
+    system: dict[str, str] = {}
+    with suppress(OSError):
+        system = platform.freedesktop_os_release()
+    vendor = system.get("ID", "debian")
+    distro = f"&distro={vendor}-{system['VERSION_ID']}" if "VERSION_ID" in system else ""
+    listing = subprocess.run([query, "-W", "-f", _DPKG_FORMAT], capture_output=True, stdin=subprocess.DEVNULL)
+    package: list[str] = []
+    for line in listing.stdout.decode(errors="replace").splitlines():
+        if not line.startswith(" "):
+            package = line.split("\t")
+        elif len(package) == 3 and line[1:].removeprefix("/usr") in sealed:
+            (name, release, machine), package = package, []
+            purl = f"pkg:deb/{vendor}/{quote(name)}@{quote(release, safe=':')}?arch={machine}{distro}"
+            yield _component("library", name, release, purl)
+
+
+def bill_of_materials(digest: str, environment: Environment, host_files: Iterable[str]) -> dict[str, Any]:
+    image = {
+        "type": "container",
+        "bom-ref": digest,
+        "name": "cellwall-image",
+        "version": f"sha256:{digest}",
+    }
+    return {
+        "bomFormat": "CycloneDX",
+        "specVersion": "1.6",
+        "serialNumber": uuid.uuid4().urn,
+        "version": 1,
+        "metadata": {
+            "timestamp": datetime.now(UTC).isoformat(timespec="seconds"),
+            "tools": {
+                "components": [{"type": "application", "name": "cellwall", "version": version("cellwall")}]
+            },
+            "component": image,
+        },
+        "components": [*_python_packages(environment), *_debian_packages(host_files)],
+        # Libraries inside wheels, and those of conda or of other package managers, are not seen.
+        "compositions": [{"aggregate": "incomplete", "assemblies": [digest]}],
+    }
