@@ -167,6 +167,9 @@ class Control:
         async with self._turn(call, cell):
             with self._clients.tapped(message.id, forward, call.backlog):
                 reply = await self._router.cells.run(cell)
+            if call.hung_up.done() and cell.error is not None and cell.error.state_lost:
+                # Nobody has heard of this loss, so the next cell must tell of it.
+                self._machine.unreported = cell.error
         return {"reply": reply, "cellwall": cell.summary()}
 
     async def call_interrupt(self, call: _Call) -> None:
