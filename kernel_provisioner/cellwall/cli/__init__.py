@@ -8,7 +8,19 @@ import click
 from cellwall.errors import SandboxError
 from cellwall.settings import require_linux
 
-_COMMANDS = ("setup", "doctor", "install", "ls", "checkpoints", "artifacts", "gc")
+_COMMANDS = (
+    "setup",
+    "doctor",
+    "install",
+    "run",
+    "ls",
+    "checkpoints",
+    "artifacts",
+    "log",
+    "sbom",
+    "gc",
+    "mcp",
+)
 
 
 class _Commands(click.Group):

@@ -150,9 +150,7 @@ class Workspace:
     def _destination(self, path: str) -> str:
         if self._settings.profile.outputs == "in_place":
             return path
-        stem = (
-            Path(self._claim.notebook).name.removesuffix(".ipynb").lstrip(".") if self._claim.notebook else ""
-        )
+        stem = Path(self._claim.notebook or "").name.removesuffix(".ipynb").removesuffix(".py").lstrip(".")
         return "/".join(filter(None, (OUTPUTS_FOLDER, stem, path)))
 
     def _export(self, artifact: Artifact) -> Artifact:

@@ -1,0 +1,135 @@
+"""Offers the tools, and the files that they wrote, over stdio."""
+
+import functools
+import inspect
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from importlib.metadata import version
+from typing import Any
+
+from mcp.server import MCPServer
+from mcp.server.mcpserver import Context
+from mcp.server.mcpserver.exceptions import ResourceError
+from mcp.server.mcpserver.resources import FunctionResource
+from mcp.types import CallToolResult, ToolAnnotations
+
+from cellwall.errors import SandboxError
+from cellwall.mcp_server.answers import Answer, uri_of
+from cellwall.mcp_server.descriptions import Facts
+from cellwall.mcp_server.session import Joined, Session
+from cellwall.mcp_server.tools import OneShotTools, StatefulTools
+from cellwall.sdk import Artifact, AsyncSandbox
+from cellwall.sdk.launch import Plan
+from cellwall.sealing.probe import probe
+from cellwall.store.home import Home
+from cellwall.store.images import current_image, open_image
+from cellwall.units import format_size
+
+_MAX_RESOURCE = 16 << 20
+
+
+def _contents(artifact: Artifact) -> str | bytes:
+    if artifact.size > _MAX_RESOURCE:
+        raise ResourceError(
+            f"The file is over {format_size(_MAX_RESOURCE)}. "
+            f"The user can save it with: cellwall artifacts save {artifact.sha256[:12]}"
+        )
+    try:
+        data = artifact.read()
+    except SandboxError as error:
+        raise ResourceError(error.message) from None
+    if artifact.mime.startswith("text/") or artifact.mime.endswith(("json", "xml")):
+        with suppress(UnicodeDecodeError):
+            return data.decode()
+    return data
+
+
+class _Server:
+    def __init__(self, facts: Facts, tools: OneShotTools | StatefulTools) -> None:
+        self._budget = facts.budget
+        self.mcp: MCPServer[None] = MCPServer(
+            "cellwall",
+            version=version("cellwall"),
+            instructions=facts.python(),
+            log_level="WARNING",
+            warn_on_duplicate_resources=False,
+        )
+        self.offer(tools.run_python, facts.python())
+        self.offer(tools.run_command, facts.command())
+        if isinstance(tools, StatefulTools):
+            self.offer(tools.write_file)
+            self.offer(tools.read_file, reads_only=True)
+            self.offer(tools.list_files, reads_only=True)
+            self.offer(tools.checkpoint)
+            self.offer(tools.restore)
+
+    def offer(
+        self, tool: Callable[..., Awaitable[Answer]], description: str | None = None, reads_only: bool = False
+    ) -> None:
+        @functools.wraps(tool)
+        async def answer(context: Context[None, Any], **arguments: Any) -> CallToolResult:
+            try:
+                given = await tool(**arguments)
+            except SandboxError as error:
+                given = Answer(error=error)
+            if given.artifacts:
+                self._publish(given)
+                await context.notify_resources_changed()
+            return given.result(self._budget)
+
+        # The SDK builds a tool's schema from these two.
+        context = inspect.Parameter("context", inspect.Parameter.KEYWORD_ONLY, annotation=Context)
+        parameters = [*inspect.signature(tool).parameters.values(), context]
+        vars(answer)["__signature__"] = inspect.Signature(parameters, return_annotation=CallToolResult)
+        answer.__annotations__ = tool.__annotations__ | {"context": Context, "return": CallToolResult}
+        self.mcp.add_tool(
+            answer,
+            description=description or inspect.getdoc(tool),
+            annotations=ToolAnnotations(read_only_hint=reads_only, open_world_hint=False),
+        )
+
+    def _publish(self, answer: Answer) -> None:
+        """Each is added by itself, so that no URI reaches an artifact of another sandbox."""
+        for each in answer.artifacts:
+            read = functools.partial(_contents, each)
+            self.mcp.add_resource(
+                FunctionResource(uri=uri_of(each), name=each.path, mime_type=each.mime, fn=read)
+            )
+
+
+def _packages(plan: Plan) -> dict[str, str]:
+    """Without sealing, which a client would not wait for."""
+    profile = plan.settings.profile
+    return (current_image(Home.current(), profile.python, profile.tools) or probe(profile.python)).packages
+
+
+async def serve(plan: Plan, *, one_shot: bool, connect: str | None, budget: int) -> None:
+    profile, limit = vars(plan.settings.profile), plan.settings.profile.cell_timeout
+    if one_shot:
+        facts = Facts("one-shot", profile, _packages(plan), budget)
+        return await _Server(facts, OneShotTools(plan)).mcp.run_stdio_async()
+    if connect is not None:
+        info = await (await AsyncSandbox.connect(connect)).get_info()
+        limit = min(filter(None, (limit, info.profile["cell_timeout"])), default=None)
+        packages = open_image(Home.current(), str(info.image)).packages
+        facts = Facts("joined", info.profile | {"cell_timeout": limit}, packages, budget)
+        return await _Server(
+            facts, StatefulTools(Joined(connect).sandbox, limit, budget)
+        ).mcp.run_stdio_async()
+    session = Session(plan)
+
+    async def reset() -> Answer:
+        """Throw away every variable, process and file, and start with an empty sandbox. Checkpoints stay."""
+        await session.reset()
+        return Answer(
+            "The sandbox was reset. Variables and files are gone; checkpoints can still be restored."
+        )
+
+    server = _Server(
+        Facts("stateful", profile, _packages(plan), budget), StatefulTools(session.sandbox, limit, budget)
+    )
+    server.offer(reset)
+    try:
+        await server.mcp.run_stdio_async()
+    finally:
+        await session.close()

@@ -1,0 +1,178 @@
+"""The tools. A method's docstring is its description for the model."""
+
+import base64
+import binascii
+import codecs
+from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from cellwall.errors import ErrorCode, SandboxError
+from cellwall.mcp_server import answers
+from cellwall.mcp_server.answers import Answer
+from cellwall.sdk import AsyncSandbox
+from cellwall.sdk.launch import Plan
+from cellwall.sdk.one_shot import used_once
+from cellwall.store.checkpoints import check_name
+from cellwall.units import format_duration, format_size
+
+Code = Annotated[str, Field(description="Python source.")]
+Command = Annotated[str, Field(description="A line or a script for bash.")]
+Timeout = Annotated[float | None, Field(gt=0, description="Seconds. It can only shorten the limit.")]
+Path = Annotated[str, Field(description="A path in the sandbox. A relative one starts at /workspace.")]
+Files = Annotated[dict[str, str] | None, Field(description="Text files to write first, by path.")]
+Encoding = Literal["text", "base64"]
+
+_MAX_READ = 64 << 20
+
+
+def _refusal(message: str) -> SandboxError:
+    return SandboxError(ErrorCode.INVALID_ARGUMENT, message)
+
+
+def _shortened(limit: float | None, asked: float | None) -> float | None:
+    """A longer timeout is lowered, not refused: most code that asks for one does not need it."""
+    return min(filter(None, (limit, asked)), default=None)
+
+
+def _with_limit_said(answer: Answer, limit: float | None, asked: float | None) -> Answer:
+    if limit and asked and asked > limit:
+        answer.remarks.append(f"The timeout was lowered to the limit of {format_duration(limit)}.")
+    return answer
+
+
+async def _python(sandbox: AsyncSandbox, code: str, limit: float | None, asked: float | None) -> Answer:
+    execution = await sandbox.run_code(code, _shortened(limit, asked))
+    return _with_limit_said(answers.of_execution(execution), limit, asked)
+
+
+async def _command(sandbox: AsyncSandbox, command: str, limit: float | None, asked: float | None) -> Answer:
+    result = await sandbox.commands.run(command, _shortened(limit, asked))
+    return _with_limit_said(answers.of_command(result), limit, asked)
+
+
+class OneShotTools:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._limit = plan.settings.profile.cell_timeout
+
+    def _sandbox(self, files: Mapping[str, str] | None) -> AbstractAsyncContextManager[AsyncSandbox]:
+        return used_once(self._plan, files or {})
+
+    async def run_python(self, code: Code, files: Files = None, timeout: Timeout = None) -> Answer:
+        async with self._sandbox(files) as sandbox:
+            return await _python(sandbox, code, self._limit, timeout)
+
+    async def run_command(self, command: Command, files: Files = None, timeout: Timeout = None) -> Answer:
+        async with self._sandbox(files) as sandbox:
+            return await _command(sandbox, command, self._limit, timeout)
+
+
+class StatefulTools:
+    def __init__(
+        self,
+        sandbox: Callable[[], AbstractAsyncContextManager[AsyncSandbox]],
+        limit: float | None,
+        budget: int,
+    ) -> None:
+        self._sandbox = sandbox
+        self._limit = limit
+        self._budget = budget
+
+    async def run_python(self, code: Code, timeout: Timeout = None) -> Answer:
+        async with self._sandbox() as sandbox:
+            answer = await _python(sandbox, code, self._limit, timeout)
+            if answer.error is not None and answer.error.code == ErrorCode.LIFETIME_EXPIRED:
+                raise answer.error
+            return answer
+
+    async def run_command(self, command: Command, timeout: Timeout = None) -> Answer:
+        async with self._sandbox() as sandbox:
+            return await _command(sandbox, command, self._limit, timeout)
+
+    async def write_file(self, path: Path, content: str, encoding: Encoding = "text") -> Answer:
+        """Create or replace a file in the sandbox, and the folders above it. Use base64 for binary data."""
+        try:
+            data = (
+                content.encode()
+                if encoding == "text"
+                else base64.b64decode("".join(content.split()), validate=True)
+            )
+        except (binascii.Error, ValueError) as error:
+            raise _refusal(f"The content is not valid {encoding}: {error}.") from None
+        async with self._sandbox() as sandbox:
+            await sandbox.files.write(path, data)
+        return Answer(f"Wrote {path!r} ({format_size(len(data))}).")
+
+    async def read_file(
+        self,
+        path: Path,
+        offset: Annotated[int, Field(ge=0, le=_MAX_READ, description="The byte to start at.")] = 0,
+        encoding: Encoding = "text",
+    ) -> Answer:
+        """Read a file in the sandbox. An image is shown as one. A long file comes a part at a time."""
+        contents = bytearray()
+        async with self._sandbox() as sandbox:
+            async for piece in await sandbox.files.read(path, "stream"):
+                contents += piece
+                if len(contents) > offset + max(self._budget, answers.MAX_IMAGE):
+                    break
+        answer = Answer()
+        if (encoding, offset) == ("text", 0) and answers.image_type(base64.b64encode(contents[:12]).decode()):
+            answer.text = answer.add_image(base64.b64encode(contents).decode())
+            return answer
+        end = offset + (self._budget if encoding == "text" else self._budget // 4 * 3)
+        if encoding == "text":
+            decoder = codecs.getincrementaldecoder("utf-8")()
+            try:
+                answer.text = decoder.decode(contents[offset:end], final=end >= len(contents))
+            except UnicodeDecodeError:
+                raise _refusal(
+                    f"{path!r} is not UTF-8 text. Open it with run_python, or ask for base64."
+                ) from None
+            end -= len(decoder.getstate()[0])
+        else:
+            answer.text = base64.b64encode(contents[offset:end]).decode()
+        if end < len(contents):
+            answer.remarks.append(f"[The file is cut here. Read on with offset={end}.]")
+        return answer
+
+    async def list_files(self, path: Path = ".") -> Answer:
+        """List a folder in the sandbox, with each file's size."""
+        async with self._sandbox() as sandbox:
+            entries = await sandbox.files.list(path)
+        lines = [
+            f"{each.name}/"
+            if each.type == "dir"
+            else f"{each.name}  {format_size(max(0, min(each.size, 1 << 62)))}"
+            for each in entries
+        ]
+        return Answer("\n".join(lines) or "(empty)")
+
+    async def checkpoint(self, name: str | None = None) -> Answer:
+        """Save the sandbox's whole state (variables, processes and files), to return to with restore.
+
+        Use it after slow setup and before a risky step. A checkpoint of the same name is replaced.
+        """
+        async with self._sandbox() as sandbox:
+            saved = await sandbox.checkpoint(name)
+        return Answer(f"Saved checkpoint {saved.name!r}.")
+
+    async def restore(self, name: str) -> Answer:
+        """Return variables, processes and files to one of this sandbox's checkpoints.
+
+        What was done since is undone. Restoring "before-restore" takes the restore back.
+        """
+        wanted = check_name(name)
+        async with self._sandbox() as sandbox:
+            # The SDK would also take the id of any other of the user's checkpoints.
+            own = await sandbox.checkpoints()
+            found = next((each for each in own if wanted in (each.name, each.id)), None)
+            if found is None:
+                names = ", ".join(repr(each.name) for each in own[-20:]) or "none"
+                message = f"This sandbox has no checkpoint {wanted!r}. It has: {names}."
+                raise SandboxError(ErrorCode.CHECKPOINT_NOT_FOUND, message)
+            await sandbox.restore(found)
+        return Answer(f"Restored checkpoint {found.name!r}. Variables and files are as they were then.")
