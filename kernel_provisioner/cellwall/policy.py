@@ -1,12 +1,13 @@
 """The rules that bind all of a user's sandboxes, from `cellwall_config.json`."""
 
 import json
+from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any
 
 from jupyter_core import paths as jupyter_paths
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from cellwall.errors import ErrorCode, SandboxError
 from cellwall.profile import Duration, Number, Profile, Size, check, nearest
@@ -18,13 +19,19 @@ _TIMES = ("cell_timeout", "idle_timeout", "max_lifetime")
 _BOUNDED = (*_SIZES, *_TIMES, "cpus", "processes", "open_files", "files")
 
 
+def _room_for_records(size: int) -> int:
+    if size < 16 << 10:
+        raise ValueError(f"it is {format_size(size)}, and the least is 16 KiB")
+    return size
+
+
 class Policy(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     max_sandboxes: Annotated[int, Number, Field(ge=1, le=10_000)] = 20
     storage_quota: Size = 20 << 30
     retention: Duration = 14 * 86400
-    audit_quota: Size = 1 << 30
+    audit_quota: Annotated[Size, AfterValidator(_room_for_records)] = 1 << 30
     ceilings: dict[str, Any] = {}
 
     def bind(self, profile: Profile, chosen: Collection[str]) -> Profile:
@@ -45,11 +52,19 @@ class Policy(BaseModel):
         return profile.model_copy(update=lowered)
 
 
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """JSON would keep the last of two, and so drop a rule in silence."""
+    if len(value := dict(pairs)) < len(pairs):
+        raise ValueError(f"it has the key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} twice")
+    return value
+
+
 def read_json(path: Path) -> dict[str, Any]:
     """A JSON object that a person wrote: any Unicode encoding, with or without a byte order mark."""
     try:
         data = path.read_bytes()
-        value = json.loads(data) if data.strip(b" \t\r\n\xef\xbb\xbf") else {}
+        is_blank = not data.strip(b" \t\r\n\xef\xbb\xbf")
+        value = {} if is_blank else json.loads(data, object_pairs_hook=_without_repeats)
         if not isinstance(value, dict):
             raise ValueError("it must hold one object, in braces")
     except (OSError, ValueError, RecursionError) as error:

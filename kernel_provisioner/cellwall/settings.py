@@ -62,8 +62,11 @@ def kernelspec_settings(folder: Path) -> Settings:
 
     path = folder / "kernel.json"
     # A client that does not fill in {resource_dir} leaves no kernelspec to read.
-    spec = read_json(path) if folder.is_dir() else {}
-    return Settings.check(spec.get("metadata", {}).get("kernel_provisioner", {}).get("config", {}), str(path))
+    values = read_json(path) if folder.is_dir() else {}
+    for key in ("metadata", "kernel_provisioner", "config"):
+        if not isinstance(values := values.get(key, {}), dict):
+            raise SandboxError(ErrorCode.INVALID_ARGUMENT, f"In {path}, {key} must be an object, in braces.")
+    return Settings.check(values, str(path))
 
 
 if __name__ == "__main__":
