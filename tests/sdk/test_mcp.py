@@ -1,0 +1,148 @@
+"""`cellwall mcp`, through the official client over stdio."""
+
+import asyncio
+import base64
+import os
+from importlib.metadata import version
+
+import pytest
+from mcp import Client, StdioServerParameters
+from mcp.shared.exceptions import MCPError
+
+from cellwall import Sandbox
+from cellwall.store.checkpoints import Checkpoints
+from support.kernels import cellwall, wait_until
+
+
+def converse(conversation, *flags, **options):
+    async def main():
+        server = StdioServerParameters(command="cellwall", args=["mcp", *flags], env=dict(os.environ))
+        async with Client(server, **options) as client:
+
+            async def call(tool, /, **arguments):
+                result = await client.call_tool(tool, arguments)
+                return result.content[0].text, result
+
+            await conversation(client, call)
+
+    asyncio.run(main())
+
+
+async def descriptions(client):
+    return {each.name: each.description for each in (await client.list_tools()).tools}
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+def test_plots_are_images_and_files_are_resources(mode):
+    async def conversation(client, call):
+        told = await descriptions(client)
+        assert set(told) == {
+            "run_python",
+            "run_command",
+            "write_file",
+            "read_file",
+            "list_files",
+            "checkpoint",
+            "restore",
+            "reset",
+        }
+        for fact in (
+            "stateful",
+            "no network",
+            f"pandas {version('pandas')}",
+            "60 s|1 min",
+            "1 GiB of memory",
+            "8 h",
+        ):
+            assert any(each in told["run_python"] for each in fact.split("|")), fact
+        await call("write_file", path="in.csv", content="n\n1\n2\n")
+        code = "import pandas as pd; df = pd.read_csv('in.csv'); df.to_csv('out.csv'); df.plot().figure.savefig('p.png')"
+        text, result = await call("run_python", code=code)
+        image, *links = result.content[1:]
+        assert "[Image 1]" in text and base64.b64decode(image.data).startswith(b"\x89PNG")
+        uris = {each.name: each.uri for each in links}
+        assert {each.uri for each in (await client.list_resources()).resources} == set(uris.values())
+        assert (await client.read_resource(uris["out.csv"])).contents[0].text == ",n\n0,1\n1,2\n"
+        assert base64.b64decode((await client.read_resource(uris["p.png"])).contents[0].blob).startswith(
+            b"\x89PNG"
+        )
+        assert (await call("read_file", path="p.png"))[1].content[1].mime_type == "image/png"
+        assert (await call("run_python", code="len(df)"))[0] == "2"
+        text, result = await call("run_command", command="cat in.csv; exit 4")
+        assert result.is_error and text == "n\n1\n2\nExit code: 4"
+        assert "out.csv" in (await call("list_files"))[0]
+
+    converse(conversation, "--memory", "1g", mode=mode)
+    wait_until(lambda: Sandbox.list() == [])
+
+
+def test_long_output_is_cut_and_lost_state_is_said(own_home):
+    async def conversation(client, call):
+        text, result = await call("run_python", code="x = 1; print('a' * 50_000); 1 / 0")
+        assert len(text) < 1200 and "characters cut here" in text and text.endswith("division by zero")
+        assert result.is_error and result.meta["cellwall"] == {"error": None, "truncated": True}
+        await call("write_file", path="long", content="a" + "é" * 600)
+        assert "offset=999" in (await call("read_file", path="long"))[0]
+        assert (await call("read_file", path="long", offset=999))[0] == "é" * 101
+        await call("checkpoint", name="good")
+        text, result = await call("run_python", code="import os; os._exit(1)")
+        assert "code: sandbox_died, state_lost: true" in text and "State was lost" in text
+        assert result.is_error and result.meta["cellwall"]["error"]["state_lost"]
+        await call("reset")
+        assert "NameError" in (await call("run_python", code="x"))[0]
+        await call("restore", name="good")
+        assert (await call("run_python", code="x"))[0] == "1"
+        Sandbox.connect(Sandbox.list()[0].sandbox_id).kill()
+        assert "code: sandbox_not_found, state_lost: true" in (await call("run_python", code="x"))[0]
+        assert (await call("run_python", code="2"))[0] == "2"
+
+    converse(conversation, "--preload", "none", "--budget", "1000")
+    assert Checkpoints(own_home).visible() == []
+
+
+def test_no_tool_widens_access(sandbox, folder):
+    (folder / "host.txt").write_text("private")
+    foreign = sandbox.run_code("secret = 1; open('theirs.txt', 'w').write('x')").artifacts[0]
+    checkpoint = sandbox.checkpoint("theirs")
+
+    async def conversation(client, call):
+        for name in (checkpoint.id, checkpoint.name):
+            assert "checkpoint_not_found" in (await call("restore", name=name))[0]
+            assert "checkpoint_not_found" in (await call("run_python", code=f"%restore {name}"))[0]
+        for path in ("host.txt", str(folder / "host.txt")):
+            assert "file_not_found" in (await call("read_file", path=path))[0]
+        await call("write_file", path=str(folder / "planted.txt"), content="x")
+        with pytest.raises(MCPError):
+            await client.read_resource(f"cellwall://artifacts/{foreign.sha256}")
+        text, _ = await call("run_python", code="while True: pass", timeout=3600)
+        assert "code: cell_timeout, state_lost: false" in text and "lowered to the limit of 2 s" in text
+        assert "not valid base64" in (await call("write_file", path="f", content="?", encoding="base64"))[0]
+
+    converse(conversation, "--preload", "none", "--cell-timeout", "2s")
+    assert [path.name for path in folder.iterdir()] == ["host.txt"]
+
+
+def test_one_shot_keeps_nothing_and_says_so():
+    async def conversation(client, call):
+        told = await descriptions(client)
+        assert set(told) == {"run_python", "run_command"} and "one-shot" in told["run_python"]
+        assert (await call("run_python", code="x = open('a').read(); x", files={"a": "b"}))[0] == "'b'"
+        assert "NameError" in (await call("run_python", code="x"))[0] and Sandbox.list() == []
+
+    converse(conversation, "--one-shot", "--preload", "none")
+
+
+def test_a_joined_sandbox_is_shared_and_survives_a_cancelled_call_and_the_server(sandbox):
+    sandbox.run_code("x = 1")
+
+    async def conversation(client, call):
+        assert "reset" not in (told := await descriptions(client)) and "shared live" in told["run_python"]
+        task = asyncio.create_task(call("run_python", code="x += 1\nwhile True: pass"))
+        while sandbox.get_info().state != "busy":
+            await asyncio.sleep(0.05)
+        task.cancel()
+        assert (await call("run_python", code="x = 7; x"))[0] == "7"
+
+    converse(conversation, "--connect", sandbox.sandbox_id)
+    assert sandbox.run_code("x").text == "7"
+    assert "No running sandbox" in cellwall("mcp", "--connect", "nobody", check=False).stderr
