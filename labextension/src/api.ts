@@ -24,7 +24,7 @@ export interface Profile {
 export interface Sandbox {
   id: string;
   state: 'starting' | 'idle' | 'busy' | 'hibernated' | 'stopped';
-  move: 'starting' | 'saving' | 'restoring' | 'hibernating' | 'waking' | 'stopping' | null;
+  move: 'starting' | 'saving' | 'restoring' | 'hibernating' | 'waking' | 'renaming' | 'stopping' | null;
   backend: string;
   notebook: string | null;
   started_by: 'server' | 'other_jupyter' | 'program';

@@ -12,7 +12,7 @@ const SCHEMA_ID = 'urn:cellwall:event:v1';
 
 export interface SandboxEvent {
   event: string;
-  sandbox: string;
+  sandbox: string | null;
   notebook: string | null;
 }
 

@@ -9,6 +9,7 @@ const MOVES = {
   restoring: 'restoring…',
   hibernating: 'falling asleep…',
   waking: 'waking…',
+  renaming: 'renaming…',
   stopping: 'stopping…'
 };
 const STATES = {

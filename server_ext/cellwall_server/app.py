@@ -3,11 +3,14 @@
 import asyncio
 from contextlib import suppress
 
+from jupyter_client.kernelspec import NoSuchKernel
 from jupyter_server.extension.application import ExtensionApp
 from prometheus_client import REGISTRY
 
 from cellwall.control_client import ControlClient
 from cellwall.errors import SandboxError
+from cellwall.pool import pool
+from cellwall.provisioner import warm_up
 from cellwall.store.home import Home
 from cellwall.store.running import live_runs
 from cellwall_server.events import Publisher
@@ -15,10 +18,13 @@ from cellwall_server.handlers.base import Parts
 from cellwall_server.kernels import Kernels
 from cellwall_server.metrics import Metrics
 from cellwall_server.notebooks import Notebooks
+from cellwall_server.renames import Renames
 from cellwall_server.routes import url_specs
 from cellwall_server.watcher import Watcher
 
 _KERNEL_ACTIONS = "https://events.jupyter.org/jupyter_server/kernel_actions/v1"
+_CONTENTS_ACTIONS = "https://events.jupyter.org/jupyter_server/contents_service/v1"
+_KERNEL = "sandboxed-python"
 _PATIENCE = 5
 
 
@@ -34,13 +40,22 @@ class CellwallApp(ExtensionApp):
         watcher = Watcher(home, publisher, metrics, self.log)
         self._parts = Parts(home, notebooks, Kernels(server), publisher, metrics, watcher)
         server.event_logger.add_listener(schema_id=_KERNEL_ACTIONS, listener=watcher.on_kernel_action)
+        renames = Renames(home, notebooks, publisher, self.log)
+        server.event_logger.add_listener(schema_id=_CONTENTS_ACTIONS, listener=renames.on_contents_action)
         self.handlers = url_specs(self._parts)
 
     async def _start_jupyter_server_extension(self, serverapp: object) -> None:
         self._parts.watcher.start()
+        server = self.serverapp
+        assert server is not None and server.kernel_spec_manager is not None
+        pool.usual_size = 1
+        # A start reports bad settings to the user; here there is nobody to tell.
+        with suppress(SandboxError, NoSuchKernel):
+            warm_up(_KERNEL, server.kernel_spec_manager.get_kernel_spec(_KERNEL), server.config)
 
     async def stop_extension(self) -> None:
         """The server calls this before it shuts its kernels down."""
+        pool.close()
         self._parts.watcher.stop()
         self._parts.metrics.close()
         self._parts.kernels.forget_failed_starts()

@@ -17,13 +17,16 @@ properties:
       - checkpoint
       - checkpoint_renamed
       - checkpoint_deleted
+      - notebook_renamed
       - restored
       - settings
       - lost
       - ended
   sandbox:
-    type: string
-    description: The sandbox's id. For a renamed or deleted checkpoint, that of the sandbox which saved it.
+    type: [string, "null"]
+    description: >-
+      The sandbox's id. For a renamed or deleted checkpoint, that of the sandbox which saved it.
+      Null for a renamed notebook.
   notebook:
     type: [string, "null"]
     description: The notebook's path below the server's root.

@@ -20,6 +20,7 @@ _PASSED = {
     "checkpoint": (),
     "checkpoint_renamed": (),
     "checkpoint_deleted": (),
+    "notebook_renamed": (),
     "restored": (),
     "settings": ("idle_timeout",),
     "lost": (),

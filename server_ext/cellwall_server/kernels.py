@@ -41,7 +41,7 @@ class Kernels:
         return Recipe(manager.kernel_name, getattr(manager.provisioner, "overrides", {}))
 
     async def notebook_of(self, kernel_id: str) -> str | None:
-        """Unlike the supervisor, the session follows a notebook that is renamed."""
+        """None for a console too, which the supervisor cannot tell from a notebook."""
         sessions = await self._sessions_of(kernel_id)
         return next((each["path"] for each in sessions if each["type"] == "notebook"), None)
 

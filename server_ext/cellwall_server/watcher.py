@@ -28,6 +28,7 @@ class Watcher:
         self._log = log
         self._followed: dict[Path, asyncio.Task[None]] = {}
         self._subscribing: dict[Path, asyncio.Event] = {}
+        self._owners: dict[Path, str | None] = {}
         self._surveying: asyncio.Task[None] | None = None
         self._changed = asyncio.Event()
 
@@ -45,7 +46,10 @@ class Watcher:
     async def discover(self) -> None:
         """Returns once no event of a sandbox that is up now can be missed."""
         for folder, record in (await asyncio.to_thread(live_runs, self._home)).items():
-            if record.id is not None and folder not in self._followed:
+            if record.id is None:
+                continue
+            self._owners[folder] = record.owner  # It changes when the notebook is renamed.
+            if folder not in self._followed:
                 self._subscribing[folder] = asyncio.Event()
                 self._followed[folder] = asyncio.create_task(self._follow(folder, record))
         with suppress(TimeoutError):
@@ -74,7 +78,7 @@ class Watcher:
                 event = event | {"event": "started"}
             self._changed.set()
             self._metrics.count(event)
-            self._publisher.publish(event, record.owner)
+            self._publisher.publish(event, self._owners[folder])
 
         try:
             # One that does not listen yet is tried again by the next survey.
@@ -84,4 +88,4 @@ class Watcher:
                 hear({"event": "ended", "sandbox": record.id})
         finally:
             subscribed.set()
-            del self._followed[folder], self._subscribing[folder]
+            del self._followed[folder], self._subscribing[folder], self._owners[folder]

@@ -1,7 +1,7 @@
 """Checkpoints over REST, and across a stop of the server."""
 
 from server.rest import Sandbox, running_server
-from support.kernels import STOCK
+from support.kernels import STOCK, wait_until
 
 
 def test_a_checkpoint_is_restored_and_the_restore_undone(server, sandbox):
@@ -35,6 +35,34 @@ def test_checkpoints_are_listed_renamed_and_deleted_with_no_kernel(server, sandb
     server.ok("DELETE", f"checkpoints/{named['id']}")
     assert server.ok("GET", "checkpoints", params=mine) == [server.ok("GET", path)] == [renamed]
     assert server.start(notebook=sandbox.notebook, checkpoint=renamed["name"]).value("x") == "1"
+
+
+def test_what_is_stored_follows_a_renamed_notebook_or_folder(server, sandbox):
+    def stored(notebook):
+        checkpoints, artifacts = (
+            server.ok("GET", route, params={"notebook": notebook}) for route in ("checkpoints", "artifacts")
+        )
+        return [each["name"] for each in checkpoints] + [each["path"] for each in artifacts]
+
+    def rename(old, new):
+        assert server.jupyter("PATCH", f"api/contents/{old}", json={"path": new}).ok
+
+    first, folder = sandbox.notebook, sandbox.folder.name
+    sandbox.run("x = 1; open('out.txt', 'w').write('a')\n%checkpoint one")
+    sandbox.run("x = 2\n%hibernate")
+    rename(first, second := f"{folder}/second.ipynb")
+    wait_until(lambda: stored(second) == ["one", "out.txt"] and stored(first) == [])
+    assert (sandbox.info["notebook"], sandbox.info["state"]) == (second, "hibernated")
+    assert sandbox.value("x") == "2"
+    assert sandbox.value("%restore one\nx") == "1"
+
+    sandbox.run("x = 3\n%hibernate")
+    server.ok("DELETE", sandbox.path)
+    rename(folder, f"{folder}-moved")
+    third = f"{folder}-moved/second.ipynb"
+    wait_until(lambda: stored(third) == ["one", "before-restore", "last-session", "out.txt"])
+    resumed = server.start(notebook=third, checkpoint="last-session")
+    assert [line["type"] for line in resumed.run("assert x == 3")] == ["execute_reply"]
 
 
 def test_a_stopping_server_keeps_each_used_kernel(own_home, tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import time
 import unicodedata
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +15,14 @@ from typing import Any
 import xxhash
 
 from cellwall.errors import ErrorCode, SandboxError
-from cellwall.store.disk import NewerFormatError, discard, read_record, sync_path, write_record
+from cellwall.store.disk import (
+    NewerFormatError,
+    discard,
+    partial_folder,
+    read_record,
+    sync_path,
+    write_record,
+)
 from cellwall.store.home import Home
 from cellwall.store.images import key_of
 from cellwall.store.templates import Origin
@@ -221,6 +229,21 @@ class Checkpoints:
         manifest = replace(manifest, name=name, kind=kind)
         _write_manifest(self.folder(manifest).path, manifest)
         return manifest
+
+    def move(self, manifest: CheckpointManifest, owner: str) -> CheckpointManifest:
+        """Give it to another owner. It is linked there first, so that a kill never leaves it with neither."""
+        moved = replace(manifest, owner=owner)
+        place = self.folder(moved).path
+        with partial_folder(self._home) as partial:
+            shutil.copytree(
+                self.folder(manifest).path, partial / "moved", symlinks=True, copy_function=os.link
+            )
+            _write_manifest(partial / "moved", moved)
+            place.parent.mkdir(mode=0o700, exist_ok=True)
+            (partial / "moved").rename(place)
+        sync_path(place.parent)
+        self.delete(manifest)
+        return moved
 
     def drop_namesakes(self, manifest: CheckpointManifest) -> None:
         for other in self.scan(manifest.owner)[0]:

@@ -106,6 +106,7 @@ class Audit:
 
     def _write(self, event: str, fields: dict[str, Any]) -> None:
         home, quota = self._machine.starter.home, self._settings.policy.audit_quota
+        self._who["notebook"] = self._machine.claim.notebook  # Jupyter may have renamed it.
         try:
             if self._missed:
                 audit.append(home, {"event": "gap", **self._who, "records": self._missed}, quota)

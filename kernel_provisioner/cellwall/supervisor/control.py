@@ -220,6 +220,14 @@ class Control:
         self._activity.set_timeout(self._time_limit("idle_timeout", timeout))
         self._machine.events.emit("settings", idle_timeout=self._activity.timeout)
 
+    async def call_follow_notebook(self, call: _Call, notebook: str) -> None:
+        machine, run = self._machine, self._machine.starter.run
+        async with machine.moving("renaming"), machine.workspace.turn:
+            if machine.sleep is not None and notebook != machine.sleep.owner:
+                machine.sleep = await asyncio.to_thread(machine.saver.store.move, machine.sleep, notebook)
+            machine.claim.notebook = run.record.notebook = run.record.owner = notebook
+            run.save()
+
     async def call_keep_on_shutdown(self, call: _Call) -> None:
         self.keep_on_shutdown = True
 

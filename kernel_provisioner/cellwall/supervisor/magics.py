@@ -25,7 +25,6 @@ class Magics:
     def __init__(self, machine: Machine, activity: Activity) -> None:
         self._machine = machine
         self._activity = activity
-        self._owner = machine.claim.owner
 
     async def serve(self, magic: Magic, parent: Mapping[str, Any]) -> Bundle:
         match magic.name:
@@ -62,8 +61,8 @@ class Magics:
 
     def _list_checkpoints(self) -> Bundle:
         store = self._machine.saver.store
-        rows = checkpoint_rows(store.visible(self._owner))
-        notes = [error.message for error in store.scan(self._owner)[1].values()]
+        rows = checkpoint_rows(store.visible(self._machine.claim.owner))
+        notes = [error.message for error in store.scan(self._machine.claim.owner)[1].values()]
         title = "Checkpoints, oldest first" if rows else "No checkpoints yet. %checkpoint name makes one."
         return report(title, rows, ["Name", "Saved", "Size", "After cell"], notes)
 
@@ -81,7 +80,7 @@ class Magics:
             return report("", [artifact_row(saved, folder)])
         if action not in ("", "list", "verify") or argument:
             raise _refusal("Use %artifacts, %artifacts save path, or %artifacts verify.")
-        versions = await asyncio.to_thread(workspace.store.versions, self._owner)
+        versions = await asyncio.to_thread(workspace.store.versions, self._machine.claim.owner)
         if action == "verify":
             problems = await asyncio.to_thread(workspace.store.problems, versions)
             if problems:

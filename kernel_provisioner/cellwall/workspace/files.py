@@ -23,9 +23,9 @@ from cellwall.workspace.survey import stamp_of
 OUTPUTS_FOLDER = "sandbox-outputs"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Claim:
-    """Whose sandbox this is."""
+    """Whose sandbox this is. `notebook` changes when Jupyter renames the file."""
 
     id: str
     folder: Path

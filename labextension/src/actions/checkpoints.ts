@@ -20,7 +20,8 @@ function operate<T>(
     if (!sandbox) {
       throw new Error('This notebook has no sandboxed kernel running.');
     }
-    const message = `${doing}${sandbox.state === 'busy' ? ', after the running cells' : ''}…`;
+    const isBusy = model.panel.sessionContext.session?.kernel?.status === 'busy';
+    const message = `${doing}${isBusy ? ', after the running cells' : ''}…`;
     return withProgress(message, model.during(message, work(sandbox)));
   });
 }

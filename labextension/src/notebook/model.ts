@@ -9,7 +9,7 @@ import { Parts } from '../parts';
 import { Refresher } from '../refresher';
 import { reason } from '../wording';
 
-const STORE_EVENTS = /^(started|ended|artifacts|restored|checkpoint.*)$/;
+const STORE_EVENTS = /^(started|ended|artifacts|restored|notebook_renamed|checkpoint.*)$/;
 
 export class NotebookSandbox {
   /** Oldest first, and null until they are known. */
@@ -89,7 +89,7 @@ export class NotebookSandbox {
     }
   }
 
-  /** A kernel goes on storing under the name that its notebook had when it started. */
+  /** Not always this notebook: it may be a link, or use the kernel of another. */
   private get _owner(): string {
     return this.sandbox?.notebook ?? this.path;
   }
