@@ -223,7 +223,7 @@ class Cells:
         self._has_greeted = True
         notebook = self._machine.claim.notebook
         last = self._machine.saver.store.announce_last_session(notebook) if notebook else None
-        if last is not None and not is_restoring:
+        if last is not None and not is_restoring and not self._machine.was_rewound:
             text = f"This notebook's last session was kept at {when(last.created)}."
             self._show(cell, report(f"{text} %restore {LAST_SESSION} brings it back."))
 
