@@ -74,4 +74,8 @@ def command(name: str, display_name: str | None, sys_prefix: bool, prefix: Path 
     with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o644 if prefix else 0o600), "w") as file:
         file.write(json.dumps(kernelspec_for(title, values, folder), indent=2) + "\n")
     draft.replace(target)
+    for shipped in jupyter_paths.jupyter_path("kernels", "sandboxed-python"):
+        for logo in Path(shipped).glob("logo-*"):
+            if not (folder / logo.name).exists():
+                (folder / logo.name).write_bytes(logo.read_bytes())
     click.echo(f'Installed the kernel {slug} ("{title}") in {folder}')
