@@ -20,6 +20,7 @@ class Order:
     id: str
     folder: str  # What `share` and `outputs` refer to.
     connection_file: str | None = None  # None for a sandbox that only the control API reaches.
+    ipc_base: str = "/"  # Where a relative ipc address in the connection file starts.
     session: str | None = None  # The notebook, relative to the folder.
     family: str | None = None  # Whose checkpoints it shares, when there is no notebook: a fork's parent's.
     restarted: bool = False

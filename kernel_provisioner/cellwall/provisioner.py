@@ -2,20 +2,39 @@
 
 import asyncio
 import os
+from collections.abc import Mapping
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from jupyter_client.connect import KernelConnectionInfo
+from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.provisioning.local_provisioner import LocalProvisioner
 from traitlets.config import Config
 
-from cellwall.handshake import Channel, Order
+from cellwall.handshake import Order
+from cellwall.pool import pool, start_unclaimed
 from cellwall.settings import Settings
 from cellwall.store.home import Home
 
 # Collecting the last files comes before the exit; the supervisor bounds that itself.
 _SHUTDOWN_WAIT = 60.0
+
+
+def _with_home(environment: Mapping[str, str], home: Home) -> dict[str, str]:
+    return {**environment, "CELLWALL_HOME": str(home.path)}
+
+
+def _configured(config: Config) -> dict[str, Any]:
+    return dict(config.get("SandboxProvisioner", {}))
+
+
+def warm_up(kernel_name: str, spec: KernelSpec, config: Config) -> None:
+    """Fill a kernelspec's pool before its first kernel is asked for. Raises `SandboxError`."""
+    settings = Settings.check(_configured(config) | spec.metadata["kernel_provisioner"].get("config", {}))
+    env = _with_home(os.environ, Home.current())
+    pool.fill(kernel_name, settings, partial(start_unclaimed, settings, env), env, delay=0)
 
 
 class SandboxProvisioner(LocalProvisioner):
@@ -33,7 +52,7 @@ class SandboxProvisioner(LocalProvisioner):
 
     def _load_config(self, cfg: Config, section_names: Any = None, traits: Any = None) -> None:
         # traitlets would only warn of a misspelt key. The profile model refuses it, in `pre_launch`.
-        self._profile = dict(cfg.get("SandboxProvisioner", {})) | self._profile
+        self._profile = _configured(cfg) | self._profile
 
     async def pre_launch(self, **kwargs: Any) -> dict[str, Any]:
         name = self.kernel_spec.display_name
@@ -51,25 +70,31 @@ class SandboxProvisioner(LocalProvisioner):
             id=self.kernel_id,
             folder=os.path.abspath(kwargs.get("cwd") or "."),
             connection_file=os.path.abspath(self.parent.connection_file),
+            ipc_base=os.getcwd(),
             session=environment.get("JPY_SESSION_NAME"),
             family=self._family,
             restarted=self._has_started,
             parent=0 if kwargs.get("independent") else os.getpid(),
         )
         self._home = Home.current()
-        with closing(Channel()) as channel:
-            own = {"cwd": "/", "env": {**environment, "CELLWALL_HOME": str(self._home.path)}}
-            info = await super().launch_kernel(
-                channel.command, **kwargs | own, pass_fds=[channel.theirs.fileno()]
-            )
+        env = _with_home(environment, self._home)
+        # A spare's output already goes where this process's does.
+        output = {name: kwargs[name] for name in ("stdout", "stderr") if kwargs.get(name) is not None}
+        shelf = None if output or self.overrides else self.parent.kernel_name
+        spare = pool.take(shelf, self._settings, env) if shelf else None
+        supervisor = spare or start_unclaimed(self._settings, env, **output)
+        self.process = supervisor.process
+        self.pid = self.pgid = supervisor.process.pid
+        with closing(supervisor.channel):
             try:
-                channel.send_settings(self._settings)
-                self._run_folder = await channel.claim(order)
+                self._run_folder = await supervisor.channel.claim(order)
             except BaseException:
                 await self._abandon_start()
                 raise
+        if shelf:
+            pool.fill(shelf, self._settings, partial(start_unclaimed, self._settings, env), env)
         self._has_started = True
-        return info
+        return self.connection_info
 
     async def _abandon_start(self) -> None:
         for _ in range(40):

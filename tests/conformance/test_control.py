@@ -92,9 +92,9 @@ def test_the_heartbeat_answers_and_a_wrong_key_does_not(kernel):
     assert kernel.value("'intruder' in dir()") is False
 
 
-def test_ipc_transport(start_own, tmp_path_factory):
-    address = str(tmp_path_factory.mktemp("ipc") / "k")
-    assert start_own(manager={"transport": "ipc", "ip": address}).value("6 * 7") == 42
+def test_ipc_transport(start_own, folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    assert start_own(manager={"transport": "ipc", "ip": "relative"}).value("6 * 7") == 42
 
 
 def test_curve_lets_in_only_those_with_the_keys(start_own):

@@ -27,7 +27,7 @@ def command(one_shot: bool, connect: str | None, budget: int, **flags: Any) -> N
     if importlib.util.find_spec("mcp") is None:
         raise click.ClickException("This needs the mcp package. Run: pip install 'mcp>=2.4,<3'")
     from cellwall.mcp_server.server import serve
-    from cellwall.sdk.launch import DEFAULTS, Plan
+    from cellwall.sdk.launch import DEFAULTS, Plan, keep_spares
 
     values = profile_values(flags)
     if connect and (one_shot or values.keys() - {"cell_timeout"}):
@@ -35,4 +35,5 @@ def command(one_shot: bool, connect: str | None, budget: int, **flags: Any) -> N
             "--connect takes the sandbox as it is: only --cell-timeout and --budget apply."
         )
     plan = Plan(Settings.check(values, "the flags", DEFAULTS), os.getcwd(), ends_with_caller=True)
+    keep_spares(plan, delay=0)
     asyncio.run(serve(plan, one_shot=one_shot, connect=connect, budget=budget))

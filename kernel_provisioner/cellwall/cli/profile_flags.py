@@ -33,6 +33,7 @@ _HELP = {
     "artifact_limit": "For each file, such as 256MiB.",
     "scripts": "frame or block.",
     "wheelhouse": "A folder of wheels for %pip install.",
+    "pool": "How many warm spares to keep.",
 }
 
 

@@ -7,18 +7,21 @@ import threading
 import uuid
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 from cellwall.backends.children import ended
 from cellwall.control_client import ControlClient
 from cellwall.errors import ErrorCode, SandboxError
-from cellwall.handshake import Channel, Order
+from cellwall.handshake import Order
+from cellwall.pool import Unclaimed, pool, start_unclaimed
 from cellwall.settings import Settings
 from cellwall.store.home import Home
 from cellwall.store.running import live_runs
 
 DEFAULTS = {"cell_timeout": 60, "max_lifetime": "8h", "share": "none", "outputs": "none"}
 _MAX_LOG = 1 << 20
+_stopping: set[asyncio.Task[None]] = set()
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,12 @@ class Supervisor:
 
     async def stop(self) -> None:
         """Returns once it has ended, so that its place under `max_sandboxes` is free."""
+        # This is clean-up, and anyio cancels a cancelled task again at each await.
+        _stopping.add(task := asyncio.create_task(self._stop()))
+        task.add_done_callback(_stopping.discard)
+        await asyncio.shield(task)
+
+    async def _stop(self) -> None:
         if record := live_runs(self.home).get(self.control.folder):
             try:
                 await self.control.call("stop")
@@ -70,35 +79,40 @@ def _open_log(home: Home) -> int:
     return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | (os.O_TRUNC if is_full else 0), 0o600)
 
 
-def _start_unclaimed(home: Home, plan: Plan) -> tuple[Channel, "subprocess.Popen[bytes]"]:
-    with ExitStack() as on_failure, ExitStack() as always:
-        channel = on_failure.enter_context(closing(Channel()))
+def _start_unclaimed(home: Home, plan: Plan, env: dict[str, str]) -> Unclaimed:
+    with ExitStack() as always:
         # One that outlives its caller must not hold the caller's pipes open.
         log = None if plan.ends_with_caller else _open_log(home)
         if log is not None:
             always.callback(os.close, log)
-        process = subprocess.Popen(
-            channel.command,
-            cwd="/",
-            env=os.environ | {"CELLWALL_HOME": str(home.path)},
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=log,
-            pass_fds=[channel.theirs.fileno()],
-            # Ctrl-C then reaches only the caller.
-            start_new_session=True,
-        )
-        threading.Thread(target=process.wait, name="cellwall-reaper", daemon=True).start()
-        channel.send_settings(plan.settings, plan.checkpoint)
-        on_failure.pop_all()
-    return channel, process
+        started = start_unclaimed(plan.settings, env, plan.checkpoint, stdout=subprocess.DEVNULL, stderr=log)
+    threading.Thread(target=started.process.wait, name="cellwall-reaper", daemon=True).start()
+    return started
+
+
+def _shelf(plan: Plan) -> str:
+    return f"sdk {plan.ends_with_caller}"
+
+
+def _environment(home: Home) -> dict[str, str]:
+    return os.environ | {"CELLWALL_HOME": str(home.path)}
+
+
+def keep_spares(plan: Plan, **when: float) -> None:
+    """Keep the plan's `pool` of spares, for the next `launch` of the same plan."""
+    home = Home.current()
+    env = _environment(home)
+    pool.fill(_shelf(plan), plan.settings, partial(_start_unclaimed, home, plan, env), env, **when)
 
 
 async def launch(plan: Plan) -> Supervisor:
     home = Home.current()
     parent = os.getpid() if plan.ends_with_caller else 0
     order = Order(str(uuid.uuid4()), plan.folder, session=plan.session, family=plan.family, parent=parent)
-    channel, process = _start_unclaimed(home, plan)
+    env, is_pooled = _environment(home), plan.checkpoint is None and pool.size_for(plan.settings) > 0
+    spare = pool.take(_shelf(plan), plan.settings, env) if is_pooled else None
+    started = spare or _start_unclaimed(home, plan, env)
+    channel, process = started.channel, started.process
     with closing(channel):
         try:
             folder = await channel.claim(order)
@@ -108,6 +122,8 @@ async def launch(plan: Plan) -> Supervisor:
                 process.terminate()
             await _reaped(process)
             raise
+    if is_pooled:
+        keep_spares(plan)
     return Supervisor(order.id, home, ControlClient(folder), process)
 
 

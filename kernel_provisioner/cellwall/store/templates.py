@@ -32,6 +32,7 @@ class Template:
     folder: Path
     kernel_info: dict[str, Any]
     debug_info: dict[str, Any]
+    identity: str  # Tells this build from a later one in the same folder.
 
 
 def _processor() -> str:
@@ -47,7 +48,13 @@ def template_folder(home: Home, origin: Origin) -> Path:
 def open_template(folder: Path) -> Template | None:
     with suppress(OSError, ValueError, KeyError):
         record = read_record(folder / RECORD, FORMAT)
-        return Template(Origin(**record["origin"]), folder, record["kernel_info"], record["debug_info"])
+        return Template(
+            Origin(**record["origin"]),
+            folder,
+            record["kernel_info"],
+            record["debug_info"],
+            record["identity"],
+        )
     return None
 
 

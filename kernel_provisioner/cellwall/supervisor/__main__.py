@@ -5,13 +5,18 @@ is `ready` or an error. A client that runs the kernelspec's argv gives the same 
 its working directory and its environment.
 """
 
+import sys
+
+# A supervisor opens no TLS connection, and asyncio would spend start-up time and memory on ssl.
+if __name__ == "__main__":
+    sys.modules["ssl"] = None  # type: ignore[assignment]
+
 import argparse
 import asyncio
 import json
 import logging
 import os
 import socket
-import sys
 import uuid
 from contextlib import suppress
 from pathlib import Path
@@ -21,6 +26,7 @@ from cellwall.errors import ErrorCode, SandboxError
 from cellwall.handshake import Order
 from cellwall.settings import Settings
 from cellwall.store.home import Home
+from cellwall.supervisor.guest import Guest
 from cellwall.supervisor.keeper import kept_run_folder
 from cellwall.supervisor.starter import Starter, answer_of
 
@@ -74,6 +80,7 @@ class _CommandLine:
             id=name.removeprefix("kernel-") if name.startswith("kernel-") else str(uuid.uuid4()),
             folder=str(self._folder),
             connection_file=str(self._connection_file),
+            ipc_base=str(self._folder),
             session=os.environ.get("JPY_SESSION_NAME"),
             # A restart keeps the connection file, and a shutdown leaves nothing to take over.
             restarted=True,
@@ -92,21 +99,26 @@ async def _supervise(caller: Caller, home: Home) -> None:
         starter = Starter(home, Settings.from_json(told), run)
         inputs = starter.new_inputs_path()
         inputs.mkdir(mode=0o755)
-        booting = asyncio.create_task(starter.ensure_template() if checkpoint else starter.fresh(inputs))
+
+        def boot() -> "asyncio.Task[Guest | None]":
+            return asyncio.create_task(starter.ensure_template() if checkpoint else starter.fresh(inputs))
+
+        booting = boot()
         try:
             await asyncio.sleep(0)
             # Imported while the sandbox is being restored.
             from cellwall.supervisor.service import Service
 
-            service = Service(starter, await caller.claim(), inputs)
+            order = await caller.claim()
+            if starter.has_gone_bad(booting):
+                await starter.abandon(booting)
+                booting = boot()
+            service = Service(starter, order, inputs)
             await service.begin(booting, checkpoint)
             caller.tell({"ready": str(run.path)})
             await service.serve()
         finally:
-            booting.cancel()
-            with suppress(asyncio.CancelledError, SandboxError):
-                if (guest := await booting) is not None:
-                    await guest.destroy()
+            await starter.abandon(booting)
 
 
 def main() -> int:

@@ -221,7 +221,7 @@ class Cells:
         if self._has_greeted or not cell.counts:
             return
         self._has_greeted = True
-        notebook = self._machine.claim.notebook
+        notebook = self._machine.claim.notebook if self._machine.claim.is_kernel else None
         last = self._machine.saver.store.announce_last_session(notebook) if notebook else None
         if last is not None and not is_restoring and not self._machine.was_rewound:
             text = f"This notebook's last session was kept at {when(last.created)}."

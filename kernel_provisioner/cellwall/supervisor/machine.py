@@ -15,6 +15,7 @@ from typing import Any
 from cellwall.backends.protocol import Enforcement
 from cellwall.errors import ErrorCode, SandboxError
 from cellwall.store.checkpoints import LAST_SESSION, CheckpointManifest, Kind
+from cellwall.store.disk import remove_tree
 from cellwall.supervisor.asleep import DEBUG_INFO, HISTORY_KEPT
 from cellwall.supervisor.events import Events
 from cellwall.supervisor.guest import Guest
@@ -147,6 +148,7 @@ class Machine:
         self.refuse_if_stopped()
         try:
             if self.phase is Phase.EMPTY:
+                self.starter.take_slot()
                 with self._announced("starting"):
                     await self.workspace.stage()
                     await self.adopt_fresh(await self.starter.fresh(self.workspace.staging.root))
@@ -196,7 +198,10 @@ class Machine:
     async def _discard_sleep(self) -> None:
         sleep, self.sleep = self.sleep, None
         if sleep is not None:
-            await asyncio.to_thread(self.saver.store.delete, sleep)
+            # Out of the store at once; freeing its blocks need not delay the cell that woke it.
+            with suppress(OSError):
+                spent = self.saver.store.folder(sleep).path.rename(self.starter.run.path / sleep.id)
+                asyncio.get_running_loop().run_in_executor(None, remove_tree, spent)
 
     def _lost(self, cause: SandboxError) -> SandboxError:
         message = f"{cause}, so it was replaced. Variables are gone; the files of finished cells are kept."

@@ -6,6 +6,7 @@ come on stdin, progress goes to stderr, and the template's folder or an error co
 
 import asyncio
 import json
+import os
 import signal
 import sys
 import time
@@ -32,7 +33,10 @@ _BOOT_PATIENCE = 600
 _BOOT_MEMORY = 4 << 30
 
 
-def prepare(home: Home, settings: Settings, progress: Progress, *, rescan: bool = False) -> Template:
+def prepare(
+    home: Home, settings: Settings, progress: Progress, *, rescan: bool = False, suspect: str | None = None
+) -> Template:
+    """`suspect` is the identity of a template that would not restore. It is replaced if a new one builds."""
     profile = settings.profile
     backend = backend_for(profile.backend, home)
     with locked(home.locks / "store", shared=True):
@@ -42,7 +46,7 @@ def prepare(home: Home, settings: Settings, progress: Progress, *, rescan: bool 
         )
         folder = template_folder(home, origin)
         with locked(home.locks / f"template-{folder.name}"):
-            if template := find_template(home, origin):
+            if (template := find_template(home, origin)) and template.identity != suspect:
                 return template
             progress("Starting the kernel once, to keep as a template", 0, 0)
             # Clones get their own limit, so a small one must not keep the template from being built.
@@ -90,7 +94,12 @@ async def _build(backend: Backend, launch: Launch, folder: Path) -> None:
     for path in folder.iterdir():
         path.chmod(0o600)
         sync_path(path)
-    record = {"origin": asdict(launch.origin), "kernel_info": kernel_info, "debug_info": debug_info}
+    record: dict[str, object] = {
+        "origin": asdict(launch.origin),
+        "kernel_info": kernel_info,
+        "debug_info": debug_info,
+    }
+    record["identity"] = os.urandom(8).hex()
     write_record(folder / templates.RECORD, templates.FORMAT, record)
 
 
@@ -110,8 +119,11 @@ class _LogProgress:
 
 def main() -> None:
     linux.prctl(linux.PR_SET_PDEATHSIG, signal.SIGKILL)
+    told = json.load(sys.stdin)
     try:
-        template = prepare(Home(Path(sys.argv[1])), Settings.from_json(json.load(sys.stdin)), _LogProgress())
+        template = prepare(
+            Home(Path(sys.argv[1])), Settings.from_json(told), _LogProgress(), suspect=told["suspect"]
+        )
         print(json.dumps({"template": str(template.folder)}))
     except SandboxError as error:
         print(json.dumps({"error": error.to_json()}))

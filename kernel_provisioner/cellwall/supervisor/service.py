@@ -43,7 +43,7 @@ def _clients_of(order: Order) -> Clients:
         return Clients(None)
     from cellwall.supervisor.sockets import Sockets
 
-    return Clients(Sockets(Path(order.connection_file)))
+    return Clients(Sockets(Path(order.connection_file), order.ipc_base))
 
 
 class Service:
@@ -72,6 +72,8 @@ class Service:
         run.save()
         await asyncio.to_thread(reap_abandoned, self._starter.home)
         with Audit(self._machine).starting(checkpoint):
+            # Only now, so that a spare keeps no kernel from starting or waking.
+            self._starter.take_slot()
             if checkpoint is None:
                 await self._workspace.stage()
             if (guest := await booting) is not None:

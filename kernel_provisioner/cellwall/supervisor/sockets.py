@@ -6,7 +6,7 @@ import logging
 import threading
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import chdir, suppress
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +25,8 @@ Header = Mapping[str, Any]
 
 
 class Sockets:
-    def __init__(self, connection_file: Path) -> None:
+    def __init__(self, connection_file: Path, ipc_base: str) -> None:
+        self._ipc_base = ipc_base
         self._context = zmq.Context()
         self._on_message: Callable[[ClientMessage], None] | None = None
         self._in_flight: deque[tuple[zmq.MessageTracker, int]] = deque()
@@ -56,8 +57,13 @@ class Sockets:
             socket.curve_publickey = self._connection["curve_publickey"].encode()
             socket.curve_server = True
         transport, address = self._connection.get("transport", "tcp"), self._connection["ip"]
-        separator, port = ":" if transport == "tcp" else "-", self._connection[f"{channel}_port"]
-        socket.bind(f"{transport}://{address}{separator}{port}")
+        port = self._connection[f"{channel}_port"]
+        if transport == "tcp":
+            socket.bind(f"tcp://{address}:{port}")
+        else:
+            # By changing folder, since a socket's path may be only 107 bytes long.
+            with chdir(self._ipc_base):
+                socket.bind(f"ipc://{address}-{port}")
         return socket
 
     @property

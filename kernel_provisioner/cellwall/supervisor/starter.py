@@ -5,7 +5,7 @@ import json
 import os
 import sys
 from collections.abc import AsyncIterator, Callable, Collection
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from cellwall.backends.children import output_of
 from cellwall.backends.protocol import Launch, backend_for
 from cellwall.errors import ErrorCode, SandboxError
 from cellwall.settings import Settings
-from cellwall.store.disk import discard, try_lock
+from cellwall.store.disk import try_lock
 from cellwall.store.home import Home
 from cellwall.store.images import current_image, environment_record, key_of
 from cellwall.store.running import RunFolder, take_slot
@@ -84,16 +84,35 @@ class Starter:
         finally:
             os.close(lock)
 
-    async def _find_template(self) -> Template:
+    def _current_origin(self) -> Origin | None:
+        """None if the environment has changed since it was sealed."""
+        profile, runtime = self.settings.profile, self.backend.runtime()
+        image = current_image(self.home, profile.python, profile.tools)
+        return origin_of(profile, runtime, image) if image else None
+
+    def has_gone_bad(self, booting: "asyncio.Task[Guest | None]") -> bool:
+        """Whether a spare's start failed, its sandbox died or its environment changed while it waited."""
+        if booting.done() and (
+            booting.exception() or ((guest := booting.result()) and guest.exited.is_set())
+        ):
+            return True
+        return self._template is not None and self._template.origin != self._current_origin()
+
+    async def abandon(self, booting: "asyncio.Task[Guest | None]") -> None:
+        booting.cancel()
+        with suppress(asyncio.CancelledError, SandboxError):
+            if (guest := await booting) is not None:
+                await guest.destroy()
+        self._template = None
+
+    async def _find_template(self, suspect: Template | None = None) -> Template:
         profile = self.settings.profile
         async with self.store_held():
-            runtime = self.backend.runtime()
-            image = current_image(self.home, profile.python, profile.tools)
-            template = find_template(self.home, origin_of(profile, runtime, image)) if image else None
+            origin = self._current_origin()
+            template = find_template(self.home, origin) if origin and suspect is None else None
             if template is None:
-                answer = await answer_of(
-                    "cellwall.supervisor.prepare", str(self.home.path), self.settings.to_json()
-                )
+                told = self.settings.to_json() | {"suspect": suspect and suspect.identity}
+                answer = await answer_of("cellwall.supervisor.prepare", str(self.home.path), told)
                 template = open_template(Path(answer["template"]))
                 self.built_template = True
             assert template is not None
@@ -107,7 +126,6 @@ class Starter:
 
     async def fresh(self, inputs: Path) -> Guest:
         """A new interpreter. All of a supervisor's come from one image, whatever was installed since."""
-        self.take_slot()
         await self.ensure_template()
         try:
             return await self._clone(inputs)
@@ -115,8 +133,7 @@ class Starter:
             if error.code != ErrorCode.BACKEND_UNAVAILABLE or self.built_template:
                 raise
         # Building it again mends a damaged template, and otherwise fails with the real cause.
-        await asyncio.to_thread(discard, self.home, self.template.folder)
-        self._template = await self._find_template()
+        self._template = await self._find_template(suspect=self.template)
         return await self._clone(inputs)
 
     async def _clone(self, inputs: Path) -> Guest:
