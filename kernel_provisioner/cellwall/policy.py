@@ -59,6 +59,17 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return value
 
 
+def _usual_slip(error: Exception) -> str:
+    if not isinstance(error, json.JSONDecodeError):
+        return ""
+    before, found = error.doc[: error.pos].rstrip()[-1:], error.doc[error.pos : error.pos + 1]
+    if before + found in (",}", ",]"):
+        return " JSON allows no comma after the last item."
+    if found in ("/", "#"):
+        return " JSON allows no comments."
+    return ' JSON needs straight double quotes: ".' if found in ("'", "“", "”", "‘") else ""
+
+
 def read_json(path: Path) -> dict[str, Any]:
     """A JSON object that a person wrote: any Unicode encoding, with or without a byte order mark."""
     try:
@@ -68,7 +79,8 @@ def read_json(path: Path) -> dict[str, Any]:
         if not isinstance(value, dict):
             raise ValueError("it must hold one object, in braces")
     except (OSError, ValueError, RecursionError) as error:
-        raise SandboxError(ErrorCode.INVALID_ARGUMENT, f"{path} cannot be read: {error}.") from None
+        message = f"{path} cannot be read: {error}.{_usual_slip(error)}"
+        raise SandboxError(ErrorCode.INVALID_ARGUMENT, message) from None
     return value
 
 

@@ -49,6 +49,9 @@ def test_a_file_is_read_as_people_save_and_type_it(files, encoding, memory):
     ("text", "cause"),
     [
         ('{"Policy": {"max_sandboxes": 4,}}', "line 1 column"),
+        ('{"Policy": {"max_sandboxes": 4,\n}}', "comma"),
+        ('// Ours\n{"Policy": {}}', "no comments"),
+        ("{“Policy”: {}}", "straight double quotes"),
         ("[]", "one object"),
         ('{"policy": {}}', "not under 'policy'"),
         ('{"max_sandboxes": 4}', "not under 'max_sandboxes'"),
