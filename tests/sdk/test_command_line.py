@@ -49,16 +49,13 @@ def test_a_scripts_failure_and_timeout_have_their_own_statuses(folder):
     assert (done.returncode, json.loads(done.stdout)["error"]["code"]) == (124, "cell_timeout")
 
 
-def test_ctrl_c_ends_the_sandbox(folder):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_the_sandbox(folder, number):
     (folder / "spin.py").write_text("print('begun', flush=True)\nwhile True: pass")
-    with subprocess.Popen(
-        ["cellwall", "run", "spin.py", *LIGHT],
-        stdout=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
+    with subprocess.Popen(["cellwall", "run", "spin.py", *LIGHT], stdout=subprocess.PIPE) as process:
         assert process.stdout.readline() == b"begun\n"
-        process.send_signal(signal.SIGINT)
-    assert process.returncode == 130 and Sandbox.list() == []
+        process.send_signal(number)
+    assert process.returncode == 128 + number and Sandbox.list() == []
 
 
 def test_a_notebook_runs_until_a_cell_fails_and_is_left_as_it_was(folder):

@@ -5,6 +5,7 @@ import io
 import math
 import os
 import threading
+import xml.dom.minidom
 from os import environ
 from pathlib import Path
 
@@ -82,6 +83,7 @@ def test_call_runs_functions_with_their_globals_closures_and_arguments(sandbox):
     assert sandbox.call(scaled, {4, 9}, offset=2) == {"total": 52.0, "f": 24}
     assert sandbox.call(later, datetime.date(2020, 1, 2)) == ["2020-01-02", 3]
     assert sandbox.call(lambda: (os.getcwd(), None)) == ["/workspace", None]
+    assert sandbox.call(lambda: xml.dom.minidom.parseString("<a/>").firstChild.tagName) == "a"
     assert sandbox.call(sorted, "ba") == ["a", "b"]
 
 

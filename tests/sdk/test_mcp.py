@@ -5,6 +5,7 @@ import base64
 import os
 from importlib.metadata import version
 
+import psutil
 import pytest
 from mcp import Client, StdioServerParameters
 from mcp.shared.exceptions import MCPError
@@ -128,21 +129,40 @@ def test_one_shot_keeps_nothing_and_says_so():
         assert set(told) == {"run_python", "run_command"} and "one-shot" in told["run_python"]
         assert (await call("run_python", code="x = open('a').read(); x", files={"a": "b"}))[0] == "'b'"
         assert "NameError" in (await call("run_python", code="x"))[0] and Sandbox.list() == []
+        task = asyncio.create_task(call("run_python", code="while True: pass"))
+        await asyncio.to_thread(wait_until, lambda: [each.state for each in Sandbox.list()] == ["busy"])
+        task.cancel()
+        await asyncio.to_thread(wait_until, lambda: Sandbox.list() == [])
 
     converse(conversation, "--one-shot", "--preload", "none")
 
 
-def test_a_joined_sandbox_is_shared_and_survives_a_cancelled_call_and_the_server(sandbox):
-    sandbox.run_code("x = 1")
+def test_a_joined_kernel_is_shared_and_its_restart_is_said(kernels):
+    kernel = kernels.start(preload=[])
+    kernel.ok("x = 1")
 
     async def conversation(client, call):
         assert "reset" not in (told := await descriptions(client)) and "shared live" in told["run_python"]
-        task = asyncio.create_task(call("run_python", code="x += 1\nwhile True: pass"))
-        while sandbox.get_info().state != "busy":
-            await asyncio.sleep(0.05)
+        task = asyncio.create_task(call("run_python", code="while True: pass"))
+        await asyncio.to_thread(wait_until, lambda: kernel.state == "busy")
         task.cancel()
-        assert (await call("run_python", code="x = 7; x"))[0] == "7"
+        assert (await call("run_python", code="[x]"))[0] == "[1]"
+        await asyncio.to_thread(kernel.restart)
+        assert "state_lost: true" in (await call("run_python", code="x"))[0]
+        await call("write_file", path="a.json", content='{"a":  1}')
 
-    converse(conversation, "--connect", sandbox.sandbox_id)
-    assert sandbox.run_code("x").text == "7"
+    converse(conversation, "--connect", kernel.id)
+    assert kernel.value("open('a.json').read()") == '{"a":  1}'
     assert "No running sandbox" in cellwall("mcp", "--connect", "nobody", check=False).stderr
+
+
+def test_a_terminated_server_leaves_neither_sandbox_nor_checkpoint(own_home):
+    async def conversation(client, call):
+        await call("checkpoint", name="kept")
+        assert len(Checkpoints(own_home).visible()) == 1
+        (server,) = (each for each in psutil.Process().children() if "mcp" in each.cmdline())
+        server.terminate()
+        await asyncio.to_thread(wait_until, lambda: Sandbox.list() == [])
+
+    converse(conversation, "--preload", "none")
+    assert Checkpoints(own_home).visible() == []

@@ -49,10 +49,8 @@ def _detail(record: dict[str, Any]) -> str:
             return f"[{record['count']}] {_start_of(record['code'])}"
         case "cell_finished":
             outcome = code or _start_of(record["ename"]) or record["status"]
-            return (
-                f"[{record['count']}] {outcome} in {record['seconds']:g} s"
-                + ", output cut" * record["truncated"]
-            )
+            cut = ", output cut" if record["truncated"] else ""
+            return f"[{record['count']}] {outcome} in {record['seconds']:g} s{cut}"
         case "command":
             return f"{code or 'exit ' + str(record['exit_code'])}: {_start_of(record['command'])}"
         case "artifacts":

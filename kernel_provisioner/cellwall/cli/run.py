@@ -1,6 +1,7 @@
 """`cellwall run`."""
 
 import asyncio
+import signal
 import sys
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -23,7 +24,6 @@ from cellwall.store.home import Home
 from cellwall.supervisor.reports import artifact_row, artifact_summary
 
 _TIMED_OUT = 124  # As timeout(1) has it.
-_INTERRUPTED = 130
 
 
 def _say(text: str) -> None:
@@ -60,7 +60,20 @@ class _Run:
             _say(plain(note))
         return execution
 
+    def _stop_on_signals(self) -> None:
+        """So that the sandbox is shut down in order, and what was done so far is still reported."""
+        task = asyncio.current_task()
+        assert task is not None
+
+        def stop(number: int) -> None:
+            self.exit_code = 128 + number
+            task.cancel()
+
+        for number in (signal.SIGINT, signal.SIGTERM):
+            task.get_loop().add_signal_handler(number, stop, number)
+
     async def all(self, plan: Plan, cells: list[CodeCell], keep_going: bool) -> None:
+        self._stop_on_signals()
         async with used_once(plan, {}) as sandbox:
             self.sandbox_id = sandbox.sandbox_id
             for number, cell in enumerate(cells, 1):
@@ -134,8 +147,7 @@ def command(
     run = _Run(is_script=notebook is None, is_quiet=as_json)
     try:
         asyncio.run(run.all(Plan(settings, str(folder), session=file.name), cells, keep_going))
-    except KeyboardInterrupt:
-        run.exit_code = _INTERRUPTED
+    except asyncio.CancelledError:
         _say("Interrupted.")
     if notebook is not None and output is not None:
         write_notebook(notebook, output)

@@ -1,7 +1,10 @@
 """Offers the tools, and the files that they wrote, over stdio."""
 
+import asyncio
 import functools
 import inspect
+import os
+import signal
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from importlib.metadata import version
@@ -103,20 +106,36 @@ def _packages(plan: Plan) -> dict[str, str]:
     return (current_image(Home.current(), profile.python, profile.tools) or probe(profile.python)).packages
 
 
+def _leave_on_signals(tidy: Callable[[], None] = lambda: None) -> None:
+    """Cancelling would hang on the thread that reads stdin. The server's own sandboxes end with it."""
+
+    def leave(number: int) -> None:
+        try:
+            tidy()
+        finally:
+            os._exit(128 + number)
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(number, leave, number)
+
+
 async def serve(plan: Plan, *, one_shot: bool, connect: str | None, budget: int) -> None:
     profile, limit = vars(plan.settings.profile), plan.settings.profile.cell_timeout
+    _leave_on_signals()
     if one_shot:
         facts = Facts("one-shot", profile, _packages(plan), budget)
         return await _Server(facts, OneShotTools(plan)).mcp.run_stdio_async()
     if connect is not None:
-        info = await (await AsyncSandbox.connect(connect)).get_info()
+        sandbox = await AsyncSandbox.connect(connect)
+        info = await sandbox.get_info()
         limit = min(filter(None, (limit, info.profile["cell_timeout"])), default=None)
         packages = open_image(Home.current(), str(info.image)).packages
         facts = Facts("joined", info.profile | {"cell_timeout": limit}, packages, budget)
         return await _Server(
-            facts, StatefulTools(Joined(connect).sandbox, limit, budget)
+            facts, StatefulTools(Joined(sandbox).sandbox, limit, budget)
         ).mcp.run_stdio_async()
     session = Session(plan)
+    _leave_on_signals(session.delete_checkpoints)
 
     async def reset() -> Answer:
         """Throw away every variable, process and file, and start with an empty sandbox. Checkpoints stay."""

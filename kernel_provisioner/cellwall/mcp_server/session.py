@@ -50,24 +50,34 @@ class Session:
         async with self._turn:
             await self._end()
 
-    async def close(self) -> None:
-        """No later server could reach these checkpoints, and named ones would stay for ever."""
+    def delete_checkpoints(self) -> None:
+        """No later server could reach them, and named ones would stay for ever."""
         store = Checkpoints(Home.current())
-        # First, because a client soon kills a server that it has closed. The sandbox ends even then.
         for manifest in store.visible(self._family):
             store.delete(manifest)
+
+    async def close(self) -> None:
+        # First, because a client soon kills a server that it has closed. The sandbox ends even then.
+        self.delete_checkpoints()
         await self._end()
 
 
 class Joined:
     """Someone else's sandbox, which the server neither replaces nor ends."""
 
-    def __init__(self, sandbox_id: str) -> None:
-        self._id = sandbox_id
+    def __init__(self, sandbox: AsyncSandbox) -> None:
+        self._sandbox = sandbox
         self._turn = asyncio.Lock()
 
     @asynccontextmanager
     async def sandbox(self) -> AsyncIterator[AsyncSandbox]:
-        # Found anew each time, since a restart keeps a kernel's id and changes its supervisor.
         async with self._turn:
-            yield await AsyncSandbox.connect(self._id)
+            try:
+                yield self._sandbox
+            except SandboxError as error:
+                if error.code != ErrorCode.SANDBOX_NOT_FOUND:
+                    raise
+                # A restart keeps a kernel's id, and changes its supervisor.
+                self._sandbox = await AsyncSandbox.connect(self._sandbox.sandbox_id)
+                message = "The kernel was restarted since the last call, so this one did nothing."
+                raise SandboxError(ErrorCode.SANDBOX_DIED, message, state_lost=True) from None

@@ -10,7 +10,7 @@ import pickle
 import sys
 import sysconfig
 import textwrap
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from importlib.util import MAGIC_NUMBER
 from pathlib import Path
@@ -34,13 +34,24 @@ def _is_installed(module_name: str | None) -> bool:
     )
 
 
-def _global_names(code: CodeType) -> Iterator[str]:
+def _names(code: CodeType, *operations: str) -> Iterator[str]:
     for step in dis.get_instructions(code):
-        if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
+        if step.opname in operations:
             yield step.argval
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _global_names(constant)
+            yield from _names(constant, *operations)
+
+
+def _submodules(values: Iterable[object], attributes: set[str]) -> Iterator[ModuleType]:
+    """After `import a.b` a function reads only `a`, and importing that does not bring `b`."""
+    for package in (each for each in values if isinstance(each, ModuleType)):
+        names = (f"{package.__name__}.{name}" for name in attributes)
+        found = [
+            sys.modules[name] for name in names if name in sys.modules and name == sys.modules[name].__name__
+        ]
+        yield from found
+        yield from _submodules(found, attributes)
 
 
 class _Packer(pickle.Pickler):
@@ -62,9 +73,13 @@ class _Packer(pickle.Pickler):
         code, known = value.__code__, value.__globals__
         # Functions of one module go on sharing their globals.
         namespace = self._namespaces.setdefault(id(known), {"__name__": known.get("__name__")})
+        read = {name: known[name] for name in _names(code, "LOAD_GLOBAL", "LOAD_NAME") if name in known}
+        closure = [cell.cell_contents for cell in value.__closure__ or ()]
+        attributes = set(_names(code, "LOAD_ATTR", "LOAD_METHOD"))
         state = {
-            "globals": {name: known[name] for name in _global_names(code) if name in known},
-            "closure": [cell.cell_contents for cell in value.__closure__ or ()],
+            "globals": read,
+            "closure": closure,
+            "imports": list(_submodules([*read.values(), *closure], attributes)),
             "defaults": (value.__defaults__, value.__kwdefaults__),
         }
         # The state is set afterwards, since it may lead back to this function.
