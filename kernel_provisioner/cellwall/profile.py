@@ -162,7 +162,7 @@ class Profile(BaseModel):
     artifact_limit: Size = 256 << 20
     scripts: Annotated[Literal["frame", "block"], Word] = "frame"
     wheelhouse: Annotated[str | None, _optional(_host_folder)] = None
-    pool: Annotated[int | None, Number, Field(ge=0, le=64)] = None  # None leaves it to the host program.
+    pool: Annotated[int, Number, Field(ge=0, le=64)] | None = None  # None leaves it to the host program.
 
 
 def nearest(word: str, choices: Iterable[str]) -> str:
