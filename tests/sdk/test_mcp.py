@@ -72,6 +72,7 @@ def test_plots_are_images_and_files_are_resources(mode):
         text, result = await call("run_command", command="cat in.csv; exit 4")
         assert result.is_error and text == "n\n1\n2\nExit code: 4"
         assert "out.csv" in (await call("list_files"))[0]
+        assert "needs a browser" in (await call("run_python", code="%%javascript\n1"))[0]
 
     converse(conversation, "--memory", "1g", mode=mode)
     wait_until(lambda: Sandbox.list() == [])

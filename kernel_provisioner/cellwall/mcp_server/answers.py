@@ -98,6 +98,8 @@ class Answer:
 def _shown(answer: Answer, result: Result) -> str:
     if image := next((result.data[mime] for mime in IMAGE_TYPES if mime in result.data), None):
         return answer.add_image(image)
+    if "<iframe" in (result.html or ""):
+        return "[An output that needs a browser was left out. Draw with matplotlib to see a plot.]"
     text = result.text or ""
     if not text or text.startswith("<IPython."):
         if result.json is not None:
