@@ -50,7 +50,7 @@ export function MemoryMeter({ used, limit }: { used: number; limit: number }): J
   const share = Math.min(used / limit, 1);
   return (
     <span className={`cw-meter${share > 0.85 ? ' cw-mod-high' : ''}`} aria-hidden>
-      <span style={{ width: `${share * 100}%` }} />
+      <span style={{ width: used ? `max(${share * 100}%, 3px)` : 0 }} />
     </span>
   );
 }

@@ -1,6 +1,8 @@
 /** What a user does with sandbox checkpoints, from the panel, the palette or the resume bar. */
 
+import { JupyterFrontEnd } from '@jupyterlab/application';
 import { InputDialog } from '@jupyterlab/apputils';
+import { PageConfig, URLExt } from '@jupyterlab/coreutils';
 
 import { BEFORE_RESTORE, Checkpoint, Sandbox } from '../api';
 import { NotebookSandbox } from '../notebook/model';
@@ -118,13 +120,21 @@ export async function forkNotebook(
   );
   const path = fork?.notebook;
   if (path) {
-    // The copy must find the session that the server made, or it would start a kernel of its own.
-    await app.serviceManager.sessions.refreshRunning();
-    const open = () => void app.commands.execute('docmanager:open', { path, factory: 'Notebook' });
-    open();
-    // Jupyter Notebook opens it in a new window, which a browser may block so long after the click.
-    announce(`Forked into ${path}.`, { label: 'Open', callback: open });
+    await openFork(app, path);
   }
+}
+
+async function openFork(app: JupyterFrontEnd, path: string): Promise<void> {
+  if (PageConfig.getOption('notebookPage')) {
+    // Jupyter Notebook has a window for each notebook, which a browser may block so long after the click.
+    const open = () =>
+      window.open(URLExt.join(PageConfig.getBaseUrl(), 'notebooks', URLExt.encodeParts(path)));
+    announce(`Forked into ${path}.`, open() ? undefined : { label: 'Open', callback: open });
+    return;
+  }
+  // The copy must find the session that the server made, or it would start a kernel of its own.
+  await app.serviceManager.sessions.refreshRunning();
+  await app.commands.execute('docmanager:open', { path, factory: 'Notebook' });
 }
 
 export async function renameCheckpoint(

@@ -44,7 +44,10 @@ export class Badge extends ReactWidget {
         {limit && (
           <span className="cw-Badge-memory">
             <MemoryMeter used={sandbox.memory_used} limit={limit} />
-            <span>{memory}</span>
+            <span>
+              {wording.size(sandbox.memory_used)}
+              <span className="cw-Badge-limit"> of {wording.size(limit)}</span>
+            </span>
           </span>
         )}
         <span className="cw-Badge-state">{wording.outlook(sandbox)}</span>
