@@ -6,7 +6,8 @@ from pydantic import BaseModel, ConfigDict, field_validator
 
 from cellwall.profile import Profile
 
-# The other keys name programs and folders of the host, which only a kernelspec's author may choose.
+# The other keys name programs and folders of the host, or keep spares on it,
+# which only a kernelspec's author may choose.
 OPEN_PROFILE_KEYS = frozenset(
     {
         *("backend", "preload", "env", "memory", "cpus", "disk", "processes", "open_files", "files"),

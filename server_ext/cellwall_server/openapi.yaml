@@ -215,7 +215,7 @@ components:
         kernel_name: { type: string, default: sandboxed-python }
         notebook: { type: [string, "null"], description: Start a session for this notebook. }
         checkpoint: { type: [string, "null"], description: "Any checkpoint's id, or the name of one of the notebook's." }
-        profile: { type: object, description: "Profile keys, but for python, tools, mounts and wheelhouse." }
+        profile: { type: object, description: "Profile keys, but for python, tools, mounts, wheelhouse and pool." }
     SandboxChange:
       type: object
       additionalProperties: false

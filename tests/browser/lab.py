@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import socket
 import subprocess
 import sys
 import time
@@ -114,10 +115,10 @@ class Notebook:
 def running_lab(folder):
     """Start JupyterLab with its settings, keys and notebooks under `folder`."""
     root, runtime, settings = folder / "notebooks", folder / "runtime", folder / "settings"
-    root.mkdir()
+    root.mkdir(exist_ok=True)
     for plugin, values in SETTINGS.items():
         package, name = plugin.split(":")
-        (settings / package).mkdir(parents=True)
+        (settings / package).mkdir(parents=True, exist_ok=True)
         (settings / package / f"{name}.jupyterlab-settings").write_text(json.dumps(values))
     token = secrets.token_hex(16)
     environment = os.environ | {
@@ -145,8 +146,11 @@ def running_lab(folder):
     def address():
         assert server.poll() is None, log.read_text()
         try:
-            return json.loads((runtime / f"jpserver-{server.pid}.json").read_text())["url"]
-        except (FileNotFoundError, ValueError):
+            info = json.loads((runtime / f"jpserver-{server.pid}.json").read_text())
+            # The file is written before the server listens.
+            socket.create_connection(("127.0.0.1", info["port"])).close()
+            return info["url"]
+        except (OSError, ValueError):
             return None
 
     try:

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import secrets
+import socket
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -184,8 +185,11 @@ def running_server(folder, *options):
     def address():
         assert process.poll() is None, (folder / "server.log").read_text()
         try:
-            return json.loads((folder / "runtime" / f"jpserver-{process.pid}.json").read_text())["url"]
-        except (FileNotFoundError, ValueError):
+            info = json.loads((folder / "runtime" / f"jpserver-{process.pid}.json").read_text())
+            # The file is written before the server listens.
+            socket.create_connection(("127.0.0.1", info["port"])).close()
+            return info["url"]
+        except (OSError, ValueError):
             return None
 
     try:

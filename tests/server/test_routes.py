@@ -42,13 +42,9 @@ def test_bodies_are_those_described(model):
     assert described.get("required") == actual.get("required")
 
 
-def test_every_profile_key_is_open_or_known_to_name_the_host():
-    assert Profile.model_fields.keys() - bodies.OPEN_PROFILE_KEYS == {
-        "python",
-        "tools",
-        "mounts",
-        "wheelhouse",
-    }
+def test_every_profile_key_is_open_or_known_to_reach_the_host():
+    closed = {"python", "tools", "mounts", "wheelhouse", "pool"}
+    assert Profile.model_fields.keys() - bodies.OPEN_PROFILE_KEYS == closed
 
 
 @every_route

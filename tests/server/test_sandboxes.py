@@ -3,11 +3,14 @@
 import os
 
 import pytest
+from jupyter_client.kernelspec import KernelSpecManager
 
+import cellwall
 from cellwall.store.home import Home
 from cellwall.store.running import live_runs
 from server.rest import Sandbox, running_server
 from support.kernels import STOCK, wait_until
+from support.kernels import cellwall as command
 
 
 def test_a_sandbox_is_a_kernel_of_the_server_and_sees_none_of_its_files(server):
@@ -113,6 +116,8 @@ def test_files_go_in_and_out(server, sandbox):
     assert response.content == data
     assert response.headers["Content-Disposition"].startswith("attachment;")
     assert response.headers["X-Content-Type-Options"] == "nosniff"
+    with server.send("GET", f"{files}/deep/Größe 100%25.html", stream=True) as abandoned:
+        assert next(abandoned.iter_content(8)) == data[:8]
     assert [each["name"] for each in server.ok("GET", f"{files}/deep")] == ["Größe 100%.html"]
     assert "deep" in [each["name"] for each in server.ok("GET", files)]
     assert not (sandbox.folder / "deep").exists()
@@ -152,6 +157,23 @@ def test_another_programs_kernel_is_listed_and_forked_but_not_stopped(server, ke
     assert (theirs.info["started_by"], theirs.notebook) == ("other_jupyter", None)
     assert Sandbox(server, theirs.post("fork")).value("x") == "5"
     assert server.refusal("DELETE", theirs.path) == (409, "conflict")
+
+
+def test_a_sandbox_of_the_sdk_is_put_to_sleep_and_stopped(server):
+    with cellwall.Sandbox.create() as created:
+        theirs = Sandbox(server, server.ok("GET", f"sandboxes/{created.sandbox_id}"))
+        assert (theirs.post("hibernate")["state"], theirs.info["started_by"]) == ("hibernated", "program")
+        server.ok("DELETE", theirs.path)
+        wait_until(lambda: theirs.id not in [each["id"] for each in server.ok("GET", "sandboxes")])
+
+
+def test_an_installed_kernelspec_can_be_started_and_has_the_icon(server):
+    command("install", "--name", "for-rest", "--memory", "1GiB")
+    try:
+        assert server.start(kernel_name="for-rest").info["profile"]["memory"] == 1 << 30
+        assert "logo-svg" in server.jupyter("GET", "api/kernelspecs/for-rest").json()["resources"]
+    finally:
+        KernelSpecManager().remove_kernel_spec("for-rest")
 
 
 def test_a_full_house_answers_429(own_home, tmp_path):
