@@ -8,6 +8,7 @@ import traceback
 from typing import Any
 
 import zmq
+from ipykernel.iostream import OutStream
 from ipykernel.ipkernel import IPythonKernel
 from ipykernel.kernelapp import IPKernelApp
 from traitlets.config import Config
@@ -73,6 +74,18 @@ class SandboxKernel(IPythonKernel):
         await super().execute_request(stream, ident, parent)
 
 
+class SandboxStream(OutStream):
+    """ipykernel asks for the process id on every write, and in gVisor that is most of a print's time."""
+
+    is_forked = False
+
+    def _is_master_process(self) -> bool:
+        return not SandboxStream.is_forked
+
+
+os.register_at_fork(after_in_child=lambda: setattr(SandboxStream, "is_forked", True))
+
+
 class SandboxApp(IPKernelApp):
     def init_iopub(self, context: "zmq.Context[Any]") -> None:
         # The default high-water mark drops output when the agent falls behind.
@@ -93,6 +106,7 @@ def _start(preload: list[str]) -> IPKernelApp:
     app = SandboxApp.instance(
         config=config,
         kernel_class=SandboxKernel,
+        outstream_class=f"{__name__}.{SandboxStream.__name__}",
         transport="ipc",
         ip=ADDRESS,
         shell_port=PORTS[Lane.SHELL],

@@ -192,9 +192,12 @@ def test_an_endless_print_loop_can_be_interrupted_in_bounded_memory(kernel):
 
 
 def test_a_stalled_client_loses_nothing_small_and_cannot_bloat_the_supervisor(kernel):
-    request = kernel.submit("for i in range(20_000): display({'text/plain': str(i)}, raw=True)")
+    request = kernel.submit("""
+it = get_ipython().kernel
+for i in range(20_000): it.session.send(it.iopub_socket, "stream", {"name": "stdout", "text": f"{i} "}, it.get_parent())
+""")
     kernel.reply(request)
-    assert kernel.finish(request, replied=False).shown.split() == [str(i) for i in range(20_000)]
+    assert kernel.finish(request, replied=False).stdout.split() == [str(i) for i in range(20_000)]
     flood = "for _ in range(3000): print('x' * 20_000, flush=True)"
     replies = [kernel.reply(kernel.submit(flood)) for _ in range(4)]
     assert [each["metadata"]["cellwall"]["truncated"] for each in replies] == [False, True, True, True]

@@ -140,6 +140,13 @@ def test_a_cell_cannot_reach_another_notebooks_checkpoints(kernels):
     assert mine.control("restore", name=saved["id"])["checkpoint"] == saved
 
 
+def test_a_restore_cannot_raise_a_limit(kernels):
+    kernels.start(disk="2GiB").ok("x = 1\n%checkpoint roomy")
+    result = kernels.start().run("%restore roomy")
+    assert result.code == "checkpoint_incompatible" and "`disk` is at least 2 GiB" in result.traceback
+    assert kernels.start(disk="3GiB").value("%restore roomy\nx") == 1
+
+
 def flip_a_bit(path):
     with open(path, "r+b") as file:
         file.seek(path.stat().st_size // 2)

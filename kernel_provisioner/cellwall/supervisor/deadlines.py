@@ -42,7 +42,7 @@ async def watch_lifetime(machine: Machine, router: Router) -> bool:
 
 
 class FileCount:
-    """gVisor's tmpfs has no limit on inodes, so the agent counts them about once a second."""
+    """gVisor's tmpfs has no limit on inodes, so the agent counts them whenever it is pinged."""
 
     def __init__(self, machine: Machine, router: Router) -> None:
         self._machine = machine

@@ -1,6 +1,7 @@
 """One running sandbox: its instance, its stream, and the watch on both."""
 
 import asyncio
+import itertools
 import signal
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -16,11 +17,13 @@ from cellwall.workspace.agent import AgentError
 from cellwall_guest.frames import Lane, Packet
 
 _TICK = 1.0
+# Waking gVisor costs some 20 ms of CPU, so an idle sandbox is asked less often.
+_TICKS_WHEN_IDLE = 10
 _WATCHDOG_TICK = 0.1
 
 
 class Guest:
-    """Its owner sets the three callbacks once it is meant to be used."""
+    """Its owner sets the callbacks once it is meant to be used."""
 
     def __init__(self, backend: Backend, launch: Launch, message_limit: int) -> None:
         self.launch = launch
@@ -28,6 +31,7 @@ class Guest:
         self.on_file_count: Callable[[int], None] = lambda count: None
         # Given what happened; gives the error for all that waited on this sandbox.
         self.on_loss: Callable[[SandboxError], SandboxError] | None = None
+        self.is_working: Callable[[], bool] = lambda: False
         self.exit_is_expected = False
         self.exited = asyncio.Event()
         self._backend = backend
@@ -142,8 +146,10 @@ class Guest:
                 self._begin_ending(self._out_of_memory(), is_loss=True)
 
     async def _ping(self) -> None:
-        while True:
+        for tick in itertools.count(1):
             await asyncio.sleep(_TICK)
+            if tick % _TICKS_WHEN_IDLE and not self.is_working():
+                continue
             with suppress(AgentError):
                 if not self.link.is_paused and isinstance(count := await self.link.call("ping"), int):
                     self.on_file_count(count)

@@ -49,6 +49,7 @@ class Machine:
         self.lineage = Lineage()
         self.was_rewound = False  # Whether cells have run that the present state does not come from.
         self.files_used = 0
+        self.guest_limits = starter.guest_limits
         self.move: str | None = None  # What is under way, for those who watch.
         self.events = Events(claim.id)
         self.unreported: SandboxError | None = None  # A loss that no cell has shown yet.
@@ -130,7 +131,7 @@ class Machine:
 
     async def adopt_fresh(self, guest: Guest) -> None:
         self.adopt(guest)
-        self.used = False
+        self.used, self.guest_limits = False, self.starter.guest_limits
         try:
             await self.workspace.put_back(guest.link)
         except AgentError as error:
@@ -142,6 +143,7 @@ class Machine:
         self.enforcement = guest.instance.enforcement
         guest.on_message = self.relay.on_message
         guest.on_file_count = self.on_file_count
+        guest.is_working = self.relay.has_open_requests
         guest.on_loss = lambda error: self._lost(error) if guest is self.guest else error
 
     async def _wake(self) -> Guest:
@@ -247,6 +249,7 @@ class Machine:
                 self.relay.filter.save(),
                 dict(self.subshells.in_guest),
                 list(guest.launch.mounts),
+                self.guest_limits,
                 self.workspace.ledger.to_json(),
                 asdict(self.lineage),
                 dict(answers),

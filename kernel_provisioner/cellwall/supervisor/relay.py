@@ -46,6 +46,9 @@ class Relay:
         """Whether the guest is at work on something that no open request accounts for."""
         return self.at_breakpoint or any(each.begun for each in self._comm_messages.values())
 
+    def has_open_requests(self) -> bool:
+        return bool(self._open) or self.is_busy
+
     def send(self, guest: Guest, request: Request, subshell: str | None = None, **changed: Any) -> None:
         """Send a client's request, with `changed` in place of its content or metadata."""
         message = replace(request.message, **changed)

@@ -33,6 +33,7 @@ async def restore(
         machine.refuse_if_stopped()
         manifest = await machine.saver.open(name, from_anywhere)
         session = machine.saver.session_of(manifest)
+        machine.saver.check_limits(manifest, session)
         old, way_back = machine.guest, machine.sleep
         if old is not None and undo:
             await machine.collect(old)
@@ -54,7 +55,7 @@ async def restore(
         machine.used, machine.unreported, machine.sleep = True, None, None
         machine.lineage, machine.was_rewound = Lineage(**session.lineage), True
         machine.cell_count = max(machine.cell_count, manifest.after_cell)
-        machine.subshells.in_guest = session.subshells
+        machine.subshells.in_guest, machine.guest_limits = session.subshells, session.limits
         replaced = f"The kernel was restored to {manifest.name!r} while this ran."
         relay.abandon(SandboxError(ErrorCode.SANDBOX_DIED, replaced, state_lost=True))
         relay.close_comms([each for each in old_comms if each not in relay.filter.comms], parent)

@@ -22,6 +22,7 @@ from cellwall.store.quota import over_quota, storage_used
 from cellwall.supervisor.guest import Guest
 from cellwall.supervisor.lineage import Lineage
 from cellwall.supervisor.starter import Starter
+from cellwall.units import format_size
 from cellwall.workspace.files import Claim, Workspace
 from cellwall.workspace.staging import link_tree
 from cellwall_guest.frames import VERSION
@@ -37,6 +38,7 @@ class SessionState:
     filter: dict[str, Any]
     subshells: dict[str, str]
     mounts: list[str]
+    limits: dict[str, int]  # Those that were set inside the guest, and cannot change.
     ledger: dict[str, Any]
     lineage: dict[str, Any]
     answers: dict[str, Any]  # For `asleep.answer`.
@@ -122,6 +124,14 @@ class Saver:
             raise SandboxError(
                 ErrorCode.CHECKPOINT_CORRUPT, f"Checkpoint {manifest.name!r} is damaged: {error}."
             ) from None
+
+    def check_limits(self, manifest: CheckpointManifest, session: SessionState) -> None:
+        """A restore must not be a way to raise a limit."""
+        for key, allowed in self._starter.guest_limits.items():
+            if (saved := session.limits[key]) > allowed:
+                shown = format_size(saved) if key == "disk" else saved
+                message = f"Checkpoint {manifest.name!r} needs a kernel whose `{key}` is at least {shown}."
+                raise SandboxError(ErrorCode.CHECKPOINT_INCOMPATIBLE, message)
 
     async def open(self, name: str, from_anywhere: bool) -> CheckpointManifest:
         """Find, pin and verify one of this notebook's checkpoints, or with `from_anywhere` any by its id."""

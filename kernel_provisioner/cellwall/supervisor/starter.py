@@ -55,6 +55,7 @@ class Starter:
         self._slot: int | None = None
         profile = settings.profile
         self._mounts = profile.mounts | ({paths.WHEELHOUSE: profile.wheelhouse} if profile.wheelhouse else {})
+        self.guest_limits = {key: getattr(profile, key) for key in ("disk", "processes", "open_files")}
         self._message_limit = max(profile.output_limit, _LEAST_MESSAGE_LIMIT)
 
     @property
