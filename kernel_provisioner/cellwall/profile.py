@@ -134,6 +134,7 @@ class Profile(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     backend: Annotated[Literal["gvisor", "microvm", "ray"], Word] = "gvisor"
+    accel: Annotated[Literal["kvm", "tcg"], Word] = "kvm"
     python: Annotated[str, BeforeValidator(_python)] = sys.executable
     tools: Annotated[list[str], BeforeValidator(_names)] = []
     preload: Annotated[

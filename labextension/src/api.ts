@@ -32,6 +32,7 @@ export interface Sandbox {
   memory_used: number;
   files_used: number | null;
   sleeps_in: number | null;
+  caveat: string | null;
   weaker_limits: string[] | null;
   shared: string | null;
   used: boolean | null;

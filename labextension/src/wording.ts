@@ -49,7 +49,8 @@ export function moment(seconds: number): string {
 }
 
 export function backend(sandbox: Sandbox): string {
-  return BACKENDS[sandbox.backend] ?? sandbox.backend;
+  const name = BACKENDS[sandbox.backend] ?? sandbox.backend;
+  return sandbox.caveat ? `${name} (for testing)` : name;
 }
 
 export function isAwake(sandbox: Sandbox): boolean {

@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, field_validator
 
 from cellwall.profile import Profile
 
-# The other keys name programs and folders of the host, or keep spares on it,
+# The other keys name programs and folders of the host, keep spares on it or weaken the boundary,
 # which only a kernelspec's author may choose.
 OPEN_PROFILE_KEYS = frozenset(
     {

@@ -282,6 +282,7 @@ components:
         memory_used: { type: integer }
         files_used: { type: [integer, "null"] }
         sleeps_in: { type: [number, "null"], description: Seconds until the idle action. }
+        caveat: { type: [string, "null"], description: Why this backend is for testing only. }
         enforcement: { type: [string, "null"] }
         weaker_limits: { type: [array, "null"], items: { type: string } }
         shared: { type: [string, "null"], description: What it sees of the host's files. }

@@ -12,7 +12,7 @@ Json = dict[str, Any]
 
 _SANDBOX = (
     *("id", "state", "move", "backend", "profile", "memory_used", "files_used", "sleeps_in"),
-    *("enforcement", "weaker_limits", "shared", "used", "cells_in_state", "lost"),
+    *("caveat", "enforcement", "weaker_limits", "shared", "used", "cells_in_state", "lost"),
 )
 _CHECKPOINT = (
     "id",

@@ -3,12 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from cellwall.errors import ErrorCode, SandboxError
 from cellwall.limits import Allowance
+from cellwall.progress import Progress
 from cellwall.store.home import Home
 from cellwall.store.templates import Origin
+
+if TYPE_CHECKING:
+    from cellwall.profile import Profile
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,7 @@ class Launch:
     inputs: Path
     mounts: Mapping[str, str | None]  # Name to host folder; None for an empty one.
     allowance: Allowance
+    disk: int  # For a backend that makes a clone's disk on the host.
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,7 @@ class Instance(Protocol):
 
     reader: int
     writer: int
+    window: int  # How many bytes of a lane the guest may send ahead.
     enforcement: Enforcement
 
     async def snapshot(self, folder: Path) -> None:
@@ -55,9 +61,17 @@ class Instance(Protocol):
 
 class Backend(Protocol):
     title: str
+    caveat: str | None  # Why it must not be trusted with hostile code, if that is so.
+    machine: dict[str, str | int]  # What else of the profile its snapshots are bound to.
 
     def runtime(self) -> str:
         """The digest of the runtime that new sandboxes use. Raises `SandboxError` if there is none."""
+
+    def prepare(self, origin: Origin, progress: Progress) -> None:
+        """Do the slow work that booting this image needs. It runs in a process of its own."""
+
+    def objection(self, origin: Origin) -> str | None:
+        """Why a snapshot from this origin cannot be restored here, as half a sentence."""
 
     def start(self, launch: Launch) -> Instance: ...
 
@@ -65,11 +79,13 @@ class Backend(Protocol):
         """Why a sandbox with this log failed to start, and how to mend it."""
 
 
-def backend_for(name: str, home: Home) -> Backend:
-    if name != "gvisor":
-        raise SandboxError(
-            ErrorCode.BACKEND_UNAVAILABLE, f"This release has no {name} backend. Use backend=gvisor."
-        )
+def backend_for(profile: "Profile", home: Home) -> Backend:
+    """Each is imported when it is asked for, so that none slows the start of another."""
+    if profile.backend == "microvm":
+        raise SandboxError(ErrorCode.BACKEND_UNAVAILABLE, "This release has no microvm backend.")
+    # One host, or many.
+    if profile.backend == "ray":
+        raise SandboxError(ErrorCode.BACKEND_UNAVAILABLE, "This release has no ray backend.")
     from cellwall.backends.gvisor.backend import GvisorBackend
 
     return GvisorBackend(home)

@@ -11,7 +11,8 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 _PAIRS = {"env": "NAME=VALUE", "mounts": "GUEST_PATH=HOST_FOLDER"}
 _REPEATED = (*_PAIRS, "share", "tools", "preload")
 _HELP = {
-    "backend": "gvisor.",
+    "backend": "gvisor, microvm or ray.",
+    "accel": "For a microVM: kvm, or tcg, which is for testing.",
     "python": "The environment to seal.",
     "tools": "A host program to seal too, such as git.",
     "preload": "A module to import in the template, or none.",

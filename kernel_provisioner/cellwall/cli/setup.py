@@ -28,7 +28,7 @@ def command(runsc: Literal["auto", "path", "debian", "release"], **flags: Any) -
     """Get runsc and seal the Python environment. Safe to repeat or interrupt."""
     settings = Settings.check(profile_values(flags), "the flags")
     home = Home.current()
-    backend_for(settings.profile.backend, home)
+    backend_for(settings.profile, home)
     with progress_bar() as progress:
         runtime = install_runtime(home, progress, source=runsc)
         image = open_image(home, prepare(home, settings, progress, rescan=True).origin.image)

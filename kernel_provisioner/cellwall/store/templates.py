@@ -2,7 +2,7 @@
 
 import os
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,7 @@ class Origin:
     preload: list[str]
     env: dict[str, str]
     cpus: int
+    machine: dict[str, str | int] = field(default_factory=dict)  # The backend's own.
 
 
 @dataclass(frozen=True)

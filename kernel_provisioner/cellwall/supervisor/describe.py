@@ -18,6 +18,7 @@ def sandbox_info(machine: Machine, activity: Activity) -> dict[str, Any]:
         "state": "busy" if guest is not None and not is_idle else machine.state,
         "move": machine.move,
         "backend": profile.backend,
+        "caveat": machine.starter.backend.caveat,
         "notebook": machine.claim.notebook,
         "owner": machine.claim.owner,
         "folder": str(machine.claim.folder),
@@ -86,4 +87,5 @@ def sandbox_report(machine: Machine, activity: Activity) -> Bundle:
         ["Outputs", f"{outputs[profile.outputs]}; up to {format_size(profile.artifact_limit)} a file"],
         ["Id", info["id"]],
     ]
-    return report("Sandboxed Python", rows, notes=[f"Weaker here: {each}" for each in info["weaker_limits"]])
+    notes = [info["caveat"], *(f"Weaker here: {each}" for each in info["weaker_limits"])]
+    return report("Sandboxed Python", rows, notes=[note for note in notes if note])

@@ -44,7 +44,7 @@ class Guest:
             raise SandboxError(
                 ErrorCode.BACKEND_UNAVAILABLE, f"The sandbox did not start: {error}."
             ) from error
-        self.link = Link(self.instance.reader, self.instance.writer, message_limit, self)
+        self.link = Link(self.instance, message_limit, self)
         self._watchers = [asyncio.create_task(self._keep_time()), asyncio.create_task(self._ping())]
 
     def send(

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from cellwall.backends.protocol import Instance
 from cellwall.errors import ErrorCode, SandboxError
 from cellwall.supervisor.guest_json import parse_object, printable
 from cellwall.workspace.agent import AgentError
@@ -35,10 +36,11 @@ class _Wait:
 
 
 class Link:
-    def __init__(self, reader: int, writer: int, message_limit: int, listener: Listener) -> None:
+    def __init__(self, instance: Instance, message_limit: int, listener: Listener) -> None:
         limits = dict.fromkeys(Lane, message_limit + (1 << 20))
-        self._stream = Stream(limits | dict.fromkeys((Lane.AGENT, Lane.FILES), _AGENT_MESSAGE))
-        self._reader, self._writer = reader, writer
+        limits |= dict.fromkeys((Lane.AGENT, Lane.FILES), _AGENT_MESSAGE)
+        self._stream = Stream(limits, instance.window)
+        self._reader, self._writer = instance.reader, instance.writer
         self._listener = listener
         self._loop = asyncio.get_running_loop()
         self._waits: dict[object, _Wait] = {}
@@ -46,7 +48,7 @@ class Link:
         self._blocked = self._detached = False
         self._held: list[tuple[Lane, Sequence[bytes]]] | None = []  # Not None while the stream is paused.
         self._closed: asyncio.Future[SandboxError] = self._loop.create_future()
-        self._loop.add_reader(reader, self._read)
+        self._loop.add_reader(self._reader, self._read)
 
     @property
     def is_paused(self) -> bool:

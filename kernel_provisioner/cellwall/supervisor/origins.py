@@ -5,6 +5,7 @@ import os
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from cellwall.backends.protocol import Backend
 from cellwall.limits import Allowance
 from cellwall.store.images import Image
 from cellwall.store.templates import Origin
@@ -49,7 +50,7 @@ def _host_locale() -> dict[str, str]:
     return {"LANG": "C.UTF-8"} | {name: value for name, value in chosen.items() if value}
 
 
-def origin_of(profile: "Profile", runtime: str, image: Image) -> Origin:
+def origin_of(profile: "Profile", backend: Backend, runtime: str, image: Image) -> Origin:
     usual = [module for package, module in _USUAL_PRELOAD.items() if package in image.packages]
     early = {name: value for name, value in profile.env.items() if name.startswith(_READ_AT_START)}
     return Origin(
@@ -59,6 +60,7 @@ def origin_of(profile: "Profile", runtime: str, image: Image) -> Origin:
         preload=usual if profile.preload is None else profile.preload,
         env=_BASE_VARIABLES | _host_locale() | early,
         cpus=min(math.ceil(profile.cpus), len(os.sched_getaffinity(0))),
+        machine=backend.machine,
     )
 
 

@@ -38,16 +38,17 @@ def prepare(
 ) -> Template:
     """`suspect` is the identity of a template that would not restore. It is replaced if a new one builds."""
     profile = settings.profile
-    backend = backend_for(profile.backend, home)
+    backend = backend_for(profile, home)
     with locked(home.locks / "store", shared=True):
         runtime = backend.runtime()
         origin = origin_of(
-            profile, runtime, seal(home, profile.python, profile.tools, progress, rescan=rescan)
+            profile, backend, runtime, seal(home, profile.python, profile.tools, progress, rescan=rescan)
         )
         folder = template_folder(home, origin)
         with locked(home.locks / f"template-{folder.name}"):
             if (template := find_template(home, origin)) and template.identity != suspect:
                 return template
+            backend.prepare(origin, progress)
             progress("Starting the kernel once, to keep as a template", 0, 0)
             # Clones get their own limit, so a small one must not keep the template from being built.
             allowance = replace(
@@ -56,7 +57,7 @@ def prepare(
             try:
                 with kept_run_folder(home) as run, partial_folder(home) as partial:
                     (run.path / "inputs").mkdir()
-                    launch = Launch(origin, None, run.path, run.path / "inputs", {}, allowance)
+                    launch = Launch(origin, None, run.path, run.path / "inputs", {}, allowance, profile.disk)
                     asyncio.run(_build(backend, launch, partial / "template"))
                     discard(home, folder)
                     (partial / "template").rename(folder)

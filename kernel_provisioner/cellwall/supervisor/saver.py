@@ -141,13 +141,15 @@ class Saver:
             manifest = self.store.find(None if is_foreign else self._claim.owner, name)
             origin = manifest.origin
             self._starter.run.pin(origin.image, origin.runtime)
-        problem = None
+        problem: str | None
         if manifest.stream > VERSION:
             problem = "it was made by a later release of Cellwall"
         elif origin.backend != self._starter.settings.profile.backend:
             problem = f"it was made by the {origin.backend} backend"
-        elif not (home.images / origin.image).exists() or not (home.runtimes / origin.runtime).exists():
-            problem = f"the image or the runsc that it was made with is no longer in {home.path}"
+        elif not (home.images / origin.image).exists():
+            problem = f"the image that it was made with is no longer in {home.path}"
+        else:
+            problem = self._starter.backend.objection(origin)
         if problem:
             raise SandboxError(
                 ErrorCode.CHECKPOINT_INCOMPATIBLE, f"Checkpoint {name!r} cannot be restored: {problem}."

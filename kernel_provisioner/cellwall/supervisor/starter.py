@@ -49,7 +49,7 @@ class Starter:
         self.home = home
         self.settings = settings
         self.run = run
-        self.backend = backend_for(settings.profile.backend, home)
+        self.backend = backend_for(settings.profile, home)
         self.built_template = False
         self._template: Template | None = None
         self._slot: int | None = None
@@ -89,7 +89,7 @@ class Starter:
         """None if the environment has changed since it was sealed."""
         profile, runtime = self.settings.profile, self.backend.runtime()
         image = current_image(self.home, profile.python, profile.tools)
-        return origin_of(profile, runtime, image) if image else None
+        return origin_of(profile, self.backend, runtime, image) if image else None
 
     def has_gone_bad(self, booting: "asyncio.Task[Guest | None]") -> bool:
         """Whether a spare's start failed, its sandbox died or its environment changed while it waited."""
@@ -181,7 +181,8 @@ class Starter:
                     ErrorCode.FILE_NOT_FOUND, f"{folder}, which is mounted at {place}, is gone."
                 )
             mounts[key_of(place)] = folder
-        launch = Launch(origin, snapshot, self.run.path, inputs, mounts, allowance_of(self.settings.profile))
+        profile = self.settings.profile
+        launch = Launch(origin, snapshot, self.run.path, inputs, mounts, allowance_of(profile), profile.disk)
         guest = Guest(self.backend, launch, self._message_limit)
         try:
             yield guest

@@ -35,7 +35,7 @@ export class Badge extends ReactWidget {
         className="cw-Badge-pill"
         data-state={sandbox.move ? 'moving' : sandbox.state}
         aria-label={label}
-        title={[label, sandbox.lost?.message].filter(Boolean).join('\n')}
+        title={[label, sandbox.caveat, sandbox.lost?.message].filter(Boolean).join('\n')}
         onClick={this._onClick}
       >
         <Icon icon={sandbox.state === 'hibernated' ? sleepIcon : sandboxIcon} />

@@ -84,6 +84,7 @@ export function Limits(props: LimitsProps): JSX.Element {
           <IdleTimeout {...props} />
         </Fact>
       </dl>
+      {sandbox.caveat && <p className="cw-alert">{sandbox.caveat}</p>}
       {sandbox.weaker_limits?.map(note => (
         <p key={note} className="cw-alert">
           Weaker on this machine: {note}

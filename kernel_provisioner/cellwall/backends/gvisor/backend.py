@@ -17,11 +17,14 @@ from cellwall.backends.gvisor.runtime import current_runtime, pinned_runtime
 from cellwall.backends.protocol import Ending, Enforcement, Launch
 from cellwall.errors import ErrorCode, SandboxError
 from cellwall.limits import confine
+from cellwall.progress import Progress
 from cellwall.store.disk import remove_tree
 from cellwall.store.home import Home
 from cellwall.store.images import open_image
 from cellwall.store.running import CGROUP_LEDGER
+from cellwall.store.templates import Origin
 from cellwall_guest import linux
+from cellwall_guest.frames import WINDOW
 
 _FLAGS = (
     # Through the working directory, because runsc puts a socket there and would move it to /tmp if
@@ -39,12 +42,22 @@ _PIPE_SIZE = 256 * 1024
 
 class GvisorBackend:
     title = "gVisor"
+    caveat: str | None = None
 
     def __init__(self, home: Home) -> None:
         self._home = home
+        self.machine: dict[str, str | int] = {}
 
     def runtime(self) -> str:
         return current_runtime(self._home).digest
+
+    def prepare(self, origin: Origin, progress: Progress) -> None:
+        """runsc boots an image as it lies."""
+
+    def objection(self, origin: Origin) -> str | None:
+        if not (self._home.runtimes / origin.runtime).exists():
+            return f"the runsc that it was made with is no longer in {self._home.path}"
+        return None
 
     def start(self, launch: Launch) -> "GvisorInstance":
         return GvisorInstance(self._home, launch)
@@ -54,6 +67,8 @@ class GvisorBackend:
 
 
 class GvisorInstance:
+    window = WINDOW
+
     def __init__(self, home: Home, launch: Launch) -> None:
         self._name = os.urandom(8).hex()
         self._folder = launch.folder / self._name
