@@ -1,4 +1,4 @@
-"""The sandbox's first process: it carries the kernel's channels over the stream and serves the host."""
+"""The agent carries the kernel's channels over the stream and serves the host."""
 
 import json
 import os
@@ -15,6 +15,7 @@ from cellwall_guest import inputs, view
 from cellwall_guest.bridge import Bridge
 from cellwall_guest.frames import Hello, Lane, Packet, Stream
 from cellwall_guest.layer import Layer
+from cellwall_guest.platform import Platform
 
 _STREAM_IN, _STREAM_OUT = 0, 1
 # Past this much unsent output the rest waits in ZeroMQ's queue, where muting can still drop it.
@@ -23,16 +24,16 @@ _TURN = 200
 
 
 class Agent:
-    def __init__(self, preload: list[str]) -> None:
-        view.shield_agent()
+    def __init__(self, platform: Platform, preload: list[str]) -> None:
+        self._platform = platform
         self._children_ended, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.signal(signal.SIGCHLD, lambda number, frame: None)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
         self._view = view.View()
-        self._bridge = Bridge(preload)
-        view.hide_agent()
-        self._layer = layer = Layer()
-        self._stream = Stream(dict.fromkeys(Lane, sys.maxsize))
+        self._bridge = Bridge(preload, platform.become_user)
+        platform.hide_agent()
+        self._layer = layer = Layer(platform.writes)
+        self._stream = Stream(dict.fromkeys(Lane, sys.maxsize), platform.window)
         self._unwritten = b""
         self._paused = True
         self._exit_status: int | None = None
@@ -48,7 +49,7 @@ class Agent:
             "read": layer.read,
             "put": layer.put,
             "held": lambda names: inputs.held(names, self._view.mount_points()),
-            "reveal": partial(inputs.reveal, layer),
+            "reveal": self._reveal,
             "stand_in": partial(inputs.stand_in, layer),
         }
 
@@ -95,11 +96,17 @@ class Agent:
                 self._unwritten = data[os.write(_STREAM_OUT, data) :]
 
     def _read(self) -> bool:
-        data = os.read(_STREAM_IN, 1 << 17)
+        try:
+            data = os.read(_STREAM_IN, 1 << 17)
+        except BlockingIOError:
+            return True
+        except OSError:
+            return False
         for event in self._stream.receive(data):
             if isinstance(event, Hello):
                 self._stream.greet()
                 self._paused = False
+                self._platform.resume()
             elif isinstance(event, Packet) and event.lane in self._bridge.sockets:
                 self._bridge.send(event.lane, event.parts)
             elif isinstance(event, Packet):
@@ -126,8 +133,14 @@ class Agent:
             self._stream.send(packet.lane, [json.dumps(answer).encode(), *data])
 
     def _furnish(self, disk: int, installable: bool) -> None:
-        self._view.furnish(disk, installable)
+        self._platform.mount_disk(disk)
+        self._view.furnish(installable)
         self._layer.begin()
+
+    def _reveal(self, added: list[str], removed: list[str], yielded: list[str]) -> None:
+        self._platform.forget_names()
+        inputs.reveal(self._layer, added, removed, yielded)
+        self._platform.forget_names()
 
     def _configure(self, message_limit: int, mounts: dict[str, str]) -> None:
         self._bridge.limit = message_limit
@@ -138,6 +151,7 @@ class Agent:
 
     def _pause(self) -> None:
         self._paused = True
+        self._platform.pause()
         self._stream.leave()
 
     def _reap(self) -> None:
@@ -148,6 +162,10 @@ class Agent:
                     self._exit_status = os.waitstatus_to_exitcode(ended[1])
 
 
-def main(preload: list[str]) -> None:
-    Agent(preload).run()
+def serve(platform: Platform, preload: list[str]) -> None:
+    agent = Agent(platform, preload)
+    with suppress(EOFError):
+        while True:
+            platform.connect()
+            agent.run()
     os._exit(0)

@@ -5,12 +5,12 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 import zmq
 
-from cellwall_guest import paths, view
+from cellwall_guest import paths
 from cellwall_guest.frames import MAX_PARTS, Lane
 
 PORTS = {Lane.SHELL: 1, Lane.IOPUB: 2, Lane.STDIN: 3, Lane.CONTROL: 4}
@@ -23,7 +23,7 @@ _TEXT_PIECE = 256 * 1024
 class Bridge:
     """Messages cross the stream as header, parent, metadata, content and buffers: unsigned, unaddressed."""
 
-    def __init__(self, preload: list[str]) -> None:
+    def __init__(self, preload: list[str], become_user: Callable[[], None]) -> None:
         self.limit = 1 << 20
         self.muted = b""
         self.process = subprocess.Popen(
@@ -31,7 +31,7 @@ class Bridge:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             start_new_session=True,
-            preexec_fn=view.enter,
+            preexec_fn=become_user,
         )
         context = zmq.Context()
         self.sockets: dict[Lane, zmq.Socket[bytes]] = {}

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from cellwall_guest import paths
-from cellwall_guest.mapped import MappedWrites
+from cellwall_guest.platform import WriteWatch
 
 OPAQUE = "trusted.overlay.opaque"
 CACHES = frozenset(
@@ -59,9 +59,9 @@ def is_shared(path: str) -> bool:
 
 
 class Layer:
-    def __init__(self) -> None:
+    def __init__(self, writes: WriteWatch) -> None:
         self.seen: dict[str, Stamp] = {}
-        self._mapped = MappedWrites()
+        self._mapped = writes
         self._count = 0
         self._count_due = 0.0
 

@@ -5,19 +5,24 @@ import os
 
 MS_RDONLY = 1
 MS_NOSUID = 2
+MS_NODEV = 4
 MS_REMOUNT = 32
 MS_BIND = 4096
 MS_REC = 16384
 MS_PRIVATE = 1 << 18
 
 CLONE_NEWNS = 0x00020000
+CLONE_NEWIPC = 0x08000000
 CLONE_NEWUSER = 0x10000000
+CLONE_NEWPID = 0x20000000
 CLONE_NEWNET = 0x40000000
 
 PR_SET_PDEATHSIG = 1
 PR_SET_DUMPABLE = 4
 PR_CAPBSET_DROP = 24
+PR_SET_SECUREBITS = 28
 PR_SET_CHILD_SUBREAPER = 36
+PR_SET_NO_NEW_PRIVS = 38
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -46,6 +51,24 @@ def unshare(flags: int) -> None:
 def prctl(option: int, value: int) -> None:
     zero = ctypes.c_ulong(0)
     _check(_libc.prctl(option, ctypes.c_ulong(value), zero, zero, zero), "prctl")
+
+
+def own_new_files_as(user: int) -> None:
+    _libc.setfsgid(user)
+    _libc.setfsuid(user)
+
+
+def drop_capabilities() -> None:
+    version_3 = 0x20080522
+    _check(_libc.capset((ctypes.c_uint32 * 2)(version_3, 0), (ctypes.c_uint32 * 6)()), "capset")
+
+
+def filter_system_calls(program: bytes) -> None:
+    """Install a seccomp program in classic BPF."""
+    set_seccomp, by_filter = 22, 2
+    code = ctypes.create_string_buffer(program)
+    header = (ctypes.c_uint64 * 2)(len(program) // 8, ctypes.addressof(code))
+    _check(_libc.prctl(set_seccomp, ctypes.c_ulong(by_filter), header), "seccomp")
 
 
 def inotify_init() -> int:

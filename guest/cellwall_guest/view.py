@@ -1,4 +1,4 @@
-"""The file tree that the kernel sees, and the identity under which it enters it."""
+"""The file tree that the kernel sees."""
 
 import os
 import sys
@@ -11,13 +11,13 @@ _TOP = f"{paths.PRIVATE}/top"
 _SCRATCH = {"/tmp": "tmp", "/var/tmp": "var-tmp", "/dev/shm": "shm"}
 
 
-def _bind(source: str, target: str, *, read_only: bool = False) -> None:
+def bind(source: str, target: str, *, read_only: bool = False) -> None:
     linux.mount(source, target, flags=linux.MS_BIND | linux.MS_REC)
     if read_only:
         linux.mount("", target, flags=linux.MS_BIND | linux.MS_REMOUNT | linux.MS_RDONLY)
 
 
-def _tmpfs(target: str, size: int) -> None:
+def tmpfs(target: str, size: int) -> None:
     linux.mount("tmpfs", target, "tmpfs", linux.MS_NOSUID, f"size={size},mode=755")
 
 
@@ -35,10 +35,10 @@ def _add_devices() -> None:
     # One by one: gVisor's own /dev is a tmpfs of no fixed size, with devices that no kernel needs.
     for folder in ("/dev/pts", "/dev/shm"):
         os.mkdir(_TOP + folder)
-    _bind("/dev/pts", _inside("/dev/pts"))
+    bind("/dev/pts", _inside("/dev/pts"))
     for name in ("null", "zero", "full", "random", "urandom", "tty"):
         os.close(os.open(f"{_TOP}/dev/{name}", os.O_CREAT))
-        _bind(f"/dev/{name}", _inside(f"/dev/{name}"))
+        bind(f"/dev/{name}", _inside(f"/dev/{name}"))
     for name in ("fd", "stdin", "stdout", "stderr", "ptmx"):
         os.symlink(os.readlink(f"/dev/{name}"), f"{_TOP}/dev/{name}")
 
@@ -50,30 +50,29 @@ class View:
         self._mounted: dict[str, str] = {}
         for folder in (_TOP, paths.VIEW, paths.DISK):
             os.mkdir(folder)
-        _tmpfs(_TOP, 1 << 20)
-        _bind(_TOP, paths.VIEW, read_only=True)
+        tmpfs(_TOP, 1 << 20)
+        bind(_TOP, paths.VIEW, read_only=True)
         for entry in os.scandir("/"):
             if entry.is_symlink():
                 os.symlink(os.readlink(entry.path), _TOP + entry.path)
             elif entry.is_dir() and entry.path != paths.PRIVATE:
                 os.mkdir(_TOP + entry.path)
                 if entry.path != "/dev" and os.listdir(entry.path):
-                    _bind(entry.path, _inside(entry.path))
+                    bind(entry.path, _inside(entry.path))
         _add_devices()
-        _bind("/proc/sys", _inside("/proc/sys"), read_only=True)
+        bind("/proc/sys", _inside("/proc/sys"), read_only=True)
         os.makedirs(_TOP + paths.SOCKETS)
-        _tmpfs(_inside(paths.SOCKETS), 64 << 10)
+        tmpfs(_inside(paths.SOCKETS), 64 << 10)
         # Only for the template's imports: `furnish` replaces these with the bounded disk.
         for place in ("/tmp", paths.HOME):
-            _tmpfs(_inside(place), 256 << 20)
+            tmpfs(_inside(place), 256 << 20)
 
-    def furnish(self, disk: int, installable: bool) -> None:
-        """Give a new sandbox its disk: one bounded tmpfs behind every place that can be written."""
-        _tmpfs(paths.DISK, disk)
+    def furnish(self, installable: bool) -> None:
+        """Put a new sandbox's one bounded disk behind every place that can be written."""
         for place, name in _SCRATCH.items():
             os.mkdir(folder := f"{paths.DISK}/{name}")
             os.chmod(folder, 0o1777)
-            _bind(folder, _inside(place))
+            bind(folder, _inside(place))
         # The template's home holds caches, such as matplotlib's fonts.
         _overlay(_inside(paths.HOME), f"{paths.DISK}/home", _inside(paths.HOME))
         _overlay(paths.INPUTS, paths.LAYER, _inside(paths.WORKSPACE))
@@ -92,37 +91,15 @@ class View:
                 if not in_workspace and os.path.ismount(_inside("/" + place.split("/")[1])):
                     raise OSError(f"{place} lies in a folder of the sandbox's own; choose one like /data")
                 os.makedirs(_inside(place) if in_workspace else _TOP + place, exist_ok=True)
-                _bind(f"{paths.MOUNTS}/{name}", _inside(place), read_only=True)
+                bind(f"{paths.MOUNTS}/{name}", _inside(place), read_only=True)
                 self._mounted[place] = name
 
     def mount_points(self) -> list[str]:
         return list(self._mounted)
 
 
-def shield_agent() -> None:
-    """Keep the agent's powers, but under a real user id that the kernel cannot signal or trace."""
-    os.setresuid(1, 0, 1)
-
-
-def hide_agent() -> None:
-    """Cover the agent's descriptors in /proc, which gVisor lets any process open."""
-    os.mkdir(empty := f"{paths.PRIVATE}/empty", 0o555)
-    threads = [f"/proc/{each}" for each in os.listdir("/proc/1/task") if each != "1"]
-    for place in ("/proc/1/fd", "/proc/1/task", *threads):
-        _bind(empty, _inside(place), read_only=True)
-
-
 def enter() -> None:
-    """Run in the kernel's process before exec: become the unprivileged user, inside the view.
-
-    An ordinary host user can map only one id into the sandbox, so shared files belong to id 0 there.
-    A user namespace shows that id as UID: the kernel owns its inputs, and holds no capability after
-    exec. The chroot also makes the creation of further user namespaces fail.
-    """
-    os.setresuid(0, 0, 0)
-    linux.unshare(linux.CLONE_NEWUSER)
-    for table in ("uid_map", "gid_map"):
-        linux.write_setting(f"/proc/self/{table}", f"{paths.UID} 0 1")
+    """Make the view this process's root, for good. A chroot also makes new user namespaces fail."""
     os.chroot(paths.VIEW)
     os.chdir("/")
     with suppress(OSError):  # Raised past the last capability.

@@ -42,3 +42,7 @@ class SandboxError(Exception):
     @classmethod
     def from_json(cls, value: Mapping[str, Any]) -> Self:
         return cls(ErrorCode(value["code"]), value["message"], value.get("state_lost", False))
+
+
+class ProgramUnavailable(Exception):
+    """One way of getting a backend's program failed. The message is a clause that says why."""

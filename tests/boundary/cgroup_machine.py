@@ -10,7 +10,7 @@ import subprocess
 from pathlib import Path
 
 import cellwall.limits
-from cellwall.backends.gvisor.debian_package import debian_archives, private_apt
+from cellwall.backends.debian import debian_archives, private_apt
 
 PACKAGES = ["systemd", "dbus-user-session", "python3", "dash", "coreutils", "util-linux", "mount"]
 USERS = {"root": 0, "messagebus": 100, "ada": 1000, "grace": 1001, "edsger": 1002, "nobody": 65534}

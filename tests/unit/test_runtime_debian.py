@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from cellwall.backends.gvisor.debian_package import debian_archives
+from cellwall.backends.debian import debian_archives
 from cellwall.backends.gvisor.download import install_runtime
-from cellwall.backends.gvisor.runtime import OLDEST_RELEASE, RunscUnavailable, current_runtime
-from cellwall.errors import SandboxError
+from cellwall.backends.gvisor.runtime import OLDEST_RELEASE, current_runtime
+from cellwall.errors import ProgramUnavailable, SandboxError
 from cellwall.progress import silent
 from cellwall.store.home import Home
 
@@ -75,7 +75,7 @@ def test_the_mirror_comes_from_source_files_of_either_format(sources):
 
 
 def test_sources_without_debian_are_reported(sources):
-    with pytest.raises(RunscUnavailable, match="name no mirror of Debian bookworm"):
+    with pytest.raises(ProgramUnavailable, match="name no mirror of Debian bookworm"):
         debian_archives()
 
 
@@ -83,7 +83,7 @@ def test_another_distribution_is_not_asked(sources, monkeypatch):
     monkeypatch.setattr(
         platform, "freedesktop_os_release", lambda: {"ID": "ubuntu", "VERSION_CODENAME": "noble"}
     )
-    with pytest.raises(RunscUnavailable, match="not Debian"):
+    with pytest.raises(ProgramUnavailable, match="not Debian"):
         debian_archives()
 
 

@@ -82,7 +82,9 @@ class Backend(Protocol):
 def backend_for(profile: "Profile", home: Home) -> Backend:
     """Each is imported when it is asked for, so that none slows the start of another."""
     if profile.backend == "microvm":
-        raise SandboxError(ErrorCode.BACKEND_UNAVAILABLE, "This release has no microvm backend.")
+        from cellwall.backends.microvm.backend import MicrovmBackend
+
+        return MicrovmBackend(home, profile.accel, profile.memory)
     # One host, or many.
     if profile.backend == "ray":
         raise SandboxError(ErrorCode.BACKEND_UNAVAILABLE, "This release has no ray backend.")

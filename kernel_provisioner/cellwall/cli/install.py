@@ -40,25 +40,10 @@ def kernelspec_for(title: str, values: dict[str, Any], folder: Path) -> dict[str
     }
 
 
-@click.command("install")
-@click.option(
-    "--name", required=True, help='A kernel name such as big, or a title such as "Sandboxed Python, 16 GiB".'
-)
-@click.option("--display-name", help="The title in Jupyter's launcher.")
-@click.option("--sys-prefix", is_flag=True, help="Install for this environment, not for this user.")
-@click.option("--prefix", type=click.Path(file_okay=False, path_type=Path), help="Install under this prefix.")
-@profile_flags
-def command(name: str, display_name: str | None, sys_prefix: bool, prefix: Path | None, **flags: Any) -> None:
-    """Write another kernelspec, with settings of its own."""
-    values = profile_values(flags)
+def install_kernelspec(slug: str, title: str, values: dict[str, Any], prefix: Path | None) -> Path:
+    """For the user, or under `prefix`. Gives its folder."""
     profile = Settings.check(values, "the flags").profile
-    values |= {key: getattr(profile, key) for key in _PATH_KEYS if key in values}
-    slug = re.sub(r"[^a-z0-9._]+", "-", name.lower()).strip("-.")
-    if not slug or re.search(r"[/\\]", name):
-        raise click.BadParameter(
-            "it needs a letter from a to z or a digit, and no slash.", param_hint="--name"
-        )
-    prefix = Path(sys.prefix) if sys_prefix else prefix
+    values = values | {key: getattr(profile, key) for key in _PATH_KEYS if key in values}
     folder = (
         (prefix.absolute() / "share" / "jupyter" if prefix else Path(jupyter_paths.jupyter_data_dir()))
         / "kernels"
@@ -67,7 +52,6 @@ def command(name: str, display_name: str | None, sys_prefix: bool, prefix: Path 
     target = folder / "kernel.json"
     if target.exists() and b"cellwall" not in target.read_bytes():
         raise click.ClickException(f"{folder} is another kernel's. Choose another name.")
-    title = display_name or (f"Sandboxed Python ({name})" if slug == name else name)
     folder.mkdir(parents=True, exist_ok=True)
     draft = folder / ".kernel.json"
     # `env` may hold secrets, so a user's own kernelspec is private.
@@ -78,4 +62,26 @@ def command(name: str, display_name: str | None, sys_prefix: bool, prefix: Path 
         for logo in Path(shipped).glob("logo-*"):
             if not (folder / logo.name).exists():
                 (folder / logo.name).write_bytes(logo.read_bytes())
+    return folder
+
+
+@click.command("install")
+@click.option(
+    "--name", required=True, help='A kernel name such as big, or a title such as "Sandboxed Python, 16 GiB".'
+)
+@click.option("--display-name", help="The title in Jupyter's launcher.")
+@click.option("--sys-prefix", is_flag=True, help="Install for this environment, not for this user.")
+@click.option("--prefix", type=click.Path(file_okay=False, path_type=Path), help="Install under this prefix.")
+@profile_flags
+def command(name: str, display_name: str | None, sys_prefix: bool, prefix: Path | None, **flags: Any) -> None:
+    """Write another kernelspec, with settings of its own."""
+    slug = re.sub(r"[^a-z0-9._]+", "-", name.lower()).strip("-.")
+    if not slug or re.search(r"[/\\]", name):
+        raise click.BadParameter(
+            "it needs a letter from a to z or a digit, and no slash.", param_hint="--name"
+        )
+    title = display_name or (f"Sandboxed Python ({name})" if slug == name else name)
+    folder = install_kernelspec(
+        slug, title, profile_values(flags), Path(sys.prefix) if sys_prefix else prefix
+    )
     click.echo(f'Installed the kernel {slug} ("{title}") in {folder}')

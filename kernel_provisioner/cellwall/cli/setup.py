@@ -1,12 +1,15 @@
 """`cellwall setup`."""
 
+from collections.abc import Callable
 from typing import Any, Literal
 
 import click
 
 from cellwall.backends.gvisor.download import install_runtime
+from cellwall.backends.microvm import assembly, kvm, parts
 from cellwall.backends.protocol import backend_for
 from cellwall.cli.display import progress_bar
+from cellwall.cli.install import install_kernelspec
 from cellwall.cli.profile_flags import profile_flags, profile_values
 from cellwall.settings import Settings
 from cellwall.store.cleanup import clean
@@ -14,6 +17,20 @@ from cellwall.store.home import Home
 from cellwall.store.images import open_image
 from cellwall.supervisor.prepare import prepare
 from cellwall.units import format_size
+
+_OWN_PARTS = {name: program for name, (program, _) in parts.PROGRAMS.items()} | {
+    parts.KERNEL: "kernel (a bzImage)",
+    parts.MODULES: "kernel's modules (a folder)",
+}
+
+
+def _part_flags(command: Callable[..., None]) -> Callable[..., None]:
+    for name, what in reversed(_OWN_PARTS.items()):
+        kind = click.Path(
+            exists=True, resolve_path=True, dir_okay=name == parts.MODULES, file_okay=name != parts.MODULES
+        )
+        command = click.option(f"--{name}", type=kind, help=f"For a microVM: your own {what}.")(command)
+    return command
 
 
 @click.command("setup")
@@ -23,17 +40,36 @@ from cellwall.units import format_size
     default="auto",
     help="Where to get runsc. auto tries PATH, Debian's package, then gVisor's own release.",
 )
+@click.option("--renew", is_flag=True, help="For a microVM: fetch Debian's packages again, for their fixes.")
+@_part_flags
 @profile_flags
-def command(runsc: Literal["auto", "path", "debian", "release"], **flags: Any) -> None:
-    """Get runsc and seal the Python environment. Safe to repeat or interrupt."""
-    settings = Settings.check(profile_values(flags), "the flags")
+def command(runsc: Literal["auto", "path", "debian", "release"], renew: bool, **flags: Any) -> None:
+    """Get a backend's programs and seal the Python environment. Safe to repeat or interrupt."""
+    given = {name: path for name in _OWN_PARTS if (path := flags.pop(name.replace("-", "_")))}
+    settings = Settings.check(values := profile_values(flags), "the flags")
+    is_microvm = settings.profile.backend == "microvm"
+    if (given or renew) and not is_microvm:
+        raise click.UsageError(f"--{next(iter(given), 'renew')} needs --backend microvm.")
+    if parts.MODULES in given and parts.KERNEL not in given:
+        raise click.UsageError(f"--{parts.MODULES} needs --{parts.KERNEL}.")
+    if is_microvm and settings.profile.accel == "kvm":
+        kvm.check_device()
     home = Home.current()
-    backend_for(settings.profile, home)
+    backend = backend_for(settings.profile, home)
     with progress_bar() as progress:
-        runtime = install_runtime(home, progress, source=runsc)
+        if is_microvm:
+            programs = f"guest  {assembly.install_runtime(home, progress, given, renew=renew).versions}"
+        else:
+            runtime = install_runtime(home, progress, source=runsc)
+            programs = f"runsc  {runtime.version}, from {runtime.source}"
         image = open_image(home, prepare(home, settings, progress, rescan=True).origin.image)
         progress("Removing what is no longer used", 0, 0)
         clean(home, settings.policy.retention, wait=False)
-    click.echo(f"runsc  {runtime.version}, from {runtime.source}")
+    click.echo(programs)
     click.echo(f"image  {image.digest[:12]}: {len(image.packages)} packages, {format_size(image.size)}")
-    click.echo('Ready. Choose the kernel "Sandboxed Python" in Jupyter.')
+    title = "Sandboxed Python (microVM)" if is_microvm else "Sandboxed Python"
+    if is_microvm:
+        install_kernelspec("sandboxed-python-microvm", title, values, None)
+    if backend.caveat:
+        click.echo(backend.caveat)
+    click.echo(f'Ready. Choose the kernel "{title}" in Jupyter.')

@@ -77,8 +77,10 @@ def _is_private(path: str) -> bool:
 
 
 def _add_guest(contents: Contents, python: str) -> None:
-    for source in _GUEST.glob("*.py"):
-        contents.entries[f"{paths.PROGRAM}/cellwall_guest/{source.name}"] = MadeFile(source.read_bytes())
+    for source in _GUEST.rglob("*.py"):
+        contents.entries[f"{paths.PROGRAM}/cellwall_guest/{source.relative_to(_GUEST)}"] = MadeFile(
+            source.read_bytes()
+        )
     contents.entries[f"{paths.PROGRAM}/start.py"] = MadeFile(_START.encode())
     commands = {"python": "", "python3": "", "pip": f" {paths.PROGRAM}/start.py offline"}
     for name, arguments in (commands | {"pip3": commands["pip"]}).items():

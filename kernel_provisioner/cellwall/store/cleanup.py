@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from cellwall.backends.gvisor.runtime import chosen_runtime, runtimes_locked
+from cellwall.backends.microvm.runtime import chosen_runtime as chosen_microvm
 from cellwall.errors import ErrorCode
 from cellwall.store import images
 from cellwall.store.artifacts import Artifacts, parse_line
@@ -126,8 +127,7 @@ class _Sweep:
                 else:
                     path.with_suffix(".files").unlink(missing_ok=True)
                     path.unlink()
-        if runtime := chosen_runtime(self._home):
-            current.add(runtime.digest)
+        current |= {each.digest for each in (chosen_runtime(self._home), chosen_microvm(self._home)) if each}
         self._pins |= current
         for folder in self._home.templates.iterdir():
             template = open_template(folder)

@@ -134,7 +134,9 @@ class Guest:
         return error
 
     def _out_of_memory(self) -> SandboxError:
-        cause = f"The sandbox used more than its {format_size(self.launch.allowance.memory)} of memory"
+        # A virtual machine keeps the size that it was booted with.
+        limit = int(self.launch.origin.machine.get("memory", self.launch.allowance.memory))
+        cause = f"The sandbox used more than its {format_size(limit)} of memory"
         return SandboxError(ErrorCode.MEMORY_LIMIT, cause, state_lost=True)
 
     async def _keep_time(self) -> None:

@@ -26,7 +26,7 @@ def describe(image: Image, origin: Origin, inputs: Path, mounts: Path) -> dict[s
         "hostname": paths.HOSTNAME,
         "process": {
             "user": {"uid": 0, "gid": 0},
-            "args": [image.python, f"{paths.PROGRAM}/start.py", "agent", *origin.preload],
+            "args": [image.python, f"{paths.PROGRAM}/start.py", "gvisor", *origin.preload],
             "env": [f"{name}={value}" for name, value in sorted((image.env | origin.env).items())],
             "cwd": "/",
             "noNewPrivileges": True,

@@ -26,15 +26,15 @@ def explain(log: str, sysctls: Path = Path("/proc/sys")) -> str:
     for name, value in (("user.max_user_namespaces", "15000"), ("kernel.unprivileged_userns_clone", "1")):
         if setting(name) == "0":
             return (
-                "User namespaces are turned off on this machine, and gVisor needs one. Turn them on with "
+                "User namespaces are turned off on this machine, and a sandbox needs one. Turn them on with "
                 f"`sudo sysctl -w {name}={value}`, and put that setting in /etc/sysctl.d to keep it."
             )
     if setting("kernel.apparmor_restrict_unprivileged_userns") == "1":
         profile = f'profile cellwall "{os.path.realpath(sys.executable)}" flags=(unconfined) {{ userns, }}'
         return (
-            "Ubuntu's AppArmor rule keeps this Python from using a user namespace, and gVisor needs one. "
+            "Ubuntu's AppArmor rule keeps this Python from using a user namespace, and a sandbox needs one. "
             f"Put these two lines in /etc/apparmor.d/cellwall:\n  abi <abi/4.0>,\n  {profile}\n"
             "and run `sudo apparmor_parser -r /etc/apparmor.d/cellwall`. Or lift the rule for all programs "
             "with `sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0`."
         )
-    return f"This machine refused a user namespace, and gVisor needs one ({said}). {_IN_CONTAINER}"
+    return f"This machine refused a user namespace, and a sandbox needs one ({said}). {_IN_CONTAINER}"

@@ -5,7 +5,6 @@ from typing import Literal
 
 from cellwall.backends.gvisor.debian_package import fetch_debian_package
 from cellwall.backends.gvisor.runtime import (
-    RunscUnavailable,
     Runtime,
     choose,
     chosen_runtime,
@@ -15,7 +14,7 @@ from cellwall.backends.gvisor.runtime import (
     runtimes_locked,
 )
 from cellwall.backends.gvisor.upstream_release import fetch_release
-from cellwall.errors import ErrorCode, SandboxError
+from cellwall.errors import ErrorCode, ProgramUnavailable, SandboxError
 from cellwall.progress import Progress
 from cellwall.store.disk import partial_folder, remove_abandoned_partials
 from cellwall.store.home import Home
@@ -31,7 +30,7 @@ def install_runtime(home: Home, progress: Progress, *, source: Source = "auto") 
         for name, route in _ROUTES[source].items():
             try:
                 return choose(home, route(home, progress))
-            except (RunscUnavailable, OSError) as error:
+            except (ProgramUnavailable, OSError) as error:
                 failures.append(f"  {name}: {error}")
     raise SandboxError(
         ErrorCode.BACKEND_UNAVAILABLE,
@@ -52,7 +51,7 @@ def _from_this_machine(home: Home, progress: Progress) -> Runtime:
     installed = chosen if chosen and is_whole(chosen) else None
     try:
         on_path = _from_path(home, progress)
-    except (RunscUnavailable, OSError):
+    except (ProgramUnavailable, OSError):
         if installed is None:
             raise
         return installed

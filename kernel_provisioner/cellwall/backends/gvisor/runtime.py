@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
-from cellwall.errors import ErrorCode, SandboxError
+from cellwall.errors import ErrorCode, ProgramUnavailable, SandboxError
 from cellwall.store.disk import (
     NewerFormatError,
     discard,
@@ -48,10 +48,6 @@ class Runtime:
     source: str
 
 
-class RunscUnavailable(Exception):
-    """One way of getting runsc failed. The message is a clause that says why."""
-
-
 def current_runtime(home: Home) -> Runtime:
     """The runsc for new sandboxes: the one that setup chose, else the one on PATH. Never downloads."""
     if runtime := chosen_runtime(home):
@@ -65,7 +61,7 @@ def current_runtime(home: Home) -> Runtime:
     try:
         with runtimes_locked(home):
             return chosen_runtime(home) or choose(home, copy_from_path(home))
-    except (RunscUnavailable, OSError) as error:
+    except (ProgramUnavailable, OSError) as error:
         if (home.runtimes / _CHOICE).exists():
             raise _unavailable(f"Cellwall's own copy is missing or damaged, and {error}") from error
         raise _unavailable(str(error)) from error
@@ -181,7 +177,7 @@ def find_on_path() -> Path:
     folders = [folder for folder in os.get_exec_path() if os.path.isabs(folder)]
     found = shutil.which("runsc", path=os.pathsep.join(folders))
     if found is None:
-        raise RunscUnavailable("there is no runsc on PATH")
+        raise ProgramUnavailable("there is no runsc on PATH")
     return Path(found)
 
 
@@ -225,18 +221,18 @@ def keep_copy(home: Home, binary: Path, *, source: str) -> Runtime:
 def _usable_version(binary: Path, source: str) -> str:
     with binary.open("rb") as file:
         if file.read(len(ELF_MAGIC)) != ELF_MAGIC:
-            raise RunscUnavailable(
+            raise ProgramUnavailable(
                 f"{source} is a script or wrapper, and Cellwall must copy the program itself"
             )
     found = re.search(r"^runsc version (\S+)", _ask(binary, "--version", source), re.MULTILINE)
     if found is None:
-        raise RunscUnavailable(f"{source} does not answer `--version` as runsc does")
+        raise ProgramUnavailable(f"{source} does not answer `--version` as runsc does")
     version = found[1]
     released = release_date(version)
     # A build from source has no date, so it is judged by whether it knows the platform that Cellwall uses.
     recent = released >= OLDEST_RELEASE if released else "systrap" in _ask(binary, "flags", source)
     if not recent:
-        raise RunscUnavailable(
+        raise ProgramUnavailable(
             f"{source} is too old (it is {version}, and Cellwall needs {OLDEST_RELEASE} or later)"
         )
     return version
@@ -252,11 +248,11 @@ def _ask(binary: Path, argument: str, source: str) -> str:
             timeout=30,
         )
     except subprocess.TimeoutExpired as error:
-        raise RunscUnavailable(f"{source} did not answer `{argument}`") from error
+        raise ProgramUnavailable(f"{source} did not answer `{argument}`") from error
     except PermissionError as error:
-        raise RunscUnavailable(
+        raise ProgramUnavailable(
             f"the copy of {source} may not be run (set CELLWALL_HOME to a folder that is not mounted noexec)"
         ) from error
     except OSError as error:
-        raise RunscUnavailable(f"{source} cannot run on this machine ({error.strerror})") from error
+        raise ProgramUnavailable(f"{source} cannot run on this machine ({error.strerror})") from error
     return answer.stdout.decode(errors="replace")

@@ -17,7 +17,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from cellwall.backends.gvisor.runtime import SIDECARS, RunscUnavailable
+from cellwall.backends.gvisor.runtime import SIDECARS
+from cellwall.errors import ProgramUnavailable
 from cellwall.progress import Progress
 
 DEFAULT_URL = "https://storage.googleapis.com/gvisor/releases/release/latest"
@@ -28,7 +29,7 @@ _ARCHITECTURES = ("x86_64", "aarch64")
 _PROGRAM_FILE = re.compile(rf"(?:\./)?(runsc|{SIDECARS}/\w[\w.-]*)")
 
 
-class _NotPublished(RunscUnavailable):
+class _NotPublished(ProgramUnavailable):
     """The server has no such file."""
 
 
@@ -36,10 +37,10 @@ def fetch_release(scratch: Path, progress: Progress) -> Path:
     """Put the release under `scratch`, and give the path of its runsc."""
     machine = platform.machine()
     if machine not in _ARCHITECTURES:
-        raise RunscUnavailable(f"gVisor is built for {' and '.join(_ARCHITECTURES)}, and this is {machine}")
+        raise ProgramUnavailable(f"gVisor is built for {' and '.join(_ARCHITECTURES)}, and this is {machine}")
     base = f"{(os.environ.get('CELLWALL_RUNSC_URL') or DEFAULT_URL).rstrip('/')}/{machine}"
     if not base.startswith(("https://", "http://", "file://")):
-        raise RunscUnavailable("CELLWALL_RUNSC_URL must start with https://, http:// or file://")
+        raise ProgramUnavailable("CELLWALL_RUNSC_URL must start with https://, http:// or file://")
     binary = scratch / "runsc"
     try:
         checksum = _published_checksum(f"{base}/{_ARCHIVE}")
@@ -63,20 +64,20 @@ def _opened(url: str) -> Iterator[http.client.HTTPResponse]:
     except urllib.error.HTTPError as error:
         error.close()
         # Object stores answer 403 for a missing file when they may not be listed.
-        kind = _NotPublished if error.code in (403, 404) else RunscUnavailable
+        kind = _NotPublished if error.code in (403, 404) else ProgramUnavailable
         raise kind(f"{url} answered {error.code} {error.reason}") from error
     except urllib.error.URLError as error:
-        kind = _NotPublished if isinstance(error.reason, FileNotFoundError) else RunscUnavailable
+        kind = _NotPublished if isinstance(error.reason, FileNotFoundError) else ProgramUnavailable
         raise kind(f"{url} could not be reached ({error.reason})") from error
     except (OSError, ValueError, http.client.HTTPException) as error:
-        raise RunscUnavailable(f"{url} could not be downloaded ({error})") from error
+        raise ProgramUnavailable(f"{url} could not be downloaded ({error})") from error
 
 
 def _published_checksum(url: str) -> str:
     with _opened(f"{url}.sha512") as response:
         found = re.match(rb"\s*([0-9a-fA-F]{128})\b", response.read(4096))
     if found is None:
-        raise RunscUnavailable(f"{url}.sha512 holds no checksum")
+        raise ProgramUnavailable(f"{url}.sha512 holds no checksum")
     return found[1].decode().lower()
 
 
@@ -88,12 +89,12 @@ def _download(url: str, checksum: str, target: Path, progress: Progress) -> None
             digest.update(chunk)
             file.write(chunk)
             if file.tell() > SIZE_LIMIT:
-                raise RunscUnavailable(f"{url} is far larger than a release")
+                raise ProgramUnavailable(f"{url} is far larger than a release")
             progress("Downloading gVisor", file.tell(), total)
         if file.tell() < total:
-            raise RunscUnavailable(f"{url} broke off after {file.tell()} of {total} bytes")
+            raise ProgramUnavailable(f"{url} broke off after {file.tell()} of {total} bytes")
     if digest.hexdigest() != checksum:
-        raise RunscUnavailable(f"{url} does not match its published SHA-512, so it was thrown away")
+        raise ProgramUnavailable(f"{url} does not match its published SHA-512, so it was thrown away")
 
 
 def _unpack(archive: Path, folder: Path, progress: Progress) -> None:
@@ -105,7 +106,7 @@ def _unpack(archive: Path, folder: Path, progress: Progress) -> None:
                 progress("Unpacking gVisor", packed.tell(), archive.stat().st_size)
                 size += member.size
                 if size > SIZE_LIMIT:
-                    raise RunscUnavailable(f"{archive.name} unpacks to far more than a release")
+                    raise ProgramUnavailable(f"{archive.name} unpacks to far more than a release")
                 wanted = _PROGRAM_FILE.fullmatch(member.name)
                 if wanted and member.isfile() and (content := members.extractfile(member)):
                     target = folder / wanted[1]
@@ -113,6 +114,6 @@ def _unpack(archive: Path, folder: Path, progress: Progress) -> None:
                     with target.open("wb") as file:
                         shutil.copyfileobj(content, file)
     except (tarfile.TarError, EOFError) as error:
-        raise RunscUnavailable(f"{archive.name} could not be unpacked ({error})") from error
+        raise ProgramUnavailable(f"{archive.name} could not be unpacked ({error})") from error
     if not (folder / "runsc").is_file():
-        raise RunscUnavailable(f"{archive.name} holds no runsc")
+        raise ProgramUnavailable(f"{archive.name} holds no runsc")
