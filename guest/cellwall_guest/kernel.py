@@ -4,7 +4,9 @@ import importlib
 import os
 import subprocess
 import sys
+import time
 import traceback
+from contextlib import nullcontext
 from typing import Any
 
 import zmq
@@ -26,6 +28,8 @@ import jedi
 for code in ("z", "''.", "[].", "import os; os.path.", "import typing; typing."):
     [each.type for each in jedi.Interpreter(code, [{}]).complete()]
 """
+# Seconds of CPU for this module's imports. Under emulation, filling that cache would take minutes.
+_SLOWEST_NATIVE_START = 4
 
 
 class SandboxKernel(IPythonKernel):
@@ -116,7 +120,8 @@ def _start(preload: list[str]) -> IPKernelApp:
     )
     # Imported before the kernel answers, so that its first reply means that the template is complete.
     os.environ.setdefault("MPLBACKEND", "module://matplotlib_inline.backend_inline")
-    with subprocess.Popen([sys.executable, "-c", _FILL_COMPLETION_CACHE]):
+    is_emulated = time.process_time() > _SLOWEST_NATIVE_START
+    with nullcontext() if is_emulated else subprocess.Popen([sys.executable, "-c", _FILL_COMPLETION_CACHE]):
         for module in preload:
             importlib.import_module(module)
     app.initialize([])

@@ -9,6 +9,7 @@ import itertools
 import os
 import stat
 import struct
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple, NoReturn
@@ -82,6 +83,7 @@ class _FileSystem:
 
     def serve(self, device: int) -> NoReturn:
         while True:
+            self._host.wait_for(device)
             request = os.read(device, 1 << 16)
             _, operation, unique, number = _IN.unpack_from(request)
             if operation in (_FORGET, _INTERRUPT, _BATCH_FORGET):
@@ -158,6 +160,7 @@ def start() -> None:
             os.close(listens)
             _FileSystem(host).serve(device)
         finally:
+            traceback.print_exc()
             os._exit(1)
     os.close(listens)
     os.read(listening, 1)

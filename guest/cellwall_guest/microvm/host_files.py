@@ -1,6 +1,7 @@
 """Asks the host about the shared files. No request depends on an earlier one, so a snapshot may cut any."""
 
 import os
+import select
 import socket
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -24,6 +25,17 @@ class HostFiles:
         self._listener = vsock.listen(wire.FILES_PORT)
         self._connection: socket.socket | None = None
 
+    def wait_for(self, fd: int) -> None:
+        """Takes new connections meanwhile, or those of many restores would fill the listener's queue."""
+        while self._listener.fileno() in select.select([fd, self._listener.fileno()], [], [])[0]:
+            self._accept()
+
+    def _accept(self) -> socket.socket:
+        if self._connection is not None:
+            self._connection.close()
+        self._connection = self._listener.accept()[0]
+        return self._connection
+
     def status(self, path: bytes, identity: int = 0) -> Status:
         return Status(*wire.STATUS.unpack(self._ask(Operation.STATUS, path, identity)))
 
@@ -45,7 +57,7 @@ class HostFiles:
     ) -> bytes:
         request = wire.REQUEST.pack(operation, identity, offset, size, len(path)) + path
         while True:
-            connection = self._connection = self._connection or self._listener.accept()[0]
+            connection = self._connection or self._accept()
             try:
                 connection.sendall(request)
                 error, length = wire.ANSWER.unpack(vsock.receive(connection, wire.ANSWER.size))

@@ -67,6 +67,12 @@ class Channel:
         await self._monitor.call("device_add", device)
 
     async def _connect(self, jail_run: int, port: int) -> socket.socket:
+        # A new device counts its ports from zero, and the guest refuses one that a dead connection holds.
+        with suppress(ConnectionRefusedError):
+            return await self._connect_once(jail_run, port)
+        return await self._connect_once(jail_run, port)
+
+    async def _connect_once(self, jail_run: int, port: int) -> socket.socket:
         connection = self._connections.enter_context(socket.socket(socket.AF_UNIX))
         connection.setblocking(False)
         # A link put there from inside the jail must not lead to another socket of the host's.
