@@ -15,6 +15,8 @@ from cellwall.store.home import Home
 from support.environments import make_environment
 from support.kernels import Kernels
 
+pytest_plugins = ["support.microvm"]
+
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
 
@@ -44,8 +46,8 @@ def folder(tmp_path):
 
 
 @pytest.fixture
-def kernels(folder):
-    with Kernels(folder) as started:
+def kernels(folder, backend):
+    with Kernels(folder, backend) as started:
         yield started
 
 

@@ -75,6 +75,7 @@ def test_cpu(kernels):
     assert 0 < used() - before < 0.25 * (time.monotonic() - began) + 0.3
 
 
+@pytest.mark.microvm
 def test_disk_in_every_writable_place(kernels):
     kernel = kernels.start(disk="20MiB", outputs="none")
     for place in ("/workspace", "/tmp", "/var/tmp", "/dev/shm", "/home/sandbox", "/run/cellwall"):

@@ -2,23 +2,11 @@
 
 import pytest
 
-from support.environments import make_environment
+from support.breach import TAKE_STREAM, breached_environment
 from support.kernels import Kernels
 
-# Stands for a flaw that hands cells the agent's descriptors. The agent also ignores credit, or the
-# credit for a cell's own frames would end it.
-BREACH = """
-import sys
-if sys.argv[1:2] == ["agent"]:
-    sys.path.append("/opt/cellwall")
-    from cellwall_guest import frames, view
-    view.hide_agent = lambda: None
-    take = frames.Stream._take
-    frames.Stream._take = lambda self, kind, *rest: None if kind == 4 else take(self, kind, *rest)
-"""
 TOOLS = """
 import json, os, struct, time
-stream = os.open("/proc/1/fd/1", os.O_WRONLY)
 def frame(kind, lane, body=b""):
     data = struct.pack("!BBH", kind, lane, len(body)) + body
     while data:
@@ -38,17 +26,15 @@ AGENT, CONTROL, STDIN, SHELL, IOPUB = range(5)
 
 
 @pytest.fixture(scope="module")
-def hostile(tmp_path_factory):
-    environment = make_environment(tmp_path_factory.mktemp("hostile") / "venv")
-    environment.install("breach", BREACH)
-    (environment.packages / "breach.pth").write_text("import breach")
-    with Kernels(tmp_path_factory.mktemp("project")) as kernels:
-        yield kernels.start(python=environment.python, output_limit="1MiB")
+def hostile(tmp_path_factory, backend):
+    environment = breached_environment(tmp_path_factory.mktemp("hostile") / "venv")
+    with Kernels(tmp_path_factory.mktemp("project"), backend) as kernels:
+        yield kernels.start(python=environment.python, output_limit="1MiB", memory="512MiB")
 
 
 @pytest.fixture
 def guest(hostile):
-    hostile.ok(TOOLS)
+    hostile.ok(TAKE_STREAM + TOOLS)
     hostile.seen.clear()
     return hostile
 
@@ -57,10 +43,20 @@ def test_the_script_can_speak_for_the_guest(guest):
     assert guest.ok("say(IOPUB, 'stream', {'name': 'stdout', 'text': 'scripted'})").stdout == "scripted"
 
 
+@pytest.mark.microvm
+def test_in_a_virtual_machine_the_stream_is_a_vsock_socket_that_cells_cannot_imitate(guest, backend):
+    is_socket = guest.value("import stat; stat.S_ISSOCK(os.fstat(stream).st_mode)")
+    assert is_socket == bool(backend)
+    if backend:
+        ends = "(end := socket.socket(fileno=os.dup(stream))).family.name, end.getpeername()[0]"
+        assert guest.value(ends) == ("AF_VSOCK", 2)
+        assert "not supported" in guest.run("socket.socket(socket.AF_VSOCK)").content["evalue"]
+
+
 @pytest.mark.parametrize(
     "attack",
     [
-        "os.write(stream, b'\\xff garbage' * 100)",
+        pytest.param("os.write(stream, b'\\xff garbage' * 100)", marks=pytest.mark.microvm),
         "os.write(stream, struct.pack('!BBH', 3, 4, 65535))",
         "for _ in range(600): frame(2, IOPUB, bytes(32768))",
         "frame(3, SHELL, b'\\xff\\xff')",

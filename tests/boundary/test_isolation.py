@@ -60,6 +60,7 @@ def reached(kernel, attempts):
     return [each for each in attempts if kernel.value(f"works(lambda: {each})")]
 
 
+@pytest.mark.microvm
 def test_host_files_environment_processes_and_ports_are_out_of_reach(kernels, attempts):
     assert reached(kernels.start(STOCK, environ={"CANARY": SECRET}), attempts) == attempts
     kernel = kernels.start(environ={"CANARY": SECRET})
@@ -103,6 +104,7 @@ def test_the_signing_key_is_nowhere_in_the_guest(kernel):
     assert kernel.manager.session.key not in memory
 
 
+@pytest.mark.microvm
 def test_the_guest_is_unprivileged_on_a_read_only_root_with_loopback_only(kernel):
     kernel.ok(ATTEMPT + "import ctypes, sys; libc = ctypes.CDLL(None)")
     status = kernel.value(
@@ -164,12 +166,10 @@ def test_network_calls_and_pip_fail_and_say_why(kernels, tmp_path_factory):
     assert "no network" in kernel.ok("!pip install anything").stdout
 
 
-def test_without_runsc_there_is_no_kernel_at_all(kernels, tmp_path, monkeypatch):
+def test_without_the_backends_programs_there_is_no_kernel_at_all(kernels, tmp_path, monkeypatch):
     monkeypatch.setenv("CELLWALL_HOME", str(tmp_path / "new"))
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent))
     with pytest.raises(SandboxError, match="cellwall setup") as refusal:
         kernels.start()
     assert refusal.value.code == "backend_unavailable"
     assert list((tmp_path / "new" / "run").iterdir()) == []
-    with pytest.raises(SandboxError, match="no microvm backend"):
-        kernels.start(backend="microvm")

@@ -3,8 +3,10 @@
 import pytest
 
 from support.kernels import SANDBOX, STOCK, Kernels
+from support.microvm import MICROVM
 
 TARGETS = {"stock": (STOCK, {}), "gvisor": (SANDBOX, {}), "gvisor-hibernating": (SANDBOX, {})}
+TARGETS |= dict.fromkeys(("microvm", "microvm-hibernating"), (SANDBOX, MICROVM))
 
 
 def sleep_before_every_cell(kernel):
@@ -29,6 +31,8 @@ def start(kernels, target, **options):
 
 @pytest.fixture(scope="module", params=TARGETS)
 def target(request):
+    if request.param.startswith("microvm"):
+        request.getfixturevalue("microvm")
     return request.param
 
 

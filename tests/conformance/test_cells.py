@@ -1,9 +1,11 @@
 import base64
 from pathlib import Path
 
+import pytest
 from matplotlib.font_manager import findSystemFonts
 
 
+@pytest.mark.microvm
 def test_streams_results_and_errors_keep_their_order(kernel):
     result = kernel.run(
         "import sys\nprint('a', flush=True); print('b', file=sys.stderr, flush=True); display('c')\n"
@@ -72,6 +74,7 @@ def test_completion_inspection_and_history(kernel):
     assert "Say héllo." in kernel.ok("greet?").content["payload"][0]["data"]["text/plain"]
 
 
+@pytest.mark.microvm
 def test_input_asks_the_client_that_ran_the_cell(kernel):
     request = kernel.submit(
         "import getpass; input('Name? ') + getpass.getpass('Password: ')", allow_stdin=True
@@ -84,6 +87,7 @@ def test_input_asks_the_client_that_ran_the_cell(kernel):
     assert kernel.run("input()").content["ename"] == "StdinNotImplementedError"
 
 
+@pytest.mark.microvm
 def test_shell_escapes_and_bash_cells(kernel):
     assert kernel.ok("!echo one two | tr a-z A-Z | awk '{print $2}'").stdout.strip() == "TWO"
     result = kernel.ok("%%bash\nfor i in 1 2; do echo $i; done\necho oops >&2 2>/dev/null")
@@ -92,6 +96,7 @@ def test_shell_escapes_and_bash_cells(kernel):
 
 def test_multiprocessing_threads_and_await(kernel):
     code = """
+import pytest
 import asyncio, multiprocessing
 from multiprocessing import shared_memory
 def square(n):
@@ -107,6 +112,7 @@ squares, await asyncio.to_thread(square, 5)
     assert kernel.finish(request).value == ([0, 1, 4, 9], 25)
 
 
+@pytest.mark.microvm
 def test_files_and_modules_beside_the_notebook_are_there(kernel):
     (kernel.folder / "résumé 1.csv").write_text("a,b\n1,2\n")
     (kernel.folder / "beside.py").write_text("ANSWER = 42")

@@ -1,10 +1,13 @@
 import os
 
+import pytest
+
 
 def message_to(kernel, msg_type, content, buffers=None, **options):
     return kernel.finish(kernel.send(msg_type, content, buffers=buffers, **options), replied=False)
 
 
+@pytest.mark.microvm
 def test_a_comm_carries_binary_buffers_both_ways(kernel):
     kernel.ok("""
 def opened(comm, _):

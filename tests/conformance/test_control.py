@@ -5,6 +5,7 @@ import zmq
 from jupyter_client.blocking import BlockingKernelClient
 
 
+@pytest.mark.microvm
 def test_an_interrupt_stops_the_cell_and_its_children(kernel):
     request = kernel.submit("""
 import subprocess

@@ -4,10 +4,12 @@ import asyncio
 from typing import ClassVar
 
 import jupyter_kernel_test
+import pytest
 
 from cellwall.control_client import ControlClient
 from cellwall.store.home import Home
-from support.kernels import SANDBOX, STOCK
+from support.kernels import PATIENCE, SANDBOX, STOCK
+from support.microvm import MICROVM_KERNEL
 
 
 class Samples:
@@ -46,6 +48,14 @@ class TestGvisorHibernating(TestGvisor):
         result = super().execute_helper(*arguments, **options)
         asyncio.run(ControlClient.find(Home.current(), self.km.kernel_id).call("hibernate"))
         return result
+
+
+@pytest.mark.usefixtures("microvm")
+class TestMicrovm(Samples, jupyter_kernel_test.KernelTests):
+    kernel_name = MICROVM_KERNEL
+
+    def execute_helper(self, *arguments, **options):
+        return super().execute_helper(*arguments, **options | {"timeout": PATIENCE})
 
 
 class TestGvisorWelcome(jupyter_kernel_test.IopubWelcomeTests):

@@ -24,6 +24,7 @@ def test_a_file_put_beside_a_running_notebook_comes_back_as_a_workbook(kernel, f
     assert path.stat().st_uid == os.geteuid()
 
 
+@pytest.mark.microvm
 def test_new_and_changed_files_are_listed_whoever_wrote_them(kernel, folder):
     (folder / "module.py").write_text("")
     result = kernel.ok("""
@@ -56,6 +57,7 @@ sqlite3.connect("c.db").execute("create table t(n)"); open("/tmp/scratch.csv", "
     ]
 
 
+@pytest.mark.microvm
 def test_a_write_through_a_memory_map_is_noticed(kernel):
     kernel.ok("import numpy as np; array = np.memmap('array.bin', mode='w+', shape=10); array[0] = 1")
     assert kernel.ok("array[0] = 2; array.flush()").artifacts == ["array.bin"]

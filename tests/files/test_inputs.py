@@ -99,6 +99,7 @@ def test_when_both_sides_change_a_file_the_guest_keeps_its_own_and_says_so_once(
     assert (folder / "both").read_text() == "host"
 
 
+@pytest.mark.microvm
 def test_names_that_the_guest_once_used_do_not_hide_the_hosts_new_files(kernel, folder):
     kernel.ok(
         "import os; open('temp', 'w').close(); os.remove('temp'); os.mkdir('out'); open('out/mine', 'w').close()"
@@ -127,6 +128,7 @@ def test_a_hint_explains_sharing_and_is_the_same_whether_or_not_the_file_exists(
     assert "`mounts`" in before[0] and "Dotfiles" in before[1] and before[2] == ""
 
 
+@pytest.mark.microvm
 def test_mounts_are_live_read_only_and_never_widened_by_a_checkpoint(kernels, tmp_path):
     write(data := tmp_path / "data", one="1")
     kernel = kernels.start(mounts={"/data": str(data), "inside/here": str(data)})

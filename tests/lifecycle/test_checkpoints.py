@@ -29,6 +29,7 @@ def folder_of(kernel, name):
     return store.folder(store.find(str(kernel.folder / "analysis.ipynb"), name))
 
 
+@pytest.mark.microvm
 def test_a_checkpoint_holds_everything_and_the_kernel_goes_on(kernel, folder):
     (folder / "input.txt").write_text("abcdef")
     kernel.ok(EVERYTHING + "%checkpoint all")

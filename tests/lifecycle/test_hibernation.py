@@ -2,6 +2,7 @@ import os
 import time
 
 import psutil
+import pytest
 
 from cellwall.store.checkpoints import Checkpoints
 from support.kernels import wait_until
@@ -28,6 +29,7 @@ def test_every_rounds_change_survives_sleep_by_hand_and_by_idleness(kernel):
     )
 
 
+@pytest.mark.microvm
 def test_sleep_ends_the_sandbox_and_freezes_background_threads(kernel):
     kernel.ok("""
 import threading, time

@@ -13,6 +13,7 @@ import multiprocessing, numpy, os, random, tempfile, uuid
 """
 
 
+@pytest.mark.microvm
 def test_each_start_has_its_own_random_state_environment_and_ids(kernels):
     first, second = (kernels.start(env={"WHO": who}).run(DRAWS) for who in ("one", "two"))
     assert all(a != b for a, b in zip(first.value, second.value, strict=True))

@@ -198,8 +198,9 @@ class _Specs(KernelSpecManager):
 
 
 class Kernels(ExitStack):
-    def __init__(self, folder):
+    def __init__(self, folder, backend=None):
         super().__init__()
+        self.backend = backend or {}
         self.folder = folder
 
     def start(
@@ -214,7 +215,7 @@ class Kernels(ExitStack):
         **profile,
     ):
         folder, specs, home = folder or self.folder, _Specs(), Home.current()
-        specs.profile, specs.wrapper = profile, wrapper
+        specs.profile, specs.wrapper = self.backend | profile, wrapper
         manager = KernelManager(kernel_name=name, kernel_spec_manager=specs, **manager or {})
         session = {"JPY_SESSION_NAME": str(folder / notebook)} if notebook else {}
         manager.start_kernel(cwd=str(folder), env=os.environ | session | (environ or {}))

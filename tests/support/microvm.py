@@ -1,0 +1,59 @@
+"""Runs the suites in a microVM too: the tests marked `microvm` always, and with --microvm all the others.
+
+It is emulated in software, unless CELLWALL_TEST_ACCEL is kvm.
+"""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from support.kernels import cellwall
+
+MICROVM = {"backend": "microvm", "accel": os.environ.get("CELLWALL_TEST_ACCEL", "tcg")}
+MICROVM_KERNEL = "sandboxed-python-microvm"
+
+# The conformance suite has its own list of targets.
+_ON_BOTH_BACKENDS = (
+    *("boundary/test_isolation", "boundary/test_exhaustion", "boundary/test_hostile_guest", "files/"),
+    *("lifecycle/test_checkpoints", "lifecycle/test_endings", "lifecycle/test_hibernation"),
+    "lifecycle/test_templates",
+)
+_TESTS = Path(__file__).parents[1]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--microvm", action="store_true", help="Run all of the suites in a microVM too.")
+
+
+def pytest_generate_tests(metafunc):
+    path = str(metafunc.definition.path.relative_to(_TESTS))
+    if "backend" in metafunc.fixturenames and path.startswith(_ON_BOTH_BACKENDS):
+        metafunc.parametrize("backend", ["gvisor", "microvm"], indirect=True, scope="module")
+
+
+def pytest_collection_modifyitems(config, items):
+    def is_wanted(item):
+        if "microvm" not in item.nodeid.lower():
+            return True
+        item.add_marker(pytest.mark.timeout(1800))
+        if item.get_closest_marker("gvisor_only"):
+            return False
+        return config.option.microvm or item.get_closest_marker("microvm")
+
+    wanted = list(filter(is_wanted, items))
+    config.hook.pytest_deselected(items=[each for each in items if each not in wanted])
+    items[:] = wanted
+
+
+@pytest.fixture(scope="session")
+def microvm():
+    """The profile, once the backend is set up."""
+    cellwall("setup", *(f"--{key}={value}" for key, value in MICROVM.items()))
+    return MICROVM
+
+
+@pytest.fixture(scope="module")
+def backend(request):
+    """What `kernels` adds to every sandbox's profile."""
+    return request.getfixturevalue("microvm") if getattr(request, "param", "") == "microvm" else {}
