@@ -19,11 +19,14 @@ from jupyter_client.kernelspec import KernelSpec, KernelSpecManager
 from jupyter_client.manager import KernelManager
 
 from cellwall.backends.gvisor.runtime import STALE_AFTER_DAYS, current_runtime, upgrade_advice
+from cellwall.backends.microvm.runtime import stored_runtime
+from cellwall.backends.protocol import backend_for
 from cellwall.cli.display import json_option, print_json
 from cellwall.cli.install import kernelspec_for
 from cellwall.cli.profile_flags import profile_flags, profile_values
 from cellwall.control_client import ControlClient
 from cellwall.errors import SandboxError
+from cellwall.profile import Profile
 from cellwall.settings import Settings
 from cellwall.store.home import Home
 from cellwall.store.images import current_image
@@ -68,14 +71,27 @@ class _OneSpec(KernelSpecManager):
         return self.spec
 
 
+def _runsc(home: Home) -> Finding:
+    runtime, today = current_runtime(home), date.today()
+    is_old = runtime.released is None or (today - runtime.released).days > STALE_AFTER_DAYS
+    return Finding("runsc", "weak" if is_old else "ok", upgrade_advice(runtime, today))
+
+
+def _microvm(home: Home, profile: Profile) -> Finding:
+    backend = backend_for(profile, home)
+    runtime = stored_runtime(home, backend.runtime())
+    assert runtime is not None
+    advice = "`cellwall setup --backend microvm --renew` gets Debian's newest fixes."
+    detail = f"{runtime.versions}. {backend.caveat or 'KVM runs the guest kernel.'} {advice}"
+    return Finding("microvm", "weak" if backend.caveat else "ok", detail)
+
+
 def _examine(values: dict[str, Any]) -> Iterator[Finding]:
     home, subject = Home.current(), "settings"
     try:
         profile = Settings.check(values, "the flags").profile
-        subject = "runsc"
-        runtime, today = current_runtime(home), date.today()
-        is_old = runtime.released is None or (today - runtime.released).days > STALE_AFTER_DAYS
-        yield Finding(subject, "weak" if is_old else "ok", upgrade_advice(runtime, today))
+        subject = "microvm" if profile.backend == "microvm" else "runsc"
+        yield _microvm(home, profile) if profile.backend == "microvm" else _runsc(home)
         if "sandboxed-python" not in KernelSpecManager().find_kernel_specs():
             yield Finding(
                 "kernelspec",

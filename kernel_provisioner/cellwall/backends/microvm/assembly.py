@@ -45,7 +45,7 @@ def install_runtime(home: Home, progress: Progress, given: Mapping[str, str], *,
             with partial_folder(home) as scratch:
                 parts = gather(given, scratch, progress)
                 progress("Building the initramfs", 0, 0)
-                made = _keep(home, _assemble(parts, scratch / "runtime" / "root"), dict(given))
+                made = _keep(home, _assemble(parts, scratch / "runtime" / "root"))
             write_record(home.runtimes / runtime.CHOICE, runtime.FORMAT, {"digest": made.digest})
             return made
     except (ProgramUnavailable, OSError) as error:
@@ -138,7 +138,7 @@ def _is_whole(kept: Runtime) -> bool:
     return bool(record["files"] == _describe_files(kept.root))
 
 
-def _keep(home: Home, root: Path, given: dict[str, str]) -> Runtime:
+def _keep(home: Home, root: Path) -> Runtime:
     versions, files = _versions(root), _describe_files(root)
     digest = hashlib.sha256(json.dumps(files).encode()).hexdigest()
     folder = home.runtimes / digest
@@ -146,6 +146,6 @@ def _keep(home: Home, root: Path, given: dict[str, str]) -> Runtime:
         linux.sync_file_system(root)
         discard(home, folder)
         root.parent.rename(folder)
-    record = {"versions": versions, "given": given, "files": files}
+    record = {"versions": versions, "files": files}
     write_record(folder / runtime.RECORD, runtime.FORMAT, record)
-    return Runtime(digest, folder / "root", versions, given)
+    return Runtime(digest, folder / "root", versions)

@@ -30,7 +30,6 @@ class Runtime:
     digest: str
     root: Path
     versions: str
-    given: dict[str, str]  # The parts that are the user's own, and where they came from.
 
 
 def stored_runtime(home: Home, digest: str) -> Runtime | None:
@@ -42,7 +41,7 @@ def stored_runtime(home: Home, digest: str) -> Runtime | None:
         record = read_record(root.with_name(RECORD), FORMAT)
         if any((root / name).stat().st_size != file["size"] for name, file in record["files"].items()):
             return None
-        return Runtime(digest, root, record["versions"], record["given"])
+        return Runtime(digest, root, record["versions"])
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
         return None
 
