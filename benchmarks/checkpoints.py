@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cellwall.store.home import Home
-from driver import SANDBOX, Row, kernel, timed
+from driver import SANDBOX, Row, kernel, memory_of, timed
 
 _BLOCK = 1 << 20
+_LINEAR = 10.24
 
 
 def _write(path: Path, size: int) -> None:
@@ -31,12 +32,15 @@ def _evict(*paths: Path) -> None:
 
 def rows(scratch: Path) -> Iterator[Row]:
     home, plain = Home.current(), scratch / "plain"
+    measured = []
     for heap, label in ((100 << 20, "100 MiB"), (1 << 30, "1 GiB")):
         times: dict[str, list[float]] = {
             name: [] for name in ("write", "save", "read", "wake", "cold read", "cold wake")
         }
         with kernel(SANDBOX, scratch, share="none") as sandbox:
             sandbox.run(f"import numpy; heap = numpy.random.default_rng().bytes({heap})")
+            times["cell"] = [sandbox.run("1") for _ in range(50)]
+            awake = memory_of(sandbox.processes())
             for cache in ("", "cold ") * 3:
                 others = set(home.checkpoints.glob("*/*/snapshot/*"))
                 os.sync()
@@ -59,3 +63,9 @@ def rows(scratch: Path) -> Iterator[Row]:
             "… wake to a result, against a read from the disk", times["cold read"], times["cold wake"], target
         )
         yield Row("… resident memory while asleep", [], [asleep], 40, "MB")
+        measured.append(times | {"memory": [awake]})
+    small, large = measured
+    yield Row("Save, a 1 GiB heap against 100 MiB", small["save"], large["save"], _LINEAR)
+    yield Row("… wake to a result", small["wake"], large["wake"], _LINEAR)
+    yield Row("… a trivial cell", small["cell"], large["cell"], _LINEAR)
+    yield Row("… memory while awake", small["memory"], large["memory"], _LINEAR, "MB")

@@ -1,6 +1,6 @@
 """Runs benchmarks in a state folder of their own, and prints Markdown tables.
 
-Usage: python benchmarks/run.py [group ...]
+Usage: python benchmarks/run.py [--chart FILE] [group ...]
 """
 
 import argparse
@@ -16,18 +16,22 @@ from cellwall.backends.gvisor.runtime import current_runtime
 from cellwall.store.home import Home
 from driver import HEADER
 
-GROUPS = ("speed", "checkpoints", "files", "sealing")
+GROUPS = ("speed", "scale", "checkpoints", "files", "sealing", "microvm")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", metavar="group", help=f"of {', '.join(GROUPS)}; all by default")
-    groups = parser.parse_args().groups or GROUPS
+    parser.add_argument("--chart", type=Path, help="draw the speed group into this image")
+    options = parser.parse_args()
+    groups = options.groups or GROUPS
     if unknown := set(groups) - set(GROUPS):
         parser.error(f"there is no group {unknown.pop()!r}")
     runsc = current_runtime(Home.current())
     with tempfile.TemporaryDirectory(prefix="cellwall-benchmark-", dir=Home.current().path.parent) as name:
         os.environ["CELLWALL_HOME"] = f"{name}/home"
+        for variable in ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR"):
+            os.environ[variable] = f"{name}/{variable.lower()}"
         os.environ["PATH"] = os.pathsep.join(
             [str(runsc.path.parent), str(Path(sys.executable).parent), os.environ["PATH"]]
         )
@@ -35,8 +39,12 @@ def main() -> None:
         for group in groups:
             (scratch := Path(name, group)).mkdir()
             print(f"\n## {group}\n\n{HEADER}", flush=True)
+            rows = []
             for row in importlib.import_module(group).rows(scratch):
                 print(row, flush=True)
+                rows.append(row)
+            if group == "speed" and options.chart:
+                importlib.import_module("chart").draw(rows, options.chart)
             shutil.rmtree(scratch)
 
 

@@ -1,0 +1,51 @@
+"""Forks per second, and how costs grow from 5 to 50 sandboxes. Linear growth is a ratio of 10."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+
+from cellwall import Sandbox
+from driver import SANDBOX, Kernel, Row, kernel, memory_of, timed
+
+_FEW, _MANY, _FORKS = 5, 50, 10
+
+
+def _forks_per_second(sandbox: Sandbox) -> float:
+    forks: list[Sandbox] = []
+    try:
+        return _FORKS / timed(lambda: forks.extend(sandbox.fork(_FORKS)))
+    finally:
+        for fork in forks:
+            fork.kill()
+
+
+def rows(scratch: Path) -> Iterator[Row]:
+    policy = Path(os.environ["JUPYTER_CONFIG_DIR"], "cellwall_config.json")
+    policy.parent.mkdir(exist_ok=True)
+    policy.write_text(json.dumps({"Policy": {"max_sandboxes": _MANY}}))
+    with Sandbox.create() as sandbox:
+        sandbox.run_code("import pandas; table = pandas.DataFrame({'n': range(100_000)})")
+        yield Row(
+            f"Forks, {_FORKS} at a time", [], [_forks_per_second(sandbox) for _ in range(3)], unit="a second"
+        )
+
+    running: list[Kernel] = []
+    starts: list[float] = []
+    cells, memory = [], []
+    with ExitStack() as stack:
+
+        def start_one() -> None:
+            running.append(stack.enter_context(kernel(SANDBOX, scratch)))
+            running[-1].run("import pandas")
+
+        for count in (_FEW, _MANY):
+            starts += [timed(start_one) for _ in range(count - len(running))]
+            cells.append([each.run("1") for _ in range(200 // count) for each in running])
+            memory.append([memory_of([process for each in running for process in each.processes()])])
+    among = f"{_MANY} sandboxes against {_FEW}"
+    yield Row(f"Starting them all, {among}", [sum(starts[:_FEW])], [sum(starts)], 10)
+    yield Row("… one of the last five starts", starts[:_FEW], starts[-_FEW:], 10)
+    yield Row("… a trivial cell in each, in turn", *cells, target=10)
+    yield Row("… memory of them all", *memory, target=10, unit="MB")
