@@ -54,12 +54,14 @@ def test_memory(kernels, cgroups):
     kernels.start(memory="2GiB", environ=environ).ok(take)
 
 
-def test_the_guest_sees_its_own_cpus_and_memory(kernels):
+def test_the_guest_sees_its_own_cpus_and_memory(kernels, backend):
     code = """
 import os, psutil
 os.cpu_count(), len(os.sched_getaffinity(0)), psutil.virtual_memory().total, os.sysconf("SC_PHYS_PAGES") * 4096
 """
-    assert kernels.start(cpus=1, memory="700MiB", preload=[]).value(code) == (1, 1, 700 * MIB, 700 * MIB)
+    *cpus, total, pages = kernels.start(cpus=1, memory="700MiB", preload=[]).value(code)
+    # A guest's own Linux does not count what it occupies.
+    assert cpus == [1, 1] and (640 if backend else 700) * MIB <= total == pages <= 700 * MIB
     assert psutil.cpu_count() > 1
 
 

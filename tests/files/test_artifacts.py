@@ -196,7 +196,8 @@ def test_odd_files_are_skipped_with_a_note_and_the_others_arrive(kernels, folder
     result = kernel.ok("""
 import os
 os.symlink("/etc/passwd", "link.txt"); os.symlink("/etc", "folder"); os.mkfifo("fifo.txt")
-os.mknod("device.txt", 0o20666, os.makedev(1, 5))
+try: os.mknod("device.txt", 0o20666, os.makedev(1, 5))
+except PermissionError: pass  # gVisor allows it, and Linux does not.
 for name in ("line\\nbreak.txt", b"\\xff.txt", "good.txt"): open(name, "w").write("x")
 open("huge.txt", "w").truncate(1 << 39)
 for n in range(5): open(f"part{n}.bin", "w").write(str(n) * 1_000_000)
@@ -229,11 +230,12 @@ while os.path.getsize("growing.bin") == 30 << 20: time.sleep(0.01)
     assert kernel.ok("writer.kill(); writer.wait()").artifacts == ["growing.bin"]
 
 
-def test_a_hundred_thousand_tiny_files_are_cut_short_with_a_note(kernels):
+def test_a_hundred_thousand_tiny_files_are_cut_short_with_a_note(kernels, backend):
+    count = 3000 if backend.get("accel") == "tcg" else 100_000  # Emulated, the agent would seem dead.
     kernel = kernels.start(files=200_000, outputs="none")
     result = kernel.ok(
-        "import os; os.mkdir('many')\nfor n in range(100_000): os.mknod(f'many/{n}')\nos.mknod('good.txt')"
+        f"import os; os.mkdir('many')\nfor n in range({count}): os.mknod(f'many/{{n}}')\nos.mknod('good.txt')"
     )
     assert len(result.artifacts) == MAX_PER_CELL - 1 and "good.txt" in result.artifacts
-    assert "98,002 more" in result.shown
+    assert f"{count + 2 - MAX_PER_CELL:,} more" in result.shown
     assert len(json.dumps(result.of("display_data"))) < 20_000

@@ -165,9 +165,13 @@ def from_the_future(folder):
     ("spoil", "code"),
     [
         (lambda folder: flip_a_bit(folder.snapshot / "pages.img"), "checkpoint_corrupt"),
-        (lambda folder: (folder.snapshot / "checkpoint.img").unlink(), "checkpoint_corrupt"),
+        (lambda folder: min(folder.snapshot.iterdir()).unlink(), "checkpoint_corrupt"),
         (lambda folder: flip_a_bit(folder.path / "manifest.json"), "checkpoint_corrupt"),
-        (lambda folder: (folder.inputs / "input.txt").unlink(), "checkpoint_incompatible"),
+        pytest.param(
+            lambda folder: (folder.inputs / "input.txt").unlink(),
+            "checkpoint_incompatible",
+            marks=pytest.mark.gvisor_only,
+        ),
         (from_the_future, "checkpoint_incompatible"),
     ],
     ids=["pages", "missing", "manifest", "runsc refuses", "later release"],
@@ -183,10 +187,14 @@ def test_a_spoilt_checkpoint_is_refused_and_the_kernel_is_untouched(own_home, ke
     assert "before-restore" not in kernel.ok("%checkpoints").shown
 
 
-def test_the_command_line_lists_and_deletes(own_home, kernel, folder):
+def test_the_command_line_lists_and_deletes(own_home, kernel, folder, backend):
     kernel.ok("x = 1\n%checkpoint données")
     (listed,) = cellwall_json("ls")
-    assert (listed["id"], listed["state"], listed["backend"]) == (kernel.id, "idle", "gvisor")
+    assert (listed["id"], listed["state"], listed["backend"]) == (
+        kernel.id,
+        "idle",
+        backend.get("backend", "gvisor"),
+    )
     (saved,) = cellwall_json("checkpoints", "--notebook", "analysis.ipynb", cwd=folder)
     assert (saved["name"], saved["after_code"]) == ("données", "x = 1")
     private = [path for path in folder_of(kernel, "données").path.rglob("*") if "inputs" not in path.parts]

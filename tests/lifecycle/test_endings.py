@@ -1,5 +1,6 @@
 """However a kernel ends, nothing is left behind, and state worth keeping is kept."""
 
+import json
 import os
 import signal
 import subprocess
@@ -14,9 +15,9 @@ from support.traces import Traces
 
 CHILD = "import subprocess; subprocess.Popen(['sleep', '600'], start_new_session=True)"
 SERVER = """
-import sys
+import json, sys
 from jupyter_client.manager import start_new_kernel
-manager, client = start_new_kernel(kernel_name="sandboxed-python")
+manager, client = start_new_kernel(kernel_name="sandboxed-python", cellwall_profile=json.loads(sys.argv[1]))
 client.execute_interactive("x = 'kept'\\n%checkpoint named", output_hook=lambda message: None)
 client.execute("while True: pass")
 print(flush=True)
@@ -43,10 +44,14 @@ def test_nothing_is_left(own_home, kernels, tmp_path, ending):
     assert cellwall_json("checkpoints") == []
 
 
-def test_when_the_server_is_killed_its_kernel_is_kept_as_last_session(own_home, kernels, folder):
+def test_when_the_server_is_killed_its_kernel_is_kept_as_last_session(own_home, kernels, folder, backend):
     session = {"JPY_SESSION_NAME": str(folder / "analysis.ipynb")}
     with subprocess.Popen(
-        [sys.executable, "-c", SERVER], cwd=folder, env=os.environ | session, stdin=-1, stdout=-1
+        [sys.executable, "-c", SERVER, json.dumps(backend)],
+        cwd=folder,
+        env=os.environ | session,
+        stdin=-1,
+        stdout=-1,
     ) as server:
         server.stdout.readline()
         ((run_folder, record),) = live_runs(own_home).items()

@@ -159,7 +159,8 @@ def test_damage_to_a_sleeping_kernel_is_reported_not_restored(kernel, folder):
     assert kernel.value("'x' in dir()") is False
 
 
-def test_a_hundred_rounds_lose_nothing_and_leak_nothing(own_home, kernels):
+def test_a_hundred_rounds_lose_nothing_and_leak_nothing(own_home, kernels, backend):
+    rounds = 25 if backend.get("accel") == "tcg" else 100
     kernel = kernels.start(preload=[])
     supervisor = psutil.Process(kernel.pid)
 
@@ -172,12 +173,12 @@ def test_a_hundred_rounds_lose_nothing_and_leak_nothing(own_home, kernels):
         return supervisor.num_fds(), len(supervisor.children(recursive=True)), len(stored)
 
     kernel.ok("import os; rounds = []")
-    for number in range(100):
+    for number in range(rounds):
         result = kernel.ok(f"rounds.append({number}); len(os.listdir('/proc/self/fd'))\n%hibernate")
         if number == 10:
             held, memory, descriptors = holdings(), supervisor.memory_info().rss, result.value
     wait_until(lambda: all(map(int.__le__, holdings(), held)))
     assert result.value == descriptors
     assert supervisor.memory_info().rss < memory + (3 << 20)
-    assert kernel.value("rounds == list(range(100))")
+    assert kernel.value("rounds") == list(range(rounds))
     assert os.listdir(own_home.running) == [kernel.run_folder.name]

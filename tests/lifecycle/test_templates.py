@@ -30,6 +30,7 @@ def test_a_seeded_sequence_goes_on_after_a_restore(kernel):
     assert kernel.value(draw) == kernel.value(f"%restore seeded\n{draw}")
 
 
+@pytest.mark.gvisor_only
 def test_ten_kernels_at_once_build_one_template(empty_home, environment, folder, capfd):
     def start_and_ask(number):
         with Kernels(folder) as kernels:

@@ -46,6 +46,12 @@ def pytest_collection_modifyitems(config, items):
     items[:] = wanted
 
 
+@pytest.fixture(autouse=True)
+def _patience_with_emulation(request, monkeypatch):
+    if "microvm" in request.node.nodeid.lower():
+        monkeypatch.setattr("support.kernels.PATIENCE", 400)
+
+
 @pytest.fixture(scope="session")
 def microvm():
     """The profile, once the backend is set up."""
