@@ -10,7 +10,6 @@ from contextlib import nullcontext
 from typing import Any
 
 import zmq
-from ipykernel.iostream import OutStream
 from ipykernel.ipkernel import IPythonKernel
 from ipykernel.kernelapp import IPKernelApp
 from traitlets.config import Config
@@ -18,6 +17,7 @@ from traitlets.config import Config
 from cellwall_guest import charts, magics, offline, refresh, services
 from cellwall_guest.bridge import ADDRESS, PORTS
 from cellwall_guest.frames import Lane
+from cellwall_guest.heap import Heap
 from cellwall_guest.interrupts import Interrupts
 
 _REFRESH = "cellwall_refresh_request"
@@ -36,6 +36,7 @@ class SandboxKernel(IPythonKernel):
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
         self._interrupts = Interrupts()
+        self._heap = Heap()
         self.control_handlers[_REFRESH] = self._refresh
         self.shell_handlers["cellwall_service_request"] = self._serve
         for name, handler in self.shell_handlers.items():
@@ -47,6 +48,7 @@ class SandboxKernel(IPythonKernel):
 
     def post_handler_hook(self) -> None:
         self._interrupts.disarm()
+        self._heap.trim_when_idle()
 
     async def _serve(self, stream: Any, ident: Any, parent: dict[str, Any]) -> None:
         assert self.session is not None
@@ -60,6 +62,7 @@ class SandboxKernel(IPythonKernel):
         reply = {"status": "ok"}
         try:
             if "fresh" in content:
+                self._heap.tune_for(content["memory"])
                 refresh.start_afresh(self.shell, self.session, **content["fresh"])
             else:
                 refresh.resend_widgets(content["known_comms"])
@@ -76,18 +79,6 @@ class SandboxKernel(IPythonKernel):
             for inputs in (shell.history_manager.input_hist_parsed, shell.history_manager.input_hist_raw):
                 inputs.extend([""] * (count - len(inputs)))
         await super().execute_request(stream, ident, parent)
-
-
-class SandboxStream(OutStream):
-    """ipykernel asks for the process id on every write, and in gVisor that is most of a print's time."""
-
-    is_forked = False
-
-    def _is_master_process(self) -> bool:
-        return not SandboxStream.is_forked
-
-
-os.register_at_fork(after_in_child=lambda: setattr(SandboxStream, "is_forked", True))
 
 
 class SandboxApp(IPKernelApp):
@@ -110,7 +101,7 @@ def _start(preload: list[str]) -> IPKernelApp:
     app = SandboxApp.instance(
         config=config,
         kernel_class=SandboxKernel,
-        outstream_class=f"{__name__}.{SandboxStream.__name__}",
+        outstream_class="cellwall_guest.streams.SandboxStream",
         transport="ipc",
         ip=ADDRESS,
         shell_port=PORTS[Lane.SHELL],

@@ -96,3 +96,8 @@ def return_free_memory() -> None:
     """glibc keeps freed memory for later; other C libraries have no such call and need none."""
     if hasattr(_libc, "malloc_trim"):
         _libc.malloc_trim(0)
+
+
+def set_allocator_option(option: int, value: int) -> None:
+    if hasattr(_libc, "mallopt"):
+        _libc.mallopt(option, value)

@@ -148,7 +148,7 @@ class Starter:
                 "processes": profile.processes,
                 "open_files": profile.open_files,
             }
-            reply = await guest.ask(Lane.CONTROL, REFRESH, {"fresh": fresh})
+            reply = await guest.ask(Lane.CONTROL, REFRESH, {"fresh": fresh, "memory": profile.memory})
             if reply.get("status") != "ok":
                 raise AgentError(printable(reply.get("evalue")))
         return guest
