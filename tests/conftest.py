@@ -20,7 +20,7 @@ settings.load_profile("seeded")
 
 
 def pytest_configure(config):
-    if hasattr(config, "workerinput"):
+    if hasattr(config, "workerinput") or "CELLWALL_TEST_CLUSTER" in os.environ:
         return
     scratch = Path(tempfile.mkdtemp(prefix="cellwall-tests-"))
     config.add_cleanup(lambda: shutil.rmtree(scratch, ignore_errors=True))

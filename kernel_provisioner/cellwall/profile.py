@@ -8,7 +8,15 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+)
 
 from cellwall.errors import ErrorCode, SandboxError
 from cellwall.store.home import Home
@@ -118,6 +126,17 @@ def _mounts(value: object) -> object:
     return mounts
 
 
+def _cluster(value: object, known: ValidationInfo) -> str | None:
+    if _is_none(value):
+        if known.data.get("backend") == "ray":
+            raise ValueError("the ray backend needs the address of the cluster's head, such as 'head:6379'")
+        return None
+    found = re.fullmatch(r"([\w.-]+|\[[0-9a-fA-F:.]+\]):([0-9]{1,5})", str(value).strip())
+    if found is None or not 0 < int(found[2]) < 65536:
+        raise ValueError(f"{value!r} is not host:port, as `ray start --address` takes it")
+    return found[0]
+
+
 def _optional(parse: Callable[[object], object]) -> BeforeValidator:
     return BeforeValidator(lambda value: None if _is_none(value) else parse(value))
 
@@ -135,6 +154,8 @@ class Profile(BaseModel):
 
     backend: Annotated[Literal["gvisor", "microvm", "ray"], Word] = "gvisor"
     accel: Annotated[Literal["kvm", "tcg"], Word] = "kvm"
+    cluster: Annotated[str | None, BeforeValidator(_cluster)] = Field(None, validate_default=True)
+    queue_timeout: Annotated[float, BeforeValidator(parse_duration), Field(ge=5)] = 60
     python: Annotated[str, BeforeValidator(_python)] = sys.executable
     tools: Annotated[list[str], BeforeValidator(_names)] = []
     preload: Annotated[

@@ -1,10 +1,15 @@
 """Every test here runs on each target. A new backend joins by adding itself to TARGETS."""
 
+import os
+
 import pytest
 
 from support.kernels import SANDBOX, STOCK, Kernels
 
 TARGETS = {"stock": (STOCK, {}), "gvisor": (SANDBOX, {}), "gvisor-hibernating": (SANDBOX, {})}
+# tests/cluster runs this suite again, beside a Ray cluster.
+if cluster := os.environ.get("CELLWALL_TEST_CLUSTER"):
+    TARGETS = {"ray": (SANDBOX, {"backend": "ray", "cluster": cluster})}
 
 
 def sleep_before_every_cell(kernel):

@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import subprocess
+import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -45,7 +46,9 @@ def spawn(command: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
 def adopt_orphans() -> None:
     """Reap what a dead sandbox leaves, which would otherwise go to an init that may never do so."""
     linux.prctl(linux.PR_SET_CHILD_SUBREAPER, 1)
-    asyncio.get_running_loop().add_signal_handler(signal.SIGCHLD, _reap_orphans)
+    # A Ray actor's loop has another thread, which takes no signals; `end_family` reaps there.
+    if threading.current_thread() is threading.main_thread():
+        asyncio.get_running_loop().add_signal_handler(signal.SIGCHLD, _reap_orphans)
 
 
 def _reap_orphans() -> None:

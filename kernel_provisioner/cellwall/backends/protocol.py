@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from cellwall.errors import ErrorCode, SandboxError
 from cellwall.limits import Allowance
@@ -30,6 +30,7 @@ class Launch:
 class Ending:
     out_of_memory: bool
     log: str  # The last words of the runtime or the guest: hostile text.
+    cause: str | None = None  # What took it away from outside, as the first half of a sentence.
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,23 @@ class Instance(Protocol):
         """End it, if it has not ended, and leave nothing behind. Called once."""
 
 
+class ClusterError(SandboxError):
+    """The cluster is full or out of reach, which says nothing against the snapshot that was to start."""
+
+
+@runtime_checkable
+class Distant(Protocol):
+    """What an instance on another machine does besides."""
+
+    node: str
+
+    async def arrive(self) -> None:
+        """Wait until it runs. Called once, before the stream is used. Raises `SandboxError`."""
+
+    async def mirror(self) -> None:
+        """Bring that machine's copies of the inputs and mounts up to date. Raises `SandboxError`."""
+
+
 class Backend(Protocol):
     title: str
     caveat: str | None  # Why it must not be trusted with hostile code, if that is so.
@@ -85,7 +103,9 @@ def backend_for(profile: "Profile", home: Home) -> Backend:
         raise SandboxError(ErrorCode.BACKEND_UNAVAILABLE, "This release has no microvm backend.")
     # One host, or many.
     if profile.backend == "ray":
-        raise SandboxError(ErrorCode.BACKEND_UNAVAILABLE, "This release has no ray backend.")
+        from cellwall.backends.ray.backend import RayBackend
+
+        return RayBackend(profile, home)
     from cellwall.backends.gvisor.backend import GvisorBackend
 
     return GvisorBackend(home)

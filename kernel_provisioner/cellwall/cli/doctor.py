@@ -71,7 +71,8 @@ class _OneSpec(KernelSpecManager):
 def _examine(values: dict[str, Any]) -> Iterator[Finding]:
     home, subject = Home.current(), "settings"
     try:
-        profile = Settings.check(values, "the flags").profile
+        settings = Settings.check(values, "the flags")
+        profile = settings.profile
         subject = "runsc"
         runtime, today = current_runtime(home), date.today()
         is_old = runtime.released is None or (today - runtime.released).days > STALE_AFTER_DAYS
@@ -82,6 +83,11 @@ def _examine(values: dict[str, Any]) -> Iterator[Finding]:
                 "FAIL",
                 "Jupyter does not find it. Run: cellwall install --name sandboxed-python",
             )
+        if profile.backend == "ray":
+            from cellwall.backends.ray.health import check_nodes
+
+            subject = "cluster"
+            yield from (Finding("node", *each) for each in check_nodes(home, settings))
         subject = "sandbox"
         yield from _try_sandbox(home, values | {"share": "folder", "outputs": "none"})
         if image := current_image(home, profile.python, profile.tools):

@@ -13,6 +13,8 @@ _REPEATED = (*_PAIRS, "share", "tools", "preload")
 _HELP = {
     "backend": "gvisor, microvm or ray.",
     "accel": "For a microVM: kvm, or tcg, which is for testing.",
+    "cluster": "For ray: the head's host:port.",
+    "queue_timeout": "For ray: how long to wait for room, such as 60s.",
     "python": "The environment to seal.",
     "tools": "A host program to seal too, such as git.",
     "preload": "A module to import in the template, or none.",

@@ -19,6 +19,7 @@ class SandboxInfo:
     memory_used: int
     weaker_limits: list[str]  # A sentence for each limit that this machine cannot enforce in full.
     profile: dict[str, Any] = field(repr=False)  # In bytes and seconds, with `env` by name only.
+    node: str | None = None  # Where on a cluster it runs, while it is awake.
 
     @classmethod
     def _from(cls, info: Mapping[str, Any]) -> Self:
@@ -31,6 +32,7 @@ class SandboxInfo:
             memory_used=info["memory_used"],
             weaker_limits=info.get("weaker_limits", []),
             profile=info.get("profile", {}),
+            node=info.get("node"),
         )
 
 

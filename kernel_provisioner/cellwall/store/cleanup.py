@@ -13,6 +13,8 @@ from cellwall.store.artifacts import Artifacts, parse_line
 from cellwall.store.checkpoints import Checkpoints, Kind
 from cellwall.store.disk import locked, partial_folder, read_record, remove_abandoned_partials, try_lock
 from cellwall.store.home import Home
+from cellwall.store.node_cache import node_cache
+from cellwall.store.node_cache import sweep as sweep_node
 from cellwall.store.running import live_runs, reap_abandoned
 from cellwall.store.templates import open_template
 from cellwall.workspace.ledger import stored_digests
@@ -33,6 +35,8 @@ def clean(home: Home, retention: float | None, *, wait: bool = True) -> Counter[
     """Gives how many of each kind of thing went. Without `wait`, it gives up if the store is in use."""
     reap_abandoned(home)
     remove_abandoned_partials(home)
+    if (cache := node_cache(home)).path.exists():
+        sweep_node(cache, time.time())
     with partial_folder(home) as bin_:
         lock = try_lock(home.locks / "store", wait=wait)
         if lock is None:

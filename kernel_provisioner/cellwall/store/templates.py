@@ -36,14 +36,14 @@ class Template:
     identity: str  # Tells this build from a later one in the same folder.
 
 
-def _processor() -> str:
+def processor() -> str:
     """A snapshot needs the CPU features that it was made with, and a home folder can change machines."""
     with open("/proc/cpuinfo") as lines:
         return next((line for line in lines if line.startswith(("flags", "Features"))), "")
 
 
 def template_folder(home: Home, origin: Origin) -> Path:
-    return home.templates / key_of(FORMAT, asdict(origin), _processor())
+    return home.templates / key_of(FORMAT, asdict(origin), processor())
 
 
 def open_template(folder: Path) -> Template | None:

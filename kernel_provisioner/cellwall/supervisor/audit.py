@@ -67,6 +67,7 @@ class Audit:
         origin = machine.guest.launch.origin if machine.guest else machine.starter.template.origin
         return {
             "backend": origin.backend,
+            **({"node": machine.guest.node} if machine.guest and machine.guest.node else {}),
             "image": origin.image,
             "runtime": origin.runtime,
             "enforcement": machine.enforcement.mechanism,

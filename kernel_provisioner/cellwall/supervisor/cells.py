@@ -163,7 +163,7 @@ class Cells:
         machine, message = self._machine, cell.message
         guest = await machine.awake()
         try:
-            await machine.workspace.sync(guest.link)
+            await machine.workspace.sync(guest.link, guest.mirror)
         except AgentError as error:
             raise await guest.link.violated(str(error)) from None
         subshell = await machine.subshells.resolve(guest, message.header.get("subshell_id"))

@@ -18,6 +18,7 @@ def sandbox_info(machine: Machine, activity: Activity) -> dict[str, Any]:
         "state": "busy" if guest is not None and not is_idle else machine.state,
         "move": machine.move,
         "backend": profile.backend,
+        "node": guest.node if guest else None,
         "caveat": machine.starter.backend.caveat,
         "notebook": machine.claim.notebook,
         "owner": machine.claim.owner,
@@ -68,6 +69,7 @@ def sandbox_report(machine: Machine, activity: Activity) -> Bundle:
     rows = [
         ["Isolation", f"{machine.starter.backend.title}: no network, a read-only root, no privileges"],
         ["State", "awake" if machine.guest else info["state"]],
+        *([["Node", info["node"]]] if info["node"] else []),
         [
             "Memory",
             f"{format_size(info['memory_used'])} of {format_size(profile.memory)} ({info['enforcement']})",

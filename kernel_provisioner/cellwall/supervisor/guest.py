@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from cellwall.backends.protocol import Backend, Launch
+from cellwall.backends.protocol import Backend, Distant, Launch
 from cellwall.errors import ErrorCode, SandboxError
 from cellwall.supervisor.guest_json import GuestMessage, parse_message, parse_object, printable
 from cellwall.supervisor.link import PATIENCE, Link
@@ -44,8 +44,23 @@ class Guest:
             raise SandboxError(
                 ErrorCode.BACKEND_UNAVAILABLE, f"The sandbox did not start: {error}."
             ) from error
+        self._distant = self.instance if isinstance(self.instance, Distant) else None
         self.link = Link(self.instance, message_limit, self)
         self._watchers = [asyncio.create_task(self._keep_time()), asyncio.create_task(self._ping())]
+
+    @property
+    def node(self) -> str | None:
+        return self._distant.node if self._distant else None
+
+    async def arrive(self) -> None:
+        """Wait for a sandbox on another machine to get its place and its files. Before the first greeting."""
+        if self._distant:
+            await self._distant.arrive()
+
+    async def mirror(self) -> None:
+        """Let a sandbox on another machine see the inputs as they are now."""
+        if self._distant:
+            await self._distant.mirror()
 
     def send(
         self,
@@ -119,6 +134,8 @@ class Guest:
         ending = await self.instance.destroy()
         if is_loss and ending.out_of_memory:
             error = self._out_of_memory()
+        elif is_loss and ending.cause:
+            error = SandboxError(ErrorCode.SANDBOX_DIED, ending.cause, state_lost=True)
         if is_loss and self.on_loss is not None:
             error = self.on_loss(error)
         elif is_loss and error.code == ErrorCode.MEMORY_LIMIT:

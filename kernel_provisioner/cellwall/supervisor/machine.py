@@ -133,6 +133,7 @@ class Machine:
         self.adopt(guest)
         self.used, self.guest_limits = False, self.starter.guest_limits
         try:
+            await guest.mirror()
             await self.workspace.put_back(guest.link)
         except AgentError as error:
             raise await guest.link.violated(str(error)) from None

@@ -53,13 +53,15 @@ def _host_locale() -> dict[str, str]:
 def origin_of(profile: "Profile", backend: Backend, runtime: str, image: Image) -> Origin:
     usual = [module for package, module in _USUAL_PRELOAD.items() if package in image.packages]
     early = {name: value for name, value in profile.env.items() if name.startswith(_READ_AT_START)}
+    cpus = math.ceil(profile.cpus)
     return Origin(
         backend=profile.backend,
         runtime=runtime,
         image=image.digest,
         preload=usual if profile.preload is None else profile.preload,
         env=_BASE_VARIABLES | _host_locale() | early,
-        cpus=min(math.ceil(profile.cpus), len(os.sched_getaffinity(0))),
+        # A cluster's node has as many as are reserved, however few this machine has.
+        cpus=cpus if profile.backend == "ray" else min(cpus, len(os.sched_getaffinity(0))),
         machine=backend.machine,
     )
 

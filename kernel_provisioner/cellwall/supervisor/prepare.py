@@ -74,6 +74,7 @@ async def _build(backend: Backend, launch: Launch, folder: Path) -> None:
     folder.mkdir(mode=0o700)
     guest = Guest(backend, launch, 1 << 20)
     try:
+        await guest.arrive()
         await guest.link.greet(_BOOT_PATIENCE)
         kernel_info = await guest.ask(Lane.SHELL, "kernel_info_request", {}, _BOOT_PATIENCE)
         debug_info = await guest.ask(Lane.CONTROL, "debug_request", DEBUG_INFO)

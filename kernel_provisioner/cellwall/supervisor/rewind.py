@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from cellwall.backends.protocol import ClusterError
 from cellwall.errors import ErrorCode, SandboxError
 from cellwall.store.checkpoints import BEFORE_RESTORE, CheckpointManifest, Kind
 from cellwall.store.disk import remove_tree
@@ -106,7 +107,8 @@ async def _start(
     except (SandboxError, OSError) as error:
         remove_tree(inputs)
         code = error.code if isinstance(error, SandboxError) else ErrorCode.CHECKPOINT_FAILED
-        code = ErrorCode.CHECKPOINT_INCOMPATIBLE if code == ErrorCode.BACKEND_UNAVAILABLE else code
+        if code == ErrorCode.BACKEND_UNAVAILABLE and not isinstance(error, ClusterError):
+            code = ErrorCode.CHECKPOINT_INCOMPATIBLE
         raise SandboxError(
             code, f"{manifest.name!r} was not restored, and the kernel is as it was. {error}"
         ) from None

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from cellwall.backends.children import output_of
-from cellwall.backends.protocol import Launch, backend_for
+from cellwall.backends.protocol import ClusterError, Launch, backend_for
 from cellwall.errors import ErrorCode, SandboxError
 from cellwall.settings import Settings
 from cellwall.store.disk import try_lock
@@ -131,7 +131,10 @@ class Starter:
         try:
             return await self._clone(inputs)
         except SandboxError as error:
-            if error.code != ErrorCode.BACKEND_UNAVAILABLE or self.built_template:
+            is_suspect = error.code == ErrorCode.BACKEND_UNAVAILABLE and not self.built_template
+            # A cluster's processors can change beneath its template.
+            is_outgrown = error.code == ErrorCode.CHECKPOINT_INCOMPATIBLE
+            if isinstance(error, ClusterError) or not (is_suspect or is_outgrown):
                 raise
         # Building it again mends a damaged template, and otherwise fails with the real cause.
         self._template = await self._find_template(suspect=self.template)
@@ -185,6 +188,7 @@ class Starter:
         launch = Launch(origin, snapshot, self.run.path, inputs, mounts, allowance_of(profile), profile.disk)
         guest = Guest(self.backend, launch, self._message_limit)
         try:
+            await guest.arrive()
             yield guest
         except BaseException as error:
             await guest.destroy()

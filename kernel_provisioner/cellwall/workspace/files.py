@@ -85,9 +85,9 @@ class Workspace:
         if missing := await inbound.put_back(agent, self.ledger, self.store):
             self.notices.append(f"These files could not be brought back: {inbound.name_some(missing)}.")
 
-    async def sync(self, agent: Agent) -> None:
+    async def sync(self, agent: Agent, mirror: inbound.Mirror) -> None:
         async with self.turn:
-            applied = await inbound.bring_up_to_date(agent, self.staging, self.ledger, self.store)
+            applied = await inbound.bring_up_to_date(agent, self.staging, self.ledger, self.store, mirror)
         self._tell_once(applied.notices)
         if applied.conflicts:
             self.notices.append(

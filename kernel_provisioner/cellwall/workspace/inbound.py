@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from cellwall.workspace.ledger import FILE_KINDS, STAND_IN, Entry, Ledger
 from cellwall.workspace.staging import Applied, Staging
 
 _BLOCK = 1 << 20
+# Carries the staging tree to a sandbox on another machine, before the agent is told of a change in it.
+Mirror = Callable[[], Awaitable[None]]
 
 
 def has_contents(path: Path, size: int, sha256: str | None) -> bool:
@@ -27,7 +30,9 @@ def name_some(paths: list[str]) -> str:
     return ", ".join(repr(path[:200]) for path in paths[:5]) + more
 
 
-async def bring_up_to_date(agent: Agent, staging: Staging, ledger: Ledger, store: Artifacts) -> Applied:
+async def bring_up_to_date(
+    agent: Agent, staging: Staging, ledger: Ledger, store: Artifacts, mirror: Mirror
+) -> Applied:
     """Show the guest the folder as it is now."""
     applied = Applied()
     if staging.is_stale():
@@ -36,6 +41,7 @@ async def bring_up_to_date(agent: Agent, staging: Staging, ledger: Ledger, store
         if not isinstance(held, list) or not all(isinstance(path, str) for path in held):
             raise await agent.violated("the list of open files is malformed")
         applied = await asyncio.to_thread(staging.apply, outdated, held)
+    await mirror()
     overlaid = {path for path, entry in ledger.entries.items() if entry.host or entry.kind == STAND_IN}
     yielded, conflicts, changed = [], [], False
     for path in sorted(overlaid | staging.deferred | (ledger.entries.keys() & applied.added)):
@@ -50,6 +56,7 @@ async def bring_up_to_date(agent: Agent, staging: Staging, ledger: Ledger, store
             ledger.entries[path] = Entry(STAND_IN, None, now, same_as_host=True)
             try:
                 with staging.offer(path) as source:
+                    await mirror()
                     await agent.call("stand_in", path=path, source=source)
             except (AgentError, OSError) as error:
                 applied.notices.append(f"{path!r} changed on the host. Close it to see that ({error}).")
@@ -61,6 +68,8 @@ async def bring_up_to_date(agent: Agent, staging: Staging, ledger: Ledger, store
             entry.same_as_host = await asyncio.to_thread(_is_saved_copy, entry, staging.folder / path, store)
             if not entry.same_as_host and not entry.kind.endswith("folder"):
                 conflicts.append(path)
+    if changed:
+        await mirror()
     if applied.added or applied.removed or yielded:
         await agent.call("reveal", added=applied.added, removed=applied.removed, yielded=yielded)
     if changed:
