@@ -16,7 +16,7 @@ from cellwall.backends.gvisor.runtime import current_runtime
 from cellwall.store.home import Home
 from driver import HEADER
 
-GROUPS = ("speed", "checkpoints", "files", "sealing")
+GROUPS = ("speed", "checkpoints", "files", "sealing", "cluster")
 
 
 def main() -> None:

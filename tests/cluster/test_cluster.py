@@ -3,6 +3,7 @@
 They run in a pytest of their own, because the whole of it must be inside the network namespace.
 """
 
+import json
 import os
 import re
 import shutil
@@ -14,33 +15,39 @@ from xml.etree import ElementTree
 
 import pytest
 
+from cellwall.backends.gvisor.runtime import current_runtime
 from cellwall.store.home import Home
-from cellwall.store.images import current_image, environment_record
+from support.environments import make_environment
 from support.ray_cluster import ADDRESS, isolated
 
 TESTS = Path(__file__).parents[1]
 FILES = [*sorted(TESTS.glob("conformance/test_*.py")), TESTS / "cluster/trials.py"]
 NAMES = [name for file in FILES for name in re.findall(r"^def (test_\w+)", file.read_text(), re.M)]
 PATIENCE = 1500
+# Writing four copies of an image to a disk and removing them would take as long as the tests.
+IN_MEMORY = 'mount -t tmpfs -o size=8g state "$0" && exec "$@"'
 
 pytestmark = pytest.mark.timeout(PATIENCE + 60)
 
 
 @pytest.fixture(scope="module")
 def cases():
-    shared = Home.current()
-    scratch = Path(tempfile.mkdtemp(prefix="cluster-", dir=shared.path.parent))
-    home = Home(scratch / "caller")
-    # Links of its own, since clean-up there must not touch the other tests' store.
-    subprocess.run(
-        ["cp", "-al", current_image(shared, sys.executable, []).root.parent, home.images], check=True
-    )
-    subprocess.run(["cp", "-al", shared.runtimes, home.path], check=True)
-    shutil.copy(environment_record(shared, sys.executable, []), home.environments)
-    command = [sys.executable, "-m", "pytest", "-p", "cluster.plugin", "-p", "no:cacheprovider", *FILES]
+    # Not tmp_path, which is too long for a socket's address.
+    scratch = Path(tempfile.mkdtemp(prefix="cw-"))
+    (state := scratch / "state").mkdir()
+    # What the conformance suite imports: a quarter of what the tests' own environment would make travel.
+    environment = make_environment(scratch / "venv", "debugpy", "ipywidgets", "matplotlib", "pandas")
+    command = ["sh", "-c", IN_MEMORY, state]
+    command += [sys.executable, "-m", "pytest", "-p", "cluster.plugin", "-p", "no:cacheprovider", *FILES]
     command += ["-k", "not TestStock and not TestGvisorHibernating"]
-    command += [f"--junitxml={scratch}/report.xml", f"--basetemp={scratch}/tests", "--durations=15"]
-    variables = {"CELLWALL_HOME": str(home.path), "CELLWALL_TEST_CLUSTER": ADDRESS, "PYTHONPATH": str(TESTS)}
+    command += [f"--junitxml={scratch}/report.xml", f"--basetemp={state}/tests", "--durations=15"]
+    profile = json.dumps({"backend": "ray", "cluster": ADDRESS, "python": environment.python})
+    variables = {
+        "CELLWALL_HOME": f"{state}/caller",
+        "CELLWALL_TEST_CLUSTER": profile,
+        "PYTHONPATH": str(TESTS),
+    }
+    variables["PATH"] = f"{current_runtime(Home.current()).path.parent}:{os.environ['PATH']}"
     try:
         done = subprocess.run(
             isolated(command), env=os.environ | variables, capture_output=True, text=True, timeout=PATIENCE

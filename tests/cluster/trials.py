@@ -15,19 +15,17 @@ from cellwall import Sandbox, SandboxError
 from cellwall.backends.ray.node import features
 from cellwall.store.checkpoints import Checkpoints
 from cellwall.store.home import Home
-from support.environments import make_environment
+from cluster.plugin import PROFILE
 from support.kernels import SANDBOX, cellwall_json, wait_until
-from support.ray_cluster import ADDRESS
 from support.traces import cgroups_of, is_alive
 
 ACTOR = "ray::Sandbox"
 
 
-@pytest.fixture(scope="module")
-def profile(tmp_path_factory):
+@pytest.fixture
+def profile():
     """Each sandbox takes half a node."""
-    python = make_environment(tmp_path_factory.mktemp("small") / "venv").python
-    return {"backend": "ray", "cluster": ADDRESS, "python": python, "memory": "512MiB", "cpus": 2}
+    return PROFILE | {"preload": "none", "memory": "512MiB", "cpus": 2}
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """Every test here runs on each target. A new backend joins by adding itself to TARGETS."""
 
+import json
 import os
 
 import pytest
@@ -7,9 +8,9 @@ import pytest
 from support.kernels import SANDBOX, STOCK, Kernels
 
 TARGETS = {"stock": (STOCK, {}), "gvisor": (SANDBOX, {}), "gvisor-hibernating": (SANDBOX, {})}
-# tests/cluster runs this suite again, beside a Ray cluster.
+# tests/cluster runs this suite again, with the profile of a Ray cluster.
 if cluster := os.environ.get("CELLWALL_TEST_CLUSTER"):
-    TARGETS = {"ray": (SANDBOX, {"backend": "ray", "cluster": cluster})}
+    TARGETS = {"ray": (SANDBOX, json.loads(cluster))}
 
 
 def sleep_before_every_cell(kernel):

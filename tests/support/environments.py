@@ -39,11 +39,14 @@ def _closure(name, found):
     return found
 
 
-def make_environment(path):
+def make_environment(path, *also):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", path], check=True)
     packages = next(path.glob("lib/python*/site-packages"))
     source = Path(sysconfig.get_path("purelib"))
-    tops = {file.parts[0] for each in _closure("ipykernel", {}).values() for file in each.files}
+    found = {}
+    for name in ("ipykernel", *also):
+        _closure(name, found)
+    tops = {file.parts[0] for each in found.values() for file in each.files}
     subprocess.run(
         ["cp", "-a", *(source / top for top in tops - {"..", "__pycache__"}), packages], check=True
     )

@@ -82,6 +82,8 @@ class Cluster:
         os.environ.update(
             RAY_USAGE_STATS_ENABLED="0", RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32)
         )
+        # As docs/cluster.md advises; and a killed node is noticed sooner.
+        os.environ.update(RAY_worker_niceness="0", RAY_health_check_period_ms="1000")
         head = ["--head", "--port=6379", "--include-dashboard=false", f"--temp-dir={folder}/ray"]
         self._await(self._start("head", [*head, "--num-cpus=0"]))
 

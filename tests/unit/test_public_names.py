@@ -32,7 +32,7 @@ NAMES = {
     cellwall.CommandResult: "stdout stderr exit_code truncated artifacts",
     cellwall.Checkpoint: "id name created size delete",
     cellwall.FileInfo: "name path type size modified",
-    cellwall.SandboxInfo: "sandbox_id state backend notebook image memory_used weaker_limits profile",
+    cellwall.SandboxInfo: "sandbox_id state backend notebook image memory_used weaker_limits node profile",
 }
 
 
