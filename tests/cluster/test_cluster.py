@@ -39,7 +39,7 @@ def cases():
     environment = make_environment(scratch / "venv", "debugpy", "ipywidgets", "matplotlib", "pandas")
     command = ["sh", "-c", IN_MEMORY, state]
     command += [sys.executable, "-m", "pytest", "-p", "cluster.plugin", "-p", "no:cacheprovider", *FILES]
-    command += ["-k", "not TestStock and not TestGvisorHibernating"]
+    command += ["-k", "not TestStock and not TestMicrovm and not TestGvisorHibernating"]
     command += [f"--junitxml={scratch}/report.xml", f"--basetemp={state}/tests", "--durations=15"]
     profile = json.dumps({"backend": "ray", "cluster": ADDRESS, "python": environment.python})
     variables = {

@@ -6,8 +6,10 @@ import os
 import pytest
 
 from support.kernels import SANDBOX, STOCK, Kernels
+from support.microvm import MICROVM
 
 TARGETS = {"stock": (STOCK, {}), "gvisor": (SANDBOX, {}), "gvisor-hibernating": (SANDBOX, {})}
+TARGETS |= dict.fromkeys(("microvm", "microvm-hibernating"), (SANDBOX, MICROVM))
 # tests/cluster runs this suite again, with the profile of a Ray cluster.
 if cluster := os.environ.get("CELLWALL_TEST_CLUSTER"):
     TARGETS = {"ray": (SANDBOX, json.loads(cluster))}
@@ -35,6 +37,8 @@ def start(kernels, target, **options):
 
 @pytest.fixture(scope="module", params=TARGETS)
 def target(request):
+    if request.param.startswith("microvm"):
+        request.getfixturevalue("microvm")
     return request.param
 
 
