@@ -5,6 +5,8 @@ The workers, "one" and "two", have four CPUs each.
 
 import os
 import signal
+import subprocess
+import sys
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -219,6 +221,25 @@ def test_a_killed_supervisor_leaves_nothing_on_its_node(cluster, kernels, profil
     footprint = Footprint(cluster)
     os.kill(kernel.pid, signal.SIGKILL)
     wait_until(lambda: not footprint.left())
+
+
+def test_a_killed_sdk_caller_leaves_nothing_on_the_cluster_and_loses_nothing(cluster, profile):
+    script = f"""
+from cellwall import Sandbox
+sandbox = Sandbox.create(**{profile!r})
+code = "x = 41; print(flush=True)\\nwhile True: pass"
+sandbox.run_code(code, timeout="none", on_stdout=lambda text: print(sandbox.sandbox_id, flush=True))
+"""
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, text=True) as caller:
+        try:
+            sandbox, footprint = Sandbox.connect(caller.stdout.readline().strip()), Footprint(cluster)
+        finally:
+            caller.kill()
+    try:
+        wait_until(lambda: not footprint.left())
+        assert value(sandbox, "x") == "41"
+    finally:
+        sandbox.kill()
 
 
 def test_a_killed_driver_leaves_nothing_and_the_next_cell_connects_again(cluster, kernels, profile):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
-from cellwall.errors import ErrorCode, SandboxError
+from cellwall.errors import SandboxError
 from cellwall.limits import Allowance
 from cellwall.progress import Progress
 from cellwall.store.home import Home

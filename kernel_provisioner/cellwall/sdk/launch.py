@@ -6,7 +6,7 @@ import subprocess
 import threading
 import uuid
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
@@ -109,6 +109,9 @@ async def launch(plan: Plan) -> Supervisor:
     home = Home.current()
     parent = os.getpid() if plan.ends_with_caller else 0
     order = Order(str(uuid.uuid4()), plan.folder, session=plan.session, family=plan.family, parent=parent)
+    if plan.settings.profile.backend == "ray" and not parent:
+        # A dead caller must not keep a part of the cluster, and another may still want to connect.
+        order = replace(order, sleeps_without=os.getpid())
     env, is_pooled = _environment(home), plan.checkpoint is None and pool.size_for(plan.settings) > 0
     spare = pool.take(_shelf(plan), plan.settings, env) if is_pooled else None
     started = spare or _start_unclaimed(home, plan, env)

@@ -16,7 +16,7 @@ from cellwall.supervisor.activity import Activity
 from cellwall.supervisor.audit import Audit
 from cellwall.supervisor.clients import Clients
 from cellwall.supervisor.control import Control
-from cellwall.supervisor.deadlines import FileCount, watch_idleness, watch_lifetime
+from cellwall.supervisor.deadlines import FileCount, sleep_after, watch_idleness, watch_lifetime
 from cellwall.supervisor.guest import Guest
 from cellwall.supervisor.machine import Machine
 from cellwall.supervisor.relay import Relay
@@ -51,6 +51,7 @@ class Service:
         profile, claim = starter.settings.profile, _claim_of(order)
         self._starter = starter
         self._parent = order.parent
+        self._sleeps_without = order.sleeps_without
         self._clients = clients = _clients_of(order)
         self._workspace = workspace = Workspace(starter.home, starter.settings, claim, inputs)
         relay = Relay(clients, profile)
@@ -121,6 +122,10 @@ class Service:
         tasks = [
             asyncio.create_task(each) for each in (watch_idleness(self._machine, self._activity), *duties)
         ]
+        if self._sleeps_without:
+            tasks.append(
+                asyncio.create_task(sleep_after(self._sleeps_without, self._machine, self._activity))
+            )
         await self._stopping.wait()
         await self._stop()
         for task in tasks:

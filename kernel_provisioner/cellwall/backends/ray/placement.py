@@ -157,7 +157,9 @@ class Placement:
                     raise SandboxError(ErrorCode.CHECKPOINT_INCOMPATIBLE, message)
                 # By exclusion, which leaves an autoscaler free to add a node.
                 options["label_selector"] = {_NODE_ID: "!" + _only(each.id for each in avoided)[_NODE_ID]}
-            options.update(scheduling_strategy="SPREAD", max_concurrency=actor.THREADS)
+            options.update(
+                scheduling_strategy="SPREAD", max_concurrency=actor.THREADS, enable_task_events=False
+            )
             handle = self._sandbox.options(**options).remote()
             try:
                 if (node_id := self._await(handle, deadline, given_up)) is None:
