@@ -96,7 +96,6 @@ def test_shell_escapes_and_bash_cells(kernel):
 
 def test_multiprocessing_threads_and_await(kernel):
     code = """
-import pytest
 import asyncio, multiprocessing
 from multiprocessing import shared_memory
 def square(n):
