@@ -128,7 +128,7 @@ def _costs(cluster: Cluster, folder: Path) -> Iterator[Row]:
             ("Memory on the node, the Ray worker", memory_of(actors), "MB"),
             ("Memory on the node, gVisor and the kernel", memory_of(guests), "MB"),
             ("Memory beside the caller, the supervisor", memory_of(beside), "MB"),
-            ("Memory beside the caller, in the broker", memory_of([broker]) - alone, "MB"),
+            ("Memory beside the caller, in the broker", max(0, memory_of([broker]) - alone), "MB"),
             # Each actor has a waiting shell too, which is not its child.
             ("Processes on the node", 2 * len(actors) + len(guests), ""),
             ("Processes beside the caller", len(beside), ""),
