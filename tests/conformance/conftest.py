@@ -1,5 +1,8 @@
 """Every test here runs on each target. A new backend joins by adding itself to TARGETS."""
 
+import json
+import os
+
 import pytest
 
 from support.kernels import SANDBOX, STOCK, Kernels
@@ -7,6 +10,9 @@ from support.microvm import MICROVM
 
 TARGETS = {"stock": (STOCK, {}), "gvisor": (SANDBOX, {}), "gvisor-hibernating": (SANDBOX, {})}
 TARGETS |= dict.fromkeys(("microvm", "microvm-hibernating"), (SANDBOX, MICROVM))
+# tests/cluster runs this suite again, with the profile of a Ray cluster.
+if cluster := os.environ.get("CELLWALL_TEST_CLUSTER"):
+    TARGETS = {"ray": (SANDBOX, json.loads(cluster))}
 
 
 def sleep_before_every_cell(kernel):

@@ -89,7 +89,8 @@ def _microvm(home: Home, profile: Profile) -> Finding:
 def _examine(values: dict[str, Any]) -> Iterator[Finding]:
     home, subject = Home.current(), "settings"
     try:
-        profile = Settings.check(values, "the flags").profile
+        settings = Settings.check(values, "the flags")
+        profile = settings.profile
         subject = "microvm" if profile.backend == "microvm" else "runsc"
         yield _microvm(home, profile) if profile.backend == "microvm" else _runsc(home)
         if "sandboxed-python" not in KernelSpecManager().find_kernel_specs():
@@ -98,6 +99,11 @@ def _examine(values: dict[str, Any]) -> Iterator[Finding]:
                 "FAIL",
                 "Jupyter does not find it. Run: cellwall install --name sandboxed-python",
             )
+        if profile.backend == "ray":
+            from cellwall.backends.ray.health import check_nodes
+
+            subject = "cluster"
+            yield from (Finding("node", *each) for each in check_nodes(home, settings))
         subject = "sandbox"
         yield from _try_sandbox(home, values | {"share": "folder", "outputs": "none"})
         if image := current_image(home, profile.python, profile.tools):
