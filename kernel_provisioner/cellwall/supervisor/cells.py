@@ -209,7 +209,7 @@ class Cells:
         if (stop := cell.request.stopped_for) is not None:
             cell.request.interrupted = True
             guest.link.notify("interrupt")
-            await asyncio.wait([finishing], timeout=GRACE)
+            await asyncio.wait([finishing], timeout=GRACE * self._machine.starter.backend.slowness)
             if not finishing.done() and not cell.request.idle:
                 await guest.lose(stop.code, f"{stop}, and its interpreter ignored the interrupt")
             cell.request.stopped_for = SandboxError(

@@ -43,6 +43,7 @@ _PIPE_SIZE = 256 * 1024
 class GvisorBackend:
     title = "gVisor"
     caveat: str | None = None
+    slowness = 1
 
     def __init__(self, home: Home) -> None:
         self._home = home

@@ -26,6 +26,7 @@ class MicrovmBackend:
         self._memory = memory >> 20 << 20
         self.title = "microVM" if accel == "kvm" else "microVM (for testing)"
         self.caveat = None if accel == "kvm" else _EMULATED
+        self.slowness = 1 if accel == "kvm" else 10
         self.machine: dict[str, str | int] = {"accel": accel, "memory": self._memory}
         if accel == "kvm":
             self.machine["cpu"] = " ".join(sorted(kvm.cpu_flags()))

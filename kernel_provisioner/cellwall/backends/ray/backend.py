@@ -34,6 +34,7 @@ class RayBackend:
 
     title = "gVisor, on a Ray cluster"
     caveat: str | None = None
+    slowness = 1
 
     def __init__(self, profile: "Profile", home: Home, node: str | None = None) -> None:
         if find_spec("ray") is None:
