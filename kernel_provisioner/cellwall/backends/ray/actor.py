@@ -164,7 +164,3 @@ class Sandbox:
             del self._trees[tree]
         remove_tree(self._run.path / name)
         return ending
-
-
-def warm() -> None:
-    """A task that leaves an idle worker with all this imported, which Ray gives to the next actor."""

@@ -22,6 +22,7 @@ _PATIENCE = 30
 _LOOK_AGAIN = 30
 _TICK = 0.25
 _WARM_AFTER = 1.0
+_DECOY_LIFE = 0.15
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class Placement:
         self._address = address
         self._sandbox: Any = ray.remote(actor.Sandbox)
         self._describe: Any = ray.remote(num_cpus=0, max_retries=0)(node.describe)
-        self._warm: Any = ray.remote(num_cpus=0, max_retries=0)(actor.warm)
+        self._warming: dict[str, threading.Timer] = {}
         self._release = node.release()
         self._known: dict[str, Node] = {}
         self._surveying = threading.Lock()
@@ -99,7 +100,6 @@ class Placement:
         try:
             facts = ray.get(answer, timeout=max(0, deadline - time.monotonic()))
             if facts["release"] == self._release:
-                self._warm_now(listed.id)
                 return replace(listed, features=frozenset(facts["features"]), problem=facts["problem"])
             problem = f"It has {facts['release']}, and the caller {self._release}."
         except RayTaskError as error:
@@ -110,12 +110,20 @@ class Placement:
             problem = f"It does not answer ({type(error).__name__})."
         return replace(listed, problem=problem, seen=time.monotonic())
 
-    def _warm_now(self, node_id: str) -> None:
-        self._warm.options(label_selector=_only([node_id])).remote()
+    def _leave_idle_worker(self, node_id: str) -> None:
+        """Ray gives an actor only a worker that has run nothing, and has no call that starts one on a
+        chosen node. But it keeps the worker that it began to start for an actor that was then called off.
+        """
+        decoy = self._sandbox.options(num_cpus=0, label_selector=_only([node_id])).remote()
+        time.sleep(_DECOY_LIFE)
+        ray.kill(decoy)
 
     def warm_soon(self, node_id: str) -> None:
         """Starting a Ray worker takes longer than starting a sandbox, so one is started ahead."""
-        threading.Timer(_WARM_AFTER, self._warm_now, [node_id]).start()
+        if (earlier := self._warming.get(node_id)) is not None:
+            earlier.cancel()
+        timer = self._warming[node_id] = threading.Timer(_WARM_AFTER, self._leave_idle_worker, [node_id])
+        timer.start()
 
     def suits(self, node_id: str, needed: frozenset[str]) -> bool:
         return self._known[node_id].objection(needed) is None

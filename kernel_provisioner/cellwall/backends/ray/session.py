@@ -221,7 +221,4 @@ class Session:
                 with suppress(SandboxError):
                     remote.call("move_out", timeout=_END_PATIENCE)
             ray.kill(remote.actor)
-            if not ending.cause:
-                # Ray keeps no idle worker on a full node.
-                driver.placement.warm_soon(remote.node_id)
         return ending
