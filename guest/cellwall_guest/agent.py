@@ -13,7 +13,7 @@ import zmq
 
 from cellwall_guest import inputs, view
 from cellwall_guest.bridge import Bridge
-from cellwall_guest.frames import Hello, Lane, Packet, Stream
+from cellwall_guest.frames import NO_FILE_CHANGED, Hello, Lane, Packet, Stream
 from cellwall_guest.layer import Layer
 from cellwall_guest.platform import Platform
 
@@ -87,6 +87,8 @@ class Agent:
                 if not self._may_forward(lane):
                     return
                 for parts in self._bridge.receive(lane):
+                    if lane is Lane.SHELL and b'"execute_reply"' in parts[0]:
+                        parts[2] = NO_FILE_CHANGED if self._layer.is_unchanged() else b"{}"
                     self._stream.send(lane, parts)
 
     def _write(self) -> None:

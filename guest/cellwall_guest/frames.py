@@ -21,6 +21,8 @@ VERSION = 1
 CHUNK = 32 * 1024
 WINDOW = 512 * 1024
 MAX_PARTS = 0xFFFF
+# As the metadata of an execute_reply, this spares the host the question of what the cell wrote.
+NO_FILE_CHANGED = b'{"files": "unchanged"}'
 
 _MAGIC = b"CELLWALL"
 _HEADER = struct.Struct("!BBH")

@@ -2,6 +2,7 @@
 
 import os
 import stat
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,6 +16,7 @@ CACHES = frozenset(
     {"__pycache__", ".ipynb_checkpoints", ".cache", ".pytest_cache", ".mypy_cache", ".ruff_cache"}
 )
 _MAX_DEPTH = 40
+_MAX_GLANCE = 200
 _MAX_STALE_WHITEOUTS = 1000
 _MAX_REPORT_BYTES = 512 * 1024
 
@@ -88,12 +90,25 @@ class Layer:
             entries.append(entry)
         return {"entries": entries, "more": len(changed) + len(removed) - len(entries)}
 
-    def _scan(self, folder: str, found: dict[str, Stamp], stale: list[str]) -> None:
+    def is_unchanged(self) -> bool:
+        """Whether `changes` would report nothing. False for a large layer, not to scan it twice."""
+        if len(self.seen) >= _MAX_GLANCE:
+            return False
+        self._mapped.take_events()
+        self._mapped.check_mapped()
+        now: dict[str, Stamp] = {}
+        stale: list[str] = []
+        self._scan("", now, stale, _MAX_GLANCE)
+        return now == self.seen and len(now) + len(stale) < _MAX_GLANCE
+
+    def _scan(self, folder: str, found: dict[str, Stamp], stale: list[str], most: int = sys.maxsize) -> None:
         try:
             entries = list(os.scandir(f"{paths.LAYER}/{folder}"))
         except OSError:
             return
         for entry in entries:
+            if len(found) + len(stale) >= most:
+                return
             if entry.name in CACHES or entry.name.startswith(paths.UPLOAD_PREFIX):
                 continue
             path = folder + entry.name
@@ -112,7 +127,7 @@ class Layer:
             if stamp[0].endswith("folder"):
                 if path not in self.seen:
                     self._mapped.watch(path + "/")
-                self._scan(path + "/", found, stale)
+                self._scan(path + "/", found, stale, most)
 
     def _drop_whiteouts(self, stale: list[str]) -> None:
         # gVisor leaves a whiteout for every deleted file, and each would slow every later scan.

@@ -10,7 +10,7 @@ class WriteWatch(Protocol):
         """Called for each new folder of the layer."""
 
     def take_events(self) -> None:
-        """Called after the agent has written a file."""
+        """Called before each scan, and after the agent has written a file."""
 
     def check_mapped(self) -> None:
         """Called before each scan."""

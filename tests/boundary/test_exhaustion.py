@@ -201,6 +201,7 @@ for i in range(20_000): it.session.send(it.iopub_socket, "stream", {"name": "std
 """)
     kernel.reply(request)
     assert kernel.finish(request, replied=False).stdout.split() == [str(i) for i in range(20_000)]
+    kernel.client.iopub_channel.socket.rcvhwm = 10  # Or the client's own queue would take most of it.
     flood = "for _ in range(300): print('x' * 200_000, flush=True)"
     replies = [kernel.reply(kernel.submit(flood)) for _ in range(4)]
     assert [each["metadata"]["cellwall"]["truncated"] for each in replies] == [False, True, True, True]

@@ -26,13 +26,15 @@ class Disk:
         os.rmdir(f"{paths.DISK}/lost+found")
 
     def watch(self, folder: str) -> None:
-        """`check_mapped` covers the whole disk."""
-
-    def take_events(self) -> None:
-        self.check_mapped()
+        """`take_events` covers the whole disk."""
 
     def check_mapped(self) -> None:
+        """`take_events` has done all."""
+
+    def take_events(self) -> None:
         """Linux renews a file's time at the first write to a clean page, and only once in a tick."""
+        if not _WRITTEN.exists():  # A template has no disk.
+            return
         linux.sync_file_system(paths.DISK)
         if (written := _WRITTEN.read_text()) != self._written:
             self._written = written

@@ -185,7 +185,8 @@ class Cells:
             metadata=message.metadata | {"cellwall_count": count},
         )
         reply = await self._await_reply(cell, guest)
-        await machine.collect(guest, count, cell.id, into=cell.files)
+        if not cell.request.wrote_nothing:
+            await machine.collect(guest, count, cell.id, into=cell.files)
         if cell.request.stopped_for is not None:
             raise cell.request.stopped_for
         if reply is None and cell.request.interrupted:

@@ -17,7 +17,7 @@ from cellwall.supervisor.guest_json import GuestMessage, parse_object
 from cellwall.supervisor.requests import Budget, Request
 from cellwall.supervisor.wire import ClientMessage
 from cellwall.units import format_size
-from cellwall_guest.frames import Lane
+from cellwall_guest.frames import NO_FILE_CHANGED, Lane
 
 if TYPE_CHECKING:
     from cellwall.profile import Profile
@@ -165,6 +165,7 @@ class Relay:
         ):
             request.reply = content if request.wants_raw else self.filter.reply(msg_type, content)
             request.buffers = message.buffers
+            request.wrote_nothing = message.metadata == NO_FILE_CHANGED
             request.changed.set()
 
     def _on_output(self, guest: Guest, request: Request | None, message: GuestMessage) -> None:

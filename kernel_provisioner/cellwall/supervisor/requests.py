@@ -32,6 +32,7 @@ class Request:
     awaits_input: bool = False
     interrupted: bool = False
     # Set when the supervisor stops a cell. The guest's traceback is then kept, to be shown with it.
+    wrote_nothing: bool = False  # By the guest's word.
     stopped_for: SandboxError | None = None
     traceback: list[str] = field(default_factory=list)
     changed: asyncio.Event = field(default_factory=asyncio.Event)
