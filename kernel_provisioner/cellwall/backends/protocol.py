@@ -80,7 +80,7 @@ class Distant(Protocol):
 class Backend(Protocol):
     title: str
     caveat: str | None  # Why it must not be trusted with hostile code, if that is so.
-    slowness: int  # By how much a guest's time to obey an interrupt is stretched.
+    slowness: int  # By how much a guest's time to answer, or to obey an interrupt, is stretched.
     machine: dict[str, str | int]  # What else of the profile its snapshots are bound to.
 
     def runtime(self) -> str:

@@ -299,13 +299,13 @@ class Machine:
         linux.return_free_memory()
 
     async def _last_answers(self, guest: Guest) -> dict[str, Any]:
-        reply = self.relay.filter.reply
+        reply, patience = self.relay.filter.reply, QUESTION_PATIENCE * self.starter.backend.slowness
         try:
-            info = await guest.ask(Lane.CONTROL, "debug_request", DEBUG_INFO, QUESTION_PATIENCE)
+            info = await guest.ask(Lane.CONTROL, "debug_request", DEBUG_INFO, patience)
             answers: dict[str, Any] = {"debug_info": reply("debug_reply", info)}
             for key, raw in (("history", False), ("raw_history", True)):
                 query = {"hist_access_type": "tail", "output": False, "raw": raw, "n": HISTORY_KEPT}
-                history = await guest.ask(Lane.SHELL, "history_request", query, QUESTION_PATIENCE)
+                history = await guest.ask(Lane.SHELL, "history_request", query, patience)
                 answers[key] = reply("history_reply", history).get("history", [])
         except TimeoutError:
             raise SandboxError(ErrorCode.CHECKPOINT_FAILED, "the interpreter is still at work") from None
