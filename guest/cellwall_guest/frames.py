@@ -70,7 +70,8 @@ class Packet:
 
 @dataclass
 class _LaneState:
-    queue: deque[memoryview] = field(default_factory=deque)
+    # Pieces of messages, each with whether it is its message's last.
+    queue: deque[tuple[memoryview, bool]] = field(default_factory=deque)
     may_send: int = 0
     arriving: bytearray = field(default_factory=bytearray)
     owed: int = 0
@@ -124,9 +125,11 @@ class Stream:
         if len(parts) > MAX_PARTS:
             raise ValueError(f"a message can have {MAX_PARTS} parts, and this one has {len(parts)}")
         table = struct.pack(f"!H{len(parts)}I", len(parts), *map(len, parts))
-        message = b"".join([table, *parts])
-        self._lanes[lane].queue.append(memoryview(message))
-        self.backlog += len(message)
+        size = len(table) + sum(map(len, parts))
+        # Joining would copy a large part.
+        pieces = [table, *filter(None, parts)] if size > WINDOW else [b"".join([table, *parts])]
+        self._lanes[lane].queue += [(memoryview(each), n == len(pieces)) for n, each in enumerate(pieces, 1)]
+        self.backlog += size
 
     def outgoing(self) -> bytes:
         """The next bytes to write, in whole frames; empty when nothing may go now."""
@@ -141,11 +144,11 @@ class Stream:
                 out += _frame(_Kind.CREDIT, lane, _CREDIT.pack(state.owed))
                 state.owed = 0
             while state.queue and state.may_send and len(out) < _BATCH:
-                rest = state.queue.popleft()
+                rest, is_last = state.queue.popleft()
                 size = min(len(rest), CHUNK, state.may_send)
                 if size < len(rest):
-                    state.queue.appendleft(rest[size:])
-                out += _frame(_Kind.MORE if size < len(rest) else _Kind.LAST, lane, rest[:size])
+                    state.queue.appendleft((rest[size:], is_last))
+                out += _frame(_Kind.LAST if is_last and size == len(rest) else _Kind.MORE, lane, rest[:size])
                 state.may_send -= size
                 self.backlog -= size
         if self._leaving and not self.backlog:

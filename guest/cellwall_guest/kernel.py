@@ -96,6 +96,8 @@ class SandboxApp(IPKernelApp):
 
 def _start(preload: list[str]) -> IPKernelApp:
     config = Config()
+    # The pause lets output overtake the reply. The supervisor sees to that order itself.
+    config.Kernel._execute_sleep = 0
     config.Session.key = b""
     config.HistoryManager.hist_file = ":memory:"
     app = SandboxApp.instance(

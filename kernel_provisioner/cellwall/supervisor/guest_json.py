@@ -10,6 +10,7 @@ MAX_DEPTH = 100
 # Parsed, a two-byte `[]` takes sixty, so size alone does not bound memory.
 MAX_VALUES = 1_000_000
 _MAX_HEADER = 16 * 1024
+_FEW = 100
 _MAX_FIELD = 256
 _HEADER_FIELDS = ("msg_id", "msg_type", "session", "username", "date", "version")
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
@@ -23,7 +24,16 @@ _DECODER = json.JSONDecoder(parse_float=_finite, parse_constant=_finite)
 
 
 def _count(data: bytes) -> int:
-    return data.count(b",") + data.count(b"[") + data.count(b"{")
+    return sum(_occurrences(data, mark) for mark in b",[{")
+
+
+def _occurrences(data: bytes, mark: int) -> int:
+    """A large message is mostly an image or text with few of these, and `find` is ten times as fast."""
+    start = 0
+    for found in range(_FEW if len(data) > MAX_VALUES else 0):
+        if not (start := data.find(mark, start) + 1):
+            return found
+    return data.count(mark, start) + (_FEW if start else 0)
 
 
 def _has_too_many_values(data: bytes) -> bool:
