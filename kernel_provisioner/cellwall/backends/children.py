@@ -52,7 +52,7 @@ def adopt_orphans() -> None:
 
 
 def _reap_orphans() -> None:
-    for pid in set(_children(os.getpid())) - {each.pid for each in _spawned if each.returncode is None}:
+    for pid in set(children_of(os.getpid())) - {each.pid for each in _spawned if each.returncode is None}:
         with suppress(ChildProcessError):
             os.waitpid(pid, os.WNOHANG)
 
@@ -69,7 +69,7 @@ async def output_of(
     return process.returncode, output
 
 
-def _children(pid: int) -> list[int]:
+def children_of(pid: int) -> list[int]:
     found: list[int] = []
     with suppress(OSError):
         for thread in os.listdir(f"/proc/{pid}/task"):
@@ -83,7 +83,7 @@ async def end_family(process: "subprocess.Popen[bytes]") -> None:
     # While it is stopped it neither starts nor reaps a child, so the ids that are read stay its own.
     process.send_signal(signal.SIGSTOP)
     children = []
-    for pid in _children(process.pid) if process.returncode is None else ():
+    for pid in children_of(process.pid) if process.returncode is None else ():
         with suppress(ProcessLookupError):
             children.append(os.pidfd_open(pid))
     process.kill()

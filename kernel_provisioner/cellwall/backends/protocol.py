@@ -48,6 +48,9 @@ class Instance(Protocol):
     window: int  # How many bytes of a lane the guest may send ahead.
     enforcement: Enforcement
 
+    def pace(self, *, idle: bool) -> None:
+        """Told every second whether no request is open, and at once when work is on its way."""
+
     async def snapshot(self, folder: Path) -> None:
         """Write the whole sandbox into `folder` and let it go on. Raises `SandboxError`."""
 

@@ -70,6 +70,8 @@ class Guest:
         content: Mapping[str, Any],
         buffers: list[bytes],
     ) -> None:
+        if self._ending is None:
+            self.instance.pace(idle=False)
         self.link.send(lane, [encode(header), b"{}", encode(metadata), encode(content), *buffers])
 
     async def ask(
@@ -167,6 +169,7 @@ class Guest:
     async def _ping(self) -> None:
         for tick in itertools.count(1):
             await asyncio.sleep(_TICK)
+            self.instance.pace(idle=not self.is_working())
             if tick % _TICKS_WHEN_IDLE and not self.is_working():
                 continue
             with suppress(AgentError):

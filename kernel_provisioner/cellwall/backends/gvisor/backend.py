@@ -13,6 +13,7 @@ from pathlib import Path
 
 from cellwall.backends.children import adopt_orphans, end_family, output_of, spawn
 from cellwall.backends.gvisor import bundle, diagnosis, launcher
+from cellwall.backends.gvisor.dozing import Dozing
 from cellwall.backends.gvisor.runtime import current_runtime, pinned_runtime
 from cellwall.backends.protocol import Ending, Enforcement, Launch
 from cellwall.errors import ErrorCode, SandboxError
@@ -99,6 +100,7 @@ class GvisorInstance:
             with suppress(PermissionError):
                 fcntl.fcntl(fd, fcntl.F_SETPIPE_SZ, _PIPE_SIZE)
         asyncio.get_running_loop().add_reader(self._errors, self._read_log)
+        self._dozing = Dozing(self._process.pid)
         self.enforcement = Enforcement(
             self._confinement.mechanism, self._confinement.weaker, not self._confinement.enforces_memory
         )
@@ -132,7 +134,11 @@ class GvisorInstance:
             else:
                 asyncio.get_running_loop().remove_reader(self._errors)
 
+    def pace(self, *, idle: bool) -> None:
+        (self._dozing.doze_if_quiet if idle else self._dozing.rouse)()
+
     async def snapshot(self, folder: Path) -> None:
+        self._dozing.rouse()
         # Without --leave-running, even a failed save would end the sandbox.
         save = [
             "checkpoint",

@@ -152,6 +152,9 @@ class MicrovmInstance:
             await self._monitor.call("cont")
             await self._channel.plug(self._jail_run)
 
+    def pace(self, *, idle: bool) -> None:
+        """An idle Linux sleeps and wakes by itself."""
+
     async def snapshot(self, folder: Path) -> None:
         async def halt() -> None:
             async with asyncio.timeout(_STEP_PATIENCE):

@@ -106,6 +106,9 @@ class RayInstance:
                 await self._contact.call("mirror", folders=changed)
             self._mirrored = present
 
+    def pace(self, *, idle: bool) -> None:
+        """The node is not told, so its sandboxes never doze."""
+
     async def snapshot(self, folder: Path) -> None:
         try:
             await self._contact.call("snapshot", folder=folder)
