@@ -172,7 +172,8 @@ def test_a_hundred_rounds_lose_nothing_and_leak_nothing(own_home, kernels, backe
         ]
         return supervisor.num_fds(), len(supervisor.children(recursive=True)), len(stored)
 
-    kernel.ok("import os; rounds = []")
+    # pyzmq opens a few descriptors, once, when the output first passes some hundred kilobytes.
+    kernel.ok("import os; rounds = []; print('x' * 300_000)")
     for number in range(rounds):
         result = kernel.ok(f"rounds.append({number}); len(os.listdir('/proc/self/fd'))\n%hibernate")
         if number == 10:

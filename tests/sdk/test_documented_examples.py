@@ -3,7 +3,7 @@
 # A comment on the line before a fenced block says how it is run:
 #
 #   (none)                          ```python runs on the host, in one namespace for the page.
-#                                   ```json must parse. Other languages are not run.
+#                                   ```json and ```jsonl must parse. Other languages are not run.
 #   <!-- example: run -->           A ```sh block runs under `bash -e`.
 #   <!-- example: cell -->          It runs as a cell of the page's "Sandboxed Python" kernel.
 #   <!-- example: file NAME -->     It is written to NAME in the folder, which is also Jupyter's config folder.
@@ -35,7 +35,7 @@ def examples_of(page):
             mark = MARK.fullmatch(before.content)
             assert mark, f"{page.name}:{line} has a mark that is not understood"
             way, name = mark[1] or mark[2] or mark[4], mark[3]
-        if way or language in ("python", "json"):
+        if way or language in ("python", "json", "jsonl"):
             yield line, language, way, name, token.content
 
 
@@ -58,8 +58,9 @@ def test_a_pages_examples_run(page, folder, kernels, tmp_path, monkeypatch):
         elif way == "cell":
             kernel = kernel or kernels.start()
             kernel.ok(text)
-        elif language == "json":
-            json.loads(text)
+        elif language in ("json", "jsonl"):
+            for each in [text] if language == "json" else text.splitlines():
+                json.loads(each)
         elif language == "python":
             exec(compile("\n" * line + text, page, "exec"), namespace)
         else:
