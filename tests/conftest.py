@@ -15,7 +15,7 @@ from cellwall.store.home import Home
 from support.environments import make_environment
 from support.kernels import Kernels
 
-pytest_plugins = ["support.microvm"]
+pytest_plugins = ["support.microvm", "support.tiers"]
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
@@ -47,7 +47,8 @@ def folder(tmp_path):
 
 @pytest.fixture
 def kernels(folder, backend):
-    with Kernels(folder, backend) as started:
+    """They preload nothing, which halves each start and save. `preload=None` gives the usual modules."""
+    with Kernels(folder, {"preload": []} | backend) as started:
         yield started
 
 
@@ -73,7 +74,8 @@ def own_home(tmp_path, monkeypatch):
         (home.path / name).symlink_to(getattr(shared, name))
     monkeypatch.setenv("CELLWALL_HOME", str(home.path))
     yield home
-    shutil.rmtree(home.path)
+    # A killed supervisor's keeper may still be at work there.
+    shutil.rmtree(home.path, ignore_errors=True)
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from boundary.cgroup_machine import run_in_machine
 from boundary.cgroup_sandbox import MIB, installed_runsc
 from cellwall.store.disk import locked
 
-pytestmark = pytest.mark.timeout(900)
+pytestmark = [pytest.mark.thorough, pytest.mark.timeout(900)]
 
 SCRIPT = r"""
 mkswap /dev/nvme0n2 >&2 && swapon /dev/nvme0n2 || exit

@@ -26,7 +26,7 @@ def neighbour(_neighbour):
     stop, answers = threading.Event(), []
 
     def keep_asking():
-        while not stop.wait(0.2):
+        while not answers or not stop.wait(0.5):
             answers.append(_neighbour.run("answers += 1").status)
 
     (thread := threading.Thread(target=keep_asking)).start()
@@ -194,13 +194,14 @@ def test_an_endless_print_loop_can_be_interrupted_in_bounded_memory(kernel):
     assert peak_memory(kernel) < 150e6
 
 
-def test_a_stalled_client_loses_nothing_small_and_cannot_bloat_the_supervisor(kernel):
+def test_a_stalled_client_loses_nothing_small_and_cannot_bloat_the_supervisor(kernel, thorough):
+    kernel.ok(f"count = {(count := 20_000 if thorough else 5000)}")
     request = kernel.submit("""
 it = get_ipython().kernel
-for i in range(20_000): it.session.send(it.iopub_socket, "stream", {"name": "stdout", "text": f"{i} "}, it.get_parent())
+for i in range(count): it.session.send(it.iopub_socket, "stream", {"name": "stdout", "text": f"{i} "}, it.get_parent())
 """)
     kernel.reply(request)
-    assert kernel.finish(request, replied=False).stdout.split() == [str(i) for i in range(20_000)]
+    assert kernel.finish(request, replied=False).stdout.split() == [str(i) for i in range(count)]
     kernel.client.iopub_channel.socket.rcvhwm = 10  # Or the client's own queue would take most of it.
     flood = "for _ in range(300): print('x' * 200_000, flush=True)"
     replies = [kernel.reply(kernel.submit(flood)) for _ in range(4)]

@@ -239,6 +239,7 @@ def test_an_ordinary_kernel_is_left_alone(lab, page):
     ui.expect_badge("gVisor")
 
 
+@pytest.mark.thorough
 def test_refusals_progress_the_palette_and_settings(lab, page):
     ui = SandboxUi.new(lab, page, "x = 1", "x = 2", "import time; print('begun'); time.sleep(600)")
     ui.open_panel()
@@ -275,6 +276,7 @@ def test_refusals_progress_the_palette_and_settings(lab, page):
     ui.expect_stale(1)
 
 
+@pytest.mark.thorough
 def test_jupyter_notebook_shows_the_same_and_distrusts_a_saved_card(lab, page, errors):
     files = [
         {"path": MARKUP, "sha256": "0" * 64},

@@ -22,7 +22,12 @@ from support.ray_cluster import ADDRESS, isolated
 
 TESTS = Path(__file__).parents[1]
 FILES = [*sorted(TESTS.glob("conformance/test_*.py")), TESTS / "cluster/trials.py"]
-NAMES = [name for file in FILES for name in re.findall(r"^def (test_\w+)", file.read_text(), re.M)]
+PROGRAMS = TESTS / "conformance/test_programs.py"
+NAMES = [
+    pytest.param(name, marks=[pytest.mark.thorough] if "mark.thorough" in marks or file == PROGRAMS else [])
+    for file in FILES
+    for marks, name in re.findall(r"^((?:@.*\n)*)def (test_\w+)", file.read_text(), re.M)
+]
 PATIENCE = 1500
 # Writing four copies of an image to a disk and removing them would take as long as the tests.
 IN_MEMORY = 'mount -t tmpfs -o size=8g state "$0" && exec "$@"'
@@ -31,14 +36,15 @@ pytestmark = pytest.mark.timeout(PATIENCE + 60)
 
 
 @pytest.fixture(scope="module")
-def cases():
+def cases(thorough):
     # Not tmp_path, which is too long for a socket's address.
     scratch = Path(tempfile.mkdtemp(prefix="cw-"))
     (state := scratch / "state").mkdir()
     # What the conformance suite imports: a quarter of what the tests' own environment would make travel.
     environment = make_environment(scratch / "venv", "debugpy", "ipywidgets", "matplotlib", "pandas")
     command = ["sh", "-c", IN_MEMORY, state]
-    command += [sys.executable, "-m", "pytest", "-p", "cluster.plugin", "-p", "no:cacheprovider", *FILES]
+    command += [sys.executable, "-m", "pytest", "-p", "cluster.plugin", "-p", "no:cacheprovider"]
+    command += [*FILES, "--thorough"] if thorough else [each for each in FILES if each != PROGRAMS]
     command += ["-k", "not TestStock and not TestMicrovm and not TestGvisorHibernating"]
     command += [f"--junitxml={scratch}/report.xml", f"--basetemp={state}/tests", "--durations=15"]
     profile = json.dumps({"backend": "ray", "cluster": ADDRESS, "python": environment.python})

@@ -181,6 +181,7 @@ def test_changes_to_inputs_and_mounts_reach_the_next_cell(kernels, profile, fold
     assert (folder / "sandbox-outputs/analysis/out.csv").read_text() == "a,b"
 
 
+@pytest.mark.thorough
 def test_the_node_enforces_and_reports_memory(create):
     sandbox = create()
     value(sandbox, "x = b'x' * (200 << 20)")
@@ -189,6 +190,7 @@ def test_the_node_enforces_and_reports_memory(create):
     assert value(sandbox, "'x' in dir()") == "False"
 
 
+@pytest.mark.thorough
 def test_damage_in_a_nodes_cache_is_mended_and_at_the_caller_is_refused(cluster, create):
     sandbox = create()
     value(sandbox, "x = 41")
@@ -207,6 +209,7 @@ def test_damage_in_a_nodes_cache_is_mended_and_at_the_caller_is_refused(cluster,
     assert value(sandbox, "x") == "41"
 
 
+@pytest.mark.thorough
 def test_doctor_starts_a_sandbox_on_each_node(profile):
     findings = cellwall_json("doctor", *(f"--{key}={each}" for key, each in profile.items()))
     head, one, two = [each["detail"] for each in findings if each["subject"] == "node"]
@@ -223,6 +226,7 @@ def test_a_killed_supervisor_leaves_nothing_on_its_node(cluster, kernels, profil
     wait_until(lambda: not footprint.left())
 
 
+@pytest.mark.thorough
 def test_a_killed_sdk_caller_leaves_nothing_on_the_cluster_and_loses_nothing(cluster, profile):
     script = f"""
 from cellwall import Sandbox
@@ -242,6 +246,7 @@ sandbox.run_code(code, timeout="none", on_stdout=lambda text: print(sandbox.sand
         sandbox.kill()
 
 
+@pytest.mark.thorough
 def test_a_killed_driver_leaves_nothing_and_the_next_cell_connects_again(cluster, kernels, profile):
     kernel = kernels.start(**profile)
     request = kernel.submit("print('busy', flush=True)\nwhile True: pass")
@@ -279,6 +284,7 @@ def test_a_worker_killed_mid_cell_loses_only_the_variables(cluster, kernels, pro
     assert kernel.control("info")["node"] in {"one", "two"} - {lost}
 
 
+@pytest.mark.thorough
 def test_a_node_whose_processor_cannot_restore_is_avoided_or_refused(cluster, create, profile, held):
     sandbox = create()
     value(sandbox, "x = 41")

@@ -8,7 +8,11 @@ import pytest
 from support.kernels import SANDBOX, STOCK, Kernels
 from support.microvm import MICROVM
 
-TARGETS = {"stock": (STOCK, {}), "gvisor": (SANDBOX, {}), "gvisor-hibernating": (SANDBOX, {})}
+TARGETS = {
+    "stock": (STOCK, {}),
+    "gvisor": (SANDBOX, {"preload": None}),
+    "gvisor-hibernating": (SANDBOX, {"preload": []}),
+}
 TARGETS |= dict.fromkeys(("microvm", "microvm-hibernating"), (SANDBOX, MICROVM))
 # tests/cluster runs this suite again, with the profile of a Ray cluster.
 if cluster := os.environ.get("CELLWALL_TEST_CLUSTER"):

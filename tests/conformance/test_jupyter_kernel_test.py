@@ -43,6 +43,7 @@ class TestGvisor(Samples, jupyter_kernel_test.KernelTests):
     kernel_name = SANDBOX
 
 
+@pytest.mark.thorough
 class TestGvisorHibernating(TestGvisor):
     def execute_helper(self, *arguments, **options):
         result = super().execute_helper(*arguments, **options)

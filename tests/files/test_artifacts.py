@@ -57,7 +57,6 @@ sqlite3.connect("c.db").execute("create table t(n)"); open("/tmp/scratch.csv", "
     ]
 
 
-@pytest.mark.microvm
 def test_a_write_through_a_memory_map_is_noticed(kernel):
     kernel.ok("import numpy as np; array = np.memmap('array.bin', mode='w+', shape=10); array[0] = 1")
     assert kernel.ok("array[0] = 2; array.flush()").artifacts == ["array.bin"]

@@ -128,7 +128,6 @@ def test_a_hint_explains_sharing_and_is_the_same_whether_or_not_the_file_exists(
     assert "`mounts`" in before[0] and "Dotfiles" in before[1] and before[2] == ""
 
 
-@pytest.mark.microvm
 def test_mounts_are_live_read_only_and_never_widened_by_a_checkpoint(kernels, tmp_path):
     write(data := tmp_path / "data", one="1")
     kernel = kernels.start(mounts={"/data": str(data), "inside/here": str(data)})

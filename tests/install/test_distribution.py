@@ -1,4 +1,4 @@
-"""Installed outside the checkout, from a built wheel and from a git URL, it runs the example."""
+"""Installed outside the checkout, from a built wheel and, with --thorough, from a git URL, it runs the example."""
 
 import os
 import shutil
@@ -12,7 +12,7 @@ import nbformat
 CHECKOUT = Path(__file__).parents[2]
 
 
-def test_a_wheel_and_a_git_url_both_run_the_example(empty_home, tmp_path):
+def test_an_installed_copy_runs_the_example(empty_home, tmp_path, thorough):
     venv, example = tmp_path / "venv", shutil.copytree(CHECKOUT / "examples", tmp_path / "examples")
 
     def run(*command):
@@ -30,7 +30,7 @@ def test_a_wheel_and_a_git_url_both_run_the_example(empty_home, tmp_path):
         if "-" not in name.partition("/")[0]
     }
     assert tops == {"cellwall", "cellwall_guest", "cellwall_server"}
-    for source in (wheel.as_uri(), f"git+{CHECKOUT.as_uri()}"):
+    for source in [wheel.as_uri()] + [f"git+{CHECKOUT.as_uri()}"] * thorough:
         install = ["uv", "pip", "install", "--compile-bytecode", "--reinstall-package", "cellwall"]
         run(*install, f"cellwall[science] @ {source}", "nbclient")
         assert run("python", "-c", "import cellwall; print(cellwall.__file__)").startswith(str(venv))

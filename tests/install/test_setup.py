@@ -8,6 +8,7 @@ from cellwall import SandboxError
 from support.kernels import cellwall
 
 
+@pytest.mark.thorough
 def test_setup_can_be_killed_and_repeated(empty_home, environment):
     command = ["cellwall", "setup", "--python", environment.python]
     for step in ("Sealing files", "keep as a template"):

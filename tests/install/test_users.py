@@ -59,7 +59,7 @@ def as_ordinary_user(scratch):
     ]
 
 
-@pytest.mark.parametrize("user", ["ordinary", "root"])
+@pytest.mark.parametrize("user", ["ordinary", pytest.param("root", marks=pytest.mark.thorough)])
 def test_setup_doctor_and_a_kernel_work(user):
     with tempfile.TemporaryDirectory(prefix="cellwall-user-") as name:
         (scratch := Path(name)).chmod(0o755)

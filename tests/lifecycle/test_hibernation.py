@@ -159,8 +159,8 @@ def test_damage_to_a_sleeping_kernel_is_reported_not_restored(kernel, folder):
     assert kernel.value("'x' in dir()") is False
 
 
-def test_a_hundred_rounds_lose_nothing_and_leak_nothing(own_home, kernels, backend):
-    rounds = 25 if backend.get("accel") == "tcg" else 100
+def test_many_rounds_lose_nothing_and_leak_nothing(own_home, kernels, backend, thorough):
+    rounds = 100 if thorough and backend.get("accel") != "tcg" else 25
     kernel = kernels.start(preload=[])
     supervisor = psutil.Process(kernel.pid)
 

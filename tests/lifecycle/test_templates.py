@@ -13,14 +13,14 @@ import multiprocessing, numpy, os, random, tempfile, uuid
 """
 
 
-@pytest.mark.microvm
 def test_each_start_has_its_own_random_state_environment_and_ids(kernels):
-    first, second = (kernels.start(env={"WHO": who}).run(DRAWS) for who in ("one", "two"))
+    first, second = (kernels.start(env={"WHO": who}, preload=None).run(DRAWS) for who in ("one", "two"))
     assert all(a != b for a, b in zip(first.value, second.value, strict=True))
     assert first.reply["header"]["session"] != second.reply["header"]["session"]
 
 
-def test_preloaded_modules_are_imported_but_not_named(kernel):
+def test_preloaded_modules_are_imported_but_not_named(kernels):
+    kernel = kernels.start(preload=None)
     assert kernel.value("import sys; 'pandas' in sys.modules, 'pandas' in dir()") == (True, False)
 
 
@@ -30,6 +30,7 @@ def test_a_seeded_sequence_goes_on_after_a_restore(kernel):
     assert kernel.value(draw) == kernel.value(f"%restore seeded\n{draw}")
 
 
+@pytest.mark.thorough
 @pytest.mark.gvisor_only
 def test_ten_kernels_at_once_build_one_template(empty_home, environment, folder, capfd):
     def start_and_ask(number):

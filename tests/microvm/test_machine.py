@@ -8,6 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from cellwall import Sandbox
 from support.kernels import STOCK, cellwall_json
 from support.traces import Traces, cgroups_of
 
@@ -87,11 +88,23 @@ threading.Thread(target=watch, daemon=True).start()
 
 def test_restores_in_a_row_all_answer(kernel, request):
     kernel.ok("x = 0\n%checkpoint a")
-    for _ in range(100 if request.config.option.microvm else 10):
+    for _ in range(100 if request.config.option.microvm else 5):
         kernel.control("restore", name="a", undo=False)
         assert kernel.value("x += 1; x") == 1
 
 
+@pytest.mark.thorough
+def test_forks_have_the_parents_state_and_files_and_then_their_own(microvm):
+    with Sandbox.create(**microvm) as parent:
+        parent.run_code("x = 1; open('note.txt', 'w').write('parent')")
+        first, second = parent.fork(2)
+        with first, second:
+            first.run_code("x = 2; open('note.txt', 'w').write('first')")
+            seen = [each.run_code("x, open('note.txt').read()").text for each in (parent, first, second)]
+    assert seen == ["(1, 'parent')", "(2, 'first')", "(1, 'parent')"]
+
+
+@pytest.mark.thorough
 def test_bulk_goes_both_ways_at_once(kernel, folder):
     (folder / "big").write_bytes(data := os.urandom(8 << 20))
     result = kernel.ok(f"""
@@ -104,6 +117,7 @@ print(padding); copying.join()
     assert next(folder.glob("sandbox-outputs/*/copy.npy")).read_bytes() == data
 
 
+@pytest.mark.thorough
 def test_memory_is_bounded_and_a_checkpoint_cannot_raise_it(kernels, environment):
     kernels.start().ok("%checkpoint roomy")
     kernel = kernels.start(memory="256MiB", python=environment.python)

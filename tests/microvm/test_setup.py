@@ -13,7 +13,7 @@ from cellwall.backends.microvm.runtime import KERNEL, chosen_runtime
 from cellwall.progress import silent
 from cellwall.store.home import Home
 from support.kernels import cellwall
-from support.microvm import MICROVM_KERNEL
+from support.microvm import MICROVM_FLAGS, MICROVM_KERNEL
 
 pytestmark = pytest.mark.microvm
 
@@ -21,11 +21,9 @@ pytestmark = pytest.mark.microvm
 def test_setup_installs_the_kernel_and_doctor_finds_it_sound(microvm):
     spec = KernelSpecManager().get_kernel_spec(MICROVM_KERNEL)
     assert spec.display_name == "Sandboxed Python (microVM)"
-    assert spec.metadata["kernel_provisioner"]["config"] == microvm
+    assert spec.metadata["kernel_provisioner"]["config"] == microvm | {"preload": []}
     cellwall("gc")
-    findings = json.loads(
-        cellwall("doctor", "--json", "--backend=microvm", f"--accel={microvm['accel']}").stdout
-    )
+    findings = json.loads(cellwall("doctor", "--json", *MICROVM_FLAGS).stdout)
     assert findings[0]["subject"] == "microvm" and "QEMU" in findings[0]["detail"]
     assert [each["verdict"] for each in findings if each["subject"] in ("sandbox", "checkpoints")] == [
         "ok"

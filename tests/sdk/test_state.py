@@ -4,6 +4,7 @@ import asyncio
 import os
 
 import psutil
+import pytest
 
 from cellwall import AsyncSandbox, Sandbox
 from cellwall.store.running import live_runs
@@ -106,8 +107,9 @@ def test_a_cancelled_start_leaves_nothing(own_home):
     wait_until(lambda: not list(own_home.running.iterdir()))
 
 
-def test_1024_executions_in_32_sandboxes_return_their_own_results_and_leak_nothing(policy, own_home):
-    policy(max_sandboxes=32)
+@pytest.mark.parametrize("many", [6, pytest.param(32, marks=pytest.mark.thorough)])
+def test_many_executions_in_many_sandboxes_return_their_own_results_and_leak_nothing(policy, own_home, many):
+    policy(max_sandboxes=many)
 
     async def execute(sandbox, number, turn):
         mark = f"{number}-{turn}"
@@ -119,12 +121,12 @@ def test_1024_executions_in_32_sandboxes_return_their_own_results_and_leak_nothi
 
     async def work(sandbox, number):
         await sandbox.run_code("marks = []")
-        await asyncio.gather(*(execute(sandbox, number, turn) for turn in range(32)))
+        await asyncio.gather(*(execute(sandbox, number, turn) for turn in range(many)))
         run = await sandbox.run_code("len(marks), {mark.split('-')[0] for mark in marks}")
-        assert run.text == f"(32, {{'{number}'}})"
+        assert run.text == f"({many}, {{'{number}'}})"
 
     async def main():
-        sandboxes = await AsyncSandbox.create_many(32, preload=[])
+        sandboxes = await AsyncSandbox.create_many(many, preload=[])
         await asyncio.gather(*(work(each, number) for number, each in enumerate(sandboxes)))
         traces = [Traces(record.pid, folder) for folder, record in live_runs(own_home).items()]
         await asyncio.gather(*(each.kill() for each in sandboxes))
@@ -132,7 +134,7 @@ def test_1024_executions_in_32_sandboxes_return_their_own_results_and_leak_nothi
 
     descriptors, children = len(os.listdir("/proc/self/fd")), set(psutil.Process().children())
     traces = asyncio.run(main())
-    assert len(traces) == 32 and [left for each in traces for left in each.left()] == []
+    assert len(traces) == many and [left for each in traces for left in each.left()] == []
     assert len(os.listdir("/proc/self/fd")) <= descriptors and set(psutil.Process().children()) <= children
     assert [
         *own_home.partial.iterdir(),

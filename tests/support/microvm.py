@@ -8,9 +8,11 @@ from pathlib import Path
 
 import pytest
 
+from cellwall.store.disk import locked
 from support.kernels import cellwall
 
-MICROVM = {"backend": "microvm", "accel": os.environ.get("CELLWALL_TEST_ACCEL", "tcg")}
+MICROVM = {"backend": "microvm", "accel": os.environ.get("CELLWALL_TEST_ACCEL", "tcg"), "preload": "none"}
+MICROVM_FLAGS = [f"--{key}={value}" for key, value in MICROVM.items()]
 MICROVM_KERNEL = "sandboxed-python-microvm"
 
 # The conformance suite has its own list of targets.
@@ -39,7 +41,8 @@ def pytest_collection_modifyitems(config, items):
         item.add_marker(pytest.mark.timeout(1800))
         if item.get_closest_marker("gvisor_only"):
             return False
-        return config.option.microvm or item.get_closest_marker("microvm")
+        is_representative = item.get_closest_marker("microvm") and "hibernating" not in item.nodeid
+        return config.option.microvm or is_representative
 
     wanted = list(filter(is_wanted, items))
     config.hook.pytest_deselected(items=[each for each in items if each not in wanted])
@@ -54,8 +57,12 @@ def _patience_with_emulation(request, monkeypatch):
 
 @pytest.fixture(scope="session")
 def microvm():
-    """The profile, once the backend is set up."""
-    cellwall("setup", *(f"--{key}={value}" for key, value in MICROVM.items()))
+    """The profile, once the backend is set up. All workers of a run share Jupyter's data folder."""
+    done = Path(os.environ["JUPYTER_DATA_DIR"]).with_name("microvm-is-set-up")
+    with locked(done.with_suffix(".lock")):
+        if not done.exists():
+            cellwall("setup", *MICROVM_FLAGS)
+            done.touch()
     return MICROVM
 
 
