@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cellwall.store.home import Home
-from driver import SANDBOX, Row, kernel, memory_of, timed
+from driver import SANDBOX, Row, kernel, timed
+from memory import memory_of
 
 _BLOCK = 1 << 20
 _LINEAR = 10.24

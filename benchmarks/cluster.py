@@ -19,7 +19,8 @@ import psutil
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from cellwall.store.home import Home
-from driver import SANDBOX, Row, alternate, kernel, memory_of, start_to_result, timed
+from driver import SANDBOX, Row, alternate, kernel, start_to_result, timed
+from memory import memory_of
 from support.ray_cluster import ADDRESS, Cluster, isolated
 
 _RAY = {"backend": "ray", "cluster": ADDRESS}
@@ -57,12 +58,12 @@ def _starts(folder: Path) -> Iterator[Row]:
         return start_to_result(SANDBOX, folder, **profile)
 
     with ExitStack() as stack:
-        # Each takes more than half a node, so the second goes to the one that has seen nothing.
+        # Each takes more than half a node, so the two go to different ones.
         def start() -> None:
             stack.enter_context(kernel(SANDBOX, folder, **_RAY, memory="20GiB")).run("1")
 
-        yield Row("First start: connect, send the image, make the template", [], [timed(start)])
-        yield Row("First start on another node", [], [timed(start)])
+        first = timed(start) + timed(start)
+        yield Row("First start on each of two nodes: connect, send the image, make the template", [], [first])
     yield alternate(
         "Start to first result on a warm node, against local", settled, lambda: settled(**_RAY), 9, 3
     )

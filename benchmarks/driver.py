@@ -1,11 +1,10 @@
 """One client for both kernels, and the statistics that every benchmark prints."""
 
-import ctypes
 import os
 import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -84,22 +83,6 @@ def start_to_result(name: str, folder: Path, code: str = "1", **profile: Any) ->
     with kernel(name, folder, **profile) as started:
         started.run(code)
         return time.perf_counter() - began
-
-
-def _share_memory(first: int, second: int) -> bool:
-    kcmp, address_space = {"x86_64": 312, "aarch64": 272}[os.uname().machine], 1
-    return bool(ctypes.CDLL(None).syscall(kcmp, first, second, address_space, 0, 0) == 0)
-
-
-def memory_of(processes: Sequence[psutil.Process]) -> float:
-    """Proportional set size, in MB: a page that several processes map counts once."""
-    total = 0
-    for process in processes:
-        with suppress(psutil.NoSuchProcess):
-            # gVisor's threads are processes to the host, and each reports their one address space in full.
-            if not _share_memory(process.pid, process.ppid()):
-                total += process.memory_full_info().pss
-    return total / 1e6
 
 
 def timed(work: Callable[[], object]) -> float:

@@ -6,7 +6,8 @@ import statistics
 from collections.abc import Iterator
 from pathlib import Path
 
-from driver import SANDBOX, Row, alternate, kernel, memory_of, start_to_result, timed
+from driver import SANDBOX, Row, alternate, kernel, start_to_result, timed
+from memory import memory_of
 
 _BLOCK = 1 << 20
 

@@ -7,7 +7,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from cellwall import Sandbox
-from driver import SANDBOX, Kernel, Row, kernel, memory_of, timed
+from driver import SANDBOX, Kernel, Row, kernel, timed
+from memory import memory_of
 
 _FEW, _MANY, _FORKS = 5, 50, 10
 

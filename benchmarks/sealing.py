@@ -9,7 +9,6 @@ from pathlib import Path
 
 from cellwall.progress import silent
 from cellwall.sealing.seal import seal
-from cellwall.store.cleanup import clean
 from cellwall.store.home import Home
 from driver import Row, timed
 
@@ -49,5 +48,3 @@ def rows(scratch: Path) -> Iterator[Row]:
     yield Row(
         "… more disk, while the old image is still in use", [], [_megabytes(home.path) - before], unit="MB"
     )
-    clean(home, retention=None)
-    yield Row("… more disk, once it is not", [], [_megabytes(home.path) - before], unit="MB")

@@ -9,7 +9,8 @@ from typing import Any
 import psutil
 
 from cellwall.pool import pool
-from driver import SANDBOX, STOCK, Kernel, Row, alternate, kernel, memory_of, start_to_result
+from driver import SANDBOX, STOCK, Kernel, Row, alternate, kernel, start_to_result
+from memory import memory_of
 
 _PLOT = "import pandas as pd; pd.Series([1, 3, 2]).plot();"
 _DATA = """
