@@ -21,7 +21,7 @@ pytestmark = pytest.mark.microvm
 def test_setup_installs_the_kernel_and_doctor_finds_it_sound(microvm):
     spec = KernelSpecManager().get_kernel_spec(MICROVM_KERNEL)
     assert spec.display_name == "Sandboxed Python (microVM)"
-    assert spec.metadata["kernel_provisioner"]["config"] == microvm | {"preload": []}
+    assert spec.metadata["kernel_provisioner"]["config"] == microvm
     cellwall("gc")
     findings = json.loads(cellwall("doctor", "--json", *MICROVM_FLAGS).stdout)
     assert findings[0]["subject"] == "microvm" and "QEMU" in findings[0]["detail"]
