@@ -146,6 +146,16 @@ def test_artifacts_are_previewed_downloaded_and_saved(lab, page, errors):
     ui.screenshot("artifacts")
 
 
+def test_a_restore_leaves_the_cell_that_made_the_checkpoint_unmarked(lab, page, errors):
+    cells = ("x = 1", "%checkpoint one", "%checkpoint two\nx = 2", "%restore two")
+    ui = SandboxUi.new(lab, page, *cells, "%restore one")
+    for index in range(len(cells)):
+        ui.run(index)
+    ui.expect_stale(2)
+    ui.run(4)
+    ui.expect_stale(2, 3)
+
+
 def test_a_sleeping_kernel_survives_a_reload_and_wakes_with_its_widgets_and_breakpoints(lab, page, errors):
     ui = SandboxUi.new(
         lab, page, "kept = 6", "import ipywidgets as w\nw.interact(lambda n=1: print(n * kept));"

@@ -136,6 +136,9 @@ class Cells:
         plan = plan_cell(code)
         reply: dict[str, Any] = {"status": "ok", "payload": [], "user_expressions": {}}
         self._greet(cell, is_restoring=Magic("restore", LAST_SESSION) in plan.before)
+        if plan.body is None and cell.counts:
+            # Now, so that a checkpoint includes the cell that does nothing but make it.
+            self._machine.lineage.ran(count, cell.id, None)
         for magic in plan.before:
             await self._serve(cell, magic)
         if plan.body is not None:
