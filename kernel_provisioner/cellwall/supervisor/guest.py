@@ -9,9 +9,10 @@ from typing import Any
 
 from cellwall.backends.protocol import Backend, Distant, Launch
 from cellwall.errors import ErrorCode, SandboxError
+from cellwall.supervisor.encoding import encode
 from cellwall.supervisor.guest_json import GuestMessage, parse_message, parse_object, printable
 from cellwall.supervisor.link import PATIENCE, Link
-from cellwall.supervisor.wire import Headers, encode
+from cellwall.supervisor.wire import Headers
 from cellwall.units import format_size
 from cellwall.workspace.agent import AgentError
 from cellwall_guest.frames import Lane, Packet

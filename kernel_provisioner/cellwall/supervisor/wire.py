@@ -10,15 +10,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
+from cellwall.supervisor.encoding import encode
 from cellwall_guest.frames import Lane
 
 _DELIMITER = b"<IDS|MSG>"
 _REMEMBERED_SIGNATURES = 1 << 13
-_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
-
-
-def encode(value: Mapping[str, Any]) -> bytes:
-    return _ENCODER.encode(value).encode(errors="replace")
 
 
 def timestamp() -> str:
