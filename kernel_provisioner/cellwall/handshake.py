@@ -42,10 +42,12 @@ class Channel:
             str(self.theirs.fileno()),
         ]
 
-    def send_settings(self, settings: Settings, checkpoint: str | None = None) -> None:
+    def send_settings(
+        self, settings: Settings, checkpoint: str | None = None, *, is_kernel: bool = True
+    ) -> None:
         """The supervisor now starts its sandbox: from the template, or once claimed from `checkpoint`."""
         self.theirs.close()
-        self._send(settings.to_json() | {"checkpoint": checkpoint})
+        self._send(settings.to_json() | {"checkpoint": checkpoint, "is_kernel": is_kernel})
 
     def _send(self, line: dict[str, Any]) -> None:
         with suppress(ConnectionError):

@@ -30,7 +30,12 @@ class Unclaimed:
 
 
 def start_unclaimed(
-    settings: Settings, env: Mapping[str, str], checkpoint: str | None = None, **options: Any
+    settings: Settings,
+    env: Mapping[str, str],
+    checkpoint: str | None = None,
+    *,
+    is_kernel: bool = True,
+    **options: Any,
 ) -> Unclaimed:
     """`options` are Popen's, for the supervisor's output."""
     with ExitStack() as on_failure:
@@ -45,7 +50,7 @@ def start_unclaimed(
             start_new_session=True,
             **options,
         )
-        channel.send_settings(settings, checkpoint)
+        channel.send_settings(settings, checkpoint, is_kernel=is_kernel)
         on_failure.pop_all()
     return Unclaimed(channel, process)
 

@@ -85,7 +85,9 @@ def _start_unclaimed(home: Home, plan: Plan, env: dict[str, str]) -> Unclaimed:
         log = None if plan.ends_with_caller else _open_log(home)
         if log is not None:
             always.callback(os.close, log)
-        started = start_unclaimed(plan.settings, env, plan.checkpoint, stdout=subprocess.DEVNULL, stderr=log)
+        started = start_unclaimed(
+            plan.settings, env, plan.checkpoint, is_kernel=False, stdout=subprocess.DEVNULL, stderr=log
+        )
     threading.Thread(target=started.process.wait, name="cellwall-reaper", daemon=True).start()
     return started
 

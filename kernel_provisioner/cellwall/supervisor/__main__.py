@@ -13,6 +13,7 @@ if __name__ == "__main__":
 
 import argparse
 import asyncio
+import importlib
 import json
 import logging
 import os
@@ -109,6 +110,9 @@ async def _supervise(caller: Caller, home: Home) -> None:
             # Imported while the sandbox is being restored.
             from cellwall.supervisor.service import Service
 
+            if told.get("is_kernel"):
+                # So that a spare's claim does not wait for pyzmq, which the SDK's sandboxes do without.
+                importlib.import_module("cellwall.supervisor.sockets")
             order = await caller.claim()
             if starter.has_gone_bad(booting):
                 await starter.abandon(booting)
