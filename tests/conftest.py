@@ -14,11 +14,18 @@ from hypothesis import settings
 from cellwall.store.home import Home
 from support.environments import make_environment
 from support.kernels import Kernels
+from support.runsc import copy_runsc
 
 pytest_plugins = ["support.microvm", "support.tiers"]
 
+_RUNSC = pytest.StashKey()
+
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--runsc", type=Path, help="Run the tests on this runsc, with the gvisor-bin beside it.")
 
 
 def pytest_configure(config):
@@ -33,9 +40,19 @@ def pytest_configure(config):
     os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     os.environ.pop("JPY_SESSION_NAME", None)
     if set(config.args) != {"tests/unit"} and not config.option.collectonly and not config.option.help:
-        done = subprocess.run(["cellwall", "setup"], capture_output=True, text=True)
+        command = ["cellwall", "setup"]
+        if given := config.option.runsc:
+            (scratch / "runsc").symlink_to(given.resolve())
+            os.environ["PATH"] = f"{scratch}:{os.environ['PATH']}"
+            command += ["--runsc", "path"]
+        done = subprocess.run(command, capture_output=True, text=True)
         if done.returncode:
             raise pytest.UsageError(f"cellwall setup failed:\n{done.stderr}")
+        config.stash[_RUNSC] = done.stdout.splitlines()[0]
+
+
+def pytest_report_header(config):
+    return config.stash.get(_RUNSC, [])
 
 
 @pytest.fixture
@@ -81,10 +98,7 @@ def own_home(tmp_path, monkeypatch):
 @pytest.fixture
 def empty_home(tmp_path, monkeypatch):
     """A state folder as on a new machine, with a runsc on PATH."""
-    from cellwall.backends.gvisor.runtime import current_runtime
-
-    (programs := tmp_path / "programs").mkdir()
-    shutil.copy(current_runtime(Home.current()).path, programs / "runsc")
+    programs = copy_runsc(tmp_path / "programs")
     monkeypatch.setenv("PATH", f"{programs}:{os.environ['PATH']}")
     monkeypatch.setenv("CELLWALL_HOME", str(tmp_path / "state"))
     yield Home.current()

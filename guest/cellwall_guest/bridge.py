@@ -7,6 +7,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 
 import zmq
 
@@ -20,6 +21,15 @@ _DELIMITER = b"<IDS|MSG>"
 _TEXT_PIECE = 256 * 1024
 
 
+def _or_say_why(become_user: Callable[[], None]) -> None:
+    """subprocess would report only that something failed. The host shows what is written here."""
+    try:
+        become_user()
+    except OSError as error:
+        os.write(2, f"The kernel's process could not give up its privileges: {error}\n".encode())
+        os._exit(1)
+
+
 class Bridge:
     """Messages cross the stream as header, parent, metadata, content and buffers: unsigned, unaddressed."""
 
@@ -31,7 +41,7 @@ class Bridge:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             start_new_session=True,
-            preexec_fn=become_user,
+            preexec_fn=partial(_or_say_why, become_user),
         )
         context = zmq.Context()
         self.sockets: dict[Lane, zmq.Socket[bytes]] = {}

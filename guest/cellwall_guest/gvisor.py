@@ -24,6 +24,9 @@ class Gvisor:
         """
         os.setresuid(0, 0, 0)
         linux.unshare(linux.CLONE_NEWUSER)
+        # Since May 2026 gVisor has this file, and like Linux it wants it written before gid_map.
+        if os.path.exists("/proc/self/setgroups"):
+            linux.write_setting("/proc/self/setgroups", "deny")
         for table in ("uid_map", "gid_map"):
             linux.write_setting(f"/proc/self/{table}", f"{paths.UID} 0 1")
         view.enter()

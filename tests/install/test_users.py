@@ -3,7 +3,6 @@
 import json
 import os
 import shlex
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -12,10 +11,9 @@ from pathlib import Path
 import pytest
 
 import cellwall as package
-from cellwall.backends.gvisor.runtime import current_runtime
-from cellwall.store.home import Home
 from support.environments import make_environment
 from support.kernels import cellwall
+from support.runsc import copy_runsc
 
 ORDINARY = 54321
 SESSION = """
@@ -64,7 +62,7 @@ def test_setup_doctor_and_a_kernel_work(user):
     with tempfile.TemporaryDirectory(prefix="cellwall-user-") as name:
         (scratch := Path(name)).chmod(0o755)
         python = make_environment(scratch / "venv").python
-        shutil.copy(current_runtime(Home.current()).path, scratch / "runsc")
+        copy_runsc(scratch)
         (project := scratch / "home" / "project").mkdir(parents=True)
         if user == "ordinary":
             prefix, uid = as_ordinary_user(scratch), os.geteuid() or ORDINARY

@@ -15,14 +15,18 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from cellwall.backends.gvisor import runtime, upstream_release
-from cellwall.backends.gvisor.download import install_runtime
+from cellwall.backends.gvisor import download, runtime, upstream_release
+from cellwall.backends.gvisor.flags import flags_for
 from cellwall.backends.gvisor.runtime import current_runtime, pinned_runtime, release_date, upgrade_advice
-from cellwall.errors import ErrorCode, SandboxError
+from cellwall.errors import ErrorCode, ProgramUnavailable, SandboxError
 from cellwall.progress import silent
 from cellwall.store.home import Home
 
 DEBIAN_12, DEBIAN_13, UPSTREAM = "0.0~20221219.0", "0.0~20240729.0", "release-20260817.0"
+
+
+def install_runtime(home, progress, trial=lambda runtime: None, **options):
+    return download.install_runtime(home, progress, trial, **options)
 
 
 def program(version, flags="-platform: systrap"):
@@ -367,7 +371,7 @@ import os, pathlib, platform
 from cellwall.backends.gvisor.download import Home, install_runtime
 platform.machine = lambda: "x86_64"
 home = Home(pathlib.Path({str(home.path)!r}))
-install_runtime(home, lambda *step: os.kill(os.getpid(), 9), source="release")
+install_runtime(home, lambda *step: os.kill(os.getpid(), 9), print, source="release")
 """
     assert subprocess.run([sys.executable, "-c", code]).returncode == -9
     assert list(home.partial.iterdir()) != []
@@ -381,3 +385,52 @@ def test_setups_at_once_share_one_download(home, mirror):
         installed = set(pool.map(lambda _: install_runtime(home, silent), range(4)))
     assert installed == {current_runtime(home)}
     assert mirror.requests.count("/x86_64/gvisor.tar.bz2") == 1
+
+
+def fails_on(version):
+    def trial(candidate):
+        if candidate.version == version:
+            raise ProgramUnavailable("It cannot restore.")
+
+    return trial
+
+
+def test_a_runsc_that_fails_its_trial_leaves_the_earlier_one_in_use(home, on_path):
+    on_path(program(DEBIAN_13))
+    earlier = install_runtime(home, silent)
+    on_path(program(UPSTREAM))
+    message = refusal(install_runtime, home, silent, fails_on(UPSTREAM), source="path")
+    assert f"runsc {DEBIAN_13} stays in use" in message and "It cannot restore." in message
+    warnings = []
+    assert install_runtime(home, silent, fails_on(UPSTREAM), on_passed_over=warnings.append) == earlier
+    assert len(warnings) == 1 and UPSTREAM in warnings[0] and "It cannot restore." in warnings[0]
+    assert current_runtime(home) == earlier
+
+
+def test_a_current_runsc_that_fails_its_trial_gives_way_to_the_next_source(home, on_path, mirror):
+    on_path(program(DEBIAN_13))
+    current_runtime(home)
+    mirror.publish(archive({"runsc": program(UPSTREAM)}))
+    assert install_runtime(home, silent, fails_on(DEBIAN_13)).version == UPSTREAM
+
+
+def test_other_helper_programs_never_replace_those_that_checkpoints_need(home, on_path):
+    (helpers := on_path(program(UPSTREAM)).with_name("gvisor-bin")).mkdir()
+    (helpers / "gvisor_sentry").write_bytes(b"first")
+    first = install_runtime(home, silent)
+    (helpers / "gvisor_sentry").unlink()
+    assert install_runtime(home, silent) == first, "the same runsc without its helpers is no upgrade"
+    (helpers / "gvisor_sentry").write_bytes(b"other")
+    assert install_runtime(home, silent).digest != first.digest
+    assert (
+        pinned_runtime(home, first.digest).path.parent / "gvisor-bin/gvisor_sentry"
+    ).read_bytes() == b"first"
+
+
+def test_a_flag_is_used_only_where_the_binary_offers_it(home, on_path):
+    on_path(
+        program(
+            UPSTREAM, "  -platform string\n    systrap; see -gofer-network-namespace\n  -host-settings value"
+        )
+    )
+    assert set(flags_for(current_runtime(home).flags)) - set(flags_for(())) == {"--host-settings=ignore"}

@@ -22,7 +22,7 @@ import os, pathlib, sys
 from cellwall.backends.gvisor.download import Home, install_runtime
 if (uid := int(sys.argv[2])) != os.getuid():
     os.setgroups([]), os.setgid(uid), os.setuid(uid)
-install_runtime(Home(pathlib.Path(sys.argv[1])), print, source="debian")
+install_runtime(Home(pathlib.Path(sys.argv[1])), print, print, source="debian")
 """
 
 
@@ -95,5 +95,5 @@ def test_an_unsigned_archive_is_refused_even_if_the_system_trusts_it(sources, tm
         (suite / "Release").write_text("Suite: bookworm-backports\nComponents: main\n")
         (sources / "a.list").write_text(f"deb [trusted=yes] file:{mirror} bookworm main\n")
         with pytest.raises(SandboxError, match=r"bookworm-backports Release' is not signed"):
-            install_runtime(Home(tmp_path / "home"), silent, source="debian")
+            install_runtime(Home(tmp_path / "home"), silent, print, source="debian")
     assert not (tmp_path / "hook-ran").exists()

@@ -1,21 +1,28 @@
 """`cellwall setup`."""
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any
 
 import click
 
-from cellwall.backends.gvisor.download import install_runtime
+from cellwall.backends.gvisor.diagnosis import namespace_problem
+from cellwall.backends.gvisor.download import Source, install_runtime
+from cellwall.backends.gvisor.runtime import Runtime
 from cellwall.backends.microvm import assembly, kvm, parts
 from cellwall.backends.protocol import backend_for
 from cellwall.cli.display import progress_bar
 from cellwall.cli.install import install_kernelspec
 from cellwall.cli.profile_flags import profile_flags, profile_values
+from cellwall.errors import ErrorCode, SandboxError
+from cellwall.progress import Progress
+from cellwall.sealing.seal import seal
 from cellwall.settings import Settings
 from cellwall.store.cleanup import clean
+from cellwall.store.disk import locked
 from cellwall.store.home import Home
 from cellwall.store.images import open_image
 from cellwall.supervisor.prepare import prepare
+from cellwall.supervisor.trial import try_runtime
 from cellwall.units import format_size
 
 _OWN_PARTS = {name: program for name, (program, _) in parts.PROGRAMS.items()} | {
@@ -33,6 +40,21 @@ def _part_flags(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
+def _install_runsc(home: Home, settings: Settings, progress: Progress, source: Source) -> Runtime:
+    # What no runsc could mend is found first, so that none is downloaded or blamed for it.
+    if settings.profile.backend == "gvisor" and (problem := namespace_problem()):
+        raise SandboxError(ErrorCode.BACKEND_UNAVAILABLE, problem)
+    with locked(home.locks / "store", shared=True):
+        seal(home, settings.profile.python, settings.profile.tools, progress, rescan=True)
+    return install_runtime(
+        home,
+        progress,
+        lambda runtime: try_runtime(home, settings, runtime.digest, progress),
+        source=source,
+        on_passed_over=lambda why: click.echo(f"Warning: {why}", err=True),
+    )
+
+
 @click.command("setup")
 @click.option(
     "--runsc",
@@ -43,7 +65,7 @@ def _part_flags(command: Callable[..., None]) -> Callable[..., None]:
 @click.option("--renew", is_flag=True, help="For a microVM: fetch Debian's packages again, for their fixes.")
 @_part_flags
 @profile_flags
-def command(runsc: Literal["auto", "path", "debian", "release"], renew: bool, **flags: Any) -> None:
+def command(runsc: Source, renew: bool, **flags: Any) -> None:
     """Get a backend's programs and seal the Python environment. Safe to repeat or interrupt."""
     given = {name: path for name in _OWN_PARTS if (path := flags.pop(name.replace("-", "_")))}
     settings = Settings.check(values := profile_values(flags), "the flags")
@@ -60,9 +82,9 @@ def command(runsc: Literal["auto", "path", "debian", "release"], renew: bool, **
         if is_microvm:
             programs = f"guest  {assembly.install_runtime(home, progress, given, renew=renew).versions}"
         else:
-            runtime = install_runtime(home, progress, source=runsc)
+            runtime = _install_runsc(home, settings, progress, runsc)
             programs = f"runsc  {runtime.version}, from {runtime.source}"
-        image = open_image(home, prepare(home, settings, progress, rescan=True).origin.image)
+        image = open_image(home, prepare(home, settings, progress, rescan=is_microvm).origin.image)
         progress("Removing what is no longer used", 0, 0)
         clean(home, settings.policy.retention, wait=False)
     click.echo(programs)

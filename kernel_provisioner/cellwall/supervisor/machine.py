@@ -194,6 +194,7 @@ class Machine:
 
     async def start_from(self, manifest: CheckpointManifest, session: SessionState, inputs: Path) -> Guest:
         snapshot = self.saver.store.folder(manifest).snapshot
+        self.starter.take_slot()
         return await self.starter.restored(
             manifest.origin, snapshot, inputs, session.mounts, self.relay.on_message
         )

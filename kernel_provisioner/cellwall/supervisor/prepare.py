@@ -34,13 +34,22 @@ _BOOT_MEMORY = 4 << 30
 
 
 def prepare(
-    home: Home, settings: Settings, progress: Progress, *, rescan: bool = False, suspect: str | None = None
+    home: Home,
+    settings: Settings,
+    progress: Progress,
+    *,
+    rescan: bool = False,
+    suspect: str | None = None,
+    runtime: str | None = None,
 ) -> Template:
-    """`suspect` is the identity of a template that would not restore. It is replaced if a new one builds."""
+    """`suspect` is the identity of a template that would not restore. It is replaced if a new one builds.
+
+    `runtime` is the digest of one to use in place of the current one.
+    """
     profile = settings.profile
     backend = backend_for(profile, home)
     with locked(home.locks / "store", shared=True):
-        runtime = backend.runtime()
+        runtime = runtime or backend.runtime()
         origin = origin_of(
             profile, backend, runtime, seal(home, profile.python, profile.tools, progress, rescan=rescan)
         )

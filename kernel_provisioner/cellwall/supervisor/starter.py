@@ -129,20 +129,21 @@ class Starter:
         """A new interpreter. All of a supervisor's come from one image, whatever was installed since."""
         await self.ensure_template()
         try:
-            return await self._clone(inputs)
+            return await self.clone(self.template, inputs)
         except SandboxError as error:
-            is_suspect = error.code == ErrorCode.BACKEND_UNAVAILABLE and not self.built_template
+            is_damaged = error.code in (ErrorCode.BACKEND_UNAVAILABLE, ErrorCode.CHECKPOINT_CORRUPT)
+            is_suspect = is_damaged and not self.built_template
             # A cluster's processors can change beneath its template.
             is_outgrown = error.code == ErrorCode.CHECKPOINT_INCOMPATIBLE
             if isinstance(error, ClusterError) or not (is_suspect or is_outgrown):
                 raise
         # Building it again mends a damaged template, and otherwise fails with the real cause.
         self._template = await self._find_template(suspect=self.template)
-        return await self._clone(inputs)
+        return await self.clone(self.template, inputs)
 
-    async def _clone(self, inputs: Path) -> Guest:
+    async def clone(self, template: Template, inputs: Path) -> Guest:
         profile = self.settings.profile
-        async with self._starting(self.template.origin, self.template.folder, inputs, ()) as guest:
+        async with self._starting(template.origin, template.folder, inputs, ()) as guest:
             await guest.link.greet()
             await guest.link.call("furnish", disk=profile.disk, installable=profile.wheelhouse is not None)
             await self._configure(guest)
@@ -164,7 +165,6 @@ class Starter:
         old_mounts: Collection[str],
         on_message: Callable[[Guest, Lane, GuestMessage], None],
     ) -> Guest:
-        self.take_slot()
         async with self._starting(origin, snapshot, inputs, old_mounts) as guest:
             # Output that waited in the snapshot follows the greeting at once.
             guest.on_message = on_message

@@ -12,7 +12,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from cellwall.backends.children import adopt_orphans, end_family, output_of, spawn
-from cellwall.backends.gvisor import bundle, diagnosis, launcher
+from cellwall.backends.gvisor import bundle, diagnosis, flags, launcher
 from cellwall.backends.gvisor.dozing import Dozing
 from cellwall.backends.gvisor.runtime import current_runtime, pinned_runtime
 from cellwall.backends.protocol import Ending, Enforcement, Launch
@@ -27,17 +27,8 @@ from cellwall.store.templates import Origin
 from cellwall_guest import linux
 from cellwall_guest.frames import WINDOW
 
-_FLAGS = (
-    # Through the working directory, because runsc puts a socket there and would move it to /tmp if
-    # its path were long.
-    "--root=/proc/self/cwd/state",
-    "--platform=systrap",
-    "--network=none",
-    "--overlay2=none",
-    "--host-uds=none",
-    "--ignore-cgroups",
-)
-_LOG_TAIL = 4096
+# A Go panic begins with its cause, and a Python traceback ends with it, so both ends are kept.
+_LOG_END = 4096
 _PIPE_SIZE = 256 * 1024
 
 
@@ -74,7 +65,8 @@ class GvisorInstance:
     def __init__(self, home: Home, launch: Launch) -> None:
         self._name = os.urandom(8).hex()
         self._folder = launch.folder / self._name
-        self._runsc = [str(pinned_runtime(home, launch.origin.runtime).path), *_FLAGS]
+        runtime = pinned_runtime(home, launch.origin.runtime)
+        self._runsc = [str(runtime.path), *flags.flags_for(runtime.flags)]
         self._log = b""
         adopt_orphans()
         with ExitStack() as cleanup:
@@ -109,10 +101,13 @@ class GvisorInstance:
         mounts = self._folder / "mounts"
         for folder in (self._folder / "proc", mounts, *(mounts / name for name in launch.mounts)):
             folder.mkdir(parents=True)
-        description = bundle.describe(
-            open_image(home, launch.origin.image), launch.origin, launch.inputs, mounts
-        )
-        (self._folder / "config.json").write_text(json.dumps(description))
+        image = open_image(home, launch.origin.image)
+        if launch.snapshot is None:
+            self._description = bundle.describe(image, launch.origin)
+        else:
+            self._description = bundle.kept_with(launch.snapshot, image, launch.origin)
+        config = bundle.placed(self._description, image, launch.inputs, mounts)
+        (self._folder / "config.json").write_text(json.dumps(config))
         (self._folder / "meminfo").write_text(f"MemTotal: {launch.allowance.memory // 1024} kB\n")
         action = ["run"] if launch.snapshot is None else ["restore", "--image-path", str(launch.snapshot)]
         # A guest counts its CPUs once, at boot, from the affinity; snapshots keep that count.
@@ -123,14 +118,15 @@ class GvisorInstance:
             "affinity": random.sample(available, min(launch.origin.cpus, len(available))) if pinned else [],
             "mounts": [(source, str(mounts / name)) for name, source in launch.mounts.items() if source],
             "parent": os.getpid(),
-            "command": [*self._runsc, *action, self._name],
+            "command": [*self._runsc, *flags.LAST_WORDS, *action, self._name],
         }
         (self._folder / "plan").write_bytes(marshal.dumps(plan))
 
     def _read_log(self) -> None:
         with suppress(BlockingIOError):
             if data := os.read(self._errors, 1 << 16):
-                self._log = (self._log + data)[-_LOG_TAIL:]
+                log = self._log + data
+                self._log = log[:_LOG_END] + log[_LOG_END:][-_LOG_END:]
             else:
                 asyncio.get_running_loop().remove_reader(self._errors)
 
@@ -149,14 +145,13 @@ class GvisorInstance:
             self._name,
         ]
         status, said = await output_of([*self._runsc, *save], cwd=self._folder, stderr=subprocess.STDOUT)
-        if status == 0:
-            return
-        cause = said.decode(errors="replace").strip().partition("\n")[0].rpartition('": ')[2][:300]
-        if "no space left" in cause or "quota exceeded" in cause:
-            cause = "the disk that holds Cellwall's state is full"
-        elif "can't be restored" in cause:
-            cause = "a file that is open in the sandbox was deleted from a mounted folder; close it"
-        raise SandboxError(ErrorCode.CHECKPOINT_FAILED, cause)
+        if status != 0:
+            cause = diagnosis.why_not_saved(said.decode(errors="replace"))
+            raise SandboxError(ErrorCode.CHECKPOINT_FAILED, cause)
+        try:
+            bundle.keep(self._description, folder)
+        except OSError as error:
+            raise SandboxError(ErrorCode.CHECKPOINT_FAILED, diagnosis.why_not_saved(str(error))) from None
 
     def memory_used(self) -> int:
         return self._confinement.memory_used(self._process.pid)

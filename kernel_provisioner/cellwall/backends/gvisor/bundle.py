@@ -1,28 +1,69 @@
 """The OCI description of a sandbox.
 
-Newer releases of runsc refuse to restore under a changed description, so only the sources of the two
-host mounts vary here. Limits are applied from outside, or by the agent.
+runsc refuses to restore under a description that differs from the saved one in more than its host
+paths. So each snapshot keeps its own, and limits are applied from outside or by the agent.
 """
 
 from pathlib import Path
 from typing import Any
 
+from cellwall.errors import ErrorCode, SandboxError
+from cellwall.store.disk import NewerFormatError, read_record, write_record
 from cellwall.store.images import Image
 from cellwall.store.templates import Origin
 from cellwall_guest import paths
 
+Description = dict[str, Any]
+
+_FORMAT = 1
+_RECORD = "description.json"  # In a snapshot's folder.
 # The agent's, inside gVisor, for mounting and for starting the kernel. The kernel has none.
-_CAPABILITIES = [
-    f"CAP_{name}" for name in ("DAC_OVERRIDE", "KILL", "MKNOD", "SETGID", "SETUID", "SYS_ADMIN", "SYS_PTRACE")
-]
+_MOUNTING = ("DAC_OVERRIDE", "KILL", "MKNOD", "SETGID", "SETUID", "SYS_ADMIN", "SYS_PTRACE")
+# Since May 2025 gVisor asks for this, as Linux does, before it maps id 0 into a user namespace.
+_MAPPING = ("SETFCAP",)
 _OPEN_FILES = 1 << 20
 
 
-def describe(image: Image, origin: Origin, inputs: Path, mounts: Path) -> dict[str, Any]:
-    shared = {paths.INPUTS: inputs, paths.MOUNTS: mounts}
+def describe(image: Image, origin: Origin) -> Description:
+    """For a sandbox that is to boot."""
+    return _description(image, origin, (*_MOUNTING, *_MAPPING))
+
+
+def keep(description: Description, snapshot: Path) -> None:
+    write_record(snapshot / _RECORD, _FORMAT, {"description": description}, durable=False)
+
+
+def kept_with(snapshot: Path, image: Image, origin: Origin) -> Description:
+    try:
+        return dict(read_record(snapshot / _RECORD, _FORMAT)["description"])
+    except FileNotFoundError:
+        # Snapshots without a record all had this description. A test holds it fixed.
+        return _description(image, origin, _MOUNTING)
+    except NewerFormatError as error:
+        message = f"The snapshot was written by a later release of Cellwall: {error}."
+        raise SandboxError(ErrorCode.CHECKPOINT_INCOMPATIBLE, message) from None
+    except (ValueError, KeyError, TypeError) as error:
+        message = f"The snapshot's {_RECORD} is damaged: {error}."
+        raise SandboxError(ErrorCode.CHECKPOINT_CORRUPT, message) from None
+
+
+def placed(description: Description, image: Image, inputs: Path, mounts: Path) -> Description:
+    """With this sandbox's host paths filled in."""
+    sources = {paths.INPUTS: str(inputs), paths.MOUNTS: str(mounts)}
+    return description | {
+        "root": description["root"] | {"path": str(image.root)},
+        "mounts": [
+            mount | {"source": sources[mount["destination"]]} if mount["type"] == "bind" else mount
+            for mount in description["mounts"]
+        ],
+    }
+
+
+def _description(image: Image, origin: Origin, capabilities: tuple[str, ...]) -> Description:
+    held = [f"CAP_{name}" for name in capabilities]
     return {
         "ociVersion": "1.0.2",
-        "root": {"path": str(image.root), "readonly": True},
+        "root": {"readonly": True},
         "hostname": paths.HOSTNAME,
         "process": {
             "user": {"uid": 0, "gid": 0},
@@ -30,15 +71,15 @@ def describe(image: Image, origin: Origin, inputs: Path, mounts: Path) -> dict[s
             "env": [f"{name}={value}" for name, value in sorted((image.env | origin.env).items())],
             "cwd": "/",
             "noNewPrivileges": True,
-            "capabilities": dict.fromkeys(("bounding", "effective", "permitted"), _CAPABILITIES),
+            "capabilities": {"bounding": held, "effective": held, "permitted": held},
             "rlimits": [{"type": "RLIMIT_NOFILE", "hard": _OPEN_FILES, "soft": _OPEN_FILES}],
         },
         "mounts": [
             {"destination": "/proc", "type": "proc", "source": "proc"},
             {"destination": paths.PRIVATE, "type": "tmpfs", "source": "tmpfs"},
             *(
-                {"destination": place, "type": "bind", "source": str(source), "options": ["rbind", "ro"]}
-                for place, source in shared.items()
+                {"destination": place, "type": "bind", "options": ["rbind", "ro"]}
+                for place in (paths.INPUTS, paths.MOUNTS)
             ),
         ],
         "linux": {"namespaces": [{"type": kind} for kind in ("pid", "ipc", "uts", "mount", "network")]},

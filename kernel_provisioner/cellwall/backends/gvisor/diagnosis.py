@@ -1,16 +1,56 @@
-"""Says why this machine would not start a sandbox, and how to mend it."""
+"""Says why a sandbox would not start or be saved, and how to mend it. Logs are hostile text."""
 
 import os
+import re
+import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
 
 from cellwall.backends.gvisor.launcher import NAMESPACE_REFUSED
+from cellwall_guest import linux
 
 _IN_CONTAINER = (
     "In a container, allow it to make user namespaces and to mount /proc. For Docker: --security-opt "
     "seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined."
 )
+_TRY_NAMESPACES = """
+import sys
+sys.path.append(sys.argv[1])
+from cellwall_guest.linux import *
+try:
+    unshare(CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWNET)
+    mount("", "/", flags=MS_REC | MS_PRIVATE)
+except OSError as error:
+    sys.exit(str(error))
+"""
+# Lines that give a cause although much follows them: a stack of calls, or a page of usage.
+_HEADLINE = re.compile(r"^(?:panic: |fatal error: |flag provided but not defined|invalid value ).*", re.M)
+
+
+def namespace_problem() -> str | None:
+    """Why no runsc at all could work on this machine."""
+    command = [sys.executable, "-I", "-S", "-c", _TRY_NAMESPACES, str(Path(linux.__file__).parents[1])]
+    tried = subprocess.run(command, capture_output=True, text=True)
+    return explain(f"{NAMESPACE_REFUSED}: {tried.stderr}") if tried.returncode else None
+
+
+def why_not_saved(said: str) -> str:
+    """Half a sentence, from the output of `runsc checkpoint`."""
+    if re.search("no space left|quota exceeded", said, re.IGNORECASE):
+        return "the disk that holds Cellwall's state is full"
+    # Releases differ in the last word.
+    if re.search("dentries can't be (restored|saved)", said):
+        return "a file that is open in the sandbox was deleted from a mounted folder; close it"
+    return said.strip().partition("\n")[0].rpartition('": ')[2][:300] or "runsc failed without a word"
+
+
+def last_words(log: str) -> str:
+    if headline := _HEADLINE.search(log):
+        return headline[0][:600]
+    # The frames of a traceback are indented.
+    lines = [line for line in log.splitlines() if line[:1].strip() and not line.startswith("Traceback (")]
+    return "\n".join(line[:600] for line in (lines or log.strip().splitlines())[-4:])[-900:]
 
 
 def explain(log: str, sysctls: Path = Path("/proc/sys")) -> str:
@@ -19,7 +59,7 @@ def explain(log: str, sysctls: Path = Path("/proc/sys")) -> str:
             return (sysctls / name.replace(".", "/")).read_text().strip()
         return None
 
-    said = "\n".join(log.strip().splitlines()[-4:])[-600:] or "It ended without a word."
+    said = last_words(log) or "It ended without a word."
     if NAMESPACE_REFUSED not in log:
         refused = "operation not permitted" in log.lower() and "Traceback" not in log
         return f"{said}\n{_IN_CONTAINER}" if refused else said

@@ -9,6 +9,7 @@ from cellwall.backends.gvisor.runtime import (
     choose,
     chosen_runtime,
     copy_from_path,
+    is_part_of,
     is_whole,
     keep_copy,
     runtimes_locked,
@@ -16,27 +17,55 @@ from cellwall.backends.gvisor.runtime import (
 from cellwall.backends.gvisor.upstream_release import fetch_release
 from cellwall.errors import ErrorCode, ProgramUnavailable, SandboxError
 from cellwall.progress import Progress
-from cellwall.store.disk import partial_folder, remove_abandoned_partials
+from cellwall.store.disk import locked, partial_folder, remove_abandoned_partials
 from cellwall.store.home import Home
 
 Source = Literal["auto", "path", "debian", "release"]
+# Raises ProgramUnavailable unless a sandbox works under this runsc.
+Trial = Callable[[Runtime], None]
 
 
-def install_runtime(home: Home, progress: Progress, *, source: Source = "auto") -> Runtime:
-    """Get a usable runsc and choose it for new sandboxes. Earlier copies stay, for their checkpoints."""
-    failures = []
-    with runtimes_locked(home):
+def install_runtime(
+    home: Home,
+    progress: Progress,
+    trial: Trial,
+    *,
+    source: Source = "auto",
+    on_passed_over: Callable[[str], None] = lambda why: None,
+) -> Runtime:
+    """Get a runsc that passes the trial, and choose it for new sandboxes.
+
+    Earlier copies stay, for their checkpoints. `on_passed_over` hears why each before it failed.
+    """
+    failures: list[str] = []
+    rejected: dict[str, str] = {}
+    # Clean-up takes the two locks in this order, and a trial needs the first.
+    with locked(home.locks / "store", shared=True), runtimes_locked(home):
         remove_abandoned_partials(home)
         for name, route in _ROUTES[source].items():
             try:
-                return choose(home, route(home, progress))
+                if (runtime := route(home, progress)) is None or runtime.digest in rejected:
+                    continue
             except (ProgramUnavailable, OSError) as error:
                 failures.append(f"  {name}: {error}")
+                continue
+            try:
+                trial(runtime)
+            except ProgramUnavailable as error:
+                why = f"runsc {runtime.version}, from {runtime.source}, does not work here. {error}"
+                rejected[runtime.digest] = why
+                failures.append(f"  {name}: {why}")
+                continue
+            for why in rejected.values():
+                on_passed_over(why)
+            return choose(home, runtime)
+        earlier = chosen_runtime(home)
     raise SandboxError(
         ErrorCode.BACKEND_UNAVAILABLE,
-        "Cellwall could not get gVisor's runsc, and changed nothing.\n"
+        "Cellwall could not get a working runsc, "
+        + (f"so runsc {earlier.version} stays in use.\n" if earlier else "and changed nothing.\n")
         + "\n".join(failures)
-        + "\nInstall it as https://gvisor.dev/docs/user_guide/install/ describes, or set "
+        + "\nInstall gVisor as https://gvisor.dev/docs/user_guide/install/ describes, or set "
         "CELLWALL_RUNSC_URL to a mirror of its releases, and run `cellwall setup` again.",
     )
 
@@ -46,19 +75,18 @@ def _from_path(home: Home, progress: Progress) -> Runtime:
     return copy_from_path(home)
 
 
-def _from_this_machine(home: Home, progress: Progress) -> Runtime:
+def _installed(home: Home, progress: Progress) -> Runtime | None:
     chosen = chosen_runtime(home)
-    installed = chosen if chosen and is_whole(chosen) else None
-    try:
-        on_path = _from_path(home, progress)
-    except (ProgramUnavailable, OSError):
-        if installed is None:
-            raise
-        return installed
-    # Otherwise the next plain `setup` would undo an upgrade that the user asked for.
-    if installed and installed.released and on_path.released and installed.released > on_path.released:
-        return installed
-    return on_path
+    return chosen if chosen and is_whole(chosen) else None
+
+
+def _upgrade_from_path(home: Home, progress: Progress) -> Runtime | None:
+    """None if it is no upgrade. Otherwise a plain `setup` would undo one that the user asked for."""
+    on_path = _from_path(home, progress)
+    if (installed := _installed(home, progress)) is None or installed.digest == on_path.digest:
+        return on_path
+    is_older = installed.released and on_path.released and installed.released > on_path.released
+    return None if is_older or is_part_of(on_path, installed) else on_path
 
 
 def _from_debian(home: Home, progress: Progress) -> Runtime:
@@ -71,9 +99,10 @@ def _from_release(home: Home, progress: Progress) -> Runtime:
         return keep_copy(home, fetch_release(scratch, progress), source="gVisor's release")
 
 
-_ROUTES: dict[Source, dict[str, Callable[[Home, Progress], Runtime]]] = {
+_ROUTES: dict[Source, dict[str, Callable[[Home, Progress], Runtime | None]]] = {
     "auto": {
-        "This machine": _from_this_machine,
+        "This machine": _upgrade_from_path,
+        "Cellwall's copy": _installed,
         "Debian's package": _from_debian,
         "gVisor's release": _from_release,
     },

@@ -6,6 +6,7 @@ of the releases that have one, and a record of what they are. `runtimes/current.
 """
 
 import hashlib
+import json
 import os
 import re
 import shutil
@@ -15,7 +16,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
+from typing import Any
 
+from cellwall.backends.gvisor.flags import offered_in
 from cellwall.errors import ErrorCode, ProgramUnavailable, SandboxError
 from cellwall.store.disk import (
     NewerFormatError,
@@ -46,6 +49,7 @@ class Runtime:
     version: str
     released: date | None
     source: str
+    flags: frozenset[str]  # Those that it offers.
 
 
 def current_runtime(home: Home) -> Runtime:
@@ -143,10 +147,20 @@ def _stored(home: Home, digest: str) -> Runtime | None:
         record = read_record(folder / _RECORD, _FORMAT)
         if any((folder / name).stat().st_size != file["size"] for name, file in record["files"].items()):
             return None
-        version = record["version"]
-        return Runtime(digest, folder / "runsc", version, release_date(version), record["source"])
+        return _runtime(folder, record)
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
         return None
+
+
+def _runtime(folder: Path, record: dict[str, Any]) -> Runtime:
+    version, flags = record["version"], frozenset(record.get("flags", ()))
+    return Runtime(folder.name, folder / "runsc", version, release_date(version), record["source"], flags)
+
+
+def is_part_of(part: Runtime, whole: Runtime) -> bool:
+    """Whether it is the same runsc, perhaps without some of its helper programs."""
+    files, more = (read_record(each.path.parent / _RECORD, _FORMAT)["files"] for each in (part, whole))
+    return all(more.get(name) == file for name, file in files.items())
 
 
 def is_whole(runtime: Runtime) -> bool:
@@ -201,24 +215,29 @@ def keep_copy(home: Home, binary: Path, *, source: str) -> Runtime:
         for path in [staged, *staged.rglob("*")]:
             path.chmod(0o755)
         # The copy is what gets examined, because the original can be upgraded at any moment.
-        version = _usable_version(staged / "runsc", source)
-        files = _describe_files(staged)
+        record = _examine(staged / "runsc", source)
+        record["files"] = files = _describe_files(staged)
         digest = str(files["runsc"]["sha256"])
+        if len(files) > 1:
+            # gVisor's kernel is one of the helper programs, so other helpers make another runtime.
+            digest = hashlib.sha256(json.dumps(files, sort_keys=True).encode()).hexdigest()
         folder = home.runtimes / digest
 
-        kept = _stored(home, digest)
-        if kept and is_whole(kept) and len(_program_files(folder)) >= len(files):
-            return kept
+        if (kept := _stored(home, digest)) and is_whole(kept):
+            if kept.flags == set(record["flags"]):
+                return kept
+            write_record(folder / _RECORD, _FORMAT, record)
+            return _runtime(folder, record)
         for path in _program_files(staged):
             sync_path(path)
-        write_record(staged / _RECORD, _FORMAT, {"version": version, "source": source, "files": files})
+        write_record(staged / _RECORD, _FORMAT, record)
         discard(home, folder)
         staged.rename(folder)
         sync_path(home.runtimes)
-    return Runtime(digest, folder / "runsc", version, release_date(version), source)
+    return _runtime(folder, record)
 
 
-def _usable_version(binary: Path, source: str) -> str:
+def _examine(binary: Path, source: str) -> dict[str, Any]:
     with binary.open("rb") as file:
         if file.read(len(ELF_MAGIC)) != ELF_MAGIC:
             raise ProgramUnavailable(
@@ -229,13 +248,14 @@ def _usable_version(binary: Path, source: str) -> str:
         raise ProgramUnavailable(f"{source} does not answer `--version` as runsc does")
     version = found[1]
     released = release_date(version)
+    listing = _ask(binary, "flags", source)
     # A build from source has no date, so it is judged by whether it knows the platform that Cellwall uses.
-    recent = released >= OLDEST_RELEASE if released else "systrap" in _ask(binary, "flags", source)
+    recent = released >= OLDEST_RELEASE if released else "systrap" in listing
     if not recent:
         raise ProgramUnavailable(
             f"{source} is too old (it is {version}, and Cellwall needs {OLDEST_RELEASE} or later)"
         )
-    return version
+    return {"version": version, "source": source, "flags": offered_in(listing)}
 
 
 def _ask(binary: Path, argument: str, source: str) -> str:

@@ -2,22 +2,18 @@
 
 import os
 import platform
-import subprocess
-import sys
 from collections.abc import Iterable
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from cellwall.backends.gvisor import diagnosis
-from cellwall.backends.gvisor.launcher import NAMESPACE_REFUSED
 from cellwall.backends.ray import wire
 from cellwall.errors import ErrorCode, SandboxError
 from cellwall.store.disk import read_record, write_record
 from cellwall.store.home import Home
 from cellwall.store.node_cache import node_cache
 from cellwall.store.templates import processor
-from cellwall_guest import linux
 
 _FORMAT = 1
 _RECORD = "processor.json"  # In a snapshot's folder.
@@ -27,16 +23,6 @@ _NO_INSTRUCTIONS = (
     *("ibpb", "ibrs", "invpcid_single", "md_clear", "nonstop_tsc", "nopl", "pti", "rep_good", "ssbd"),
     *("stibp", "tsc_", "xtopology"),
 )
-_TRY_NAMESPACES = """
-import sys
-sys.path.append(sys.argv[1])
-from cellwall_guest.linux import *
-try:
-    unshare(CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWNET)
-    mount("", "/", flags=MS_REC | MS_PRIVATE)
-except OSError as error:
-    sys.exit(str(error))
-"""
 
 
 def release() -> str:
@@ -57,9 +43,7 @@ def _problem() -> str | None:
         return error.message
     if os.statvfs(runtimes).f_flag & os.ST_NOEXEC:
         return f"runsc cannot run from {runtimes}. Set CELLWALL_HOME to a folder that is not mounted noexec."
-    command = [sys.executable, "-I", "-S", "-c", _TRY_NAMESPACES, str(Path(linux.__file__).parents[1])]
-    tried = subprocess.run(command, capture_output=True, text=True)
-    return diagnosis.explain(f"{NAMESPACE_REFUSED}: {tried.stderr}") if tried.returncode else None
+    return diagnosis.namespace_problem()
 
 
 def describe() -> dict[str, Any]:
