@@ -48,10 +48,10 @@ def kept_with(snapshot: Path, image: Image, origin: Origin) -> Description:
 
 
 def placed(description: Description, image: Image, inputs: Path, mounts: Path) -> Description:
-    """With this sandbox's host paths filled in."""
-    sources = {paths.INPUTS: str(inputs), paths.MOUNTS: str(mounts)}
+    """With this sandbox's host paths filled in. Releases of 2026 refuse a root behind a symbolic link."""
+    sources = {paths.INPUTS: str(inputs.resolve()), paths.MOUNTS: str(mounts.resolve())}
     return description | {
-        "root": description["root"] | {"path": str(image.root)},
+        "root": description["root"] | {"path": str(image.root.resolve())},
         "mounts": [
             mount | {"source": sources[mount["destination"]]} if mount["type"] == "bind" else mount
             for mount in description["mounts"]

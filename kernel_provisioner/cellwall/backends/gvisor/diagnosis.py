@@ -1,5 +1,6 @@
 """Says why a sandbox would not start or be saved, and how to mend it. Logs are hostile text."""
 
+import json
 import os
 import re
 import subprocess
@@ -26,6 +27,7 @@ except OSError as error:
 """
 # Lines that give a cause although much follows them: a stack of calls, or a page of usage.
 _HEADLINE = re.compile(r"^(?:panic: |fatal error: |flag provided but not defined|invalid value ).*", re.M)
+_RUNSC_ERROR = re.compile(r'\{"msg":("(?:[^"\\]|\\.)*+"),"level":"error"')
 
 
 def namespace_problem() -> str | None:
@@ -46,11 +48,18 @@ def why_not_saved(said: str) -> str:
 
 
 def last_words(log: str) -> str:
+    """The part of a log that gives the cause."""
     if headline := _HEADLINE.search(log):
         return headline[0][:600]
-    # The frames of a traceback are indented.
-    lines = [line for line in log.splitlines() if line[:1].strip() and not line.startswith("Traceback (")]
-    return "\n".join(line[:600] for line in (lines or log.strip().splitlines())[-4:])[-900:]
+    # The first of runsc's processes to fail gives the cause. The others then say that it has gone.
+    if first_error := _RUNSC_ERROR.search(log):
+        with suppress(ValueError):
+            log = json.loads(first_error[1])
+    # A Go stack follows its message. A Python traceback comes before it, and is indented.
+    message = re.split(r"^(?:goroutine \d+ \[|\{\"msg\":)", log, maxsplit=1, flags=re.M)[0].strip() or log
+    lines = [line for line in message.splitlines() if line[:1].strip() and not line.startswith("Traceback (")]
+    said = "\n".join((lines or message.strip().splitlines())[-4:])
+    return said if len(said) <= 700 else f"{said[:300]} … {said[-400:]}"
 
 
 def explain(log: str, sysctls: Path = Path("/proc/sys")) -> str:

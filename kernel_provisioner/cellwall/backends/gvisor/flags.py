@@ -23,8 +23,8 @@ _WHERE_OFFERED = {
     # Loopback connections are part of a checkpoint, whatever a release's default is.
     "allow-live-tcp-migration": "true",
 }
-# gVisor's kernel otherwise dies in silence, and runsc reports only that it has gone.
-LAST_WORDS = ("--panic-log=/proc/self/fd/2",)
+# gVisor's kernel and its file server otherwise die in silence, and runsc reports only that they have gone.
+LAST_WORDS = ("--panic-log=/proc/self/fd/2", "--log=/proc/self/fd/2")
 
 
 def offered_in(listing: str) -> list[str]:
