@@ -16,6 +16,7 @@ from cellwall_guest.bridge import Bridge
 from cellwall_guest.frames import NO_FILE_CHANGED, Hello, Lane, Packet, Stream
 from cellwall_guest.layer import Layer
 from cellwall_guest.platform import Platform
+from cellwall_guest.processes import cpu_time
 
 _STREAM_IN, _STREAM_OUT = 0, 1
 # Past this much unsent output the rest waits in ZeroMQ's queue, where muting can still drop it.
@@ -131,6 +132,8 @@ class Agent:
                 data.append(result)
             else:
                 answer["result"] = result
+        if call["name"] == "ping":
+            answer["cpu"] = cpu_time()
         if call["id"] is not None:
             self._stream.send(packet.lane, [json.dumps(answer).encode(), *data])
 

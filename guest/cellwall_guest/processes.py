@@ -1,4 +1,4 @@
-"""Which of the workspace's files the guest's processes are using. Paths are relative to the workspace."""
+"""What the guest's processes are using: processor time, and files. Paths are relative to the workspace."""
 
 import os
 from collections.abc import Iterable
@@ -9,6 +9,16 @@ from cellwall_guest import paths
 
 def _processes() -> list[str]:
     return [f"/proc/{name}" for name in os.listdir("/proc") if name.isdigit() and name != "1"]
+
+
+def cpu_time() -> float:
+    """Seconds, of the living and of those that have ended; the agent's own are left out."""
+    ticks = 0
+    for process in _processes():
+        with suppress(OSError), open(f"{process}/stat", "rb", buffering=0) as status:
+            ticks += sum(map(int, status.read().rpartition(b") ")[2].split()[11:15]))
+    reaped = os.times()
+    return ticks / os.sysconf("SC_CLK_TCK") + reaped.children_user + reaped.children_system
 
 
 def in_workspace(found: Iterable[str]) -> set[str]:

@@ -56,8 +56,10 @@ class ControlClient:
         try:
             with socket_path(self.folder) as path:
                 reader, writer = await asyncio.open_unix_connection(path)
-        except OSError:
+        except (FileNotFoundError, ConnectionError):
             raise SandboxError(ErrorCode.SANDBOX_NOT_FOUND, "The sandbox is not running.") from None
+        except OSError as error:
+            raise SandboxError.from_host_fault(error) from None
         try:
             write_envelope(writer, {"call": call, "arguments": arguments}, data)
             while True:
@@ -99,6 +101,11 @@ class ControlClient:
                 offset += FILE_PIECE
                 del pending[:FILE_PIECE]
         await self._exchange("file", arguments | {"offset": offset, "last": True}, bytes(pending))
+
+
+def owner_key(info: Mapping[str, Any]) -> str:
+    """From a sandbox's `info`. A supervisor of the first release gives only `owner`, which is its key."""
+    return str(info.get("owner_key", info["owner"]))
 
 
 async def list_sandboxes(home: Home) -> list[dict[str, Any]]:

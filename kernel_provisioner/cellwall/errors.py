@@ -40,6 +40,12 @@ class SandboxError(Exception):
         return {"code": self.code.value, "message": self.message, "state_lost": self.state_lost}
 
     @classmethod
+    def from_host_fault(cls, error: Exception) -> Self:
+        """For an error in Cellwall's own code or on its machine, which never ends a sandbox."""
+        what = str(error) if isinstance(error, OSError) else repr(error)
+        return cls(ErrorCode.BACKEND_UNAVAILABLE, f"Cellwall failed on the host: {what}. Variables are kept.")
+
+    @classmethod
     def from_json(cls, value: Mapping[str, Any]) -> Self:
         return cls(ErrorCode(value["code"]), value["message"], value.get("state_lost", False))
 

@@ -25,6 +25,7 @@ class Order:
     family: str | None = None  # Whose checkpoints it shares, when there is no notebook: a fork's parent's.
     restarted: bool = False
     parent: int = 0  # The process that it must not outlive.
+    vscode: int = 0  # VS Code's process, if that started it. It must not outlive this one either.
     sleeps_without: int = 0  # The process whose end puts it to sleep.
 
 

@@ -58,6 +58,7 @@ class Settings:
 
 
 def kernelspec_settings(folder: Path) -> Settings:
+    from cellwall.jupyter_config import configured_profile
     from cellwall.policy import read_json
 
     path = folder / "kernel.json"
@@ -66,7 +67,8 @@ def kernelspec_settings(folder: Path) -> Settings:
     for key in ("metadata", "kernel_provisioner", "config"):
         if not isinstance(values := values.get(key, {}), dict):
             raise SandboxError(ErrorCode.INVALID_ARGUMENT, f"In {path}, {key} must be an object, in braces.")
-    return Settings.check(values, str(path))
+    configured = configured_profile()
+    return Settings.check(configured | values, str(path) + " or Jupyter's config files" * bool(configured))
 
 
 if __name__ == "__main__":

@@ -25,7 +25,8 @@ from cellwall_server.watcher import Watcher
 _KERNEL_ACTIONS = "https://events.jupyter.org/jupyter_server/kernel_actions/v1"
 _CONTENTS_ACTIONS = "https://events.jupyter.org/jupyter_server/contents_service/v1"
 _KERNEL = "sandboxed-python"
-_PATIENCE = 5
+# On a busy machine a supervisor may be slow to answer, and giving up would lose its variables.
+_PATIENCE = 60
 
 
 class CellwallApp(ExtensionApp):
@@ -34,13 +35,15 @@ class CellwallApp(ExtensionApp):
     def initialize_handlers(self) -> None:
         server, home = self.serverapp, Home.current()
         assert server is not None and server.event_logger is not None
-        notebooks = Notebooks(server.root_dir)
+        notebooks = Notebooks(server.root_dir, home)
         publisher = Publisher(server.event_logger, notebooks)
         metrics = Metrics(REGISTRY)
         watcher = Watcher(home, publisher, metrics, self.log)
         self._parts = Parts(home, notebooks, Kernels(server), publisher, metrics, watcher)
         server.event_logger.add_listener(schema_id=_KERNEL_ACTIONS, listener=watcher.on_kernel_action)
         renames = Renames(home, notebooks, publisher, self.log)
+        with suppress(SandboxError, OSError):
+            renames.enter_stored_notebooks()
         server.event_logger.add_listener(schema_id=_CONTENTS_ACTIONS, listener=renames.on_contents_action)
         self.handlers = url_specs(self._parts)
 

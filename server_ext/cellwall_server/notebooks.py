@@ -4,10 +4,13 @@ import os
 from pathlib import Path
 
 from cellwall.errors import ErrorCode, SandboxError
+from cellwall.store.home import Home
+from cellwall.store.notebooks import NotebookRegister
 
 
 class Notebooks:
-    def __init__(self, root: str) -> None:
+    def __init__(self, root: str, home: Home) -> None:
+        self.register = NotebookRegister(home)
         self._root = Path(root).resolve()
 
     def on_host(self, path: str) -> Path:
@@ -19,7 +22,8 @@ class Notebooks:
         return self._root.joinpath(*parts)
 
     def owner(self, path: str) -> str:
-        return os.path.realpath(self.on_host(path))
+        """The key that its checkpoints and artifacts are stored under."""
+        return self.register.key_at(os.path.realpath(self.on_host(path)))
 
     def in_jupyter(self, host_path: str | None) -> str | None:
         """None for a path outside the root, and for an owner that is a sandbox's id."""

@@ -301,6 +301,7 @@ components:
         kind: { enum: [named, automatic] }
         sandbox: { type: string }
         notebook: { type: [string, "null"] }
+        notebook_deleted: { type: boolean, description: "If so, `notebook` is where it last was, and may be another's now." }
         created: { type: number, description: Seconds since 1970. }
         size: { type: integer }
         after_cell: { type: integer, description: The execution count of the cell that it followed. }

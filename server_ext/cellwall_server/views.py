@@ -38,7 +38,8 @@ def sandbox_view(info: Mapping[str, Any], notebooks: Notebooks, managed: bool) -
 
 def checkpoint_view(summary: Mapping[str, Any], notebooks: Notebooks) -> Json:
     return {name: summary[name] for name in _CHECKPOINT} | {
-        "notebook": notebooks.in_jupyter(summary["owner"])
+        "notebook": notebooks.in_jupyter(summary["owner"]),
+        "notebook_deleted": summary.get("notebook_deleted", False),
     }
 
 

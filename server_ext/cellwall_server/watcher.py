@@ -48,7 +48,7 @@ class Watcher:
         for folder, record in (await asyncio.to_thread(live_runs, self._home)).items():
             if record.id is None:
                 continue
-            self._owners[folder] = record.owner  # It changes when the notebook is renamed.
+            self._owners[folder] = record.notebook or record.owner  # It changes when the notebook is renamed.
             if folder not in self._followed:
                 self._subscribing[folder] = asyncio.Event()
                 self._followed[folder] = asyncio.create_task(self._follow(folder, record))

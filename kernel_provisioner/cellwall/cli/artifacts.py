@@ -9,6 +9,7 @@ from cellwall.cli.display import json_option, plain, print_json, print_table
 from cellwall.cli.owners import notebook_option
 from cellwall.store.artifacts import Artifacts
 from cellwall.store.home import Home
+from cellwall.store.notebooks import NotebookRegister
 from cellwall.supervisor.reports import warnings_of, when
 from cellwall.units import format_size
 from cellwall.workspace.export import TakenError, export_artifact
@@ -30,7 +31,9 @@ def command(ctx: click.Context, notebook: str | None, as_json: bool) -> None:
 @json_option
 def list_(notebook: str | None, as_json: bool) -> None:
     """List every stored version, oldest first."""
-    versions = Artifacts(Home.current()).versions(notebook)
+    store = Artifacts(Home.current())
+    NotebookRegister(Home.current()).locate([] if notebook else store.owners())
+    versions = store.versions(notebook)
     if as_json:
         return print_json([asdict(each) for each in versions])
     rows = [

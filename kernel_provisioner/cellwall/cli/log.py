@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from cellwall.cli.display import json_option, plain, print_json, print_table
-from cellwall.cli.owners import notebook_option
+from cellwall.cli.owners import notebook_path_option
 from cellwall.store import audit
 from cellwall.store.home import Home
 from cellwall.units import format_size, parse_duration
@@ -68,7 +68,7 @@ def _detail(record: dict[str, Any]) -> str:
 
 @click.command("log")
 @click.option("--sandbox", help="Only the sandbox whose id begins so.")
-@notebook_option
+@notebook_path_option
 @click.option(
     "--event",
     "events",

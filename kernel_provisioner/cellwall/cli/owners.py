@@ -4,6 +4,9 @@ import os
 
 import click
 
+from cellwall.store.home import Home
+from cellwall.store.notebooks import NotebookRegister
+
 
 def _owner(ctx: click.Context, parameter: click.Parameter, value: str | None) -> str | None:
     return (
@@ -13,6 +16,13 @@ def _owner(ctx: click.Context, parameter: click.Parameter, value: str | None) ->
     )
 
 
-notebook_option = click.option(
-    "--notebook", callback=_owner, help="Only this notebook's, or this sandbox id's."
-)
+def _key(ctx: click.Context, parameter: click.Parameter, value: str | None) -> str | None:
+    owner = _owner(ctx, parameter, value)
+    is_path = owner is not None and os.path.isabs(owner)
+    return NotebookRegister(Home.current()).key_for_person(str(owner)) if is_path else owner
+
+
+_HELP = "Only this notebook's, or this sandbox id's."
+# The first gives the key that things are stored under, and the second the path, as the audit log has it.
+notebook_option = click.option("--notebook", callback=_key, help=_HELP)
+notebook_path_option = click.option("--notebook", callback=_owner, help=_HELP)

@@ -21,6 +21,7 @@ from cellwall.sdk.transcript import cell_results, write_notebook
 from cellwall.settings import Settings
 from cellwall.store.artifacts import Artifact, Artifacts
 from cellwall.store.home import Home
+from cellwall.store.notebooks import NotebookRegister
 from cellwall.supervisor.reports import artifact_row, artifact_summary
 
 _TIMED_OUT = 124  # As timeout(1) has it.
@@ -153,7 +154,9 @@ def command(
         write_notebook(notebook, output)
         _say(f"Wrote {plain(str(output))}.")
     # Read from the store, which also has the files that were flushed as the interpreter ended.
-    versions = Artifacts(Home.current()).versions(str(file.resolve()))
+    versions = Artifacts(Home.current()).versions(
+        NotebookRegister(Home.current()).key_at(str(file.resolve()))
+    )
     artifacts = list({each.path: each for each in versions if each.sandbox == run.sandbox_id}.values())
     if as_json:
         print_json(run.report(artifacts))

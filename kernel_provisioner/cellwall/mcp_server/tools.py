@@ -15,7 +15,7 @@ from cellwall.mcp_server.answers import Answer
 from cellwall.sdk import AsyncSandbox
 from cellwall.sdk.launch import Plan
 from cellwall.sdk.one_shot import used_once
-from cellwall.store.checkpoints import check_name
+from cellwall.store.checkpoint_names import check_name
 from cellwall.units import format_duration, format_size
 
 Code = Annotated[str, Field(description="Python source.")]

@@ -53,6 +53,6 @@ class Checkpoint:
     def delete(self) -> None:
         """Free its storage. Sandboxes that were started from it go on."""
         store = Checkpoints(self._home)
-        for manifest in store.scan(self._owner)[0]:
+        for manifest in store.scan()[0]:
             if manifest.id == self.id:
                 store.delete(manifest)

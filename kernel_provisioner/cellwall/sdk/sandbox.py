@@ -8,7 +8,7 @@ from contextlib import aclosing
 from pathlib import Path
 from typing import Any, Self
 
-from cellwall.control_client import list_sandboxes
+from cellwall.control_client import list_sandboxes, owner_key
 from cellwall.errors import ErrorCode, SandboxError
 from cellwall.sdk import functions
 from cellwall.sdk.commands import AsyncCommands
@@ -19,8 +19,10 @@ from cellwall.sdk.launch import DEFAULTS, Plan, Supervisor, check_count, launch_
 from cellwall.sdk.records import Checkpoint, SandboxInfo
 from cellwall.sdk.transcript import Step, Transcript
 from cellwall.settings import Settings, require_linux
-from cellwall.store.checkpoints import Checkpoints, check_name
+from cellwall.store.checkpoint_names import check_name
+from cellwall.store.checkpoints import Checkpoints
 from cellwall.store.home import Home
+from cellwall.store.notebooks import NotebookRegister
 
 Timeout = float | str | None
 
@@ -180,8 +182,9 @@ class AsyncSandbox:
 
     async def checkpoints(self) -> builtins.list[Checkpoint]:
         """Those of this sandbox and its forks, or of its notebook, oldest first."""
-        home, owner = self._supervisor.home, (await self._control.call("info"))["owner"]
-        return [Checkpoint._from(each.summary(), home) for each in Checkpoints(home).visible(owner)]
+        home, owner = self._supervisor.home, owner_key(await self._control.call("info"))
+        whose = NotebookRegister(home).owners()[owner]
+        return [Checkpoint._from(each.summary(whose), home) for each in Checkpoints(home).visible(owner)]
 
     async def restore(self, name_or_id: str | Checkpoint) -> Checkpoint:
         """Rewind to a checkpoint. The present state is kept as "before-restore"."""
@@ -201,7 +204,7 @@ class AsyncSandbox:
         check_count(count, settings)
         origin, steps = await self.checkpoint(), self._transcript.steps[:]
         try:
-            plan = Plan(settings, info["folder"], origin.id, family=info["owner"])
+            plan = Plan(settings, info["folder"], origin.id, family=owner_key(info))
             forks = [type(self)(each, self._env) for each in await launch_many(plan, count)]
         finally:
             origin.delete()

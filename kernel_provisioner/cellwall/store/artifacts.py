@@ -3,16 +3,18 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
 from cellwall.errors import ErrorCode, SandboxError
-from cellwall.store.disk import locked
+from cellwall.store.disk import NewerFormatError, locked
 from cellwall.store.home import Home
 from cellwall.store.images import key_of
+from cellwall.store.notebooks import NotebookRegister, Owner
 
 FORMAT = 1
 
@@ -26,19 +28,37 @@ class Artifact:
     marks: list[str]
     cell: int | None  # The execution count; None for a file that was written between cells.
     cell_id: str | None
-    owner: str
+    owner: str  # Stored as the owner's key, and listed as its name.
     sandbox: str
     created: float
     exported: str | None = None  # Where on the host it was put.
 
 
 def parse_line(line: bytes) -> Artifact | None:
-    """None for a line that a full disk cut short, or that a later release wrote."""
+    """None for a line that a full disk cut short. Raises NewerFormatError."""
+    version = FORMAT
     with suppress(ValueError, KeyError, TypeError):
         record = json.loads(line)
-        if record["format"] == FORMAT:
+        if (version := int(record["format"])) == FORMAT:
             return Artifact(**{field.name: record[field.name] for field in fields(Artifact)})
+    if version > FORMAT:
+        raise NewerFormatError(f"a line has format {version}, and this release reads up to {FORMAT}")
     return None
+
+
+def _readable(log: Path) -> Iterator[Artifact]:
+    with open(log, "rb") as lines:
+        for line in lines:
+            with suppress(NewerFormatError):
+                if artifact := parse_line(line):
+                    yield artifact
+
+
+def _as_it_is_now(artifact: Artifact, owner: Owner) -> Artifact:
+    if owner.name == artifact.owner and not owner.folder_moves:
+        return artifact
+    exported = artifact.exported and owner.present_path(artifact.exported)
+    return replace(artifact, owner=owner.name, exported=exported)
 
 
 class Artifacts:
@@ -51,13 +71,22 @@ class Artifacts:
         return list(self._home.artifacts.glob(f"{key_of(owner) if owner else '*'}.jsonl"))
 
     def versions(self, owner: str | None = None) -> list[Artifact]:
-        """Oldest first."""
-        lines = (line for log in self.logs(owner) for line in log.read_bytes().splitlines())
-        return sorted(filter(None, map(parse_line, lines)), key=lambda each: each.created)
+        """Oldest first, with notebooks' and exports' paths as they are now. `owner` is a key."""
+        owners = NotebookRegister(self._home).owners()
+        found = (
+            _as_it_is_now(each, owners[each.owner]) for log in self.logs(owner) for each in _readable(log)
+        )
+        return sorted(found, key=lambda each: each.created)
+
+    def owners(self) -> set[str]:
+        """The keys of all that have any."""
+        return {each.owner for log in self.logs() for each in islice(_readable(log), 1)}
 
     def record(self, owner: str, artifacts: Iterable[Artifact]) -> None:
         # Each line starts afresh, so that one which was cut short spoils no other.
-        lines = "".join("\n" + json.dumps({"format": FORMAT, **asdict(each)}) for each in artifacts)
+        lines = "".join(
+            "\n" + json.dumps({"format": FORMAT, **asdict(each), "owner": owner}) for each in artifacts
+        )
         log = self._home.artifacts / f"{key_of(owner)}.jsonl"
         with (
             locked(self._home.locks / "artifacts"),

@@ -1,164 +1,51 @@
-"""Checkpoints on disk: one folder each, renamed into place whole, with a manifest and checksums."""
+"""Checkpoints on disk: one folder each, renamed into place whole.
 
-import json
+One lock covers every change of a name, so a reader never sees the moment between a new checkpoint's
+arrival and its namesake's removal. `checkpoint_names` has the rules.
+"""
+
 import os
 import shutil
-import time
-import unicodedata
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
-from enum import StrEnum
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
-
-import xxhash
 
 from cellwall.errors import ErrorCode, SandboxError
+from cellwall.store.checkpoint_names import (
+    LAST_SESSION,
+    can_replace,
+    earlier_session_name,
+    meant_by,
+    without_replaced,
+)
 from cellwall.store.disk import (
-    NewerFormatError,
     discard,
+    is_abandoned,
+    locked,
     partial_folder,
-    read_record,
+    remove_tree,
+    set_aside,
     sync_path,
-    write_record,
 )
 from cellwall.store.home import Home
 from cellwall.store.images import key_of
-from cellwall.store.templates import Origin
+from cellwall.store.manifests import (
+    CheckpointFolder,
+    CheckpointManifest,
+    Kind,
+    checksum_of,
+    read_manifest,
+    unreadable,
+    write_manifest,
+)
 
-FORMAT = 1
-BEFORE_RESTORE = "before-restore"
-LAST_SESSION = "last-session"
-_MANIFEST = "manifest.json"
-_MAX_NAME = 100
-
-
-class Kind(StrEnum):
-    NAMED = "named"  # Stays until it is deleted.
-    AUTOMATIC = "automatic"  # Expires with the retention period.
-    SLEEP = "sleep"  # A hibernated kernel, which only its supervisor sees.
+Scan = tuple[list[CheckpointManifest], dict[Path, SandboxError]]
 
 
-@dataclass(frozen=True)
-class CheckpointManifest:
-    id: str
-    name: str
-    kind: str
-    owner: str  # The notebook's path, else the sandbox's id.
-    sandbox: str
-    run: str  # The folder of the supervisor that wrote it.
-    created: float
-    after_cell: int  # The execution count of the last cell, its id in the notebook, and its first line.
-    after_cell_id: str | None
-    after_code: str
-    stream: int
-    origin: Origin
-    artifacts: list[str]  # Digests of the workspace's files, which a replaced sandbox gets back.
-    files: dict[str, tuple[int, str]]  # Size and checksum.
-
-    @property
-    def size(self) -> int:
-        return sum(size for size, _ in self.files.values())
-
-    def summary(self) -> dict[str, Any]:
-        """The public form, in listings and answers."""
-        names: tuple[str, ...] = ("id", "name", "kind", "owner", "sandbox", "created", "size")
-        names += ("after_cell", "after_cell_id", "after_code")
-        return {name: getattr(self, name) for name in names}
-
-
-@dataclass(frozen=True)
-class CheckpointFolder:
-    """Where the parts of one checkpoint lie."""
-
-    path: Path
-
-    @property
-    def snapshot(self) -> Path:
-        return self.path / "snapshot"
-
-    @property
-    def inputs(self) -> Path:
-        """Links to the files that were shared: a restore needs every one that the guest had open."""
-        return self.path / "inputs"
-
-    @property
-    def session(self) -> Path:
-        """The supervisor's own state at the time."""
-        return self.path / "session.json"
-
-
-def check_name(typed: object) -> str:
-    if not isinstance(typed, str):
-        raise SandboxError(ErrorCode.INVALID_ARGUMENT, f"A checkpoint's name is text, not {typed!r}.")
-    name = unicodedata.normalize("NFC", typed.strip())
-    if len(name) > 1 and name[0] == name[-1] and name[0] in "'\"":
-        name = name[1:-1].strip()
-    if not 0 < len(name) <= _MAX_NAME:
-        problem = f"must have 1 to {_MAX_NAME} characters"
-    elif name.startswith((".", "-")) or "/" in name or "\\" in name:
-        problem = "cannot hold a slash, or begin with a dot or a dash"
-    elif not name.isprintable():
-        problem = "cannot hold control characters"
-    else:
-        return name
-    raise SandboxError(
-        ErrorCode.INVALID_ARGUMENT, f"A checkpoint's name {problem}; {typed[:120]!r} will not do."
-    )
-
-
-def check_own_name(typed: str) -> str:
-    """A name that a user may give to a checkpoint."""
-    if (name := check_name(typed)) in (BEFORE_RESTORE, LAST_SESSION):
-        message = f"Cellwall keeps the name {name!r} for a checkpoint of its own. Choose another."
-        raise SandboxError(ErrorCode.INVALID_ARGUMENT, message)
-    return name
-
-
-def _checksum(path: Path) -> tuple[int, str]:
-    # Checksums find damage, not tampering, so a fast one will do. Halves are summed on two cores.
-    size = path.stat().st_size
-
-    def part(start: int, end: int) -> str:
-        digest, block = xxhash.xxh3_64(), memoryview(bytearray(1 << 18))
-        with open(path, "rb", buffering=0) as file:
-            file.seek(start)
-            while start < end and (count := file.readinto(block[: end - start])):
-                digest.update(block[:count])
-                start += count
-        return digest.hexdigest()
-
-    with ThreadPoolExecutor(1) as pool:
-        first = pool.submit(part, 0, size // 2)
-        second = part(size // 2, size)
-    return size, first.result() + second
-
-
-def _seal_of(fields: dict[str, Any]) -> str:
-    return xxhash.xxh3_64_hexdigest(json.dumps(fields, sort_keys=True).encode())
-
-
-def _write_manifest(folder: Path, manifest: CheckpointManifest) -> None:
-    fields = asdict(manifest)
-    write_record(folder / _MANIFEST, FORMAT, fields | {"checksum": _seal_of(fields)})
-    sync_path(folder)
-
-
-def _read_manifest(folder: Path) -> CheckpointManifest:
-    try:
-        fields = read_record(folder / _MANIFEST, FORMAT)
-        if fields.pop("checksum", None) != _seal_of(fields):
-            raise ValueError("its checksum is wrong")
-        files = {name: (size, checksum) for name, (size, checksum) in fields["files"].items()}
-        fields.update(origin=Origin(**fields["origin"]), files=files)
-        return CheckpointManifest(**fields)
-    except NewerFormatError as error:
-        message = f"Checkpoint {folder.name} was written by a later release of Cellwall: {error}."
-        raise SandboxError(ErrorCode.CHECKPOINT_INCOMPATIBLE, message) from None
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        message = f"The manifest of checkpoint {folder.name} is damaged: {error}."
-        raise SandboxError(ErrorCode.CHECKPOINT_CORRUPT, message) from None
+class NameTaken(Exception):
+    """Another of the owner's checkpoints has the name."""
 
 
 class Checkpoints:
@@ -168,26 +55,51 @@ class Checkpoints:
     def folder(self, manifest: CheckpointManifest) -> CheckpointFolder:
         return CheckpointFolder(self._home.checkpoints / key_of(manifest.owner) / manifest.id)
 
-    def scan(self, owner: str | None = None) -> tuple[list[CheckpointManifest], dict[Path, SandboxError]]:
+    def scan(self, owner: str | None = None) -> Scan:
         """Every checkpoint, oldest first, sleeping kernels too; and the folders that cannot be read."""
-        found, unreadable = [], {}
+        with locked(self._home.checkpoints, shared=True):
+            return self._scan(owner)
+
+    def _scan(self, owner: str | None) -> Scan:
+        found, failed = [], {}
         for folder in self._home.checkpoints.glob(f"{key_of(owner) if owner else '*'}/*"):
             try:
-                found.append(_read_manifest(folder))
+                found.append(read_manifest(folder))
             except SandboxError as error:
                 if folder.exists():
-                    unreadable[folder] = error
-        return sorted(found, key=lambda each: each.created), unreadable
+                    failed[folder] = error
+        return sorted(found, key=lambda each: (each.created, each.id)), failed
+
+    def _live_runs(self, manifests: list[CheckpointManifest]) -> set[str]:
+        live = set()
+        for run in {each.run for each in manifests if each.kind != Kind.NAMED}:
+            with suppress(FileNotFoundError):
+                if not is_abandoned(self._home.running / run):
+                    live.add(run)
+        return live
 
     def visible(self, owner: str | None = None) -> list[CheckpointManifest]:
-        """Oldest first. A kill can leave two with one name, and then the newer counts."""
-        newest = {(each.owner, each.name): each for each in self.scan(owner)[0] if each.kind != Kind.SLEEP}
-        return sorted(newest.values(), key=lambda each: each.created)
+        """Oldest first. The state of a sleeping kernel whose supervisor has gone becomes last-session here."""
+        found = self.scan(owner)[0]
+        live = self._live_runs(found)
+        if orphans := [each for each in found if each.kind == Kind.SLEEP and each.run not in live]:
+            for orphan in orphans:
+                with suppress(OSError):
+                    self.keep_as_last_session(orphan)
+            found = self.scan(owner)[0]
+        # On a full disk the new name could not be written, but the state must be within reach.
+        ids = {each.id for each in orphans}
+        shown = [
+            replace(each, name=LAST_SESSION, kind=Kind.AUTOMATIC) if each.kind == Kind.SLEEP else each
+            for each in found
+            if each.kind != Kind.SLEEP or each.id in ids
+        ]
+        return without_replaced(shown, live)
 
-    def find(self, owner: str | None, name_or_id: str) -> CheckpointManifest:
+    def find(self, owner: str | None, name_or_id: str, sandbox: str | None = None) -> CheckpointManifest:
+        """`sandbox` is the one that asks, whose own checkpoint a name means first."""
         visible = self.visible(owner)
-        matches = [each for each in visible if each.id == name_or_id]
-        matches = matches or [each for each in visible if each.name == name_or_id]
+        matches = meant_by(name_or_id, visible, sandbox)
         if len(matches) == 1:
             return matches[0]
         if matches:
@@ -200,71 +112,154 @@ class Checkpoints:
         advice = f"The newest are: {names}." if names else "%checkpoint makes one."
         raise SandboxError(ErrorCode.CHECKPOINT_NOT_FOUND, f"{missing}. {advice}")
 
+    def left_over(self, oldest_first: list[CheckpointManifest]) -> list[CheckpointManifest]:
+        """Those that were replaced, and that a kill kept from being deleted."""
+        kept = {each.id for each in without_replaced(oldest_first, self._live_runs(oldest_first))}
+        return [each for each in oldest_first if each.id not in kept]
+
+    def set_aside_unless_changed(self, manifest: CheckpointManifest) -> Path | None:
+        """Gives the folder to remove, or None if the checkpoint was renamed or deleted since it was read."""
+        with self._changing(), suppress(SandboxError):
+            if read_manifest(folder := self.folder(manifest).path) == manifest:
+                return set_aside(self._home, folder)
+        return None
+
+    def replaced_by(self, manifest: CheckpointManifest) -> list[CheckpointManifest]:
+        """Those that would go if this one were saved now."""
+        return self._namesakes(manifest, self.scan(manifest.owner)[0])
+
+    def _namesakes(
+        self, manifest: CheckpointManifest, found: list[CheckpointManifest]
+    ) -> list[CheckpointManifest]:
+        live = self._live_runs([each for each in found if each.name == manifest.name])
+        return [each for each in found if can_replace(manifest, each, live)]
+
+    @contextmanager
+    def _changing(self) -> Iterator[list[CheckpointManifest]]:
+        """Holds the lock. Checkpoints that are put in the list are deleted, unless the change fails."""
+        replaced: list[CheckpointManifest] = []
+        aside = []
+        with locked(self._home.checkpoints):
+            yield replaced
+            for manifest in replaced:
+                with suppress(OSError):  # It is hidden already, and clean-up tries again.
+                    aside.append(set_aside(self._home, self.folder(manifest).path))
+        for folder in aside:
+            remove_tree(folder)
+
+    def _put_first(
+        self, manifest: CheckpointManifest, replaced: list[CheckpointManifest]
+    ) -> CheckpointManifest:
+        """Make it the newest of its name, even if another was saved meanwhile or the clock went back."""
+        replaced += self._namesakes(manifest, self._scan(manifest.owner)[0])
+        return replace(manifest, created=max([manifest.created, *(each.created + 1e-3 for each in replaced)]))
+
     def commit(self, draft: CheckpointFolder, manifest: CheckpointManifest) -> CheckpointManifest:
-        """Make a written folder a checkpoint, durably. `manifest.files` is filled in here."""
+        """Make a written folder a checkpoint, durably, in place of its namesakes. `files` is filled in here."""
         paths = [draft.session, *draft.snapshot.iterdir()]
         for path in paths:
             path.chmod(0o600)
         with ThreadPoolExecutor(1) as pool:
             flushed = pool.map(sync_path, [*paths, draft.snapshot])
-            files = {str(path.relative_to(draft.path)): _checksum(path) for path in paths}
+            files = {str(path.relative_to(draft.path)): checksum_of(path) for path in paths}
             list(flushed)
-        manifest = replace(manifest, files=files)
-        _write_manifest(draft.path, manifest)
+        with self._changing() as replaced:
+            manifest = self._put_first(replace(manifest, files=files), replaced)
+            self._put_in_place(draft.path, manifest)
+        return manifest
+
+    def _put_in_place(self, draft: Path, manifest: CheckpointManifest) -> None:
+        write_manifest(draft, manifest)
         place = self.folder(manifest).path
         place.parent.mkdir(mode=0o700, exist_ok=True)
-        draft.path.rename(place)
-        sync_path(place.parent)
-        return manifest
+        draft.rename(place)
+        for folder in (place.parent, self._home.checkpoints):
+            sync_path(folder)
 
     def verify(self, manifest: CheckpointManifest) -> None:
         for name, expected in manifest.files.items():
-            with suppress(OSError):
-                if _checksum(self.folder(manifest).path / name) == expected:
+            try:
+                if checksum_of(self.folder(manifest).path / name) == expected:
                     continue
+            except FileNotFoundError:
+                pass
+            except OSError as error:
+                raise unreadable(f"Checkpoint {manifest.name!r}", error) from None
             message = f"Checkpoint {manifest.name!r} is damaged: {name} is missing or fails its checksum."
             raise SandboxError(ErrorCode.CHECKPOINT_CORRUPT, message)
 
-    def rename(self, manifest: CheckpointManifest, name: str, kind: Kind) -> CheckpointManifest:
-        manifest = replace(manifest, name=name, kind=kind)
-        _write_manifest(self.folder(manifest).path, manifest)
+    def reveal(self, manifest: CheckpointManifest, name: str) -> None:
+        """Make a supervisor's hidden state an automatic checkpoint, in place of its namesakes."""
+        with self._changing() as replaced:
+            manifest = self._put_first(replace(manifest, name=name, kind=Kind.AUTOMATIC), replaced)
+            write_manifest(self.folder(manifest).path, manifest)
+
+    def _refuse_taken_name(self, manifest: CheckpointManifest) -> None:
+        for other in self._scan(manifest.owner)[0]:
+            if other.name == manifest.name and other.id != manifest.id and other.kind != Kind.SLEEP:
+                raise NameTaken
+
+    def rename(self, manifest: CheckpointManifest, name: str) -> CheckpointManifest:
+        """Naming an automatic checkpoint keeps it from expiring. Raises NameTaken."""
+        manifest = replace(manifest, name=name, kind=Kind.NAMED)
+        with self._changing():
+            self._refuse_taken_name(manifest)
+            write_manifest(self.folder(manifest).path, manifest)
         return manifest
 
     def move(self, manifest: CheckpointManifest, owner: str) -> CheckpointManifest:
-        """Give it to another owner. It is linked there first, so that a kill never leaves it with neither."""
-        moved = replace(manifest, owner=owner)
-        place = self.folder(moved).path
+        """Give it to another owner. Raises NameTaken.
+
+        It is linked there first, so that a kill never leaves it with neither.
+        """
+        moved = replace(manifest, owner=owner, by_fork=False)
         with partial_folder(self._home) as partial:
             shutil.copytree(
                 self.folder(manifest).path, partial / "moved", symlinks=True, copy_function=os.link
             )
-            _write_manifest(partial / "moved", moved)
-            place.parent.mkdir(mode=0o700, exist_ok=True)
-            (partial / "moved").rename(place)
-        sync_path(place.parent)
-        self.delete(manifest)
+            with self._changing() as replaced:
+                if moved.kind != Kind.SLEEP:
+                    self._refuse_taken_name(moved)
+                self._put_in_place(partial / "moved", moved)
+                replaced.append(manifest)
         return moved
 
-    def drop_namesakes(self, manifest: CheckpointManifest) -> None:
-        for other in self.scan(manifest.owner)[0]:
-            if other.name == manifest.name and other.id != manifest.id and other.kind != Kind.SLEEP:
-                self.delete(other)
+    def keep_as_last_session(self, sleep: CheckpointManifest) -> None:
+        """The newest state gets the name. An earlier one goes only if this very kernel was offered it."""
+        with self._changing() as replaced:
+            found = self._scan(sleep.owner)[0]
+            if not any(each.id == sleep.id and each.kind == Kind.SLEEP for each in found):
+                return  # Another process has seen to it.
+            sessions = [
+                each
+                for each in found
+                if each.id == sleep.id or (each.name == LAST_SESSION and each.kind != Kind.SLEEP)
+            ]
+            write_manifest(self.folder(sleep).path, replace(sleep, name=LAST_SESSION, kind=Kind.AUTOMATIC))
+            for earlier in sessions[:-1]:
+                if earlier.id != sleep.id and sleep.sandbox in self._offered_to(earlier):
+                    replaced.append(earlier)
+                else:
+                    renamed = replace(earlier, name=earlier_session_name(earlier), kind=Kind.AUTOMATIC)
+                    write_manifest(self.folder(earlier).path, renamed)
 
-    def keep_as_last_session(self, manifest: CheckpointManifest) -> None:
-        self.drop_namesakes(self.rename(replace(manifest, created=time.time()), LAST_SESSION, Kind.AUTOMATIC))
+    def _offered_to(self, manifest: CheckpointManifest) -> list[str]:
+        try:
+            return self.folder(manifest).offered_to.read_text().splitlines()
+        except FileNotFoundError:
+            return []
 
-    def announce_last_session(self, owner: str) -> CheckpointManifest | None:
-        """The owner's last session, to the first caller who asks."""
-        for manifest in self.visible(owner):
-            if manifest.name == LAST_SESSION:
-                with suppress(OSError):
-                    (self.folder(manifest).path / "announced").touch(0o600, exist_ok=False)
-                    return manifest
+    def announce_last_session(self, owner: str, sandbox: str) -> CheckpointManifest | None:
+        """The owner's last session, to the first sandbox that asks."""
+        for manifest in meant_by(LAST_SESSION, self.visible(owner), sandbox)[-1:]:
+            if not self.folder(manifest).offered_to.exists():
+                self.note_offer(manifest, sandbox)
+                return manifest
         return None
+
+    def note_offer(self, manifest: CheckpointManifest, sandbox: str) -> None:
+        with suppress(OSError), self.folder(manifest).offered_to.open("a") as file:
+            file.write(sandbox + "\n")
 
     def delete(self, manifest: CheckpointManifest) -> None:
         discard(self._home, self.folder(manifest).path)
-
-
-def new_id() -> str:
-    return os.urandom(6).hex()

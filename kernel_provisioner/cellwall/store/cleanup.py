@@ -1,28 +1,45 @@
-"""Clean-up: removes what has expired, and what nothing pins."""
+"""Clean-up: removes what has expired, and what nothing pins.
+
+A record that cannot be read may pin anything of its kind. While there is one, nothing of that kind goes.
+All of this must work on a full disk, so nothing is made or written before room has been freed.
+"""
 
 import os
+import re
 import time
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from cellwall.backends.gvisor.runtime import chosen_runtime, runtimes_locked
-from cellwall.backends.microvm.runtime import chosen_runtime as chosen_microvm
-from cellwall.errors import ErrorCode
-from cellwall.store import images
+from cellwall.backends.gvisor.runtime import runtimes_locked
+from cellwall.store import images, templates
 from cellwall.store.artifacts import Artifacts, parse_line
-from cellwall.store.checkpoints import Checkpoints, Kind
-from cellwall.store.disk import locked, partial_folder, read_record, remove_abandoned_partials, try_lock
+from cellwall.store.checkpoints import Checkpoints
+from cellwall.store.disk import (
+    NewerFormatError,
+    Record,
+    locked,
+    read_record,
+    remove_abandoned_partials,
+    remove_tree,
+    set_aside,
+    sync_path,
+    try_lock,
+)
 from cellwall.store.home import Home
+from cellwall.store.manifests import MANIFEST, CheckpointManifest, Kind
 from cellwall.store.node_cache import node_cache
 from cellwall.store.node_cache import sweep as sweep_node
-from cellwall.store.running import live_runs, reap_abandoned
-from cellwall.store.templates import open_template
+from cellwall.store.notebooks import NotebookRegister
+from cellwall.store.running import reap_abandoned, scan_runs
 from cellwall.workspace.ledger import stored_digests
 
 _DAY = 86400
 # A stored file is in no log until the end of the cell's collection.
 _GRACE = 600
+_RUNTIME_FORMAT = 1
+_DIGEST = re.compile(rb"[0-9a-f]{64}")
 
 
 def is_due(home: Home) -> bool:
@@ -32,114 +49,172 @@ def is_due(home: Home) -> bool:
         return True
 
 
-def clean(home: Home, retention: float | None, *, wait: bool = True) -> Counter[str]:
+def clean(
+    home: Home,
+    retention: float | None,
+    *,
+    wait: bool = True,
+    on_unreadable: Callable[[Path], None] = lambda path: None,
+) -> Counter[str]:
     """Gives how many of each kind of thing went. Without `wait`, it gives up if the store is in use."""
     reap_abandoned(home)
     remove_abandoned_partials(home)
     if (cache := node_cache(home)).path.exists():
         sweep_node(cache, time.time())
-    with partial_folder(home) as bin_:
-        lock = try_lock(home.locks / "store", wait=wait)
-        if lock is None:
-            return Counter()
-        try:
-            sweep = _Sweep(home, bin_, 0 if retention is None else time.time() - retention)
-            sweep.run()
-            (home.locks / "cleaned").touch()
-        finally:
-            os.close(lock)
+    if (lock := try_lock(home.locks / "store", wait=wait)) is None:
+        return Counter()
+    try:
+        sweep = _Sweep(home, 0 if retention is None else time.time() - retention)
+        sweep.run()
+    finally:
+        os.close(lock)
+    for folder in sweep.set_aside:
+        remove_tree(folder)
     for entry in os.scandir(home.objects):
         with suppress(FileNotFoundError):
             if entry.stat().st_nlink == 1:
                 os.unlink(entry.path)
+    with suppress(OSError):  # If the disk is still full, the next clean-up does this.
+        sweep.shorten_logs()
+        (home.locks / "cleaned").touch()
+    for path in sweep.unreadable:
+        on_unreadable(path)
     return sweep.removed
 
 
 class _Sweep:
-    """Decides under the store's lock, and only moves things: the slow removal happens after it."""
+    """Decides under the store's lock, and only moves folders: their slow removal happens after it."""
 
-    def __init__(self, home: Home, bin_: Path, cutoff: float) -> None:
-        self._home = home
-        self._bin = bin_
-        self._cutoff = cutoff
-        self._runs = live_runs(home)
-        self._pins = {pin for record in self._runs.values() for pin in record.pins}
+    def __init__(self, home: Home, cutoff: float) -> None:
         self.removed: Counter[str] = Counter()
+        self.set_aside: list[Path] = []
+        self._home = home
+        self._cutoff = cutoff
+        self._runs, self.unreadable = scan_runs(home)
+        self._pins = {pin for record in self._runs.values() for pin in record.pins}
+        self._owners = {record.owner for record in self._runs.values() if record.owner}
+        self._long_logs: list[Path] = []
 
     def run(self) -> None:
-        # What a later release's checkpoint pins cannot be known, so then everything stays.
-        if self._checkpoints():
+        self._checkpoints()
+        if not self.unreadable:
             self._artifacts()
+            if not self.unreadable:
+                NotebookRegister(self._home).forget_all_but(self._owners | Artifacts(self._home).owners())
             with runtimes_locked(self._home):
                 self._images()
 
-    def _remove(self, kind: str, path: Path) -> None:
+    def _remove(self, kind: str, folder: Path) -> None:
         self.removed[kind] += 1
-        path.rename(self._bin / f"{kind}-{path.name}")
+        self.set_aside.append(set_aside(self._home, folder))
 
-    def _checkpoints(self) -> bool:
+    def _has_expired(self, manifest: CheckpointManifest, folder: Path) -> bool:
+        # A kernel may have slept for weeks before its state became last-session.
+        return (
+            manifest.kind == Kind.AUTOMATIC
+            and max(manifest.created, (folder / MANIFEST).stat().st_mtime) < self._cutoff
+        )
+
+    def _checkpoints(self) -> None:
         store = Checkpoints(self._home)
+        store.visible()
         manifests, unreadable = store.scan()
-        visible = {each.id for each in store.visible()}
+        self.unreadable += unreadable
+        replaced = store.left_over(manifests)
         for manifest in manifests:
-            if manifest.kind == Kind.SLEEP:
-                expired = False
-                if not (self._home.running / manifest.run).exists():
-                    store.keep_as_last_session(manifest)
-            else:
-                aged = manifest.kind == Kind.AUTOMATIC and manifest.created < self._cutoff
-                expired = aged or manifest.id not in visible
-            if not expired:
-                self._pins.update([manifest.origin.image, manifest.origin.runtime, *manifest.artifacts])
-            elif (folder := store.folder(manifest).path).exists():
-                self._remove("checkpoints", folder)
-        return all(error.code != ErrorCode.CHECKPOINT_INCOMPATIBLE for error in unreadable.values())
+            with suppress(FileNotFoundError):
+                if manifest in replaced or self._has_expired(manifest, store.folder(manifest).path):
+                    # It may have been given a name since it was read.
+                    if (aside := store.set_aside_unless_changed(manifest)) is not None:
+                        self.removed["checkpoints"] += 1
+                        self.set_aside.append(aside)
+                        continue
+            self._pins.update([manifest.origin.image, manifest.origin.runtime, *manifest.artifacts])
+            self._owners.add(manifest.owner)
 
     def _artifacts(self) -> None:
         store = Artifacts(self._home)
-        self._pins |= stored_digests(self._home, {run.id for run in self._runs.values()}, self._cutoff)
-        expired = set()
-        with locked(self._home.locks / "artifacts"):
-            for log in store.logs():
-                lines = [line for line in log.read_bytes().splitlines() if line]
-                kept = []
-                for line in lines:
-                    artifact = parse_line(line)
-                    if artifact is not None and artifact.created < self._cutoff:
-                        expired.add(artifact.sha256)
-                        self.removed["artifacts"] += 1
-                        continue
-                    kept.append(line)
-                    if artifact is not None:
-                        self._pins.add(artifact.sha256)
-                if len(kept) < len(lines):
-                    (rewritten := self._bin / log.name).touch(0o600)
-                    rewritten.write_bytes(b"\n".join(kept))
-                    rewritten.replace(log)
-        for path in store.objects.iterdir():
-            unlisted = path.name in expired or path.stat().st_mtime < time.time() - _GRACE
-            if unlisted and path.name not in self._pins:
-                path.rename(self._bin / path.name)
+        pins, unreadable = stored_digests(self._home, {run.id for run in self._runs.values()}, self._cutoff)
+        expired: set[str] = set()
+        for log in store.logs():
+            try:
+                self._read_log(log, pins, expired)
+            except (OSError, NewerFormatError):
+                unreadable.append(log)
+        self.unreadable += unreadable
+        for path in () if unreadable else store.objects.iterdir():
+            if path.name not in pins and path.name not in self._pins:
+                # A cell may just have stored these bytes again.
+                written = path.stat().st_mtime
+                if written < time.time() - _GRACE or (path.name in expired and written < self._cutoff):
+                    path.unlink()
+
+    def _read_log(self, log: Path, pins: set[str], expired: set[str]) -> None:
+        aged = []
+        for line in log.read_bytes().splitlines():
+            if (artifact := parse_line(line)) is None:
+                pins.update(each.decode() for each in _DIGEST.findall(line))
+            elif artifact.created < self._cutoff:
+                aged.append(artifact.sha256)
+            else:
+                pins.add(artifact.sha256)
+        if aged:
+            expired.update(aged)
+            self.removed["artifacts"] += len(aged)
+            self._long_logs.append(log)
+
+    def shorten_logs(self) -> None:
+        """Take the expired lines out. This needs room, so it comes last."""
+        for log in self._long_logs:
+            with locked(self._home.locks / "artifacts"), suppress(NewerFormatError):
+                lines = [(line, parse_line(line)) for line in log.read_bytes().splitlines() if line]
+                kept = [line for line, each in lines if each is None or each.created >= self._cutoff]
+                shorter = log.with_suffix(".shorter")
+                try:
+                    shorter.touch(0o600)
+                    shorter.write_bytes(b"\n".join(kept))
+                    sync_path(shorter)
+                    shorter.replace(log)
+                finally:
+                    shorter.unlink(missing_ok=True)
 
     def _images(self) -> None:
-        current = set()
+        unreadable: list[Path] = []
+
+        def read(path: Path, newest: int) -> Record | None:
+            """None also for a damaged record: these are caches, and are made again."""
+            try:
+                return read_record(path, newest)
+            except (FileNotFoundError, NotADirectoryError):
+                pass
+            except (OSError, NewerFormatError):
+                unreadable.append(path)
+            except ValueError:
+                pass
+            return None
+
+        # Each backend names its chosen runtime in a record of its own.
+        choices = (read(path, _RUNTIME_FORMAT) for path in self._home.runtimes.glob("*.json"))
+        current = {record["digest"] for record in choices if record and "digest" in record}
         for path in self._home.environments.glob("*.json"):
-            with suppress(OSError, ValueError):
-                record = read_record(path, images.FORMAT)
-                if path.stat().st_mtime >= self._cutoff and os.path.exists(record["python"]):
-                    current.add(record["image"])
-                else:
-                    path.with_suffix(".files").unlink(missing_ok=True)
-                    path.unlink()
-        current |= {each.digest for each in (chosen_runtime(self._home), chosen_microvm(self._home)) if each}
-        self._pins |= current
+            if (record := read(path, images.FORMAT)) is None:
+                continue
+            if path.stat().st_mtime >= self._cutoff and os.path.exists(record["python"]):
+                current.add(record["image"])
+            else:
+                path.with_suffix(".files").unlink(missing_ok=True)
+                path.unlink()
+        unneeded = []
         for folder in self._home.templates.iterdir():
-            template = open_template(folder)
-            needs = {template.origin.image, template.origin.runtime} if template else {""}
-            in_use = any(folder.name in run.pins for run in self._runs.values())
-            if not in_use and (not needs <= current or folder.stat().st_mtime < self._cutoff):
-                self._remove("templates", folder)
-        for kind, parent in (("images", self._home.images), ("runtimes", self._home.runtimes)):
-            for folder in parent.iterdir():
-                if folder.is_dir() and folder.name not in self._pins:
-                    self._remove(kind, folder)
+            origin = (read(folder / templates.RECORD, templates.FORMAT) or {}).get("origin", {})
+            is_current = {origin.get("image"), origin.get("runtime")} <= current
+            if folder.name not in self._pins and not (is_current and folder.stat().st_mtime >= self._cutoff):
+                unneeded.append(("templates", folder))
+        for kind, newest in (("images", images.FORMAT), ("runtimes", _RUNTIME_FORMAT)):
+            for folder in getattr(self._home, kind).iterdir():
+                if folder.is_dir() and folder.name not in self._pins | current:
+                    read(folder / f"{kind.removesuffix('s')}.json", newest)
+                    unneeded.append((kind, folder))
+        self.unreadable += unreadable
+        for kind, folder in () if unreadable else unneeded:
+            self._remove(kind, folder)

@@ -1,5 +1,6 @@
 """Locks, atomic writes and versioned records: what keeps the store whole when a process is killed."""
 
+import errno
 import fcntl
 import json
 import os
@@ -14,6 +15,14 @@ from cellwall.store.home import Home
 
 class NewerFormatError(ValueError):
     """A record was written by a later release."""
+
+
+class Record(dict[str, Any]):
+    """A stored record's fields, with the format that they were written in."""
+
+    def __init__(self, fields: Mapping[str, Any], version: int) -> None:
+        super().__init__(fields)
+        self.format = version
 
 
 def try_lock(path: Path, *, shared: bool = False, wait: bool = False) -> int | None:
@@ -84,10 +93,28 @@ def remove_tree(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
 
 
+def set_aside(home: Home, folder: Path) -> Path:
+    """Take a stored folder out of every reader's sight, and give the path that `remove_tree` should free.
+
+    This must work on a full disk, so it makes nothing, and removes the folder where it lies if it has to.
+    """
+    aside = home.partial / os.urandom(8).hex()
+    try:
+        folder.rename(aside)
+    except FileNotFoundError:
+        pass
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        # Readers go by a folder's records, so those go first.
+        for record in folder.glob("*.json"):
+            record.unlink(missing_ok=True)
+        remove_tree(folder)
+    return aside
+
+
 def discard(home: Home, folder: Path) -> None:
-    """Remove a stored folder so that no reader ever finds half of it."""
-    with partial_folder(home) as bin_, suppress(FileNotFoundError):
-        folder.rename(bin_ / "discarded")
+    remove_tree(set_aside(home, folder))
 
 
 def sync_path(path: Path) -> None:
@@ -113,11 +140,11 @@ def write_record(path: Path, version: int, fields: Mapping[str, Any], *, durable
         raise
 
 
-def read_record(path: Path, version: int) -> dict[str, Any]:
+def read_record(path: Path, newest: int) -> Record:
     """Read what `write_record` wrote. Raises OSError, NewerFormatError, or ValueError if it is damaged."""
     record = json.loads(path.read_bytes())
     if not isinstance(record, dict) or not isinstance(record.get("format"), int):
         raise ValueError(f"{path.name} has no format version")
-    if (found := record.pop("format")) > version:
-        raise NewerFormatError(f"{path.name} has format {found}, and this release reads up to {version}")
-    return record
+    if (found := record.pop("format")) > newest:
+        raise NewerFormatError(f"{path.name} has format {found}, and this release reads up to {newest}")
+    return Record(record, found)

@@ -14,8 +14,9 @@ from pathlib import Path
 
 from cellwall.errors import ErrorCode, SandboxError
 from cellwall.limits import release_ledger
-from cellwall.store.checkpoints import Checkpoints, Kind
+from cellwall.store.checkpoints import Checkpoints
 from cellwall.store.disk import (
+    NewerFormatError,
     is_abandoned,
     locked,
     read_record,
@@ -25,6 +26,7 @@ from cellwall.store.disk import (
     write_record,
 )
 from cellwall.store.home import Home
+from cellwall.store.manifests import Kind
 
 FORMAT = 1
 CGROUP_LEDGER = "cgroups"
@@ -49,12 +51,14 @@ class RunFolder:
         self.path = home.running / os.urandom(8).hex()
         with locked(home.locks / "run", shared=True):
             self.path.mkdir(mode=0o700)
-            self._lock = try_lock(self.path)
+            # Another process may hold it for a moment, to see whether it is free.
+            self._lock = try_lock(self.path, wait=True)
         self._home = home
         self.record = RunRecord(os.getpid())
         self.save()
 
     def save(self) -> None:
+        # Not synced, to keep a start quick. Nothing that a power cut must spare depends on it.
         write_record(self.path / _RECORD, FORMAT, asdict(self.record), durable=False)
 
     def pin(self, *digests: str) -> None:
@@ -68,13 +72,22 @@ class RunFolder:
             os.close(self._lock)
 
 
-def live_runs(home: Home) -> dict[Path, RunRecord]:
-    runs = {}
+def scan_runs(home: Home) -> tuple[dict[Path, RunRecord], list[Path]]:
+    """The live supervisors' records, and the folders of live ones whose record cannot be read."""
+    runs, unreadable = {}, []
     for folder in home.running.iterdir():
-        with suppress(OSError, ValueError):
+        try:
             if not is_abandoned(folder):
                 runs[folder] = RunRecord(**read_record(folder / _RECORD, FORMAT))
-    return runs
+        except FileNotFoundError:
+            continue  # It is starting or ending, and pins nothing.
+        except (OSError, ValueError, TypeError):
+            unreadable.append(folder)
+    return runs, unreadable
+
+
+def live_runs(home: Home) -> dict[Path, RunRecord]:
+    return scan_runs(home)[0]
 
 
 @contextmanager
@@ -88,11 +101,18 @@ def socket_path(folder: Path) -> Iterator[str]:
 
 
 def _clear(home: Home, folder: Path) -> None:
+    try:
+        owner = read_record(folder / _RECORD, FORMAT).get("owner")
+        has_saved = owner is not None
+    except NewerFormatError:
+        return  # That release knows what else it must undo.
+    except (OSError, ValueError):
+        owner, has_saved = None, True
     release_ledger(folder / CGROUP_LEDGER)
-    checkpoints = Checkpoints(home)
-    with suppress(OSError, ValueError):
-        record = RunRecord(**read_record(folder / _RECORD, FORMAT))
-        for manifest in checkpoints.scan(record.owner)[0] if record.owner else ():
+    # If this fails, whoever lists the checkpoints next does it.
+    with suppress(OSError, SandboxError):
+        checkpoints = Checkpoints(home)
+        for manifest in checkpoints.scan(owner)[0] if has_saved else ():
             if manifest.kind == Kind.SLEEP and manifest.run == folder.name:
                 checkpoints.keep_as_last_session(manifest)
     remove_tree(folder)

@@ -27,6 +27,7 @@ from cellwall.errors import ErrorCode, SandboxError
 from cellwall.handshake import Order
 from cellwall.settings import Settings
 from cellwall.store.home import Home
+from cellwall.supervisor import vscode
 from cellwall.supervisor.guest import Guest
 from cellwall.supervisor.keeper import kept_run_folder
 from cellwall.supervisor.starter import Starter, answer_of
@@ -71,12 +72,19 @@ class _CommandLine:
         self._kernelspec = os.path.abspath(kernelspec)
         self._connection_file = Path(connection_file).absolute()
         self._folder = Path.cwd()
+        self._front = self._vscode = 0
+        if vscode.is_launcher(connection_file):
+            self._front, self._vscode = vscode.leave_the_family()
 
     async def settings(self) -> dict[str, Any]:
         return await answer_of("cellwall.settings", self._kernelspec)
 
     async def claim(self) -> Order:
         name = self._connection_file.stem
+        if self._vscode:
+            # Jupyter's variables can only have been inherited, or come from a project's .env file.
+            folder, file = str(self._folder), str(self._connection_file)
+            return Order(str(uuid.uuid4()), folder, file, folder, parent=self._front, vscode=self._vscode)
         return Order(
             id=name.removeprefix("kernel-") if name.startswith("kernel-") else str(uuid.uuid4()),
             folder=str(self._folder),

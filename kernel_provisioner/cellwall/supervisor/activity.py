@@ -11,6 +11,8 @@ from cellwall.errors import ErrorCode, SandboxError
 class Activity:
     def __init__(self, timeout: float | None, guest_is_busy: Callable[[], bool]) -> None:
         self.timeout = timeout
+        # The cores that background work was using, while that is what keeps the kernel awake.
+        self.background_load: float | None = None
         self._guest_is_busy = guest_is_busy
         self._open = 0
         self._last = time.monotonic()
@@ -50,8 +52,16 @@ class Activity:
             self.touch()
         return None if self.timeout is None else max(0.0, self._last + self.timeout - time.monotonic())
 
-    async def timed_out(self) -> None:
-        while (left := self.time_left()) != 0:
-            self._timeout_changed.clear()
+    @property
+    def idle_since(self) -> float:
+        return self._last
+
+    async def timed_out(self, early: Callable[[float], float] = lambda timeout: 0) -> None:
+        """`early` gives, for the timeout in force, by how many seconds to return before it."""
+        while (left := self.time_left()) is None or (left := left - early(self.timeout or 0)) > 0:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._timeout_changed.wait(), left)
+                await asyncio.wait_for(self.timeout_changed(), left)
+
+    async def timeout_changed(self) -> None:
+        self._timeout_changed.clear()
+        await self._timeout_changed.wait()

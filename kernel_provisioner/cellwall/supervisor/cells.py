@@ -8,15 +8,17 @@ from contextlib import contextmanager
 from typing import Any
 
 from cellwall.errors import ErrorCode, SandboxError
-from cellwall.store.checkpoints import LAST_SESSION
+from cellwall.store.checkpoint_names import LAST_SESSION
 from cellwall.supervisor.clients import Clients
 from cellwall.supervisor.guest import Guest
+from cellwall.supervisor.guest_clock import wait_in_guest_time
 from cellwall.supervisor.machine import Machine
 from cellwall.supervisor.magic_lines import Magic, plan_cell
 from cellwall.supervisor.magics import Magics
 from cellwall.supervisor.relay import Relay
-from cellwall.supervisor.reports import Bundle, artifact_card, artifact_summary, report, when
+from cellwall.supervisor.reports import ARTIFACTS_MIME, Bundle, artifact_card, artifact_summary, report, when
 from cellwall.supervisor.requests import Budget, Request
+from cellwall.supervisor.vscode import Introduction
 from cellwall.supervisor.wire import ClientMessage, timestamp
 from cellwall.units import format_duration
 from cellwall.workspace.agent import AgentError
@@ -24,6 +26,10 @@ from cellwall.workspace.files import Collection
 
 _log = logging.getLogger(__name__)
 GRACE = 3.0
+_EXITED = (
+    "The interpreter has exited, as this cell asked. Variables are gone; files are kept. "
+    "The next cell starts a new one."
+)
 _MAX_COUNT = 2**31
 _INTERRUPTED = {"ename": "KeyboardInterrupt", "evalue": "", "traceback": ["KeyboardInterrupt"]}
 
@@ -33,7 +39,9 @@ class Interrupted(Exception):
 
 
 class Cell:
-    def __init__(self, message: ClientMessage, output_limit: int, timeout: float | None) -> None:
+    def __init__(
+        self, message: ClientMessage, output_limit: int, timeout: float | None, in_vscode: bool
+    ) -> None:
         self.message = message
         self.timeout = timeout
         self.id = str(message.metadata["cellId"])[:100] if message.metadata.get("cellId") else None
@@ -41,6 +49,8 @@ class Cell:
         self.request = Request(message, self.budget)
         self.silent = bool(message.content.get("silent"))
         self.counts = not self.silent and bool(message.content.get("store_history", True))
+        # VS Code runs code of its own without `silent`, and shows nobody the output. News must wait for a real cell.
+        self.is_seen = self.counts if in_vscode and message.identities else not self.silent
         self.stops_on_error = not self.silent and bool(message.content.get("stop_on_error", True))
         self.started = timestamp()
         self.files = Collection()
@@ -69,6 +79,7 @@ class Cells:
         self._magics = magics
         self._profile = machine.starter.settings.profile
         self._has_greeted = False
+        self._vscode = Introduction(machine)
 
     def interrupt(self) -> None:
         for cell in self.running:
@@ -77,7 +88,7 @@ class Cells:
             self._relay.interrupt(self._machine.guest)
 
     def new(self, message: ClientMessage, timeout: float | None) -> Cell:
-        return Cell(message, self._profile.output_limit, timeout)
+        return Cell(message, self._profile.output_limit, timeout, self._machine.claim.in_vscode)
 
     @contextmanager
     def tracking(self, cell: Cell) -> Iterator[None]:
@@ -112,9 +123,7 @@ class Cells:
         except Exception as error:
             # A client waits for ever for a reply that never comes.
             _log.exception("A cell failed outside the sandbox")
-            reply = self._fail_for(
-                cell, SandboxError(ErrorCode.BACKEND_UNAVAILABLE, f"Cellwall failed on the host: {error!r}.")
-            )
+            reply = self._fail_for(cell, SandboxError.from_host_fault(error))
         reply = {"execution_count": count if cell.counts else count - 1} | reply
         if cell.counts:
             machine.cell_count = max(machine.cell_count, count)
@@ -133,6 +142,7 @@ class Cells:
         code = cell.message.content.get("code")
         if not isinstance(code, str):
             raise SandboxError(ErrorCode.INVALID_ARGUMENT, "An execute_request needs its code as text.")
+        await self._vscode.hear(code, is_users=cell.is_seen)
         plan = plan_cell(code)
         reply: dict[str, Any] = {"status": "ok", "payload": [], "user_expressions": {}}
         self._greet(cell, is_restoring=Magic("restore", LAST_SESSION) in plan.before)
@@ -157,6 +167,11 @@ class Cells:
         if machine.unreported is not None:
             raise machine.unreported
         reply = await self.run_in_guest(cell, code, count)
+        if {"source": "ask_exit", "keepkernel": False} in reply.get(
+            "payload", ()
+        ) and machine.guest is not None:
+            await machine.let_exit(machine.guest, into=cell.files)
+            self._show(cell, report(_EXITED))
         if 0 < reply.get("execution_count", 0) < _MAX_COUNT:
             machine.cell_count = max(machine.cell_count, reply["execution_count"])
         return self._relay.with_hint(reply) if reply["status"] == "error" else reply
@@ -211,10 +226,14 @@ class Cells:
             cause = f"The cell ran for longer than the cell_timeout of {format_duration(limit or 0)}"
             cell.stop_for(SandboxError(ErrorCode.CELL_TIMEOUT, cause))
         if (stop := cell.request.stopped_for) is not None:
-            cell.request.interrupted = True
-            guest.link.notify("interrupt")
-            await asyncio.wait([finishing], timeout=GRACE * self._machine.starter.backend.slowness)
-            if not finishing.done() and not cell.request.idle:
+            self._relay.stop(guest, cell.request)
+            grace = GRACE * self._machine.starter.backend.slowness
+            if not await wait_in_guest_time(finishing, grace) and not cell.request.idle:
+                if cell.request.in_subshell:
+                    # Replacing the sandbox would take the main shell's cell and every variable with it.
+                    finishing.cancel()
+                    message = f"{stop}. Its subshell has not obeyed the interrupt yet. Variables and files are kept."
+                    raise SandboxError(stop.code, message)
                 await guest.lose(stop.code, f"{stop}, and its interpreter ignored the interrupt")
             cell.request.stopped_for = SandboxError(
                 stop.code, f"{stop}, so it was interrupted. Variables and files are kept."
@@ -225,24 +244,32 @@ class Cells:
         if self._has_greeted or not cell.counts:
             return
         self._has_greeted = True
-        notebook = self._machine.claim.notebook if self._machine.claim.is_kernel else None
-        last = self._machine.saver.store.announce_last_session(notebook) if notebook else None
+        claim, store = self._machine.claim, self._machine.saver.store
+        last = store.announce_last_session(claim.key, claim.id) if claim.is_kernel and claim.key else None
         if last is not None and not is_restoring and not self._machine.was_rewound:
             text = f"This notebook's last session was kept at {when(last.created)}."
-            self._show(cell, report(f"{text} %restore {LAST_SESSION} brings it back."))
+            text += f" %restore {LAST_SESSION} brings it back."
+            if any(name.startswith(f"{LAST_SESSION}-") for name in self._machine.saver.names()):
+                text += " %checkpoints also lists those of earlier kernels."
+            self._show(cell, report(text))
 
     def _show_notices(self, cell: Cell) -> None:
         notices = self._machine.workspace.notices
-        if notices and not cell.silent:
+        if notices and cell.is_seen:
             self._show(cell, report("", notes=list(notices)))
             notices.clear()
 
     def _show_files(self, cell: Cell) -> None:
-        if not cell.silent:
+        if cell.is_seen:
             self._machine.unshown.extend(cell.files)
             cell.files, self._machine.unshown = self._machine.unshown, Collection()
             if cell.files.artifacts or cell.files.notes:
-                self._show(cell, artifact_card(cell.files, self._machine.claim.folder))
+                card = artifact_card(cell.files, self._machine.claim.folder)
+                if self._machine.claim.in_vscode:
+                    del card[
+                        ARTIFACTS_MIME
+                    ]  # VS Code prefers a vendor's type, and has nothing to draw ours with.
+                self._show(cell, card)
 
     def _show(self, cell: Cell, bundle: Bundle) -> None:
         if not cell.silent:
@@ -252,7 +279,7 @@ class Cells:
 
     def _fail_for(self, cell: Cell, error: SandboxError) -> dict[str, Any]:
         cell.error = error
-        if error is self._machine.unreported and not cell.silent:
+        if error is self._machine.unreported and cell.is_seen:
             self._machine.unreported = None
         traceback = [*cell.request.traceback, f"\x1b[31mSandboxError\x1b[39m: {error} [{error.code}]"]
         return self._fail(cell, {"ename": "SandboxError", "evalue": error.message, "traceback": traceback})

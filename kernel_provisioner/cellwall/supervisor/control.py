@@ -6,6 +6,7 @@ cell, they are trusted. docs/control.md describes the calls.
 
 import asyncio
 import inspect
+import logging
 import socket
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
@@ -14,7 +15,8 @@ from typing import Any
 
 from cellwall.control_wire import Envelope, read_envelope, write_envelope
 from cellwall.errors import ErrorCode, SandboxError
-from cellwall.store.checkpoints import check_name
+from cellwall.store.checkpoint_names import check_name
+from cellwall.store.notebooks import NotebookRegister
 from cellwall.store.running import socket_path
 from cellwall.supervisor.activity import Activity
 from cellwall.supervisor.cells import Cell
@@ -28,6 +30,7 @@ from cellwall.supervisor.wire import ClientMessage, Headers
 from cellwall.units import format_duration, parse_duration
 from cellwall_guest.frames import Lane
 
+_log = logging.getLogger(__name__)
 _MAX_WATCH_BACKLOG = 8 << 20
 _MAX_COMMAND_OUTPUT = 1 << 20
 
@@ -90,6 +93,11 @@ class Control:
                 )
             except SandboxError as error:
                 call.send({"error": error.to_json()})
+            except Exception as error:
+                # Hanging up would tell the caller that the sandbox is dead.
+                if not call.hung_up.done():
+                    _log.exception("The call %r failed outside the sandbox", request.fields.get("call"))
+                call.send({"error": SandboxError.from_host_fault(error).to_json()})
             await writer.drain()
         self._open.discard(writer)
         writer.close()
@@ -143,6 +151,9 @@ class Control:
         return usual if timeout is None else self._time_limit("cell_timeout", timeout)
 
     async def call_info(self, call: _Call) -> dict[str, Any]:
+        if not (workspace := self._machine.workspace).turn.locked():
+            async with workspace.turn:
+                await workspace.follow()
         return sandbox_info(self._machine, self._activity)
 
     async def call_watch(self, call: _Call) -> None:
@@ -204,12 +215,12 @@ class Control:
 
     async def call_checkpoint(self, call: _Call, name: str | None = None) -> dict[str, Any]:
         async with self._turn(call):
-            return (await self._machine.checkpoint(name)).summary()
+            return self._machine.saver.summary(await self._machine.checkpoint(name))
 
     async def call_restore(self, call: _Call, name: str, undo: bool = True) -> dict[str, Any]:
         async with self._turn(call):
             rewound = await restore(self._machine, check_name(name), {}, from_anywhere=True, undo=undo)
-        return {"checkpoint": rewound.checkpoint.summary(), "can_undo": rewound.can_undo}
+        return {"checkpoint": self._machine.saver.summary(rewound.checkpoint), "can_undo": rewound.can_undo}
 
     async def call_hibernate(self, call: _Call) -> None:
         async with self._turn(call):
@@ -220,13 +231,18 @@ class Control:
         self._activity.set_timeout(self._time_limit("idle_timeout", timeout))
         self._machine.events.emit("settings", idle_timeout=self._activity.timeout)
 
+    async def call_follow_moves(self, call: _Call) -> None:
+        async with self._machine.workspace.turn:
+            await self._machine.workspace.follow(surely=True)
+
     async def call_follow_notebook(self, call: _Call, notebook: str) -> None:
-        machine, run = self._machine, self._machine.starter.run
-        async with machine.moving("renaming"), machine.workspace.turn:
+        """From a server of the first release, which then moves what is stored to the key `notebook`."""
+        machine = self._machine
+        async with machine.moving("renaming"):
             if machine.sleep is not None and notebook != machine.sleep.owner:
                 machine.sleep = await asyncio.to_thread(machine.saver.store.move, machine.sleep, notebook)
-            machine.claim.notebook = run.record.notebook = run.record.owner = notebook
-            run.save()
+            NotebookRegister(machine.starter.home).forget({machine.claim.owner, notebook})
+            await machine.workspace.belong_to(notebook)
 
     async def call_keep_on_shutdown(self, call: _Call) -> None:
         self.keep_on_shutdown = True

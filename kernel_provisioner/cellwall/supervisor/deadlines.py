@@ -1,40 +1,12 @@
-"""The limits that run by the clock or by a count: idleness, lifetime and the number of files."""
+"""The limits that run by the clock or by a count: lifetime and the number of files."""
 
 import asyncio
-from contextlib import suppress
 
-from cellwall.backends.children import ended
 from cellwall.errors import ErrorCode, SandboxError
-from cellwall.store.checkpoints import LAST_SESSION
-from cellwall.supervisor.activity import Activity
+from cellwall.store.checkpoint_names import LAST_SESSION
 from cellwall.supervisor.machine import Machine
 from cellwall.supervisor.router import Router
 from cellwall.units import format_duration
-
-
-async def watch_idleness(machine: Machine, activity: Activity) -> None:
-    profile = machine.starter.settings.profile
-    while True:
-        await activity.timed_out()
-        try:
-            if profile.idle_action == "shutdown":
-                idle = format_duration(activity.timeout or 0)
-                await machine.shut_down_idle(f"The sandbox was shut down after {idle} of idleness")
-            else:
-                await machine.hibernate(unless_wanted=True)
-        except SandboxError as error:
-            if not error.state_lost and error.message not in machine.workspace.notices:
-                machine.workspace.notices.append(error.message)
-        activity.touch()
-
-
-async def sleep_after(pid: int, machine: Machine, activity: Activity) -> None:
-    """Hibernate once, as soon as this process has ended and nothing runs."""
-    await ended(pid)
-    while activity.is_busy:
-        await asyncio.sleep(0.2)
-    with suppress(SandboxError):  # The idle clock tries again, and reports why it cannot.
-        await machine.hibernate(unless_wanted=True)
 
 
 async def watch_lifetime(machine: Machine, router: Router) -> bool:

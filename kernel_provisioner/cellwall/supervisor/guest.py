@@ -15,7 +15,7 @@ from cellwall.supervisor.link import PATIENCE, Link
 from cellwall.supervisor.wire import Headers
 from cellwall.units import format_size
 from cellwall.workspace.agent import AgentError
-from cellwall_guest.frames import Lane, Packet
+from cellwall_guest.frames import Lane, Packet, PeerError
 
 _TICK = 1.0
 # Waking gVisor costs some 20 ms of CPU, so an idle sandbox is asked less often.
@@ -75,6 +75,10 @@ class Guest:
             self.instance.pace(idle=False)
         self.link.send(lane, [encode(header), b"{}", encode(metadata), encode(content), *buffers])
 
+    def tell(self, lane: Lane, msg_type: str, content: Mapping[str, Any]) -> None:
+        """A message of the supervisor's own that needs no reply. A kernel that does not know it ignores it."""
+        self.send(lane, self._headers.new(msg_type), {}, content, [])
+
     async def ask(
         self, lane: Lane, msg_type: str, content: Mapping[str, Any], patience: float = PATIENCE
     ) -> dict[str, Any]:
@@ -92,7 +96,10 @@ class Guest:
             del self._asked[header["msg_id"]]
 
     def on_packet(self, packet: Packet) -> None:
-        message = parse_message(packet.parts)
+        try:
+            message = parse_message(packet.parts)
+        except ValueError as error:
+            raise PeerError(str(error)) from None
         reply = self._asked.get(message.parent_id)
         if reply is None or packet.lane is Lane.IOPUB:
             self.on_message(self, packet.lane, message)
@@ -159,13 +166,20 @@ class Guest:
         cause = f"The sandbox used more than its {format_size(limit)} of memory"
         return SandboxError(ErrorCode.MEMORY_LIMIT, cause, state_lost=True)
 
+    async def cpu_time(self) -> float | None:
+        """What its processes have used so far. None for a guest of the first release, which does not say."""
+        with suppress(AgentError):
+            await self.link.call("ping")
+        return self.link.guest_cpu
+
     async def _keep_time(self) -> None:
         tick = _WATCHDOG_TICK if self.instance.enforcement.needs_watchdog else _TICK
         while True:
             await asyncio.sleep(tick)
             self.link.tick(tick)
-            if self.instance.over_memory_limit():
-                self._begin_ending(self._out_of_memory(), is_loss=True)
+            with suppress(OSError):  # Such as no free descriptor. The watch must go on.
+                if self.instance.over_memory_limit():
+                    self._begin_ending(self._out_of_memory(), is_loss=True)
 
     async def _ping(self) -> None:
         for tick in itertools.count(1):

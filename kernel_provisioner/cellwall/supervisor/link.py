@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -10,17 +11,21 @@ from typing import Any, Protocol
 
 from cellwall.backends.protocol import Instance
 from cellwall.errors import ErrorCode, SandboxError
+from cellwall.supervisor.guest_clock import GuestClock
 from cellwall.supervisor.guest_json import parse_object, printable
 from cellwall.workspace.agent import AgentError
 from cellwall_guest.frames import VERSION, Bye, Hello, Lane, Packet, PeerError, Stream
 
 PATIENCE = 30.0
+_log = logging.getLogger(__name__)
 _AGENT_MESSAGE = 2 << 20
+# The guest's clock is dear to read, and most answers come sooner than this.
+_PROMPT = 2.0
 
 
 class Listener(Protocol):
     def on_packet(self, packet: Packet) -> None:
-        """A kernel message. Raises ValueError if it breaks the protocol."""
+        """A kernel message. Raises PeerError if it breaks the protocol."""
 
     def on_exit(self, status: int) -> None:
         """The agent says that the kernel's process ended."""
@@ -33,6 +38,7 @@ class Listener(Protocol):
 class _Wait:
     future: "asyncio.Future[Any]"
     patience: float
+    age: float = 0
 
 
 class Link:
@@ -47,6 +53,10 @@ class Link:
         self._unwritten = b""
         self._blocked = self._detached = False
         self._held: list[tuple[Lane, Sequence[bytes]]] | None = []  # Not None while the stream is paused.
+        self._clock: GuestClock | None = None
+        self.guest_cpu: float | None = (
+            None  # Seconds that its processes had used at the last ping, by its word.
+        )
         self._closed: asyncio.Future[SandboxError] = self._loop.create_future()
         self._loop.add_reader(self._reader, self._read)
 
@@ -125,11 +135,14 @@ class Link:
 
     def tick(self, seconds: float) -> None:
         """Let time pass for all that the guest owes. Calls do not age while the stream is paused."""
-        for key, wait in self._waits.items():
-            if not (self.is_paused and isinstance(key, str)):
-                wait.patience -= seconds
-                if wait.patience <= 0:
-                    return self._break(ErrorCode.SANDBOX_DIED, "The sandbox stopped answering")
+        aging = [wait for key, wait in self._waits.items() if not (self.is_paused and isinstance(key, str))]
+        is_late = any(wait.age >= _PROMPT for wait in aging)
+        self._clock = (self._clock or GuestClock()) if is_late else None
+        passed = self._clock.could_run(seconds) if self._clock else seconds
+        for wait in aging:
+            wait.age += passed
+            if wait.age >= wait.patience:
+                return self._break(ErrorCode.SANDBOX_DIED, "The sandbox stopped answering")
 
     def _write(self) -> None:
         if self._detached:
@@ -159,10 +172,19 @@ class Link:
             try:
                 for event in self._stream.receive(data):
                     if not self._detached:
-                        self._take(event)
-            except (PeerError, ValueError) as error:
+                        self._take_or_log(event)
+            except PeerError as error:
                 return self._break(ErrorCode.PROTOCOL_VIOLATION, str(error))
             self._write()
+
+    def _take_or_log(self, event: Hello | Bye | Packet) -> None:
+        try:
+            self._take(event)
+        except PeerError:
+            raise
+        except Exception:
+            # The fault is the host's, so the sandbox lives on and its next message is read.
+            _log.exception("A message from the sandbox was dropped")
 
     def _take(self, event: Hello | Bye | Packet) -> None:
         if isinstance(event, Packet):
@@ -182,7 +204,9 @@ class Link:
         try:
             answer = parse_object(parts[0] if parts else b"")
         except ValueError as error:
-            raise ValueError(f"the agent's message cannot be read: {error}") from None
+            raise PeerError(f"the agent's message cannot be read: {error}") from None
+        if isinstance(answer.get("cpu"), float):
+            self.guest_cpu = answer["cpu"]
         if isinstance(answer.get("id"), str):
             self._finish(answer["id"], (answer, b"".join(parts[1:])))
         elif isinstance(answer.get("exited"), int):

@@ -5,8 +5,8 @@ One lock orders these moves. A request gets the guest from `awake`, which waits 
 
 import asyncio
 import gc
-import time
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+import logging
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -14,11 +14,13 @@ from typing import Any
 
 from cellwall.backends.protocol import Enforcement
 from cellwall.errors import ErrorCode, SandboxError
-from cellwall.store.checkpoints import LAST_SESSION, CheckpointManifest, Kind
-from cellwall.store.disk import remove_tree
+from cellwall.store.checkpoint_names import LAST_SESSION
+from cellwall.store.disk import remove_tree, set_aside
+from cellwall.store.manifests import CheckpointManifest, Kind
 from cellwall.supervisor.asleep import DEBUG_INFO, HISTORY_KEPT
 from cellwall.supervisor.events import Events
 from cellwall.supervisor.guest import Guest
+from cellwall.supervisor.guest_clock import wait_in_guest_time
 from cellwall.supervisor.lifecycle import Event, Phase, next_phase
 from cellwall.supervisor.lineage import Lineage
 from cellwall.supervisor.relay import Relay
@@ -27,12 +29,16 @@ from cellwall.supervisor.saver import Saver, SessionState, explained
 from cellwall.supervisor.starter import Starter
 from cellwall.supervisor.subshells import Subshells
 from cellwall.workspace.agent import AgentError
-from cellwall.workspace.files import Claim, Collection, Workspace
+from cellwall.workspace.claim import Claim
+from cellwall.workspace.files import Collection, Workspace
 from cellwall_guest import linux
 from cellwall_guest.frames import Lane
 
+_log = logging.getLogger(__name__)
 QUESTION_PATIENCE = 10
 _EXIT_PATIENCE = 2
+# Jupyter kills a kernel a minute after it asked it to stop, and a save must still fit in.
+_EXIT_STRETCH = 10
 
 
 class Machine:
@@ -57,6 +63,7 @@ class Machine:
         self.enforcement = Enforcement("", [], False)
         self.on_file_count: Callable[[int], None] = lambda count: None
         self.relay = relay
+        self.prelude: str | None = None  # A client's set-up code, which every new interpreter runs.
         self.sleep: CheckpointManifest | None = None
         self._final: SandboxError | None = None
         self._lock = asyncio.Lock()
@@ -137,12 +144,17 @@ class Machine:
             await self.workspace.put_back(guest.link)
         except AgentError as error:
             raise await guest.link.violated(str(error)) from None
+        if self.prelude is not None:
+            with suppress(TimeoutError):
+                await guest.ask(Lane.SHELL, "execute_request", {"code": self.prelude, "silent": True})
 
     def adopt(self, guest: Guest) -> None:
         self.phase = next_phase(self.phase, Event.STARTED)
         self.guest = guest
         self.enforcement = guest.instance.enforcement
         guest.on_message = self.relay.on_message
+        if guest.launch.snapshot != self.starter.template.folder:
+            self.relay.unmute(guest)
         guest.on_file_count = self.on_file_count
         guest.is_working = self.relay.has_open_requests
         guest.on_loss = lambda error: self._lost(error) if guest is self.guest else error
@@ -177,7 +189,8 @@ class Machine:
                 )
             finally:
                 await verified
-        except SandboxError as error:
+        except Exception as failure:
+            error = failure if isinstance(failure, SandboxError) else SandboxError.from_host_fault(failure)
             if guest is not None:
                 await guest.destroy()
             if error.code != ErrorCode.CHECKPOINT_CORRUPT:
@@ -204,7 +217,7 @@ class Machine:
         if sleep is not None:
             # Out of the store at once; freeing its blocks need not delay the cell that woke it.
             with suppress(OSError):
-                spent = self.saver.store.folder(sleep).path.rename(self.starter.run.path / sleep.id)
+                spent = set_aside(self.starter.home, self.saver.store.folder(sleep).path)
                 asyncio.get_running_loop().run_in_executor(None, remove_tree, spent)
 
     def _lost(self, cause: SandboxError) -> SandboxError:
@@ -216,10 +229,13 @@ class Machine:
         return error
 
     def _way_back(self) -> str:
-        checkpoints = self.saver.store.visible(self.claim.owner)
-        return "".join(
-            f" `%restore {each.name}` returns to {when(each.created)}." for each in checkpoints[-1:]
-        )
+        with suppress(OSError):
+            checkpoints = self.saver.store.visible(self.claim.owner)
+            for newest in [each for each in checkpoints if each.sandbox == self.claim.id or not each.by_fork][
+                -1:
+            ]:
+                return f" `%restore {newest.name}` returns to {when(newest.created)}."
+        return ""
 
     def _forget_guest(self, event: Event, error: SandboxError) -> None:
         self.phase = next_phase(self.phase, event)
@@ -244,21 +260,22 @@ class Machine:
         self, guest: Guest, name: str, kind: Kind, answers: Mapping[str, Any] = {}
     ) -> CheckpointManifest:
         """Leaves the stream paused, unless it fails."""
-        await self.saver.check_room_for(guest, name)
+        await self.saver.check_room_for(guest, name, kind)
         async with self.workspace.turn:
+            await self.workspace.follow()
             await guest.link.pause()
-            state = SessionState(
-                self.relay.filter.save(),
-                dict(self.subshells.in_guest),
-                list(guest.launch.mounts),
-                self.guest_limits,
-                self.workspace.ledger.to_json(),
-                asdict(self.lineage),
-                dict(answers),
-            )
             try:
+                state = SessionState(
+                    self.relay.filter.save(),
+                    dict(self.subshells.in_guest),
+                    list(guest.launch.mounts),
+                    self.guest_limits,
+                    self.workspace.ledger.to_json(),
+                    asdict(self.lineage),
+                    dict(answers),
+                )
                 return await self.saver.save(guest, name, kind, state)
-            except SandboxError:
+            except Exception:
                 await guest.link.greet()
                 raise
 
@@ -274,8 +291,7 @@ class Machine:
             ):
                 manifest = await self.save(guest, name, kind)
             await guest.link.greet()
-        await asyncio.to_thread(self.saver.store.drop_namesakes, manifest)
-        self.events.emit("checkpoint", checkpoint=manifest.summary())
+        self.events.emit("checkpoint", checkpoint=self.saver.summary(manifest))
         return manifest
 
     async def hibernate(self, *, unless_wanted: bool = False) -> None:
@@ -326,34 +342,56 @@ class Machine:
                 self.events.emit("lost", error=self.unreported.to_json())
                 self.events.emit("state", state=self.state, move=None)
 
-    async def stop(self, error: SandboxError, *, keep_awake: bool, keep_asleep: bool) -> None:
-        """End for good. The two flags say in which phase the state is kept as last-session."""
+    async def let_exit(self, guest: Guest, into: Collection) -> None:
+        """A cell asked its interpreter to exit. That is no loss to report, and the next cell gets a new one."""
+        guest.exit_is_expected = True
+        async with self.moving("exiting"):
+            if self.guest is guest:
+                await self._wait_a_little(self._orderly_exit(guest))
+                await self.collect(guest, self.cell_count, into=into)
+                exited = SandboxError(
+                    ErrorCode.SANDBOX_DIED, "Another cell ended the interpreter.", state_lost=True
+                )
+                await self._retire(Event.LOST, exited)
+
+    async def stop(self, limit: SandboxError | None, *, keep_awake: bool, keep_asleep: bool) -> None:
+        """End for good, at a `limit` or plainly. The flags say in which phase the state is kept as last-session."""
+        error = limit or SandboxError(ErrorCode.SANDBOX_DIED, "The kernel was shut down.", state_lost=True)
         self._final = self._final or error
         async with self.moving("stopping"):
-            if self.guest is not None and self.used:
-                with suppress(SandboxError):
+            try:
+                if self.guest is not None and self.used:
                     await self._wind_down(self.guest, keep_awake and self.claim.notebook is not None)
+            except Exception as failure:
+                _log.warning("The kernel's last files or state may not have been kept: %s", failure)
             await self._retire(Event.STOPPED, error)
             if self.sleep is not None and keep_asleep and self.claim.notebook is not None:
-                with suppress(OSError):
+                with suppress(OSError):  # Whoever lists the checkpoints next tries again.
                     await asyncio.to_thread(self.saver.store.keep_as_last_session, self.sleep)
                 self.sleep = None
             await self._discard_sleep()
         if error is self._final:
-            self.events.emit("stopped", error=error.to_json())
+            self.events.emit("stopped", error=limit and limit.to_json())
 
     async def _wind_down(self, guest: Guest, keep: bool) -> None:
         self.relay.interrupt(guest)
-        deadline = time.monotonic() + _EXIT_PATIENCE
-        with suppress(TimeoutError):
-            if keep:
-                # Answered once a running cell has given way.
-                await guest.ask(Lane.SHELL, "kernel_info_request", {}, _EXIT_PATIENCE)
-            else:
-                # An orderly exit runs atexit hooks and flushes open files, which are then collected.
-                guest.exit_is_expected = True
-                await guest.ask(Lane.CONTROL, "shutdown_request", {"restart": False}, _EXIT_PATIENCE)
-                await asyncio.wait_for(guest.exited.wait(), deadline - time.monotonic())
+        # The question is answered once a running cell has given way.
+        await self._wait_a_little(
+            guest.ask(Lane.SHELL, "kernel_info_request", {}) if keep else self._orderly_exit(guest)
+        )
         await self.collect(guest)
         if keep:
             self.sleep = await self.save(guest, LAST_SESSION, Kind.SLEEP)
+
+    async def _orderly_exit(self, guest: Guest) -> None:
+        """It runs atexit hooks and flushes open files, which can then be collected."""
+        guest.exit_is_expected = True
+        guest.tell(Lane.CONTROL, "shutdown_request", {"restart": False})
+        await guest.exited.wait()
+
+    async def _wait_a_little(self, work: Coroutine[Any, Any, object]) -> None:
+        task = asyncio.create_task(work)
+        await wait_in_guest_time(task, _EXIT_PATIENCE, _EXIT_STRETCH)
+        task.cancel()
+        with suppress(asyncio.CancelledError, TimeoutError):
+            await task

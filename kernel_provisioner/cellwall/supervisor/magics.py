@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from cellwall.errors import ErrorCode, SandboxError
-from cellwall.store.checkpoints import BEFORE_RESTORE, check_name
+from cellwall.store.checkpoint_names import BEFORE_RESTORE, check_name
 from cellwall.supervisor.activity import Activity
 from cellwall.supervisor.describe import sandbox_report
 from cellwall.supervisor.machine import Machine
@@ -44,9 +44,9 @@ class Magics:
         return sandbox_report(self._machine, self._activity)
 
     async def _checkpoint(self, argument: str) -> Bundle:
-        taken = self._machine.saver.names()
+        replaces = bool(argument) and self._machine.saver.would_replace(check_name(argument))
         manifest = await self._machine.checkpoint(argument or None)
-        name, also = manifest.name, ", in place of the earlier one" * (manifest.name in taken)
+        name, also = manifest.name, ", in place of the earlier one" * replaces
         return report(
             f"Saved checkpoint {name!r} ({format_size(manifest.size)}){also}. %restore {name} returns here."
         )

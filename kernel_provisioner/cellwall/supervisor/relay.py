@@ -4,6 +4,7 @@ A reply or a status counts only for a request that is open here. Output is measu
 limit, filtered, and sent under the supervisor's own header.
 """
 
+import logging
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -13,7 +14,7 @@ from cellwall.errors import SandboxError
 from cellwall.outputs import Output, OutputFilter
 from cellwall.supervisor.clients import Clients
 from cellwall.supervisor.guest import Guest
-from cellwall.supervisor.guest_json import GuestMessage, parse_object
+from cellwall.supervisor.guest_json import GuestMessage, parse_object, printable
 from cellwall.supervisor.requests import Budget, Request
 from cellwall.supervisor.wire import ClientMessage
 from cellwall.units import format_size
@@ -22,6 +23,7 @@ from cellwall_guest.frames import NO_FILE_CHANGED, Lane
 if TYPE_CHECKING:
     from cellwall.profile import Profile
 
+_log = logging.getLogger(__name__)
 _MESSAGE_COST = 64
 _SPARE_FOR_ERROR = 64 * 1024
 # ipykernel reports no status for a comm message that it handles during an `await`, so some never close.
@@ -55,8 +57,7 @@ class Relay:
         if request.is_comm or request.budget is not None:
             self._between_cells = Budget(self._limit)
             if self._muted:
-                self._muted = False
-                guest.link.notify("mute", request="")
+                self.unmute(guest)
         if request.is_comm:
             self.filter.from_client(message.type, message.content)
             request.message = replace(message, content={}, buffers=[])
@@ -67,9 +68,14 @@ class Relay:
             self._open[message.id] = request
         if message.type == "debug_request" and message.content.get("command") == "disconnect":
             self.at_breakpoint = False
-        request.sent = True
+        request.sent, request.in_subshell = True, subshell is not None
         header = message.header | {"subshell_id": subshell, "username": "sandbox"}
         guest.send(message.lane, header, message.metadata, message.content, message.buffers)
+
+    def unmute(self, guest: Guest) -> None:
+        """Also for every restored guest, since its snapshot holds whatever was muted at the time."""
+        self._muted = False
+        guest.link.notify("mute", request="")
 
     async def finish(self, request: Request) -> dict[str, Any] | None:
         """The filtered reply. Raises SandboxError if the sandbox is lost first."""
@@ -82,6 +88,14 @@ class Relay:
         for request in self._open.values():
             request.interrupted = request.budget is not None
         guest.link.notify("interrupt")
+
+    def stop(self, guest: Guest, request: Request) -> None:
+        """Interrupt this request alone. A signal reaches only the main shell."""
+        request.interrupted = True
+        if request.in_subshell:
+            guest.tell(Lane.CONTROL, "cellwall_interrupt_request", {"request": request.message.id})
+        else:
+            guest.link.notify("interrupt")
 
     def pass_input(self, guest: Guest, message: ClientMessage) -> None:
         waiting = [each for each in self._open.values() if each.awaits_input]
@@ -109,6 +123,18 @@ class Relay:
 
     def on_message(self, guest: Guest, lane: Lane, message: GuestMessage) -> None:
         request = self._open.get(message.parent_id) or self._comm_messages.get(message.parent_id)
+        try:
+            self._on_message(guest, lane, message, request)
+        except Exception as error:
+            _log.exception("A %s from the sandbox could not be passed on", printable(message.type, 50))
+            fault = SandboxError.from_host_fault(error)
+            if request is not None and lane is request.message.lane:
+                request.loss = fault
+                request.changed.set()
+            else:
+                self._note(f"[An output was withheld. {fault}]\n", request.message.header if request else {})
+
+    def _on_message(self, guest: Guest, lane: Lane, message: GuestMessage, request: Request | None) -> None:
         if lane is Lane.IOPUB and message.type not in ("status", "execute_input"):
             self._on_output(guest, request, message)
         elif request is not None:
@@ -145,7 +171,7 @@ class Relay:
 
     def _on_running(self, guest: Guest, request: Request) -> None:
         # ipykernel ignores the signal until it has begun the cell.
-        if request.interrupted and not request.running:
+        if request.interrupted and not request.running and not request.in_subshell:
             guest.link.notify("interrupt")
         request.running = True
 
@@ -191,7 +217,8 @@ class Relay:
             self._note(f"\n[Cellwall cut the output here: {why}.]\n", parent)
             if message.parent_id:
                 self._muted = True
-                guest.link.notify("mute", request=message.parent_id)
+                # The guest looks for this text in a header. Without the quotes, id 1 would also mute id 10.
+                guest.link.notify("mute", request=f'"{message.parent_id}"')
 
     def _publish_start_of(self, message: GuestMessage, parent: Mapping[str, Any], room: int) -> None:
         with suppress(ValueError):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from cellwall.store.artifacts import Artifact
-from cellwall.store.checkpoints import CheckpointManifest
+from cellwall.store.manifests import CheckpointManifest
 from cellwall.units import format_size
 from cellwall.workspace.files import Collection
 from cellwall.workspace.kinds import FORMULAS, MACROS, SECRET

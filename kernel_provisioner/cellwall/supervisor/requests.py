@@ -22,6 +22,7 @@ class Request:
     message: ClientMessage
     budget: Budget | None = None  # Only cells have their own.
     sent: bool = False
+    in_subshell: bool = False
     begun: bool = False  # The guest has said busy.
     running: bool = False
     idle: bool = False
@@ -31,8 +32,8 @@ class Request:
     loss: SandboxError | None = None
     awaits_input: bool = False
     interrupted: bool = False
-    # Set when the supervisor stops a cell. The guest's traceback is then kept, to be shown with it.
     wrote_nothing: bool = False  # By the guest's word.
+    # Set when the supervisor stops a cell. The guest's traceback is then kept, to be shown with it.
     stopped_for: SandboxError | None = None
     traceback: list[str] = field(default_factory=list)
     changed: asyncio.Event = field(default_factory=asyncio.Event)

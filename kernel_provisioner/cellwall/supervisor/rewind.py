@@ -8,8 +8,9 @@ from typing import Any
 
 from cellwall.backends.protocol import ClusterError
 from cellwall.errors import ErrorCode, SandboxError
-from cellwall.store.checkpoints import BEFORE_RESTORE, CheckpointManifest, Kind
+from cellwall.store.checkpoint_names import BEFORE_RESTORE, LAST_SESSION
 from cellwall.store.disk import remove_tree
+from cellwall.store.manifests import CheckpointManifest, Kind
 from cellwall.supervisor.asleep import WIDGET
 from cellwall.supervisor.guest import Guest
 from cellwall.supervisor.lineage import Lineage
@@ -44,15 +45,17 @@ async def restore(
         relay.filter.load(session.filter)
         try:
             guest, staging = await _start(machine, manifest, session)
-        except SandboxError:
+        except Exception:
             relay.filter.load(old_filter)
             if old is None:
                 machine.starter.give_slot_back()
             elif way_back is not None:
-                await asyncio.to_thread(machine.saver.store.delete, way_back)
                 await old.link.greet()
+                await asyncio.to_thread(machine.saver.store.delete, way_back)
             raise
         machine.adopt(guest)
+        if manifest.name == LAST_SESSION:
+            machine.saver.store.note_offer(manifest, machine.claim.id)
         machine.used, machine.unreported, machine.sleep = True, None, None
         machine.lineage, machine.was_rewound = Lineage(**session.lineage), True
         machine.cell_count = max(machine.cell_count, manifest.after_cell)
@@ -72,7 +75,7 @@ async def restore(
         with suppress(TimeoutError):
             await guest.ask(Lane.CONTROL, REFRESH, {"known_comms": old_comms}, QUESTION_PATIENCE)
         await machine.subshells.prune(guest)
-    machine.events.emit("restored", checkpoint=manifest.summary())
+    machine.events.emit("restored", checkpoint=machine.saver.summary(manifest))
     return Rewound(manifest, way_back is not None)
 
 
@@ -93,7 +96,7 @@ async def _save_way_back(machine: Machine, guest: Guest, name: str) -> Checkpoin
 def _reveal(machine: Machine, way_back: CheckpointManifest) -> None:
     store = machine.saver.store
     with suppress(OSError):  # On a full disk it stays hidden, and becomes last-session in the end.
-        store.drop_namesakes(store.rename(way_back, BEFORE_RESTORE, Kind.AUTOMATIC))
+        store.reveal(way_back, BEFORE_RESTORE)
 
 
 async def _start(

@@ -203,6 +203,10 @@ class Router:
         except (TypeError, ValueError) as error:
             _log.warning("A malformed %s was refused: %s", message.type, error)
             self._reply(message, _error_reply(type(error).__name__, str(error)))
+        except Exception as error:
+            # The requests that wait behind this one must still be served.
+            _log.exception("A %s failed outside the sandbox", message.type)
+            self._reply(message, _error_reply("SandboxError", SandboxError.from_host_fault(error).message))
 
     def _complete_name(self, message: ClientMessage) -> dict[str, Any] | None:
         code, cursor = message.content.get("code", ""), message.content.get("cursor_pos")

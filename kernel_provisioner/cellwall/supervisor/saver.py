@@ -4,26 +4,23 @@ import asyncio
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from cellwall.errors import ErrorCode, SandboxError
-from cellwall.store.checkpoints import (
-    FORMAT,
-    CheckpointFolder,
-    CheckpointManifest,
-    Checkpoints,
-    Kind,
-    check_own_name,
-    new_id,
-)
+from cellwall.store.checkpoint_names import BEFORE_RESTORE, check_own_name
+from cellwall.store.checkpoints import Checkpoints
 from cellwall.store.disk import partial_folder, read_record, write_record
+from cellwall.store.manifests import FORMAT, CheckpointFolder, CheckpointManifest, Kind, new_id, unreadable
+from cellwall.store.notebooks import NotebookRegister
 from cellwall.store.quota import over_quota, storage_used
+from cellwall.store.templates import Origin
 from cellwall.supervisor.guest import Guest
 from cellwall.supervisor.lineage import Lineage
 from cellwall.supervisor.starter import Starter
 from cellwall.units import format_size
-from cellwall.workspace.files import Claim, Workspace
+from cellwall.workspace.claim import Claim
+from cellwall.workspace.files import Workspace
 from cellwall.workspace.staging import link_tree
 from cellwall_guest.frames import VERSION
 
@@ -63,7 +60,10 @@ class Saver:
         self._workspace = workspace
 
     def names(self) -> list[str]:
-        return [each.name for each in self.store.visible(self._claim.owner)]
+        return list(dict.fromkeys(each.name for each in self.store.visible(self._claim.owner)))
+
+    def summary(self, manifest: CheckpointManifest) -> dict[str, Any]:
+        return manifest.summary(NotebookRegister(self._starter.home).owners()[manifest.owner])
 
     def name_for(self, typed: str | None) -> str:
         if typed is not None:
@@ -72,20 +72,52 @@ class Saver:
         stem = time.strftime("%Y-%m-%d-%H%M%S")
         return stem if self._claim.notebook and stem not in self.names() else f"{stem}-{new_id()[:6]}"
 
-    async def check_room(self, name: str, needed: int) -> None:
-        quota = self._starter.settings.policy.storage_quota
-        used = await asyncio.to_thread(storage_used, self._starter.home)
-        replaced = sum(each.size for each in self.store.visible(self._claim.owner) if each.name == name)
-        if used - replaced + needed > quota:
+    def would_replace(self, name: str) -> bool:
+        return bool(self.store.replaced_by(self._manifest(name, Kind.NAMED, self._starter.template.origin)))
+
+    def _manifest(
+        self, name: str, kind: Kind, origin: Origin, lineage: Lineage | None = None
+    ) -> CheckpointManifest:
+        lineage = lineage or Lineage()
+        return CheckpointManifest(
+            id=new_id(),
+            name=name,
+            kind=kind,
+            owner=self._claim.owner,
+            sandbox=self._claim.id,
+            run=self._starter.run.path.name,
+            created=time.time(),
+            after_cell=lineage.count,
+            after_cell_id=lineage.cell_id,
+            after_code=lineage.first_line,
+            stream=VERSION,
+            origin=origin,
+            artifacts=self._workspace.ledger.digests(),
+            files={},
+            by_fork=self._claim.is_fork,
+        )
+
+    def _check_room(
+        self, manifest: CheckpointManifest, draft: CheckpointFolder | None, least: int = 0
+    ) -> None:
+        home, quota = self._starter.home, self._starter.settings.policy.storage_quota
+        # A way back is hidden at first, and replaces the earlier one once the restore has succeeded.
+        shown = replace(manifest, kind=Kind.AUTOMATIC) if manifest.name == BEFORE_RESTORE else manifest
+        after = storage_used(home, adding=draft, dropping=self.store.replaced_by(shown)) + least
+        if after > quota:
+            needed = storage_used(home, adding=draft) + least - (used := storage_used(home))
             raise over_quota(quota, needed, used)
 
-    async def check_room_for(self, guest: Guest, name: str) -> None:
+    async def check_room_for(self, guest: Guest, name: str, kind: Kind) -> None:
         """Refuses at once what clearly will not fit."""
-        await self.check_room(name, max(1, guest.instance.memory_used() - _RUNTIME_MEMORY))
+        least = max(1, guest.instance.memory_used() - _RUNTIME_MEMORY)
+        await asyncio.to_thread(
+            self._check_room, self._manifest(name, kind, guest.launch.origin), None, least
+        )
 
     async def save(self, guest: Guest, name: str, kind: Kind, state: SessionState) -> CheckpointManifest:
         """The stream is paused, and the workspace's turn is held. Errors are half sentences."""
-        lineage = Lineage(**state.lineage)
+        manifest = self._manifest(name, kind, guest.launch.origin, Lineage(**state.lineage))
         try:
             with partial_folder(self._starter.home) as partial:
                 draft = CheckpointFolder(partial / "checkpoint")
@@ -94,23 +126,7 @@ class Saver:
                 write_record(draft.session, FORMAT, asdict(state), durable=False)
                 await asyncio.to_thread(link_tree, self._workspace.staging.root, draft.inputs)
                 await guest.instance.snapshot(draft.snapshot)
-                await self.check_room(name, sum(path.stat().st_size for path in draft.snapshot.iterdir()))
-                manifest = CheckpointManifest(
-                    id=new_id(),
-                    name=name,
-                    kind=kind,
-                    owner=self._claim.owner,
-                    sandbox=self._claim.id,
-                    run=self._starter.run.path.name,
-                    created=time.time(),
-                    after_cell=lineage.count,
-                    after_cell_id=lineage.cell_id,
-                    after_code=lineage.first_line,
-                    stream=VERSION,
-                    origin=guest.launch.origin,
-                    artifacts=self._workspace.ledger.digests(),
-                    files={},
-                )
+                await asyncio.to_thread(self._check_room, manifest, draft)
                 return await asyncio.to_thread(self.store.commit, draft, manifest)
         except OSError as error:
             raise SandboxError(
@@ -121,9 +137,7 @@ class Saver:
         try:
             return SessionState(**read_record(self.store.folder(manifest).session, FORMAT))
         except (OSError, ValueError, TypeError) as error:
-            raise SandboxError(
-                ErrorCode.CHECKPOINT_CORRUPT, f"Checkpoint {manifest.name!r} is damaged: {error}."
-            ) from None
+            raise unreadable(f"Checkpoint {manifest.name!r}", error) from None
 
     def check_limits(self, manifest: CheckpointManifest, session: SessionState) -> None:
         """A restore must not be a way to raise a limit."""
@@ -138,7 +152,7 @@ class Saver:
         home = self._starter.home
         async with self._starter.store_held():
             is_foreign = from_anywhere and any(each.id == name for each in self.store.visible())
-            manifest = self.store.find(None if is_foreign else self._claim.owner, name)
+            manifest = self.store.find(None if is_foreign else self._claim.owner, name, self._claim.id)
             origin = manifest.origin
             self._starter.run.pin(origin.image, origin.runtime)
         problem: str | None

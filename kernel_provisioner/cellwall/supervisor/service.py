@@ -4,27 +4,29 @@ import asyncio
 import os
 import signal
 from collections.abc import Awaitable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from cellwall.backends.children import ended
-from cellwall.errors import ErrorCode, SandboxError
 from cellwall.handshake import Order
 from cellwall.store import cleanup
 from cellwall.store.running import reap_abandoned
+from cellwall.supervisor import vscode
 from cellwall.supervisor.activity import Activity
 from cellwall.supervisor.audit import Audit
 from cellwall.supervisor.clients import Clients
 from cellwall.supervisor.control import Control
-from cellwall.supervisor.deadlines import FileCount, sleep_after, watch_idleness, watch_lifetime
+from cellwall.supervisor.deadlines import FileCount, watch_lifetime
 from cellwall.supervisor.guest import Guest
+from cellwall.supervisor.idleness import sleep_after, watch_idleness
 from cellwall.supervisor.machine import Machine
 from cellwall.supervisor.relay import Relay
 from cellwall.supervisor.rewind import restore
 from cellwall.supervisor.router import Router
 from cellwall.supervisor.starter import Starter
 from cellwall.supervisor.wire import ClientMessage
-from cellwall.workspace.files import Claim, Workspace
+from cellwall.workspace.claim import Claim
+from cellwall.workspace.files import Workspace
 from cellwall.workspace.hints import hint_for
 
 _CLEANUP_DELAY = 10
@@ -35,7 +37,10 @@ _AFTER_LIFETIME = 60
 def _claim_of(order: Order) -> Claim:
     folder = Path(order.folder).resolve()
     notebook = os.path.realpath(folder / order.session) if order.session else None
-    return Claim(order.id, folder, notebook, order.family, order.restarted, order.connection_file is not None)
+    is_kernel = order.connection_file is not None
+    return Claim(
+        order.id, folder, notebook, family=order.family, is_kernel=is_kernel, in_vscode=bool(order.vscode)
+    )
 
 
 def _clients_of(order: Order) -> Clients:
@@ -50,10 +55,12 @@ class Service:
     def __init__(self, starter: Starter, order: Order, inputs: Path) -> None:
         profile, claim = starter.settings.profile, _claim_of(order)
         self._starter = starter
-        self._parent = order.parent
+        self._parents = [pid for pid in (order.parent, order.vscode) if pid > 1]
         self._sleeps_without = order.sleeps_without
         self._clients = clients = _clients_of(order)
-        self._workspace = workspace = Workspace(starter.home, starter.settings, claim, inputs)
+        self._workspace = workspace = Workspace(
+            starter.home, starter.settings, claim, inputs, order.restarted
+        )
         relay = Relay(clients, profile)
         self._activity = activity = Activity(profile.idle_timeout, lambda: relay.is_busy)
         self._machine = machine = Machine(starter, claim, workspace, relay)
@@ -61,6 +68,7 @@ class Service:
         self._control = Control(clients, machine, self._router, activity, self._on_stop_call)
         machine.on_file_count = FileCount(machine, self._router)
         relay.hint_for = lambda name, value: hint_for(name, value, workspace.rules, list(profile.mounts))
+        workspace.on_moved = self._note_move
         relay.on_comm_handled = activity.touch
         self._shutdown_requests: list[ClientMessage] = []
         self._was_asked = False
@@ -83,6 +91,12 @@ class Service:
                 await restore(self._machine, checkpoint, {}, from_anywhere=True)
         await self._control.listen()
 
+    def _note_move(self) -> None:
+        run, claim = self._starter.run, self._machine.claim
+        run.record.notebook, run.record.owner = claim.notebook, claim.owner
+        with suppress(OSError):
+            run.save()
+
     def _on_shutdown_request(self, message: ClientMessage) -> None:
         self._clients.status("busy", message.header)
         self._shutdown_requests.append(message)
@@ -92,10 +106,9 @@ class Service:
         self._was_asked = True
         self._stopping.set()
 
-    async def _end_with_parent(self) -> None:
-        if self._parent > 1:
-            await ended(self._parent)
-            self._stopping.set()
+    async def _end_with(self, parent: int) -> None:
+        await ended(parent)
+        self._stopping.set()
 
     async def _end_with_lifetime(self) -> None:
         if await watch_lifetime(self._machine, self._router) and not self._machine.claim.is_kernel:
@@ -118,7 +131,7 @@ class Service:
         self._clients.status("starting", {})
         if self._clients.sockets is not None:
             self._clients.sockets.listen(self._router.on_message)
-        duties = (self._end_with_parent(), self._end_with_lifetime(), self._clean_store())
+        duties = (*map(self._end_with, self._parents), self._end_with_lifetime(), self._clean_store())
         tasks = [
             asyncio.create_task(each) for each in (watch_idleness(self._machine, self._activity), *duties)
         ]
@@ -127,7 +140,8 @@ class Service:
                 asyncio.create_task(sleep_after(self._sleeps_without, self._machine, self._activity))
             )
         await self._stopping.wait()
-        await self._stop()
+        with vscode.stopping(self._starter.home) if self._machine.claim.in_vscode else nullcontext():
+            await self._stop()
         for task in tasks:
             task.cancel()
 
@@ -135,10 +149,17 @@ class Service:
         restart = any(each.content.get("restart") for each in self._shutdown_requests)
         # A signal with no request before it is a server or a machine going down, not the user's choice.
         keep_awake = not self._was_asked or (self._control.keep_on_shutdown and not restart)
-        error = SandboxError(ErrorCode.SANDBOX_DIED, "The kernel was shut down.", state_lost=True)
-        await self._machine.stop(error, keep_awake=keep_awake, keep_asleep=not restart)
-        if not restart:
-            self._workspace.ledger.erase()
+        machine, workspace = self._machine, self._workspace
+        # VS Code's own code runs in every kernel, and is not worth keeping.
+        keep = not restart and (machine.lineage.count > 0 or not machine.claim.in_vscode)
+        await machine.stop(None, keep_awake=keep_awake and keep, keep_asleep=keep)
+        if restart:
+            async with workspace.turn:
+                await workspace.follow()
+        else:
+            if machine.claim.in_vscode and machine.claim.key is not None:
+                workspace.ledger.leave_for(vscode.successor_of(machine.claim.owner))
+            workspace.ledger.erase()
         await self._router.drained()
         for message in self._shutdown_requests:
             content = {"status": "ok", "restart": bool(message.content.get("restart"))}

@@ -12,7 +12,7 @@ from pathlib import Path
 from cellwall.store.artifacts import Artifacts
 from cellwall.store.disk import partial_folder
 from cellwall.store.home import Home
-from cellwall.store.quota import over_quota, storage_used
+from cellwall.store.quota import over_quota, storage_used_lately
 from cellwall.units import format_size
 from cellwall.workspace.agent import Agent, AgentError
 from cellwall.workspace.changes import MAX_PER_CELL, UNSUPPORTED, Change, parse_report, why_unusable
@@ -128,7 +128,7 @@ class Collector:
         if time.monotonic() > self._deadline:
             return f"collecting took more than {_TIME_LIMIT} s"
         if self._used is None:
-            self._used = await asyncio.to_thread(storage_used, self._home)
+            self._used = await asyncio.to_thread(storage_used_lately, self._home)
         if self._used + change.size > self._quota:
             self._retry.append(change.path)
             return over_quota(self._quota, change.size, self._used).message

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -11,32 +12,17 @@ from cellwall.settings import Settings
 from cellwall.store.artifacts import Artifact, Artifacts
 from cellwall.store.disk import remove_tree
 from cellwall.store.home import Home
+from cellwall.store.notebooks import NotebookRegister
 from cellwall.workspace import inbound, kinds
 from cellwall.workspace.agent import Agent
+from cellwall.workspace.claim import Claim, Whereabouts
 from cellwall.workspace.collector import Collector, Fetched, Haul
-from cellwall.workspace.export import TakenError, export_artifact
+from cellwall.workspace.export import TakenError
+from cellwall.workspace.exporter import Exporter
 from cellwall.workspace.ledger import Ledger
 from cellwall.workspace.sharing import Rules
 from cellwall.workspace.staging import Staging
 from cellwall.workspace.survey import stamp_of
-
-OUTPUTS_FOLDER = "sandbox-outputs"
-
-
-@dataclass
-class Claim:
-    """Whose sandbox this is. `notebook` changes when Jupyter renames the file."""
-
-    id: str
-    folder: Path
-    notebook: str | None = None
-    family: str | None = None  # The owner that a fork shares with its parent.
-    restarted: bool = False
-    is_kernel: bool = True  # Whether Jupyter manages it.
-
-    @property
-    def owner(self) -> str:
-        return self.notebook or self.family or self.id
 
 
 @dataclass
@@ -50,21 +36,45 @@ class Collection:
 
 
 class Workspace:
-    def __init__(self, home: Home, settings: Settings, claim: Claim, inputs: Path) -> None:
+    def __init__(self, home: Home, settings: Settings, claim: Claim, inputs: Path, restarted: bool) -> None:
         self.store = Artifacts(home)
         self.ledger = Ledger(home, claim.id)
+        if restarted:
+            self.ledger.take_over()
+        register = NotebookRegister(home)
+        self._whereabouts = Whereabouts(claim, register, self.ledger.moves)
+        self.ledger.moves = self._whereabouts.moves
+        self._exporter = Exporter(self.store, register, claim, settings.profile.outputs == "in_place")
         self.rules = Rules(claim.folder, settings.profile.share)
         self.notices: list[str] = []  # For the user, with the next cell.
+        self.on_moved: Callable[[], None] = lambda: None
         self._home = home
         self._settings = settings
         self._claim = claim
         self._told: set[str] = set()
-        self._exports: dict[str, set[str]] | None = None
         # Cells in subshells run side by side, but their file steps must not.
         self.turn = asyncio.Lock()
         self.staging = self.staging_at(inputs)
-        if claim.restarted:
-            self.ledger.take_over()
+
+    async def follow(self, *, surely: bool = False) -> None:
+        """Notice that the folder or the notebook has moved. The caller holds `turn`."""
+        if surely or self._whereabouts.is_stale():
+            await self._relocate(self._whereabouts.update)
+
+    async def belong_to(self, notebook: str) -> None:
+        """For a client that names the notebook only after the start."""
+        async with self.turn:
+            await self._relocate(lambda: self._whereabouts.belong_to(notebook))
+
+    async def _relocate(self, find: Callable[[], None]) -> None:
+        await asyncio.to_thread(find)
+        if self.staging.folder != self._claim.folder:
+            self.staging.folder = self._claim.folder
+            self.staging.rules = self.rules = Rules(self._claim.folder, self._settings.profile.share)
+        self._exporter.forget()
+        self.ledger.moves = self._whereabouts.moves
+        self.ledger.store()
+        self.on_moved()
 
     def staging_at(self, inputs: Path) -> Staging:
         return Staging(self._claim.folder, inputs, self.rules, self._home.path.resolve())
@@ -73,12 +83,15 @@ class Workspace:
         """Follow the guest to a checkpoint."""
         async with self.turn:
             old, self.staging = self.staging, staging
+            staging.folder, staging.rules = self._claim.folder, self.rules
             self.ledger.load(ledger)
         await asyncio.to_thread(remove_tree, old.root)
 
     async def stage(self) -> None:
         """Share the folder with a sandbox that has not looked at it yet."""
-        applied = await asyncio.to_thread(lambda: self.staging.apply(self.staging.outdated(), ()))
+        async with self.turn:
+            await self.follow()
+            applied = await asyncio.to_thread(lambda: self.staging.apply(self.staging.outdated(), ()))
         self._tell_once(applied.notices)
 
     async def put_back(self, agent: Agent) -> None:
@@ -87,6 +100,7 @@ class Workspace:
 
     async def sync(self, agent: Agent, mirror: inbound.Mirror) -> None:
         async with self.turn:
+            await self.follow()
             applied = await inbound.bring_up_to_date(agent, self.staging, self.ledger, self.store, mirror)
         self._tell_once(applied.notices)
         if applied.conflicts:
@@ -102,6 +116,7 @@ class Workspace:
     async def collect(self, agent: Agent, cell: int | None = None, cell_id: str | None = None) -> Collection:
         profile, policy = self._settings.profile, self._settings.policy
         async with self.turn:
+            await self.follow()
             haul = await Collector(
                 agent, self._home, self.staging, self.ledger, profile.artifact_limit, policy.storage_quota
             ).run()
@@ -123,6 +138,8 @@ class Workspace:
                     why = error.strerror if isinstance(error, OSError) else None
                     refused.setdefault(why or str(error), []).append(file.path)
             collection.artifacts.append(artifact)
+        collection.notes += self._exporter.notes[:5]
+        self._exporter.notes.clear()
         collection.notes += [
             f"Not exported: {inbound.name_some(paths)} ({why})." for why, paths in refused.items()
         ]
@@ -147,29 +164,14 @@ class Workspace:
             created=time.time(),
         )
 
-    def _destination(self, path: str) -> str:
-        if self._settings.profile.outputs == "in_place":
-            return path
-        stem = Path(self._claim.notebook or "").name.removesuffix(".ipynb").removesuffix(".py").lstrip(".")
-        return "/".join(filter(None, (OUTPUTS_FOLDER, stem, path)))
-
     def _export(self, artifact: Artifact) -> Artifact:
-        if self._exports is None:
-            # A kernel with no notebook has a new owner each time, so it looks at all earlier exports.
-            self._exports = {}
-            for each in self.store.versions(self._claim.notebook):
-                if each.exported:
-                    self._exports.setdefault(each.exported, set()).add(each.sha256)
-        path = self._destination(artifact.path)
-        destination = self._claim.folder / path
-        ours = self._exports.setdefault(str(destination), set())
-        if not export_artifact(self.store, artifact.sha256, self._claim.folder, path, ours.__contains__):
+        if (exported := self._exporter.export(artifact)) is None:
             return artifact
-        ours.add(artifact.sha256)
+        path = self._exporter.destination(artifact.path)
         entry = self.ledger.entries.get(path)
         if entry and entry.sha256 == artifact.sha256 and self.rules.shares(path):
-            entry.host, entry.same_as_host = stamp_of(destination), True
-        return replace(artifact, exported=str(destination))
+            entry.host, entry.same_as_host = stamp_of(self._claim.folder / path), True
+        return exported
 
     def save(self, wanted: str) -> Artifact:
         """Export a stored version again, for a cell. Cells are hostile, so only passive data may go."""
@@ -189,4 +191,4 @@ class Workspace:
             ) from None
         if saved.exported != artifact.exported:
             self.store.record(self._claim.owner, [saved])
-        return replace(saved, exported=str(self._claim.folder / self._destination(artifact.path)))
+        return replace(saved, exported=str(self._claim.folder / self._exporter.destination(artifact.path)))

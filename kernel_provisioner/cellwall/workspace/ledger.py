@@ -6,7 +6,7 @@ from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
-from cellwall.store.disk import read_record, write_record
+from cellwall.store.disk import NewerFormatError, read_record, write_record
 from cellwall.store.home import Home
 from cellwall.store.images import key_of
 from cellwall.workspace.survey import FileStamp
@@ -40,6 +40,10 @@ def _entries(saved: Mapping[str, Any]) -> dict[str, Entry]:
 class Ledger:
     def __init__(self, home: Home, sandbox: str) -> None:
         self.entries: dict[str, Entry] = {}
+        self.moves: dict[
+            str, Any
+        ] = {}  # Where its folder and notebook went, which Jupyter forgets at a restart.
+        self._home = home
         self._path = _path(home, sandbox)
 
     def to_json(self) -> dict[str, Any]:
@@ -50,14 +54,29 @@ class Ledger:
         self.store()
 
     def store(self) -> None:
+        self._write(self._path)
+
+    def _write(self, path: Path) -> None:
         # On a full disk the record in memory still serves this supervisor.
         with suppress(OSError):
-            write_record(self._path, FORMAT, {"entries": self.to_json()}, durable=False)
+            write_record(path, FORMAT, {"entries": self.to_json(), "moves": self.moves}, durable=False)
 
     def take_over(self) -> None:
         """Go on from the supervisor that this one replaces in a restart."""
         with suppress(OSError, ValueError):
-            self.entries = _entries(read_record(self._path, FORMAT)["entries"])
+            record = read_record(self._path, FORMAT)
+            self.entries, self.moves = _entries(record["entries"]), record.get("moves", {})
+
+    def leave_for(self, successor: str) -> None:
+        """For a client that restarts a kernel under a new id. `successor` is a name that both can work out."""
+        self._write(_path(self._home, successor))
+
+    def inherit(self, successor: str, since: float) -> None:
+        """Take what `leave_for` left, unless that was before `since`."""
+        with suppress(OSError, ValueError):
+            if (path := _path(self._home, successor)).stat().st_mtime >= since:
+                self.load(read_record(path, FORMAT)["entries"])
+            path.unlink()
 
     def erase(self) -> None:
         self._path.unlink(missing_ok=True)
@@ -74,15 +93,26 @@ class Ledger:
         return sorted({entry.sha256 for entry in self.entries.values() if entry.sha256})
 
 
-def stored_digests(home: Home, live: Collection[str | None], cutoff: float) -> set[str]:
-    """What the stored ledgers pin. Those of sandboxes that ended before `cutoff` are removed."""
+def stored_digests(home: Home, live: Collection[str | None], cutoff: float) -> tuple[set[str], list[Path]]:
+    """What the stored ledgers pin, and which of them cannot be read.
+
+    Those of sandboxes that ended before `cutoff` are removed.
+    """
     in_use = {_path(home, sandbox) for sandbox in live if sandbox}
-    digests = set()
+    digests, unreadable = set(), []
     for path in home.workspaces.glob("*.json"):
-        with suppress(OSError, ValueError):
+        try:
+            entries = _entries(read_record(path, FORMAT)["entries"])
+        except FileNotFoundError:
+            continue
+        except (OSError, NewerFormatError):
+            unreadable.append(path)
+            continue
+        except (ValueError, KeyError, TypeError):
+            entries = {}  # They are not synced, so a power cut leaves empty ones.
+        with suppress(FileNotFoundError):
             if path not in in_use and path.stat().st_mtime < cutoff:
                 path.unlink()
                 continue
-            entries = _entries(read_record(path, FORMAT)["entries"])
-            digests |= {entry.sha256 for entry in entries.values() if entry.sha256}
-    return digests
+        digests |= {entry.sha256 for entry in entries.values() if entry.sha256}
+    return digests, unreadable

@@ -16,7 +16,7 @@ from jupyter_server.base.handlers import APIHandler
 from tornado.iostream import StreamClosedError
 from tornado.web import Finish, HTTPError
 
-from cellwall.control_client import ControlClient
+from cellwall.control_client import ControlClient, owner_key
 from cellwall.errors import ErrorCode, SandboxError
 from cellwall.profile import check
 from cellwall.store.home import Home
@@ -108,7 +108,7 @@ class Handler(APIHandler):
         return await self.while_connected((await self.control(sandbox)).call(call, **arguments))
 
     async def owner_of(self, sandbox: str) -> str:
-        return str((await self.call(sandbox, "info"))["owner"])
+        return owner_key(await self.call(sandbox, "info"))
 
     async def while_connected(self, work: Awaitable[Result]) -> Result:
         """A client that hangs up takes its call out of the sandbox's queue, or interrupts it."""

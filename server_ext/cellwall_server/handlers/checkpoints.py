@@ -4,8 +4,9 @@ import asyncio
 from http import HTTPStatus
 
 from cellwall.errors import ErrorCode, SandboxError
-from cellwall.store.checkpoints import CheckpointManifest, Checkpoints, Kind, check_own_name
-from cellwall.store.disk import locked
+from cellwall.store.checkpoint_names import check_own_name
+from cellwall.store.checkpoints import Checkpoints, NameTaken
+from cellwall.store.manifests import CheckpointManifest
 from cellwall_server.bodies import CheckpointChange, NewCheckpoint, RestoreOrder
 from cellwall_server.errors import conflict
 from cellwall_server.handlers.base import Handler
@@ -22,7 +23,11 @@ class _CheckpointHandler(Handler):
 
     async def answer_list(self, owner: str | None) -> None:
         found = await asyncio.to_thread(self.store.visible, owner)
-        self.answer([self.view(each.summary()) for each in found])
+        owners = self.parts.notebooks.register.owners()
+        self.answer([self.view(each.summary(owners[each.owner])) for each in found])
+
+    def summary(self, manifest: CheckpointManifest) -> Json:
+        return manifest.summary(self.parts.notebooks.register.owners()[manifest.owner])
 
 
 class SandboxCheckpoints(_CheckpointHandler):
@@ -56,13 +61,13 @@ class Checkpoint(_CheckpointHandler):
     needs = {"GET": ("read", "kernels"), "PATCH": ("write", "kernels"), "DELETE": ("write", "kernels")}
 
     async def get(self, checkpoint: str) -> None:
-        self.answer(self.view((await asyncio.to_thread(self._find, checkpoint)).summary()))
+        self.answer(self.view(self.summary(await asyncio.to_thread(self._find, checkpoint))))
 
     async def patch(self, checkpoint: str) -> None:
         name = check_own_name(self.body(CheckpointChange).name)
         manifest = await asyncio.to_thread(self._rename, checkpoint, name)
         self._publish("checkpoint_renamed", manifest)
-        self.answer(self.view(manifest.summary()))
+        self.answer(self.view(self.summary(manifest)))
 
     async def delete(self, checkpoint: str) -> None:
         manifest = await asyncio.to_thread(self._find, checkpoint)
@@ -78,15 +83,12 @@ class Checkpoint(_CheckpointHandler):
         raise SandboxError(ErrorCode.CHECKPOINT_NOT_FOUND, f"No checkpoint has the id {checkpoint_id!r}.")
 
     def _rename(self, checkpoint_id: str, name: str) -> CheckpointManifest:
-        with locked(self.parts.home.locks / "rename"):
-            manifest = self._find(checkpoint_id)
-            if any(
-                each.name == name and each.id != manifest.id for each in self.store.visible(manifest.owner)
-            ):
-                raise conflict(f"Another checkpoint is named {name!r}. Choose another name.")
-            # Naming an automatic checkpoint keeps it from expiring.
-            return self.store.rename(manifest, name, Kind.NAMED)
+        try:
+            return self.store.rename(self._find(checkpoint_id), name)
+        except NameTaken:
+            raise conflict(f"Another checkpoint is named {name!r}. Choose another name.") from None
 
     def _publish(self, kind: str, manifest: CheckpointManifest) -> None:
-        event = {"event": kind, "sandbox": manifest.sandbox, "checkpoint": manifest.summary()}
-        self.parts.publisher.publish(event, manifest.owner)
+        summary = self.summary(manifest)
+        event = {"event": kind, "sandbox": manifest.sandbox, "checkpoint": summary}
+        self.parts.publisher.publish(event, summary["owner"])
