@@ -1,0 +1,43 @@
+"""The released commits, and wheels built from them."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+CHECKOUT = Path(__file__).parents[2]
+# Oldest first. A line is never removed.
+RELEASES = [
+    "62071250fcca243f21605c276b884f6fbd2d56a8",
+]
+
+
+def uv(*arguments):
+    done = subprocess.run([sys.executable, "-m", "uv", *arguments], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def extract(commit, folder, repository=CHECKOUT):
+    """Without the commit the test is skipped, except in CI, where a skip would go unnoticed."""
+    try:
+        archive = subprocess.run(
+            ["git", "-C", repository, "archive", commit], capture_output=True, check=True
+        )
+    except (OSError, subprocess.CalledProcessError) as error:
+        cause = getattr(error, "stderr", b"").decode().strip() or error
+        give_up = pytest.fail if os.environ.get("CI", "").lower() in ("true", "1") else pytest.skip
+        give_up(
+            f"The released commit {commit[:7]} is not in this copy's history ({cause}). "
+            "Use a full clone, or run `git fetch --unshallow`."
+        )
+    folder.mkdir()
+    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+    return folder
+
+
+def build_wheel(source, folder):
+    uv("build", "--wheel", "--python", sys.executable, "--out-dir", folder, source)
+    (wheel,) = folder.glob("*.whl")
+    return wheel
