@@ -1,10 +1,15 @@
+import re
 import zipfile
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from cellwall.workspace import kinds
+from cellwall.workspace.patterns import UnusableLine, compile_patterns, read_line
 from cellwall.workspace.sharing import Rules, is_home_or_above
+from cellwall.workspace.staging import Staging
 from cellwall.workspace.survey import survey
 
 FILES = [
@@ -80,3 +85,140 @@ def test_a_workbook_that_hides_macros_or_cannot_be_read_is_not_passive(tmp_path)
     for contents in (book, broken):
         assert kinds.why_not_passive("a.xlsx", kinds.marks_of("a.xlsx", contents))
     assert kinds.why_not_passive("a.xlsx", []) is None
+
+
+TREE = [
+    "x",
+    "a/b",
+    "a/x",
+    "a/c.csv",
+    "D.CSV",
+    "e.json",
+    "my file.txt",
+    "n[1].txt",
+    "report",
+    "report #1.csv",
+    "#tag",
+]
+
+
+def withheld(folder, share="folder"):
+    for name in TREE:
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).touch()
+    found = survey(folder, Rules(folder, share), folder / "state")
+    return {name for name in TREE if name not in found.wanted}, found.notices
+
+
+@pytest.mark.parametrize(
+    ("lines", "names"),
+    [
+        (["./x", ".\\x", "{folder}/x", "/x # mine"], {"x"}),
+        (["a\\b", "a\\\\b", ".\\a\\b", "a//b", "a/./b", '"a\\b"', "A/B"], {"a/b"}),
+        (
+            ["x", "  x", "\tx\t", "\N{NO-BREAK SPACE}x", "x  # mine", "x #mine", "x #2024 data", "'x'"],
+            {"x", "a/x"},
+        ),
+        (["a\\", "./a/", " a/ # all", "a\\*", "a\\**"], {"a/b", "a/x", "a/c.csv"}),
+        (["a\\*.csv"], {"a/c.csv"}),
+        (["*.csv", "*.CSV"], {"a/c.csv", "D.CSV", "report #1.csv"}),
+        (["my file.txt", "my\\ file.txt", '"my file.txt"', "“my file.txt”"], {"my file.txt"}),
+        (["n[1].txt", "n\\[1\\].txt"], {"n[1].txt"}),
+        (["report #1.csv", "report \\#1.csv"], {"report #1.csv"}),
+        (["\\#tag", "./#tag"], {"#tag"}),
+        (["#tag", "  # x", "", "  ", "[y-z]"], set()),
+        (["a/*\n!./a/b", "a/*\n !a\\b", "a/*\n!a/b  # needed"], {"a/x", "a/c.csv"}),
+        (["\\#*\n!#tag"], set()),
+        (["a/*\n!A/B", "a/*\n!\\*"], {"a/b", "a/x", "a/c.csv"}),
+    ],
+)
+def test_a_plain_line_withholds_what_its_author_meant(folder, lines, names):
+    for line in lines:
+        (folder / ".cellwallignore").write_text(line.format(folder=folder))
+        assert (line, *withheld(folder)) == (line, names, [])
+
+
+@pytest.mark.parametrize(
+    ("line", "names", "said"),
+    [
+        ("C:\\Users\\ada\\project\\e.json", {"e.json"}, "leads out"),
+        ("../project/e.json", {"e.json"}, "leads out"),
+        ("/Users/ada/project/e.json", {"e.json"}, "leads out"),
+        ("e.json, D.CSV", {"e.json", "D.CSV"}, "several"),
+        ("*.{json,txt}", {"e.json", "my file.txt", "n[1].txt"}, "several"),
+        ("!x #mine", set(), "part of the name"),
+        ("![z-a]", set(), "not a pattern"),
+    ],
+)
+def test_a_line_that_is_not_plain_is_told_by_number_and_shares_no_more(folder, line, names, said):
+    (folder / ".cellwallignore").write_text(f"# Ours\n\n{line}\n")
+    found, (notice,) = withheld(folder)
+    assert found == names and notice.startswith("In .cellwallignore, line 3: ") and said in notice
+
+
+def test_many_doubtful_lines_make_a_short_notice(folder):
+    (folder / ".cellwallignore").write_text("../x\n" * 100)
+    assert withheld(folder)[1][5:] == ["In .cellwallignore, 95 more lines are in doubt."]
+
+
+@pytest.mark.parametrize("name", [".CellwallIgnore", ".cellwallignore.txt"])
+def test_a_misnamed_ignore_file_withholds_but_does_not_share(folder, name):
+    (folder / ".cellwallignore").write_text("e.json")
+    (folder / name).write_text("/x\n!e.json")
+    found, (notice,) = withheld(folder)
+    assert found == {"x", "e.json"} and notice.startswith(f"Rename {name} to .cellwallignore")
+
+
+@pytest.mark.parametrize(
+    ("globs", "names", "said"),
+    [
+        (["a\\*.csv", " e.json ", ".\\x"], {"a/c.csv", "e.json", "x"}, None),
+        (["./x"], {"x", "a/x"}, None),
+        (["a\\", "!.\\a\\x", "!*.CSV"], {"a/b"}, None),
+        (["a/**", "!./a/x"], {"a/b", "a/c.csv"}, None),
+        (["x", "*.csv,*.json"], {"x", "a/x"}, "glob 2: '*.csv,*.json' looks like several"),
+        (["..\\x"], set(), "not a path within"),
+        (["[z-a]"], set(), "not a pattern"),
+        (["*", "!"], set(), "glob 2 is not a pattern"),
+    ],
+)
+def test_share_globs_are_read_as_ignore_lines_are(folder, globs, names, said):
+    found, notices = withheld(folder, globs)
+    assert set(TREE) - found == names
+    assert [said in each for each in notices] == [True] * bool(said)
+
+
+@given(st.lists(st.text("ax/\\.*!#[] ", max_size=6), max_size=3))
+def test_no_line_crashes_and_all_that_gitignore_withholds_stays_withheld(lines):
+    lines = [line for line in lines if not line.lstrip().startswith("!")]
+    try:
+        as_written = compile_patterns(lines)
+    except (ValueError, re.error):
+        as_written = compile_patterns([])
+    try:
+        ours = compile_patterns(
+            each for line in lines for each in read_line(line, Path("/p"), lists_shared=False).patterns
+        )
+    except UnusableLine:
+        ours = compile_patterns(["*"])
+    paths = [*TREE, " x", "a x", "a #x", "*", "!a"]
+    assert set(as_written.match_files(paths)) <= set(ours.match_files(paths))
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "utf-16"])
+def test_a_private_key_is_withheld_whatever_the_case_of_its_name(folder, tmp_path, encoding):
+    for name in ("k1.txt", "K2.TXT", "sa.JSON", "Key.Txt", "KEY"):
+        (folder / name).write_bytes("-----BEGIN PRIVATE KEY-----\n".encode(encoding))
+    (folder / "NOTES.TXT").write_text("nothing private")
+    for path in folder.iterdir():
+        path.chmod(0o644)
+    (root := tmp_path / "staged").mkdir()
+    staging = Staging(folder, root, Rules(folder, "folder"), tmp_path / "state")
+    staging.apply(staging.outdated(), ())
+    assert [path.name for path in root.iterdir()] == ["NOTES.TXT"]
+
+
+@pytest.mark.parametrize("name", [".ENV.local", "ID_RSA", "Secrets.YAML"])
+def test_an_artifact_is_marked_secret_whatever_the_case_of_its_name(tmp_path, name):
+    (tmp_path / "empty").touch()
+    assert kinds.marks_of(name, tmp_path / "empty") == ["secret"]

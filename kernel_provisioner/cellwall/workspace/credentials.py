@@ -23,12 +23,13 @@ KEY_FILE_SIZE = 16 * 1024
 
 
 def is_credential_name(name: str) -> bool:
-    return name.startswith(".env") or _NAMES.fullmatch(name) is not None
+    return name.lower().startswith(".env") or _NAMES.fullmatch(name) is not None
 
 
 def holds_key(data: bytes) -> bool:
     """A private key, or the signing key in a Jupyter connection file."""
-    return _KEYS.search(data) is not None
+    # Without its zero bytes, ASCII that was saved as UTF-16 is ASCII again.
+    return _KEYS.search(data.replace(b"\0", b"")) is not None
 
 
 def holds_secret(data: bytes) -> bool:

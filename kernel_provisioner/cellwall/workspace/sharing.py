@@ -4,21 +4,18 @@ import codecs
 import os
 import pwd
 import unicodedata
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from cellwall.workspace.credentials import is_credential_name
+from cellwall.workspace.patterns import UnusableLine, compile_patterns, read_line
 
 IGNORE_FILE = ".cellwallignore"
 _NEVER = frozenset({"__pycache__", "node_modules"})
 _MAX_IGNORE_FILE = 256 * 1024
-
-
-def _patterns(lines: list[str]) -> Any:
-    from pathspec import GitIgnoreSpec
-
-    return GitIgnoreSpec.from_lines(unicodedata.normalize("NFC", line) for line in lines)
+_MAX_NOTICES = 5
 
 
 def _ignore_lines(path: Path) -> list[str]:
@@ -33,6 +30,29 @@ def _ignore_lines(path: Path) -> list[str]:
         if "\0" not in (text := data.decode("utf-16" if wide else "utf-8-sig")):
             return text.splitlines()
     raise ValueError("it is not UTF-8 text")
+
+
+def _read(
+    lines: list[str], folder: Path, source: str, *, lists_shared: bool = False
+) -> tuple[list[str], list[str]]:
+    """The patterns, and a notice for each line that is not plain."""
+    patterns, notices, noun = [], [], "glob" if lists_shared else "line"
+    for number, line in enumerate(lines, 1):
+        try:
+            reading = read_line(line, folder, lists_shared=lists_shared)
+        except UnusableLine:
+            raise ValueError(f"{noun} {number} is not a pattern") from None
+        patterns += reading.patterns
+        if reading.problem:
+            notices.append(f"In {source}, {noun} {number}: {reading.problem}.")
+    if (more := len(notices) - _MAX_NOTICES) > 0:
+        notices[_MAX_NOTICES:] = [f"In {source}, {more:,} more {noun}s are in doubt."]
+    return patterns, notices
+
+
+def is_ignore_file(name: str) -> bool:
+    """Also as Notepad or the shift key leaves the name, since a file that is overlooked withholds nothing."""
+    return name.startswith(".") and name.lower() in (IGNORE_FILE, f"{IGNORE_FILE}.txt")
 
 
 def is_home_or_above(folder: Path) -> bool:
@@ -54,22 +74,36 @@ class Rules:
         self.flat = is_home_or_above(folder)
         self.by_glob = isinstance(share, list)
         self._folder = folder
-        self._globs = _patterns([glob.removeprefix("./") for glob in share]) if self.by_glob else None
         self._ignores: dict[str, Any] = {}
+        self._globs: Any = None
+        self.notices: list[str] = []  # Of globs that may not do what was meant.
+        if isinstance(share, list):
+            globs = [glob.removeprefix("./") for glob in share]
+            try:
+                patterns, self.notices = _read(globs, folder, "`share`", lists_shared=True)
+            except ValueError as error:
+                patterns, self.notices = [], [f"`share` cannot be used ({error}), so nothing is shared."]
+            self._globs = compile_patterns(patterns)
 
     def forget_ignore_files(self) -> None:
         self._ignores = {}
 
-    def read_ignore_file(self, below: str) -> str | None:
-        """Take in a folder's ignore file. If it cannot be understood, that folder is not shared."""
-        try:
-            self._ignores[below] = _patterns(_ignore_lines(self._folder / below / IGNORE_FILE))
-        except (OSError, ValueError) as error:
-            self._ignores[below] = _patterns(["*"])
-            return (
-                f"{os.path.join(below, IGNORE_FILE)} cannot be used ({error}), so its folder is not shared."
-            )
-        return None
+    def read_ignore_files(self, below: str, names: Iterable[str]) -> list[str]:
+        """Take in a folder's ignore files, and give notices. If one cannot be read, nothing is shared."""
+        folder, patterns, notices = self._folder / below, [], []
+        for name in sorted(names, key=lambda name: (name != IGNORE_FILE, name)):
+            path = os.path.join(below, name)
+            try:
+                found, problems = _read(_ignore_lines(folder / name), folder, path)
+            except (OSError, ValueError) as error:
+                found, problems = ["*"], [f"{path} cannot be used ({error}), so its folder is not shared."]
+            if name != IGNORE_FILE:
+                found = [each for each in found if not each.startswith("!")]
+                problems.append(f"Rename {path} to {IGNORE_FILE}. Until then, its `!` lines do not count.")
+            patterns += found
+            notices += problems
+        self._ignores[below] = compile_patterns(patterns)
+        return notices
 
     def admits(self, path: str, is_folder: bool) -> bool:
         """For an entry whose folder is admitted. With globs, a folder is admitted to be searched."""

@@ -42,9 +42,11 @@ def link_tree(source: Path, target: Path) -> None:
 
 def _looks_like_key(path: str, status: os.stat_result) -> bool:
     suffix = os.path.splitext(path)[1]
-    if status.st_size > KEY_FILE_SIZE or (suffix not in ("", ".json", ".txt") and status.st_mode & 0o077):
+    is_usual = suffix.lower() in ("", ".json", ".txt")
+    if status.st_size > KEY_FILE_SIZE or (not is_usual and status.st_mode & 0o077):
         return False
     with open(path, "rb") as file:
+        # Python and Jupyter know their files by these very letters, so KEY.PY is not code.
         return suffix not in (".py", ".ipynb") and holds_key(file.read(KEY_FILE_SIZE))
 
 

@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from cellwall.workspace.sharing import IGNORE_FILE, Rules
+from cellwall.workspace.sharing import IGNORE_FILE, Rules, is_ignore_file
 
 MAX_ENTRIES = 20_000
 MAX_FOLDERS = 2_000
@@ -54,7 +54,7 @@ class Survey:
 
 def survey(folder: Path, rules: Rules, state: Path) -> Survey:
     """Nearest files first, up to the limits. `state` is Cellwall's own folder, which is never shared."""
-    found = Survey()
+    found = Survey(notices=list(rules.notices))
     rules.forget_ignore_files()
     pending = deque([] if rules.nothing or folder.is_relative_to(state) else [""])
     links, room, folders = [], MAX_ENTRIES, 0
@@ -72,11 +72,15 @@ def survey(folder: Path, rules: Rules, state: Path) -> Survey:
             found.wanted.pop(below, None)
             continue
         room -= len(entries)
-        if os.path.lexists(ignore_file := os.path.join(place, IGNORE_FILE)):
-            for path in {ignore_file, os.path.realpath(ignore_file)}:
+        ignore_files = set(filter(is_ignore_file, entries))
+        # The listing may have been cut short before it.
+        if os.path.lexists(os.path.join(place, IGNORE_FILE)):
+            ignore_files.add(IGNORE_FILE)
+        for name in ignore_files:
+            for path in {(typed := os.path.join(place, name)), os.path.realpath(typed)}:
                 found.watched[path] = _settled_stamp(path)
-            if problem := rules.read_ignore_file(below):
-                found.notices.append(problem)
+        if ignore_files:
+            found.notices += rules.read_ignore_files(below, ignore_files)
         for name, entry in entries.items():
             path = f"{below}/{name}" if below else name
             if entry.is_symlink():
