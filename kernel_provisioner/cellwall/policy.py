@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Collection
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,12 +12,34 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from cellwall.errors import ErrorCode, SandboxError
 from cellwall.profile import Duration, Number, Profile, Size, check, nearest
-from cellwall.units import format_duration, format_size
+from cellwall.units import LEAST_LIKELY_QUOTA, format_duration, format_size, split_quantity
 
 FILE_NAME = "cellwall_config.json"
 _SIZES = ("memory", "disk", "output_limit", "artifact_limit")
 _TIMES = ("cell_timeout", "idle_timeout", "max_lifetime")
 _BOUNDED = (*_SIZES, *_TIMES, "cpus", "processes", "open_files", "files")
+_NO_QUOTA = 2**61
+
+
+@dataclass(frozen=True)
+class _Slip:
+    """A unit that is easily left out. The value stays valid, since old files must go on working."""
+
+    likely_from: float  # A bare number of this size or more is taken as meant.
+    likely_unit: str
+    harmless: dict[str, Any] = field(default_factory=dict)  # In force instead, if the value would delete.
+    meanwhile: str = ""
+
+
+_SLIPS = {
+    "retention": _Slip(86400, "days", {"retention": None}, " Until then, nothing expires."),
+    "storage_quota": _Slip(LEAST_LIKELY_QUOTA, "GiB"),
+    "audit_quota": _Slip(
+        LEAST_LIKELY_QUOTA, "MiB", {"audit_quota": _NO_QUOTA}, " Until then, the whole log is kept."
+    ),
+    "artifact_limit": _Slip(16 << 10, "MiB"),
+    "max_lifetime": _Slip(600, "hours"),
+}
 
 
 def _room_for_records(size: int) -> int:
@@ -52,6 +75,29 @@ class Policy(BaseModel):
         return profile.model_copy(update=lowered)
 
 
+class PolicyInForce(Policy):
+    """The files merged. A doubtful value that would delete something gives way to one that keeps it."""
+
+    doubts: list[str] = []  # For the user: how each such value reads, and what to write.
+
+
+def _doubt(path: Path, key: str, typed: object, value: float | None) -> str | None:
+    if (slip := _SLIPS.get(key)) is None or value is None:
+        return None
+    number, unit = split_quantity(typed)
+    if key == "retention" and unit.lower() == "m":
+        read_as, likely = f"{number} minutes", f'"{float(number) * 30:g} days" for {number} months'
+    elif not unit and value < slip.likely_from:
+        read_as = f"{number} {'seconds' if key in ('retention', *_TIMES) else 'bytes'}"
+        likely = f'"{number} {slip.likely_unit}"'
+    else:
+        return None
+    return (
+        f"In {path}, {key}: {json.dumps(typed, ensure_ascii=False)} reads as {read_as}. "
+        f'Write {likely}, or "{read_as}" if you mean that.{slip.meanwhile}'
+    )
+
+
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """JSON would keep the last of two, and so drop a rule in silence."""
     if len(value := dict(pairs)) < len(pairs):
@@ -84,7 +130,8 @@ def read_json(path: Path) -> dict[str, Any]:
     return value
 
 
-def _read_policy(path: Path) -> dict[str, Any]:
+def _read_policy(path: Path) -> tuple[dict[str, Any], dict[str, str | None]]:
+    """The values that the file sets, and for each of its keys the doubt about it, if any."""
     sections = read_json(path)
     section = sections.pop("Policy", {})
     if sections or not isinstance(section, dict):
@@ -99,15 +146,22 @@ def _read_policy(path: Path) -> dict[str, Any]:
                 ErrorCode.INVALID_ARGUMENT, f"In {path}, {key!r} takes no ceiling. {nearest(key, _BOUNDED)}"
             )
     ceilings = check(Profile, policy.ceilings, f"the ceilings of {path}").model_dump(exclude_unset=True)
-    return policy.model_dump(exclude_unset=True) | {"ceilings": ceilings}
+    values = policy.model_dump(exclude_unset=True) | {"ceilings": ceilings}
+    typed, read = section | policy.ceilings, values | ceilings
+    return values, {key: _doubt(path, key, typed[key], read[key]) for key in typed}
 
 
-def load_policy() -> Policy:
+def load_policy() -> PolicyInForce:
     """Merge the files in Jupyter's config folders. They are listed user first, so the system's wins."""
     merged: dict[str, Any] = {"ceilings": {}}
+    doubts: dict[str, str | None] = {}
     # JUPYTER_NO_CONFIG empties Jupyter's list, and must not lift the system's rules.
     for folder in [*jupyter_paths.jupyter_config_path(), *jupyter_paths.SYSTEM_CONFIG_PATH]:
         if (path := Path(folder, FILE_NAME)).exists():
-            values = _read_policy(path)
+            values, own_doubts = _read_policy(path)
+            doubts |= own_doubts
             merged |= values | {"ceilings": merged["ceilings"] | values["ceilings"]}
-    return Policy(**merged)
+    standing = {key: doubt for key, doubt in doubts.items() if doubt}
+    for key in standing:
+        merged |= _SLIPS[key].harmless
+    return PolicyInForce(**merged, doubts=list(standing.values()))

@@ -3,6 +3,9 @@
 import math
 import re
 
+# A quota below this that has no unit was hardly meant in bytes.
+LEAST_LIKELY_QUOTA = 1 << 20
+
 _QUANTITY = re.compile(r"\s*(\d+(?:\.\d*)?|\.\d+)\s*([a-z]*)\s*", re.IGNORECASE | re.ASCII)
 _SIZES = {"": 1, "b": 1, "byte": 1, "bytes": 1} | {
     prefix + suffix: base**power
@@ -40,6 +43,12 @@ def parse_size(value: object) -> int:
 
 def parse_duration(value: object) -> float:
     return _quantity(value, _DURATIONS, "a time above zero, such as 90s, 15m, 1.5h or a number of seconds")
+
+
+def split_quantity(value: object) -> tuple[str, str]:
+    """The number and the unit, as they were typed, of a size or a duration that has been accepted."""
+    match = _QUANTITY.fullmatch(str(value).replace("\N{NO-BREAK SPACE}", " "))
+    return (match[1], match[2]) if match else (str(value), "")
 
 
 def format_size(size: float) -> str:

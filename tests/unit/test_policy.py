@@ -1,6 +1,7 @@
 """`cellwall_config.json`, as people type it, and how its ceilings bind."""
 
 import json
+import re
 
 import pytest
 from jupyter_core import paths as jupyter_paths
@@ -8,6 +9,8 @@ from jupyter_core import paths as jupyter_paths
 from cellwall import SandboxError
 from cellwall.policy import FILE_NAME, load_policy
 from cellwall.settings import Settings, kernelspec_settings
+from cellwall.store import audit
+from cellwall.store.home import Home
 
 GIB = 1 << 30
 
@@ -114,3 +117,57 @@ def test_a_misshapen_kernelspec_names_the_place(tmp_path, metadata):
     (tmp_path / "kernel.json").write_text(json.dumps({"metadata": metadata}))
     with pytest.raises(SandboxError, match="must be an object"):
         kernelspec_settings(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("typed", "read_as", "likely"),
+    [
+        (30, "30 seconds", '"30 days"'),
+        (" 30", "30 seconds", '"30 days"'),
+        (0.5, "0.5 seconds", '"0.5 days"'),
+        ("6M", "6 minutes", '"180 days" for 6 months'),
+        ("6 m", "6 minutes", '"180 days" for 6 months'),
+    ],
+)
+def test_a_doubtful_retention_expires_nothing_and_says_what_to_write(files, typed, read_as, likely):
+    write(files[0], retention=typed)
+    policy = Settings.from_json(json.loads(json.dumps(Settings.check({}).to_json()))).policy
+    (doubt,) = policy.doubts
+    assert policy.retention is None
+    assert str(files[0]) in doubt and f'reads as {read_as}. Write {likely}, or "{read_as}"' in doubt
+    for advised in re.findall(r'"(.+?)"', doubt.partition("Write")[2]):
+        write(files[0], retention=advised)
+        assert load_policy().retention and not load_policy().doubts
+
+
+@pytest.mark.parametrize(
+    ("typed", "seconds"), [("30s", 30), ("6min", 360), ("2D", 172800), (604800, 604800), ("none", None)]
+)
+def test_a_plain_retention_is_taken_as_written(files, typed, seconds):
+    write(files[0], retention=typed)
+    assert (load_policy().retention, load_policy().doubts) == (seconds, [])
+
+
+def test_a_size_or_a_ceiling_with_no_unit_still_binds_and_is_told(files):
+    write(files[0], storage_quota=50, ceilings={"max_lifetime": 8, "artifact_limit": "100", "cpus": 1})
+    policy = load_policy()
+    assert (policy.storage_quota, policy.ceilings["max_lifetime"]) == (50, 8)
+    assert re.findall(r'Write "(.+?)"', " ".join(policy.doubts)) == ["50 GiB", "8 hours", "100 MiB"]
+    write(files[0], storage_quota=50 * GIB, audit_quota="20 KB", ceilings={"max_lifetime": "8s"})
+    assert load_policy().doubts == []
+
+
+@pytest.mark.parametrize(("quota", "keeps_all"), [(20000, True), ("20000 bytes", False)])
+def test_a_doubtful_audit_quota_drops_no_record(files, tmp_path, quota, keeps_all):
+    write(files[0], audit_quota=quota)
+    home, policy = Home(tmp_path / "state"), load_policy()
+    for _ in range(50):
+        audit.append(home, {"event": "e", "user": "u", "sandbox": "s" * 1000}, policy.audit_quota)
+    assert (len(list(audit.records(home, pytest.fail))) == 50) == bool(policy.doubts) == keeps_all
+
+
+def test_only_the_value_that_wins_is_doubted(files):
+    write(files[0], retention=30, storage_quota="1g")
+    write(files[1], retention="7d", storage_quota=50)
+    (doubt,) = load_policy().doubts
+    assert load_policy().retention == 7 * 86400 and doubt.startswith(f"In {files[1]}, storage_quota: 50 ")

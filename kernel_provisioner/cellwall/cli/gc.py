@@ -15,6 +15,8 @@ from cellwall.units import format_size
 def command(as_json: bool) -> None:
     """Remove what has expired and what nothing needs. Named checkpoints stay."""
     home, policy = Home.current(), load_policy()
+    for doubt in policy.doubts:
+        click.echo(f"Warning: {doubt}", err=True)
     removed, used = clean(home, policy.retention), storage_used(home)
     if as_json:
         return print_json({"removed": removed, "storage_used": used, "storage_quota": policy.storage_quota})
