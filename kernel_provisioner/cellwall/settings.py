@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, Self, cast
 from cellwall.errors import ErrorCode, SandboxError
 
 if TYPE_CHECKING:
-    from cellwall.policy import Policy
+    from cellwall.policy import PolicyInForce
     from cellwall.profile import Profile
 
 
@@ -32,7 +32,7 @@ def require_linux() -> None:
 @dataclass(frozen=True)
 class Settings:
     profile: "Profile"
-    policy: "Policy"
+    policy: "PolicyInForce"
 
     @classmethod
     def check(
@@ -53,7 +53,7 @@ class Settings:
     def from_json(cls, value: Mapping[str, Any]) -> Self:
         return cls(
             cast("Profile", SimpleNamespace(**value["profile"])),
-            cast("Policy", SimpleNamespace(**value["policy"])),
+            cast("PolicyInForce", SimpleNamespace(**value["policy"])),
         )
 
 

@@ -70,7 +70,7 @@ def test_checkpoints_outlast_upgrades_and_clean_up(empty_home, environment, poli
     assert running.value("import thing.late; thing.late.VERSION") == 1
     running.shut_down()
 
-    policy(retention=0.001)
+    policy(retention="1ms")
     removed = cellwall_json("gc")["removed"]
     policy()
     assert (removed["checkpoints"], removed["artifacts"]) == (1, 2)

@@ -90,6 +90,7 @@ def _examine(values: dict[str, Any]) -> Iterator[Finding]:
     home, subject = Home.current(), "settings"
     try:
         settings = Settings.check(values, "the flags")
+        yield from (Finding("policy", "weak", doubt) for doubt in settings.policy.doubts)
         profile = settings.profile
         subject = "microvm" if profile.backend == "microvm" else "runsc"
         yield _microvm(home, profile) if profile.backend == "microvm" else _runsc(home)

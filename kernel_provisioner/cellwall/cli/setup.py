@@ -47,6 +47,8 @@ def command(runsc: Literal["auto", "path", "debian", "release"], renew: bool, **
     """Get a backend's programs and seal the Python environment. Safe to repeat or interrupt."""
     given = {name: path for name in _OWN_PARTS if (path := flags.pop(name.replace("-", "_")))}
     settings = Settings.check(values := profile_values(flags), "the flags")
+    for doubt in settings.policy.doubts:
+        click.echo(f"Warning: {doubt}", err=True)
     is_microvm = settings.profile.backend == "microvm"
     if (given or renew) and not is_microvm:
         raise click.UsageError(f"--{next(iter(given), 'renew')} needs --backend microvm.")

@@ -54,6 +54,8 @@ class Service:
         self._sleeps_without = order.sleeps_without
         self._clients = clients = _clients_of(order)
         self._workspace = workspace = Workspace(starter.home, starter.settings, claim, inputs)
+        if claim.is_kernel:  # In the SDK, a note would take the place of a cell's first result.
+            workspace.notices += starter.settings.policy.doubts
         relay = Relay(clients, profile)
         self._activity = activity = Activity(profile.idle_timeout, lambda: relay.is_busy)
         self._machine = machine = Machine(starter, claim, workspace, relay)
