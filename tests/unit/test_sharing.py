@@ -123,6 +123,7 @@ def withheld(folder, share="folder"):
         (["a\\*.csv"], {"a/c.csv"}),
         (["*.csv", "*.CSV"], {"a/c.csv", "D.CSV", "report #1.csv"}),
         (["my file.txt", "my\\ file.txt", '"my file.txt"', "“my file.txt”"], {"my file.txt"}),
+        (["* file.txt", "* file.*", "my* *"], {"my file.txt"}),
         (["n[1].txt", "n\\[1\\].txt"], {"n[1].txt"}),
         (["report #1.csv", "report \\#1.csv"], {"report #1.csv"}),
         (["\\#tag", "./#tag"], {"#tag"}),

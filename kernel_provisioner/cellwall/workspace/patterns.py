@@ -27,7 +27,8 @@ _SEPARATOR = re.compile(r"(?<=[^\\])\\+(?![\\ #!\[\]])|^\\(?=[\w.])")
 _PERHAPS_SEPARATOR = re.compile(r"(?!^\\[#!])\\+(?! )")
 _OUTSIDE = re.compile(r"[A-Za-z]:/|~/|/(home|Users)/[^/]+/.|(.*/)?\.\.(/|$)")
 _BRACES = re.compile(r"([^{}]*)\{([^{},]*,[^{}]*)\}([^{}]*)")
-_LIKE_A_PATTERN = re.compile(r"\*|\.[A-Za-z]\w*$|/$")
+# A star alone does not count: "* copy.csv" is one pattern.
+_LIKE_A_PATTERN = re.compile(r"(\.[A-Za-z]\w*|/\**)$")
 _MAX_LINE = 4096
 _MAX_SHOWN = 80
 
