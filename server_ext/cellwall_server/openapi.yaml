@@ -251,7 +251,7 @@ components:
       type: object
       additionalProperties: false
       properties:
-        checkpoint: { type: [string, "null"], description: "A name or an id. Without one, a new checkpoint." }
+        checkpoint: { type: [string, "null"], description: "A name or an id. Without one, the present state." }
     SaveOrder:
       type: object
       additionalProperties: false
@@ -291,6 +291,10 @@ components:
           type: [object, "null"]
           additionalProperties: { type: integer }
           description: After a restore or a loss, the execution count of each cell id that the state comes from.
+        requests_in_state:
+          type: [object, "null"]
+          additionalProperties: { type: string }
+          description: For those cell ids, the message id of the execute_request, if the checkpoint has it.
         lost: { oneOf: [{ $ref: "#/components/schemas/Error" }, { type: "null" }] }
     Checkpoint:
       type: object

@@ -12,7 +12,8 @@ Json = dict[str, Any]
 
 _SANDBOX = (
     *("id", "state", "move", "backend", "profile", "memory_used", "files_used", "sleeps_in"),
-    *("caveat", "enforcement", "weaker_limits", "shared", "used", "cells_in_state", "lost"),
+    *("caveat", "enforcement", "weaker_limits", "shared", "used", "lost"),
+    *("cells_in_state", "requests_in_state"),
 )
 _CHECKPOINT = (
     "id",

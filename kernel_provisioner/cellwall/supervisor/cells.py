@@ -118,7 +118,7 @@ class Cells:
         reply = {"execution_count": count if cell.counts else count - 1} | reply
         if cell.counts:
             machine.cell_count = max(machine.cell_count, count)
-            machine.lineage.ran(reply["execution_count"], cell.id, None)
+            machine.lineage.ran(reply["execution_count"], cell.id, None, cell.message.id)
         self._show_files(cell)
         self._answer(cell, reply)
         outcome = {
@@ -138,7 +138,7 @@ class Cells:
         self._greet(cell, is_restoring=Magic("restore", LAST_SESSION) in plan.before)
         if plan.body is None and cell.counts:
             # Now, so that a checkpoint includes the cell that does nothing but make it.
-            self._machine.lineage.ran(count, cell.id, None)
+            self._machine.lineage.ran(count, cell.id, None, cell.message.id)
         for magic in plan.before:
             await self._serve(cell, magic)
         if plan.body is not None:
@@ -177,7 +177,7 @@ class Cells:
             raise machine.unreported or await guest.lose(ErrorCode.SANDBOX_DIED, "The sandbox ended")
         machine.used = True
         if count is not None and cell.counts:
-            machine.lineage.ran(count, cell.id, code)
+            machine.lineage.ran(count, cell.id, code, message.id)
         # The supervisor holds the queue, so it does the aborting too.
         content = message.content | {"code": code, "stop_on_error": False}
         self._relay.send(

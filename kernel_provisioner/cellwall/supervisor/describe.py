@@ -34,6 +34,7 @@ def sandbox_info(machine: Machine, activity: Activity) -> dict[str, Any]:
         "shared": _shared(machine),
         "used": machine.used,
         "cells_in_state": machine.lineage.cells if machine.was_rewound else None,
+        "requests_in_state": machine.lineage.requests if machine.was_rewound else None,
         "lost": machine.unreported.to_json() if machine.unreported else None,
     }
 
