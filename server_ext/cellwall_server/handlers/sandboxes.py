@@ -2,7 +2,8 @@
 
 import asyncio
 import posixpath
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from http import HTTPStatus
 from typing import Any
 
@@ -11,7 +12,7 @@ from jupyter_server.utils import url_path_join
 
 from cellwall.control_client import list_sandboxes
 from cellwall.errors import SandboxError
-from cellwall.store.checkpoints import Checkpoints
+from cellwall.store.checkpoints import Checkpoints, Kind
 from cellwall_server.bodies import OPEN_PROFILE_KEYS, ForkOrder, NewSandbox, SandboxChange
 from cellwall_server.errors import conflict
 from cellwall_server.handlers.base import Handler
@@ -108,18 +109,32 @@ class Fork(_SandboxHandler):
         if (notebook := await self.parts.kernels.notebook_of(sandbox)) is not None:
             for action, resource in (("write", "sessions"), ("read", "contents"), ("write", "contents")):
                 await self.require(action, resource)
-        if order.checkpoint is None:
-            checkpoint = (await self.call(sandbox, "checkpoint"))["id"]
-        else:
-            find = Checkpoints(self.parts.home).find
-            checkpoint = (await asyncio.to_thread(find, parent["owner"], order.checkpoint)).id
-        async with AsyncExitStack() as undo:
+        async with self._origin(parent, order.checkpoint) as checkpoint, AsyncExitStack() as undo:
             copy = None if notebook is None else await self._copy(notebook)
             if copy is not None:
                 undo.push_async_callback(lambda: ensure_async(self.contents_manager.delete(copy)))
             info = await self.start(self._recipe(parent), copy, checkpoint, parent["owner"])
             undo.pop_all()
         self.answer_created(info)
+
+    @asynccontextmanager
+    async def _origin(self, parent: Json, wanted: str | None) -> AsyncIterator[str]:
+        """The checkpoint to start from. One of the present state lasts only until the fork has it."""
+        store = Checkpoints(self.parts.home)
+        if wanted is not None:
+            yield (await asyncio.to_thread(store.find, parent["owner"], wanted)).id
+            return
+        summary = await self.call(parent["id"], "checkpoint")
+        try:
+            yield summary["id"]
+        finally:
+            # The user may have deleted it meanwhile, or renamed it in order to keep it.
+            with suppress(SandboxError):
+                manifest = await asyncio.to_thread(store.find, None, summary["id"])
+                if manifest.kind == Kind.AUTOMATIC:
+                    await asyncio.to_thread(store.delete, manifest)
+                    event = {"event": "checkpoint_deleted", "sandbox": parent["id"], "checkpoint": summary}
+                    self.parts.publisher.publish(event, manifest.owner)
 
     def _recipe(self, parent: Json) -> Recipe:
         if self.parts.kernels.manages(parent["id"]):
