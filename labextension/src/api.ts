@@ -37,6 +37,7 @@ export interface Sandbox {
   shared: string | null;
   used: boolean | null;
   cells_in_state: Record<string, number> | null;
+  requests_in_state: Record<string, string> | null;
   lost: { message: string } | null;
 }
 

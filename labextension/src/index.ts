@@ -42,7 +42,7 @@ function activate(
       models.set(panel, model);
       panel.disposed.connect(() => models.delete(panel));
       offerResume(model, parts);
-      markStaleCells(model, parts.preferences);
+      markStaleCells(model, parts);
     }
     return model;
   }

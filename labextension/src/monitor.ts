@@ -19,6 +19,8 @@ export interface SandboxEvent {
 export class Monitor {
   sandboxes: Sandbox[] = [];
   error: string | null = null;
+  /** When `sandboxes` was asked for, by `performance.now()`. It may know nothing of what happened since. */
+  askedAt = 0;
   readonly changed = new Signal<this, void>(this);
   readonly heard = new Signal<this, SandboxEvent>(this);
   private _refresher = new Refresher(() => this._load());
@@ -55,7 +57,9 @@ export class Monitor {
 
   private async _load(): Promise<void> {
     try {
+      const askedAt = performance.now();
       this.sandboxes = await this._api.sandboxes();
+      this.askedAt = askedAt;
       this.error = null;
     } catch (error) {
       this.sandboxes = [];

@@ -28,6 +28,12 @@ function operate<T>(
   });
 }
 
+/** The name that the server makes of a typed one, in `check_name`. */
+function asStored(typed: string): string {
+  const name = typed.trim().normalize();
+  return /^(['"])(.*)\1$/.exec(name)?.[2].trim() ?? name;
+}
+
 export async function createCheckpoint({ api, preferences }: Parts, model: NotebookSandbox): Promise<void> {
   let name = '';
   if (preferences.isOn('askForName')) {
@@ -40,10 +46,12 @@ export async function createCheckpoint({ api, preferences }: Parts, model: Noteb
     if (value === null) {
       return;
     }
-    name = value.trim().normalize();
+    name = value.trim();
+    // Another tab may have taken the name while the dialog was open.
+    await model.reload();
   }
-  const taken = model.checkpoints?.find(each => each.name === name && each.kind === 'named');
-  const loss = taken && `"${name}" was saved at ${moment(taken.created)}. That state will be lost.`;
+  const taken = model.checkpoints?.find(each => each.name === asStored(name) && each.kind === 'named');
+  const loss = taken && `"${taken.name}" was saved at ${moment(taken.created)}. That state will be lost.`;
   if (loss && !(await confirm('Replace Sandbox Checkpoint?', loss, 'Replace'))) {
     return;
   }
@@ -120,6 +128,7 @@ export async function forkNotebook(
   );
   const path = fork?.notebook;
   if (path) {
+    model.runs.copyTo(path);
     await openFork(app, path);
   }
 }

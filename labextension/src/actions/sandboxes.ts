@@ -4,7 +4,7 @@ import { InputDialog } from '@jupyterlab/apputils';
 
 import { Sandbox } from '../api';
 import { Parts } from '../parts';
-import { duration } from '../wording';
+import { duration, reason } from '../wording';
 import { attempt, confirm, withProgress } from './feedback';
 
 export async function sleep({ api, monitor }: Parts, sandbox: Sandbox): Promise<void> {
@@ -34,7 +34,16 @@ export async function setIdleTimeout(
   sandbox: Sandbox,
   timeout: string | number | null
 ): Promise<void> {
-  await attempt('The idle timeout was not changed', () => parts.api.setIdleTimeout(sandbox.id, timeout));
+  await attempt('The idle timeout was not changed', () =>
+    parts.api.setIdleTimeout(sandbox.id, timeout).catch((error: unknown) => {
+      // The server names the field of its request, which the user has never seen.
+      throw new Error(
+        reason(error)
+          .replace(/^idle_timeout: /, '')
+          .replace(/^idle_timeout/, 'That')
+      );
+    })
+  );
   await parts.monitor.refresh();
 }
 

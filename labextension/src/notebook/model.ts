@@ -8,6 +8,7 @@ import { Monitor, SandboxEvent } from '../monitor';
 import { Parts } from '../parts';
 import { Refresher } from '../refresher';
 import { reason } from '../wording';
+import { ShownRuns } from './runs';
 
 const STORE_EVENTS = /^(started|ended|artifacts|restored|notebook_renamed|checkpoint.*)$/;
 
@@ -19,6 +20,7 @@ export class NotebookSandbox {
   /** What this page has asked of the sandbox, and still waits for. */
   operation: string | null = null;
   readonly changed = new Signal<this, void>(this);
+  readonly runs: ShownRuns;
   private _refresher = new Refresher(() => this._load());
   private _loadedFor: string | null = null;
   private _isShown = false;
@@ -28,6 +30,7 @@ export class NotebookSandbox {
     private _parts: Parts
   ) {
     const { monitor, preferences, app } = _parts;
+    this.runs = new ShownRuns(panel, () => this.isSandboxed);
     const update = () => this._update();
     const look = () => {
       update();

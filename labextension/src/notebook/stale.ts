@@ -1,20 +1,32 @@
 /** Marks the cells whose shown run is not part of the kernel's state, after a restore or a loss. */
 
-import { CodeCell } from '@jupyterlab/cells';
+import { CodeCell, ICodeCellModel } from '@jupyterlab/cells';
 import { NotebookActions } from '@jupyterlab/notebook';
 
-import { Preferences } from '../preferences';
+import { Parts } from '../parts';
 import { NotebookSandbox } from './model';
 
 const NOTE = "No longer in the kernel's state. Run the cell again to bring it back.";
 
-export function markStaleCells(model: NotebookSandbox, preferences: Preferences): void {
-  const notebook = model.panel.content;
+export function markStaleCells(model: NotebookSandbox, { monitor, preferences }: Parts): void {
+  function isStale({ id, executionCount: count, executionState }: ICodeCellModel): boolean {
+    const { sandbox, runs } = model;
+    // The server's last answer cannot know of a run that is newer than the question.
+    const isNewer = executionState === 'running' || runs.ranSince(id, monitor.askedAt);
+    if (!sandbox?.cells_in_state || count === null || isNewer) {
+      return false;
+    }
+    const [shown, inState] = [runs.requestOf(id, count), sandbox.requests_in_state?.[id]];
+    return sandbox.cells_in_state[id] !== count || (!!shown && !!inState && shown !== inState);
+  }
+
   model.changed.connect(() => {
-    const inState = preferences.isOn('markStaleCells') ? model.sandbox?.cells_in_state : null;
-    for (const cell of notebook.widgets) {
-      const count = cell instanceof CodeCell ? cell.model.executionCount : null;
-      if (inState && count !== null && inState[cell.model.id] !== count) {
+    // One failed poll says nothing about the kernel, so the marks stay.
+    if (monitor.error) {
+      return;
+    }
+    for (const cell of model.panel.content.widgets) {
+      if (preferences.isOn('markStaleCells') && cell instanceof CodeCell && isStale(cell.model)) {
         cell.node.dataset.cellwallStale = NOTE;
       } else {
         delete cell.node.dataset.cellwallStale;
