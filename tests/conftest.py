@@ -26,6 +26,8 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--runsc", type=Path, help="Run the tests on this runsc, with the gvisor-bin beside it.")
+    parser.addoption("--rounds", type=int, help="How many moves tests/lifecycle/test_long_day.py makes.")
+    parser.addoption("--seed", type=int, default=1, help="Which moves it makes.")
 
 
 def pytest_configure(config):

@@ -74,6 +74,6 @@ def move(names: tuple[str, ...], target: str, notebook: str | None) -> None:
                 store.move(manifest, owner.key)
         except NameTaken:
             raise click.ClickException(
-                f"{plain(target)} already has a checkpoint named {manifest.name!r}. Rename or delete that first."
+                f"{plain(target)} already has a checkpoint named {manifest.name!r}; rename that first."
             ) from None
         click.echo(f"Moved {plain(manifest.name)}. In {plain(target)}, run: %restore {plain(manifest.name)}")

@@ -1,5 +1,7 @@
 """`cellwall gc`."""
 
+from pathlib import Path
+
 import click
 
 from cellwall.cli.display import json_option, print_json
@@ -10,12 +12,22 @@ from cellwall.store.quota import storage_used
 from cellwall.units import format_size
 
 
+def _warn_of(path: Path) -> None:
+    click.echo(
+        f"Warning: {path} is damaged, or was written by a later release. It was left alone, with all that it "
+        "may need. If it is a checkpoint, `cellwall checkpoints delete` takes its id.",
+        err=True,
+    )
+
+
 @click.command("gc")
 @json_option
 def command(as_json: bool) -> None:
     """Remove what has expired and what nothing needs. Named checkpoints stay."""
     home, policy = Home.current(), load_policy()
-    removed, used = clean(home, policy.retention), storage_used(home)
+    for doubt in policy.doubts:
+        click.echo(f"Warning: {doubt}", err=True)
+    removed, used = clean(home, policy.retention, on_unreadable=_warn_of), storage_used(home)
     if as_json:
         return print_json({"removed": removed, "storage_used": used, "storage_quota": policy.storage_quota})
     counts = ", ".join(

@@ -61,7 +61,7 @@ def _detail(record: dict[str, Any]) -> str:
             return f"{record['checkpoint']['name']} ({record['checkpoint']['id']})"
         case "gap":
             return f"{record['records']} records could not be written"
-        case "stopped" if code == "sandbox_died":
+        case "stopped" if code == "sandbox_died":  # As the first release logged a plain shutdown.
             return ""
     return code
 

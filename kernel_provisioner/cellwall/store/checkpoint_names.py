@@ -45,7 +45,8 @@ def check_own_name(typed: str) -> str:
 
 def earlier_session_name(manifest: CheckpointManifest) -> str:
     """For a kernel's last state, when a newer one has the name `last-session`."""
-    return f"{LAST_SESSION}-{time.strftime('%Y-%m-%d-%H%M%S', time.localtime(manifest.created))}-{manifest.id[:4]}"
+    day = time.strftime("%Y-%m-%d", time.localtime(manifest.created))
+    return f"{LAST_SESSION}-{day}-{manifest.id[:6]}"
 
 
 def can_replace(new: CheckpointManifest, old: CheckpointManifest, live_runs: Collection[str]) -> bool:

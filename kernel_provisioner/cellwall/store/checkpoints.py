@@ -79,7 +79,7 @@ class Checkpoints:
         return live
 
     def visible(self, owner: str | None = None) -> list[CheckpointManifest]:
-        """Oldest first. The state of a sleeping kernel whose supervisor has gone becomes last-session here."""
+        """Oldest first. A sleeping kernel whose supervisor has gone becomes last-session here."""
         found = self.scan(owner)[0]
         live = self._live_runs(found)
         if orphans := [each for each in found if each.kind == Kind.SLEEP and each.run not in live]:
@@ -155,7 +155,7 @@ class Checkpoints:
         return replace(manifest, created=max([manifest.created, *(each.created + 1e-3 for each in replaced)]))
 
     def commit(self, draft: CheckpointFolder, manifest: CheckpointManifest) -> CheckpointManifest:
-        """Make a written folder a checkpoint, durably, in place of its namesakes. `files` is filled in here."""
+        """Make a written folder a checkpoint, durably, in place of its namesakes. This fills in `files`."""
         paths = [draft.session, *draft.snapshot.iterdir()]
         for path in paths:
             path.chmod(0o600)

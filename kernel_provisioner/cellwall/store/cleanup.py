@@ -110,10 +110,10 @@ class _Sweep:
 
     def _has_expired(self, manifest: CheckpointManifest, folder: Path) -> bool:
         # A kernel may have slept for weeks before its state became last-session.
-        return (
-            manifest.kind == Kind.AUTOMATIC
-            and max(manifest.created, (folder / MANIFEST).stat().st_mtime) < self._cutoff
-        )
+        with suppress(FileNotFoundError):
+            kept_since = max(manifest.created, (folder / MANIFEST).stat().st_mtime)
+            return manifest.kind == Kind.AUTOMATIC and kept_since < self._cutoff
+        return False
 
     def _checkpoints(self) -> None:
         store = Checkpoints(self._home)
@@ -122,15 +122,14 @@ class _Sweep:
         self.unreadable += unreadable
         replaced = store.left_over(manifests)
         for manifest in manifests:
-            with suppress(FileNotFoundError):
-                if manifest in replaced or self._has_expired(manifest, store.folder(manifest).path):
-                    # It may have been given a name since it was read.
-                    if (aside := store.set_aside_unless_changed(manifest)) is not None:
-                        self.removed["checkpoints"] += 1
-                        self.set_aside.append(aside)
-                        continue
-            self._pins.update([manifest.origin.image, manifest.origin.runtime, *manifest.artifacts])
-            self._owners.add(manifest.owner)
+            is_spent = manifest in replaced or self._has_expired(manifest, store.folder(manifest).path)
+            # It may have been given a name since it was read.
+            if is_spent and (aside := store.set_aside_unless_changed(manifest)) is not None:
+                self.removed["checkpoints"] += 1
+                self.set_aside.append(aside)
+            else:
+                self._pins.update([manifest.origin.image, manifest.origin.runtime, *manifest.artifacts])
+                self._owners.add(manifest.owner)
 
     def _artifacts(self) -> None:
         store = Artifacts(self._home)
@@ -206,7 +205,8 @@ class _Sweep:
                 path.unlink()
         unneeded = []
         for folder in self._home.templates.iterdir():
-            origin = (read(folder / templates.RECORD, templates.FORMAT) or {}).get("origin", {})
+            record = read(folder / templates.RECORD, templates.FORMAT)
+            origin = record.get("origin", {}) if record else {}
             is_current = {origin.get("image"), origin.get("runtime")} <= current
             if folder.name not in self._pins and not (is_current and folder.stat().st_mtime >= self._cutoff):
                 unneeded.append(("templates", folder))

@@ -63,7 +63,7 @@ class NotebookRegister:
         self._path = home.path / "notebooks.json"
 
     def _read(self) -> tuple[KnownNotebooks, bool]:
-        """Also whether it may be written. One that cannot be read is left as it is, and paths serve as keys."""
+        """Also whether it may be written. An unreadable one is left as it is, and paths serve as keys."""
         try:
             stored = read_record(self._path, FORMAT)["notebooks"]
             by_key = {key: Notebook(**fields) for key, fields in stored.items()}

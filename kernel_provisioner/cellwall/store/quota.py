@@ -13,7 +13,7 @@ from cellwall.store.artifacts import Artifacts
 from cellwall.store.checkpoints import Checkpoints
 from cellwall.store.home import Home
 from cellwall.store.manifests import CheckpointFolder, CheckpointManifest
-from cellwall.units import format_size
+from cellwall.units import LEAST_LIKELY_QUOTA, format_size
 
 _RECOUNT_AFTER = 60
 
@@ -31,7 +31,7 @@ def storage_used(
 
 
 def storage_used_lately(home: Home) -> int:
-    """For the path of a cell. Counting inputs means walking every checkpoint's, so that is done less often."""
+    """For the path of a cell. Inputs are counted less often, since that walks every checkpoint."""
     store = Checkpoints(home)
     found = store.scan()[0]
     holders = tuple(store.folder(each).inputs for each in found)
@@ -79,8 +79,11 @@ def _files(folder: Path | str) -> Iterator[os.DirEntry[str]]:
 
 
 def over_quota(quota: int, needed: int, used: int) -> SandboxError:
+    advice = "`cellwall checkpoints delete` and `cellwall gc` make room"
+    if quota < LEAST_LIKELY_QUOTA:
+        advice = 'A quota with no unit counts bytes; in cellwall_config.json, write one such as "50 GiB"'
     return SandboxError(
         ErrorCode.QUOTA_EXCEEDED,
         f"it needs {format_size(needed)}, and {format_size(used)} of the storage_quota of "
-        f"{format_size(quota)} is in use. `cellwall checkpoints delete` and `cellwall gc` make room",
+        f"{format_size(quota)} is in use. {advice}",
     )

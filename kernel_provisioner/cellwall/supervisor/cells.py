@@ -49,7 +49,7 @@ class Cell:
         self.request = Request(message, self.budget)
         self.silent = bool(message.content.get("silent"))
         self.counts = not self.silent and bool(message.content.get("store_history", True))
-        # VS Code runs code of its own without `silent`, and shows nobody the output. News must wait for a real cell.
+        # VS Code runs its own code without `silent`, and hides the output. News must wait for a real cell.
         self.is_seen = self.counts if in_vscode and message.identities else not self.silent
         self.stops_on_error = not self.silent and bool(message.content.get("stop_on_error", True))
         self.started = timestamp()
@@ -127,7 +127,7 @@ class Cells:
         reply = {"execution_count": count if cell.counts else count - 1} | reply
         if cell.counts:
             machine.cell_count = max(machine.cell_count, count)
-            machine.lineage.ran(reply["execution_count"], cell.id, None)
+            machine.lineage.ran(reply["execution_count"], cell.id, None, cell.message.id)
         self._show_files(cell)
         self._answer(cell, reply)
         outcome = {
@@ -148,7 +148,7 @@ class Cells:
         self._greet(cell, is_restoring=Magic("restore", LAST_SESSION) in plan.before)
         if plan.body is None and cell.counts:
             # Now, so that a checkpoint includes the cell that does nothing but make it.
-            self._machine.lineage.ran(count, cell.id, None)
+            self._machine.lineage.ran(count, cell.id, None, cell.message.id)
         for magic in plan.before:
             await self._serve(cell, magic)
         if plan.body is not None:
@@ -167,11 +167,6 @@ class Cells:
         if machine.unreported is not None:
             raise machine.unreported
         reply = await self.run_in_guest(cell, code, count)
-        if {"source": "ask_exit", "keepkernel": False} in reply.get(
-            "payload", ()
-        ) and machine.guest is not None:
-            await machine.let_exit(machine.guest, into=cell.files)
-            self._show(cell, report(_EXITED))
         if 0 < reply.get("execution_count", 0) < _MAX_COUNT:
             machine.cell_count = max(machine.cell_count, reply["execution_count"])
         return self._relay.with_hint(reply) if reply["status"] == "error" else reply
@@ -192,7 +187,7 @@ class Cells:
             raise machine.unreported or await guest.lose(ErrorCode.SANDBOX_DIED, "The sandbox ended")
         machine.used = True
         if count is not None and cell.counts:
-            machine.lineage.ran(count, cell.id, code)
+            machine.lineage.ran(count, cell.id, code, message.id)
         # The supervisor holds the queue, so it does the aborting too.
         content = message.content | {"code": code, "stop_on_error": False}
         self._relay.send(
@@ -205,6 +200,9 @@ class Cells:
         reply = await self._await_reply(cell, guest)
         if not cell.request.wrote_nothing:
             await machine.collect(guest, count, cell.id, into=cell.files)
+        if cell.request.asks_to_exit:
+            await machine.let_exit(guest, into=cell.files)
+            cell.files.notes.append(_EXITED)
         if cell.request.stopped_for is not None:
             raise cell.request.stopped_for
         if reply is None and cell.request.interrupted:
@@ -232,7 +230,7 @@ class Cells:
                 if cell.request.in_subshell:
                     # Replacing the sandbox would take the main shell's cell and every variable with it.
                     finishing.cancel()
-                    message = f"{stop}. Its subshell has not obeyed the interrupt yet. Variables and files are kept."
+                    message = f"{stop}. Its subshell has not obeyed the interrupt yet. Variables are kept."
                     raise SandboxError(stop.code, message)
                 await guest.lose(stop.code, f"{stop}, and its interpreter ignored the interrupt")
             cell.request.stopped_for = SandboxError(
@@ -266,9 +264,8 @@ class Cells:
             if cell.files.artifacts or cell.files.notes:
                 card = artifact_card(cell.files, self._machine.claim.folder)
                 if self._machine.claim.in_vscode:
-                    del card[
-                        ARTIFACTS_MIME
-                    ]  # VS Code prefers a vendor's type, and has nothing to draw ours with.
+                    # VS Code prefers a vendor's type, and has nothing to draw ours with.
+                    del card[ARTIFACTS_MIME]
                 self._show(cell, card)
 
     def _show(self, cell: Cell, bundle: Bundle) -> None:

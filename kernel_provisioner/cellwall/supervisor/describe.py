@@ -3,6 +3,7 @@
 from typing import Any
 
 from cellwall.supervisor.activity import Activity
+from cellwall.supervisor.idleness import longest_awake
 from cellwall.supervisor.machine import Machine
 from cellwall.supervisor.reports import Bundle, report
 from cellwall.units import format_duration, format_size
@@ -30,11 +31,13 @@ def sandbox_info(machine: Machine, activity: Activity) -> dict[str, Any]:
         "memory_used": guest.instance.memory_used() if guest else 0,
         "files_used": machine.files_used,
         "sleeps_in": activity.time_left() if is_idle else None,
+        "background_load": activity.background_load if guest else None,
         "enforcement": machine.enforcement.mechanism,
         "weaker_limits": machine.enforcement.weaker,
         "shared": _shared(machine),
         "used": machine.used,
         "cells_in_state": machine.lineage.cells if machine.was_rewound else None,
+        "requests_in_state": machine.lineage.requests if machine.was_rewound else None,
         "lost": machine.unreported.to_json() if machine.unreported else None,
     }
 
@@ -51,6 +54,21 @@ def _shared(machine: Machine) -> str:
     return text + ("; no subfolders, since this is a home folder" if rules.flat else "")
 
 
+def _why_awake(load: float | None) -> str:
+    if load is None:
+        return "awake"
+    return (
+        f"awake past its idle_timeout, since a thread or child process was computing ({load:.0%} of a core)"
+    )
+
+
+def _when_idle(action: str, timeout: float | None, longest: float) -> str:
+    if timeout is None:
+        return "stays awake"
+    delay = f"; background work that uses the CPU puts that off, to {format_duration(longest)} at most"
+    return f"{action} after {format_duration(timeout)}" + delay * (longest > timeout)
+
+
 def sandbox_report(machine: Machine, activity: Activity) -> Bundle:
     profile = machine.starter.settings.profile
     info = sandbox_info(machine, activity)
@@ -58,7 +76,6 @@ def sandbox_report(machine: Machine, activity: Activity) -> Bundle:
         key: "none" if value is None else format_duration(value)
         for key, value in (
             ("cell", profile.cell_timeout),
-            ("idle", activity.timeout),
             ("life", profile.max_lifetime),
         )
     }
@@ -69,7 +86,7 @@ def sandbox_report(machine: Machine, activity: Activity) -> Bundle:
     }
     rows = [
         ["Isolation", f"{machine.starter.backend.title}: no network, a read-only root, no privileges"],
-        ["State", "awake" if machine.guest else info["state"]],
+        ["State", _why_awake(info["background_load"]) if machine.guest else info["state"]],
         *([["Node", info["node"]]] if info["node"] else []),
         [
             "Memory",
@@ -81,7 +98,7 @@ def sandbox_report(machine: Machine, activity: Activity) -> Bundle:
         ["Each cell", f"timeout {times['cell']}; {format_size(profile.output_limit)} of output"],
         [
             "When idle",
-            f"{profile.idle_action} after {times['idle']}" if activity.timeout else "stays awake",
+            _when_idle(profile.idle_action, activity.timeout, longest_awake(machine)),
         ],
         ["Lifetime", times["life"] if profile.max_lifetime else "unlimited"],
         ["Shared", info["shared"]],

@@ -76,7 +76,7 @@ class Guest:
         self.link.send(lane, [encode(header), b"{}", encode(metadata), encode(content), *buffers])
 
     def tell(self, lane: Lane, msg_type: str, content: Mapping[str, Any]) -> None:
-        """A message of the supervisor's own that needs no reply. A kernel that does not know it ignores it."""
+        """A message of the supervisor's own that needs no reply. A kernel ignores an unknown one."""
         self.send(lane, self._headers.new(msg_type), {}, content, [])
 
     async def ask(

@@ -54,9 +54,7 @@ class Link:
         self._blocked = self._detached = False
         self._held: list[tuple[Lane, Sequence[bytes]]] | None = []  # Not None while the stream is paused.
         self._clock: GuestClock | None = None
-        self.guest_cpu: float | None = (
-            None  # Seconds that its processes had used at the last ping, by its word.
-        )
+        self.guest_cpu: float | None = None  # Seconds used by the last ping, by the guest's word.
         self._closed: asyncio.Future[SandboxError] = self._loop.create_future()
         self._loop.add_reader(self._reader, self._read)
 

@@ -343,9 +343,8 @@ class Machine:
                 self.events.emit("state", state=self.state, move=None)
 
     async def let_exit(self, guest: Guest, into: Collection) -> None:
-        """A cell asked its interpreter to exit. That is no loss to report, and the next cell gets a new one."""
-        guest.exit_is_expected = True
-        async with self.moving("exiting"):
+        """A cell asked its interpreter to exit. That is no crash, and the next cell gets a new one."""
+        async with self.moving("stopping"):
             if self.guest is guest:
                 await self._wait_a_little(self._orderly_exit(guest))
                 await self.collect(guest, self.cell_count, into=into)
@@ -355,7 +354,7 @@ class Machine:
                 await self._retire(Event.LOST, exited)
 
     async def stop(self, limit: SandboxError | None, *, keep_awake: bool, keep_asleep: bool) -> None:
-        """End for good, at a `limit` or plainly. The flags say in which phase the state is kept as last-session."""
+        """End for good, at a `limit` or not. The flags say in which phase it is kept as last-session."""
         error = limit or SandboxError(ErrorCode.SANDBOX_DIED, "The kernel was shut down.", state_lost=True)
         self._final = self._final or error
         async with self.moving("stopping"):

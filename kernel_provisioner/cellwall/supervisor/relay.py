@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from cellwall.profile import Profile
 
 _log = logging.getLogger(__name__)
+_EXIT = {"source": "ask_exit", "keepkernel": False}
 _MESSAGE_COST = 64
 _SPARE_FOR_ERROR = 64 * 1024
 # ipykernel reports no status for a comm message that it handles during an `await`, so some never close.
@@ -151,6 +152,8 @@ class Relay:
                 self._on_status(guest, request, content.get("execution_state", message.type))
             else:
                 self._on_reply(request, lane, message, content)
+                # At once, since the interpreter's end follows its reply closely.
+                guest.exit_is_expected |= request.asks_to_exit
 
     def _on_status(self, guest: Guest, request: Request, state: object) -> None:
         if state == "busy" and not request.begun:
@@ -190,6 +193,7 @@ class Relay:
             and not request.is_comm
         ):
             request.reply = content if request.wants_raw else self.filter.reply(msg_type, content)
+            request.asks_to_exit = msg_type == "execute_reply" and _EXIT in request.reply.get("payload", ())
             request.buffers = message.buffers
             request.wrote_nothing = message.metadata == NO_FILE_CHANGED
             request.changed.set()

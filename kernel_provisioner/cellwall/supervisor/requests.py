@@ -32,6 +32,7 @@ class Request:
     loss: SandboxError | None = None
     awaits_input: bool = False
     interrupted: bool = False
+    asks_to_exit: bool = False  # The cell called `exit()`.
     wrote_nothing: bool = False  # By the guest's word.
     # Set when the supervisor stops a cell. The guest's traceback is then kept, to be shown with it.
     stopped_for: SandboxError | None = None

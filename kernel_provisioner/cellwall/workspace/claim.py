@@ -30,10 +30,10 @@ class Claim:
 
 
 class Whereabouts:
-    """Keeps a claim up to date. The folder is held open, so it is followed as a working directory would be."""
+    """Keeps a claim up to date. The folder is held open, so it is followed as a working directory is."""
 
     def __init__(self, claim: Claim, register: NotebookRegister, earlier: dict[str, Any]) -> None:
-        """`earlier` is the `moves` of the supervisor before a restart, since Jupyter gives the old paths again."""
+        """`earlier` is the `moves` from before a restart, at which Jupyter gives the old paths again."""
         self._claim = claim
         self._register = register
         self._asked_for = str(claim.folder)

@@ -77,9 +77,7 @@ class Exporter:
             except TakenError:
                 continue
             self._store.record(owner.key, [replace(earlier, exported=str(self._claim.folder / path))])
-            self.notes.append(
-                f"An earlier notebook of this name wrote {earlier.path!r}; that is now {path!r}."
-            )
+            self.notes.append(f"An earlier notebook's {earlier.path!r} was moved to {path!r}.")
             return
         raise TakenError("an earlier notebook's file has that name")
 

@@ -40,9 +40,7 @@ def _entries(saved: Mapping[str, Any]) -> dict[str, Entry]:
 class Ledger:
     def __init__(self, home: Home, sandbox: str) -> None:
         self.entries: dict[str, Entry] = {}
-        self.moves: dict[
-            str, Any
-        ] = {}  # Where its folder and notebook went, which Jupyter forgets at a restart.
+        self.moves: dict[str, Any] = {}  # Where its folder and its notebook have gone.
         self._home = home
         self._path = _path(home, sandbox)
 
@@ -68,7 +66,7 @@ class Ledger:
             self.entries, self.moves = _entries(record["entries"]), record.get("moves", {})
 
     def leave_for(self, successor: str) -> None:
-        """For a client that restarts a kernel under a new id. `successor` is a name that both can work out."""
+        """For a client that restarts a kernel under a new id. Both can work out the name `successor`."""
         self._write(_path(self._home, successor))
 
     def inherit(self, successor: str, since: float) -> None:
