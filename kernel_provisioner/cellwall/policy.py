@@ -146,7 +146,7 @@ def _read_policy(path: Path) -> tuple[dict[str, Any], dict[str, str | None]]:
                 ErrorCode.INVALID_ARGUMENT, f"In {path}, {key!r} takes no ceiling. {nearest(key, _BOUNDED)}"
             )
     ceilings = check(Profile, policy.ceilings, f"the ceilings of {path}").model_dump(exclude_unset=True)
-    values = policy.model_dump(exclude_unset=True) | {"ceilings": ceilings}
+    values: dict[str, Any] = policy.model_dump(exclude_unset=True) | {"ceilings": ceilings}
     typed, read = section | policy.ceilings, values | ceilings
     return values, {key: _doubt(path, key, typed[key], read[key]) for key in typed}
 
