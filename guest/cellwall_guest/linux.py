@@ -1,4 +1,8 @@
-"""System calls that the standard library lacks."""
+"""System calls that the standard library lacks, always or in some builds.
+
+Python has a call only if the headers that it was compiled against had it. conda-forge and uv compile against
+those of 2012 or so, whatever the system that runs the result.
+"""
 
 import ctypes
 import os
@@ -23,6 +27,9 @@ PR_CAPBSET_DROP = 24
 PR_SET_SECUREBITS = 28
 PR_SET_CHILD_SUBREAPER = 36
 PR_SET_NO_NEW_PRIVS = 38
+
+# Calls that are newer than Linux 5.0 have one number on x86-64 and on Arm.
+_PIDFD_SEND_SIGNAL, _PIDFD_OPEN = 424, 434
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -51,6 +58,14 @@ def unshare(flags: int) -> None:
 def prctl(option: int, value: int) -> None:
     zero = ctypes.c_ulong(0)
     _check(_libc.prctl(option, ctypes.c_ulong(value), zero, zero, zero), "prctl")
+
+
+def pidfd_open(pid: int) -> int:
+    return _check(_libc.syscall(*map(ctypes.c_long, (_PIDFD_OPEN, pid, 0))), "pidfd_open")
+
+
+def pidfd_send_signal(fd: int, number: int) -> None:
+    _check(_libc.syscall(*map(ctypes.c_long, (_PIDFD_SEND_SIGNAL, fd, number, 0, 0))), "pidfd_send_signal")
 
 
 def own_new_files_as(user: int) -> None:

@@ -29,7 +29,7 @@ async def readable(fd: int) -> None:
 async def ended(pid: int) -> None:
     """Wait for any process to end."""
     with suppress(ProcessLookupError):
-        fd = os.pidfd_open(pid)
+        fd = linux.pidfd_open(pid)
         try:
             await readable(fd)
         finally:
@@ -85,14 +85,14 @@ async def end_family(process: "subprocess.Popen[bytes]") -> None:
     children = []
     for pid in children_of(process.pid) if process.returncode is None else ():
         with suppress(ProcessLookupError):
-            children.append(os.pidfd_open(pid))
+            children.append(linux.pidfd_open(pid))
     process.kill()
     if process.returncode is None:
         await ended(process.pid)
     process.wait()
     for fd in children:
         with suppress(ProcessLookupError):
-            signal.pidfd_send_signal(fd, signal.SIGKILL)
+            linux.pidfd_send_signal(fd, signal.SIGKILL)
     for fd in children:
         await readable(fd)
         os.close(fd)
