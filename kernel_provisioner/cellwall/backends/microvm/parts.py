@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,7 +23,8 @@ PROGRAMS = {
 KERNEL, MODULES = "guest-kernel", "guest-modules"
 HOST = Path("/")
 
-_KERNEL_PACKAGE = "linux-image-cloud-amd64"
+_FLAVOUR = "cloud-amd64"
+_KERNEL_PACKAGE = f"linux-image-{_FLAVOUR}"
 # The first release that has it. Its own libraries come with it, so it runs on older ones.
 _SUITE_WITH_VSOCK_DEVICE = "forky"
 
@@ -79,6 +80,19 @@ def _from_debian(
     return parts | (own_suite.kernel() if KERNEL in names else {})
 
 
+def kernel_packages(depends: Callable[[str], str]) -> list[str]:
+    """The packages that make up the kernel, given a function that answers as `apt-cache depends` does.
+
+    Debian 12 and 13 have the whole kernel in one package behind a metapackage. Later releases have a second
+    metapackage there, and the kernel, its modules and their lists in a package each.
+    """
+    found = [_KERNEL_PACKAGE]
+    for package in found:
+        needed = re.findall(rf"Depends: (linux-\S+-{_FLAVOUR})$", depends(package), re.MULTILINE)
+        found += [each for each in needed if each not in found]
+    return found
+
+
 class _Suite:
     def __init__(self, mirror: str, suite: str, folder: Path, progress: Progress) -> None:
         self._apt = private_apt(mirror, suite, folder)
@@ -110,11 +124,12 @@ class _Suite:
         return parts
 
     def kernel(self) -> dict[str, Part]:
-        for package in re.findall(r"Depends: (linux-image-\S+)", self._ask("depends", _KERNEL_PACKAGE)):
-            self._progress(f"Downloading {package}", 0, 0)
-            run_tool([*self._apt, "download", package], self._folder)
+        packages = kernel_packages(lambda package: self._ask("depends", package))
+        self._progress(f"Downloading {_KERNEL_PACKAGE}", 0, 0)
+        run_tool([*self._apt, "download", *packages], self._folder)
         self._unpack(list(self._folder.glob("*.deb")), tree := self._folder / "kernel")
-        for kernel in tree.glob("boot/vmlinuz-*"):
-            for modules in tree.glob("**/lib/modules/*"):
-                return {KERNEL: Part(kernel), MODULES: Part(modules)}
+        for modules in tree.glob("**/lib/modules/*"):
+            for kernel in (modules / "vmlinuz", tree / f"boot/vmlinuz-{modules.name}"):
+                if kernel.is_file():
+                    return {KERNEL: Part(kernel), MODULES: Part(modules)}
         raise ProgramUnavailable(f"Debian's {_KERNEL_PACKAGE} brought no kernel")
