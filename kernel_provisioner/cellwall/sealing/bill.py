@@ -10,8 +10,9 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
+from cellwall.sealing.conda import conda_packages
 from cellwall.sealing.probe import Environment
 
 _DPKG_FORMAT = "${Package}\\t${Version}\\t${Architecture}\\n${db-fsys:Files}"
@@ -28,6 +29,14 @@ def _python_packages(environment: Environment) -> Iterator[dict[str, str]]:
     for name, release in sorted(named.items()):
         at = f"@{quote(release, safe='')}" if release else ""
         yield _component("library", name, release, f"pkg:pypi/{quote(name)}{at}")
+
+
+def _conda_packages(environment: Environment) -> Iterator[dict[str, str]]:
+    for each in conda_packages(environment.base_prefix):
+        qualifiers = {"build": each.build, "channel": each.channel, "subdir": each.subdir}
+        query = urlencode({key: value for key, value in qualifiers.items() if value}, quote_via=quote)
+        purl = f"pkg:conda/{quote(each.name)}@{quote(each.version, safe='')}?{query}".removesuffix("?")
+        yield _component("library", each.name, each.version, purl)
 
 
 def _debian_packages(host_files: Iterable[str]) -> Iterator[dict[str, str]]:
@@ -71,7 +80,11 @@ def bill_of_materials(digest: str, environment: Environment, host_files: Iterabl
             },
             "component": image,
         },
-        "components": [*_python_packages(environment), *_debian_packages(host_files)],
-        # Libraries inside wheels, and those of conda or of other package managers, are not seen.
+        "components": [
+            *_python_packages(environment),
+            *_conda_packages(environment),
+            *_debian_packages(host_files),
+        ],
+        # Libraries inside wheels, and those of other package managers, are not seen.
         "compositions": [{"aggregate": "incomplete", "assemblies": [digest]}],
     }

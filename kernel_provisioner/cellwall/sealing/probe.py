@@ -1,13 +1,23 @@
 """Asks an interpreter where its environment lies."""
 
 import json
+import re
 import subprocess
 from dataclasses import dataclass
 
 from cellwall.errors import ErrorCode, SandboxError
+from cellwall.sealing.installer import install_command
 
 _QUESTION = """
 import importlib.metadata, json, site, sys, sysconfig
+lacking = []
+for name in ("ctypes", "sqlite3", "zlib"):
+    try:
+        module = __import__(name)
+        if name == "ctypes":
+            module.CDLL(None).syscall  # A static build has the module, but no C library to call.
+    except (ImportError, OSError, AttributeError):
+        lacking.append(name)
 finders = [m for name, m in sys.modules.items() if name.startswith("__editable__")]
 packages = {}
 for each in importlib.metadata.distributions():
@@ -20,9 +30,11 @@ print("\\n" + json.dumps({
     "path": [entry for entry in sys.path if entry.startswith("/")],
     "user_base": site.USER_BASE if site.USER_SITE in sys.path else None,
     "editable": [path for m in finders for path in getattr(m, "MAPPING", {}).values()],
-    "packages": packages,
+    "packages": packages, "lacking": lacking,
+    "time_zones": (sysconfig.get_config_var("TZPATH") or "").split(":"),
 }))
 """
+_OLDEST_IPYKERNEL, _TOO_NEW_IPYKERNEL = [6, 29], [8]
 
 
 @dataclass(frozen=True)
@@ -36,6 +48,8 @@ class Environment:
     user_base: str | None
     editable: list[str]
     packages: dict[str, str]
+    lacking: list[str]  # Modules that the guest needs, and that a build of Python can be without.
+    time_zones: list[str]  # The folders that `zoneinfo` was built to search.
 
 
 def probe(python: str) -> Environment:
@@ -54,6 +68,14 @@ def probe(python: str) -> Environment:
         raise refuse(f"did not answer as a Python interpreter does. {said}") from None
     if environment.version < [3, 11]:
         raise refuse(f"is Python {'.'.join(map(str, environment.version))}; Cellwall needs 3.11 or later.")
-    if not environment.packages.get("ipykernel", "").startswith("7."):
-        raise refuse(f"lacks ipykernel 7. Run: {python} -m pip install 'ipykernel>=7.3,<8'")
+    if environment.lacking:
+        raise refuse(f"was built without a working {' or '.join(environment.lacking)}. Use another build.")
+    release = environment.packages.get("ipykernel")
+    if (
+        not _OLDEST_IPYKERNEL
+        <= [int(each) for each in re.findall(r"\d+", release or "")]
+        < _TOO_NEW_IPYKERNEL
+    ):
+        problem = f"has ipykernel {release}, and Cellwall needs 6.29 or 7" if release else "lacks ipykernel"
+        raise refuse(f"{problem}. Run: {install_command(environment.executable)} 'ipykernel>=7.3,<8'")
     return environment

@@ -1,19 +1,27 @@
 """The Python part of an image: the interpreter, its packages, and Cellwall's guest."""
 
+import json
 import os
 import shlex
+from dataclasses import asdict
 from pathlib import Path
 
 import cellwall_guest
+from cellwall.sealing import conda
 from cellwall.sealing.contents import Contents, MadeFile, guest_path
+from cellwall.sealing.installer import install_command
 from cellwall.sealing.probe import Environment
 from cellwall.store.images import Watch
 from cellwall.workspace.credentials import is_credential_name
-from cellwall_guest import paths
+from cellwall_guest import paths, sealed
 
 _SYSTEM_PREFIXES = ("/", "/usr", "/usr/local")
 # Never the whole prefix: etc/ and pip.conf can hold tokens, and a project's own files may lie beside.
 _PREFIX_PARTS = ("bin", "lib", "lib64", "libexec", "share", "fonts", "etc/fonts", "pyvenv.cfg")
+# A variable of conda's may bring in another folder of the prefix, but none beneath these.
+_NEVER_SEALED = ("etc", "ssl", "conda-meta", "envs", "pkgs")
+# Conda's packages also carry what only a compiler or a reader of manuals would open.
+_UNUSED_IN_CONDA = ("lib/cmake", "lib/pkgconfig", "share/doc", "share/gtk-doc", "share/info", "share/man")
 _OWN_PACKAGES = ("cellwall", "cellwall_guest", "cellwall_server")
 _GUEST = Path(cellwall_guest.__file__).parent
 _START = """\
@@ -24,20 +32,32 @@ main(sys.argv[2:])
 """
 
 
-def add_python(contents: Contents, environment: Environment) -> Watch:
-    """Returns what to watch for changes, apart from the files that were added singly."""
+def add_python(contents: Contents, environment: Environment, activated: dict[str, list[str]]) -> Watch:
+    """Returns what to watch for changes, apart from the files that were added singly.
+
+    `activated` has the paths that conda's variables name.
+    """
     stdlib = os.path.realpath(environment.stdlib)
     on_path = {os.path.realpath(entry) for entry in environment.path}
     unused = {f"{stdlib}/test", f"{stdlib}/site-packages"} - on_path
+    archives = {f"{stdlib}/config-"}
+    if conda.is_conda(prefix := os.path.realpath(environment.prefix)):
+        unused |= {f"{prefix}/{part}" for part in _UNUSED_IN_CONDA}
+        archives.add(f"{prefix}/lib/lib")
 
     def is_unused(path: str) -> bool:
-        return path in unused or (path.endswith(".a") and path.startswith(f"{stdlib}/config-"))
+        return path in unused or (path.endswith(".a") and path.startswith(tuple(archives)))
 
     contents.add(environment.executable)
     # A prefix such as the home folder is no environment of its own, whatever was installed there.
     if environment.prefix not in (*_SYSTEM_PREFIXES, os.path.expanduser("~")):
         for part in _PREFIX_PARTS:
             contents.add(os.path.join(environment.prefix, part), is_unused)
+    named = _named_folders(environment.prefix, activated)
+    for folder in named:
+        contents.add(folder, _is_private)
+    for folder in _own_time_zones(environment):
+        contents.add(folder)
     installed = [entry for entry in environment.path if _is_installed(entry, environment)]
     for entry in installed:
         contents.add(entry, is_unused)
@@ -49,7 +69,40 @@ def add_python(contents: Contents, environment: Environment) -> Watch:
     prefixes = [environment.prefix, environment.base_prefix]
     contents.rewrite_moved_paths([*prefixes, *roots, *map(os.path.dirname, environment.editable)])
     _add_guest(contents, guest_path(environment.executable))
-    return Watch(folders=[*installed, *roots], trees=[*sources, str(_GUEST)], files=[])
+    _add_record(contents, environment)
+    records = conda_records(environment)
+    return Watch(folders=[*installed, *roots, *records, *named], trees=[*sources, str(_GUEST)], files=[])
+
+
+def conda_records(environment: Environment) -> list[str]:
+    """The folders in which a change by conda shows, even one that touches no Python package."""
+    prefixes = sorted(filter(conda.is_conda, {environment.prefix, environment.base_prefix}))
+    return [f"{prefix}/{part}" for prefix in prefixes for part in conda.RECORDS]
+
+
+def _named_folders(prefix: str, activated: dict[str, list[str]]) -> list[str]:
+    """Data that a package keeps outside the usual parts of the prefix, such as nltk_data."""
+    prefix, settled = os.path.realpath(prefix), (*_PREFIX_PARTS, *_NEVER_SEALED)
+    named = {Path(path).resolve() for listed in activated.values() for path in listed}
+    return [
+        str(path)
+        for path in sorted(named)
+        if path.is_dir() and Path(prefix) in path.parents and path.relative_to(prefix).parts[0] not in settled
+    ]
+
+
+def _own_time_zones(environment: Environment) -> list[str]:
+    """Conda's Python reads its own time zones and never the system's, in a virtual environment too."""
+    return [each for each in environment.time_zones if Path(each).is_relative_to(environment.base_prefix)]
+
+
+def _add_record(contents: Contents, environment: Environment) -> None:
+    base = environment.base_prefix
+    is_linked = conda.is_conda(base) and base.startswith(("/tmp/", "/var/tmp/"))
+    record = sealed.SealedEnvironment(
+        install_command(environment.executable), {base: guest_path(base)} if is_linked else {}
+    )
+    contents.entries[sealed.RECORD] = MadeFile(json.dumps(asdict(record)).encode())
 
 
 def _is_installed(entry: str, environment: Environment) -> bool:
@@ -88,14 +141,24 @@ def _add_guest(contents: Contents, python: str) -> None:
         contents.entries[f"{paths.PROGRAM}/bin/{name}"] = MadeFile(os.fsencode(script), executable=True)
 
 
-def guest_variables(contents: Contents, environment: Environment) -> dict[str, str]:
-    programs = os.path.dirname(guest_path(environment.executable))
-    variables = {"PATH": f"{paths.PROGRAM}/bin:{programs}:/usr/local/bin:/usr/bin:/bin"}
+def guest_variables(
+    contents: Contents, environment: Environment, activated: dict[str, list[str]]
+) -> dict[str, str]:
+    """Every variable that an image sets is a path or a list of paths."""
+    programs = [os.path.dirname(environment.executable), *activated.get("PATH", ())]
+    libraries = [*activated.get("LD_LIBRARY_PATH", ()), *contents.libraries.variable_needed]
+    variables = activated | {
+        "PATH": [f"{paths.PROGRAM}/bin", *programs, "/usr/local/bin", "/usr/bin", "/bin"],
+        "LD_LIBRARY_PATH": libraries,
+    }
     if environment.user_base:
-        variables["PYTHONUSERBASE"] = guest_path(environment.user_base)
-    libraries = list(contents.libraries.variable_needed)
-    if guest_path(environment.base_prefix) != environment.base_prefix:
-        libraries.append(f"{environment.base_prefix}/lib")
-    if libraries:
-        variables["LD_LIBRARY_PATH"] = ":".join(map(guest_path, libraries))
-    return variables
+        variables["PYTHONUSERBASE"] = [environment.user_base]
+    if guest_path(base := environment.base_prefix) != base:
+        if _own_time_zones(environment):
+            variables["PYTHONTZPATH"] = environment.time_zones
+        # Conda's programs find their libraries by relative paths, and the system's must not be given those.
+        if not conda.is_conda(base):
+            libraries.append(f"{base}/lib")
+    return {
+        name: ":".join(dict.fromkeys(map(guest_path, listed))) for name, listed in variables.items() if listed
+    }

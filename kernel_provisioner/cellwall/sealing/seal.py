@@ -10,10 +10,11 @@ from pathlib import Path
 from cellwall.errors import ErrorCode, SandboxError
 from cellwall.progress import Progress
 from cellwall.sealing.bill import bill_of_materials
+from cellwall.sealing.conda import activated_paths, is_conda
 from cellwall.sealing.contents import Contents, HostFile, Link, MadeFile, guest_path
 from cellwall.sealing.objects import Objects, source_of
 from cellwall.sealing.probe import probe
-from cellwall.sealing.python import add_python, guest_variables
+from cellwall.sealing.python import add_python, conda_records, guest_variables
 from cellwall.sealing.system import add_system
 from cellwall.store.disk import locked, partial_folder, read_record, write_record
 from cellwall.store.home import Home
@@ -54,10 +55,11 @@ def _seal_once(home: Home, python: str, tools: list[str], record: Path, progress
     """None if the environment changed meanwhile."""
     progress("Listing the environment", 0, 0)
     environment = probe(python)
-    packages = Watch(environment.path, [], [])
+    packages = Watch([*environment.path, *conda_records(environment)], [], [])
     before = packages.fingerprint()
+    activated = activated_paths(environment.prefix) if is_conda(environment.prefix) else {}
     contents = Contents()
-    watch = add_python(contents, environment)
+    watch = add_python(contents, environment, activated)
     add_system(contents, tools)
     contents.add_linked_libraries()
     watch = replace(watch, files=sorted(contents.singles))
@@ -76,7 +78,7 @@ def _seal_once(home: Home, python: str, tools: list[str], record: Path, progress
         compiled = {source_of(place) for place in contents.entries if place.endswith(".pyc")}
         description = {
             "python": guest_path(environment.executable),
-            "env": guest_variables(contents, environment),
+            "env": guest_variables(contents, environment, activated),
             "packages": environment.packages,
             "size": tree.size,
             "uncompiled": round(1 - len(compiled.intersection(modules)) / len(modules), 2),

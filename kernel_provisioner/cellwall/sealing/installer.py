@@ -1,0 +1,30 @@
+"""Tells which tool manages a Python environment, so that advice gives a command that works on it."""
+
+import re
+import shlex
+from contextlib import suppress
+from pathlib import Path
+
+
+def install_command(python: str) -> str:
+    """The command, short of the packages' names, that installs into this interpreter's environment."""
+    program = shlex.quote(python)
+    prefix = Path(python).parent.parent
+    if settings := _text(prefix / "pyvenv.cfg"):
+        if re.search(r"^uv *=", settings, re.MULTILINE):
+            return f"uv pip install --compile-bytecode --python {program}"
+        if not any(prefix.glob("lib/python*/site-packages/pip")):
+            return f"pip --python {program} install"
+    elif ((prefix := Path(python).resolve().parent.parent) / "conda-meta").is_dir():
+        # Each change to the environment is recorded there with its command line.
+        tools = re.findall(
+            r"^# cmd: \S*?\b(micromamba|mamba|conda) ", _text(prefix / "conda-meta/history"), re.MULTILINE
+        )
+        return f"{tools[-1] if tools else 'conda'} install --prefix {shlex.quote(str(prefix))}"
+    return f"{program} -m pip install"
+
+
+def _text(path: Path) -> str:
+    with suppress(OSError):
+        return path.read_text(errors="replace")
+    return ""
