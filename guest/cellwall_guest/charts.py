@@ -16,6 +16,8 @@ from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 
+from cellwall_guest.sealed import install_advice
+
 Bundle = dict[str, Any]
 Display = tuple[Bundle, Bundle]
 
@@ -102,7 +104,7 @@ def _altair(chart: Any, bundle: Bundle) -> Display:
     try:
         converter = import_module("vl_convert")
     except ImportError:
-        return {"text/plain": NEEDS_VL_CONVERT}, {}
+        return {"text/plain": f"{NEEDS_VL_CONVERT} {install_advice('vl-convert-python')}."}, {}
     altair = sys.modules["altair"]
     version = ".".join(altair.SCHEMA_VERSION.split(".")[:2])
     spec = json.dumps(chart.to_dict(context={"pre_transform": False}))

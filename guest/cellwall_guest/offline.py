@@ -9,12 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from cellwall_guest import paths
+from cellwall_guest.sealed import install_advice
 
 NO_NETWORK = "this kernel runs in a Cellwall sandbox, which has no network"
-NO_INSTALL = (
-    f"Packages cannot be downloaded: {NO_NETWORK}. Install the package in the environment that Jupyter "
-    "runs in and restart the kernel, or set the kernel's `wheelhouse` to a folder of approved wheels."
-)
+
+
+def _no_install() -> str:
+    return (
+        f"Packages cannot be downloaded: {NO_NETWORK}. {install_advice()}, or set the kernel's `wheelhouse` "
+        "to a folder of approved wheels."
+    )
 
 
 def install(shell: Any) -> None:
@@ -29,12 +33,12 @@ def install(shell: Any) -> None:
         Usage: %pip install package
         """
         if _needs_network(line.split()):
-            raise UsageError(NO_INSTALL)
+            raise UsageError(_no_install())
         shell.system(f"{shlex.quote(paths.PROGRAM)}/bin/pip {line}")
 
     def download(line: str) -> None:
         """Not available: the sandbox has no network."""
-        raise UsageError(NO_INSTALL)
+        raise UsageError(_no_install())
 
     shell.register_magic_function(pip, "line", "pip")
     for name in ("conda", "mamba", "micromamba", "uv"):
@@ -61,13 +65,15 @@ def main(arguments: list[str]) -> None:
     import importlib.util
 
     if _needs_network(arguments):
-        sys.exit(NO_INSTALL)
+        sys.exit(_no_install())
     command = ["-m", "pip"]
     if importlib.util.find_spec("pip") is None:
         # Environments made by uv have no pip, but pip runs from its wheel.
         places = (Path(paths.WHEELHOUSE), Path(os.__file__).parent / "ensurepip" / "_bundled")
         wheels = [wheel for place in places for wheel in place.glob("pip-*.whl")]
         if not wheels:
-            sys.exit("This environment has no pip. Install it there, or put its wheel in the wheelhouse.")
+            sys.exit(
+                f"This environment has no pip. {install_advice('pip')}, or put its wheel in the wheelhouse."
+            )
         command = [f"{wheels[0]}/pip"]
     os.execv(sys.executable, [sys.executable, "-P", *command, *arguments])
