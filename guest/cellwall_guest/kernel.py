@@ -14,7 +14,7 @@ from ipykernel.ipkernel import IPythonKernel
 from ipykernel.kernelapp import IPKernelApp
 from traitlets.config import Config
 
-from cellwall_guest import charts, magics, offline, refresh, services
+from cellwall_guest import charts, internals, magics, offline, refresh, sealed, services, widgets
 from cellwall_guest.bridge import ADDRESS, PORTS
 from cellwall_guest.frames import Lane
 from cellwall_guest.heap import Heap
@@ -35,9 +35,13 @@ _SLOWEST_NATIVE_START = 4
 class SandboxKernel(IPythonKernel):
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
+        internals.require("ipykernel", self, "control_handlers", "shell_handlers", "comm_manager", "session")
+        internals.require("ipykernel", self.comm_manager, "comms")
         self._interrupts = Interrupts()
         self._heap = Heap()
         self.control_handlers[_REFRESH] = self._refresh
+        # ipykernel 6 would not answer at all.
+        self.control_handlers.setdefault("create_subshell_request", self._refuse_subshell)
         self.shell_handlers["cellwall_service_request"] = self._serve
         for name, handler in self.shell_handlers.items():
             if name not in ("kernel_info_request", "history_request", "comm_info_request"):
@@ -49,6 +53,10 @@ class SandboxKernel(IPythonKernel):
     def post_handler_hook(self) -> None:
         self._interrupts.disarm()
         self._heap.trim_when_idle()
+
+    async def _refuse_subshell(self, stream: Any, ident: Any, parent: dict[str, Any]) -> None:
+        assert self.session is not None
+        self.session.send(stream, "create_subshell_reply", {"status": "error"}, parent, ident)
 
     async def _serve(self, stream: Any, ident: Any, parent: dict[str, Any]) -> None:
         assert self.session is not None
@@ -65,7 +73,7 @@ class SandboxKernel(IPythonKernel):
                 self._heap.tune_for(content["memory"])
                 refresh.start_afresh(self.shell, self.session, **content["fresh"])
             else:
-                refresh.resend_widgets(content["known_comms"])
+                widgets.resend_widgets(self.comm_manager.comms, content["known_comms"])
         except Exception as error:
             reply = {"status": "error", "evalue": repr(error)}
         self.session.send(stream, "cellwall_refresh_reply", reply, parent, ident)
@@ -94,11 +102,33 @@ class SandboxApp(IPKernelApp):
         """Nothing but the agent connects."""
 
 
+def _check_classes() -> None:
+    """Whether what this module overrides and sets is there to be overridden and set."""
+    internals.require("ipykernel", IPythonKernel, "execute_request", "pre_handler_hook", "post_handler_hook")
+    internals.require("ipykernel", IPKernelApp, "init_iopub", "kernel_class", "outstream_class")
+
+
+def _check_started(app: IPKernelApp) -> None:
+    for lane, port in PORTS.items():
+        if not os.path.exists(f"{ADDRESS}-{port}"):
+            problem = f"its {lane.name.lower()} channel does not listen where it was told to"
+            raise internals.UnsupportedRelease("ipykernel", problem)
+    shell: Any = app.shell
+    internals.require(
+        "ipython", shell, "execution_count", "history_manager", "display_formatter", "display_pub"
+    )
+    internals.require("ipython", shell.history_manager, "input_hist_parsed", "input_hist_raw", "dir_hist")
+
+
 def _start(preload: list[str]) -> IPKernelApp:
+    _check_classes()
+    sealed.link_old_paths()
     config = Config()
-    # The pause lets output overtake the reply. The supervisor sees to that order itself.
-    config.Kernel._execute_sleep = 0
+    if internals.offers(IPythonKernel, "_execute_sleep"):
+        # The pause lets output overtake the reply. The supervisor sees to that order itself.
+        config.Kernel._execute_sleep = 0
     config.Session.key = b""
+    config.Session.packer = "cellwall_guest.packing.pack"
     config.HistoryManager.hist_file = ":memory:"
     app = SandboxApp.instance(
         config=config,
@@ -118,6 +148,7 @@ def _start(preload: list[str]) -> IPKernelApp:
         for module in preload:
             importlib.import_module(module)
     app.initialize([])
+    _check_started(app)
     assert app.shell is not None
     charts.install(app.shell)
     magics.install(app.shell)
@@ -131,8 +162,11 @@ def main(preload: list[str]) -> None:
         os.dup2(1, 2)
         try:
             app = _start(preload)
-        except BaseException:
-            traceback.print_exc(limit=-1, file=start_log)
+        except BaseException as error:
+            if isinstance(error, internals.UnsupportedRelease):
+                print(error, file=start_log)
+            else:
+                traceback.print_exc(limit=-1, file=start_log)
             start_log.flush()
             os._exit(1)
     sys.argv[:] = [sys.argv[0]]

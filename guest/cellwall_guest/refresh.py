@@ -9,13 +9,14 @@ import time
 import uuid
 from typing import Any
 
-from cellwall_guest import paths
+from cellwall_guest import paths, sealed
 
 
 def start_afresh(shell: Any, session: Any, env: dict[str, str], processes: int, open_files: int) -> None:
     """Make a clone of the template a kernel of its own."""
     _reseed()
     session.session = str(uuid.uuid4())
+    sealed.link_old_paths()
     os.environ.update(env)
     time.tzset()
     resource.setrlimit(resource.RLIMIT_NPROC, (processes, processes))
@@ -39,19 +40,3 @@ def _reseed() -> None:
         modules["tempfile"]._name_sequence = None
     if "multiprocessing.process" in modules:
         modules["multiprocessing.process"].current_process().authkey = os.urandom(32)
-
-
-def resend_widgets(known_comms: list[str]) -> None:
-    """After a rewind, show the page each widget as the checkpoint has it."""
-    module: Any = sys.modules.get("ipywidgets.widgets.widget")
-    known = set(known_comms)
-    for comm_id, widget in list(getattr(module, "_instances", {}).items()):
-        if comm_id in known:
-            widget.send_state()
-        elif widget.comm is not None:
-            state, buffer_paths, buffers = module._remove_buffers(widget.get_state())
-            widget.comm.open(
-                data={"state": state, "buffer_paths": buffer_paths},
-                metadata={"version": module.__protocol_version__},
-                buffers=buffers,
-            )

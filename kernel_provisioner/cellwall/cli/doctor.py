@@ -3,6 +3,7 @@
 import ast
 import asyncio
 import os
+import shlex
 import socket
 import sys
 import tempfile
@@ -30,6 +31,7 @@ from cellwall.profile import Profile
 from cellwall.settings import Settings
 from cellwall.store.home import Home
 from cellwall.store.images import current_image
+from cellwall.supervisor.guest_json import printable
 from cellwall.units import format_size
 
 _QUESTIONS = """
@@ -111,7 +113,8 @@ def _examine(values: dict[str, Any]) -> Iterator[Finding]:
             if is_slow := image.uncompiled > 0.3:
                 detail += (
                     f" {image.uncompiled:.0%} of its modules have no bytecode, so imports are slow. Run "
-                    f"`{profile.python} -m compileall -q` on its site-packages, then `cellwall setup`."
+                    f"`{shlex.quote(profile.python)} -m compileall -q` on its site-packages, then "
+                    f"`cellwall setup --python {shlex.quote(profile.python)}`."
                 )
             yield Finding("image", "weak" if is_slow else "ok", detail)
     except SandboxError as error:
@@ -150,6 +153,10 @@ def _try_sandbox(home: Home, values: dict[str, Any]) -> Iterator[Finding]:
         info = asyncio.run(ControlClient.find(home, str(manager.kernel_id)).call("info"))
         detail = " ".join([f"enforced by {info['enforcement']}.", *info["weaker_limits"]])
         yield Finding("limits", "weak" if info["weaker_limits"] else "ok", detail)
+        if forgone := run("from cellwall_guest.internals import forgone as found"):
+            names = printable(", ".join(map(str, forgone)))
+            detail = f"This release has no {names}, so cells and their output take a slower path."
+            yield Finding("ipykernel", "weak", detail)
         run("%hibernate\nfound = {}")
         yield Finding("checkpoints", "ok", "the interpreter was saved and restored")
 
