@@ -1,7 +1,6 @@
 """The initramfs: busybox, the kernel's modules, and a script that mounts the image and starts the agent."""
 
 import gzip
-import lzma
 import re
 import shlex
 import stat
@@ -16,7 +15,6 @@ _MODULES = (
 )
 # Used by erofs and ext4 but not named among their dependencies, and built into many kernels.
 _IF_PRESENT = ("crc32c_generic",)
-_UNPACK: dict[str, Callable[[bytes], bytes]] = {".ko": bytes, ".xz": lzma.decompress, ".gz": gzip.decompress}
 _INIT = """#!/busybox sh
 set -e
 for module in /modules/*.ko; do [ ! -e "$module" ] || /busybox insmod "$module"; done
@@ -25,6 +23,18 @@ for module in /modules/*.ko; do [ ! -e "$module" ] || /busybox insmod "$module";
 /busybox mount --move /dev /image/dev
 """
 _FOLDER, _FILE = stat.S_IFDIR | 0o755, stat.S_IFREG | 0o755
+
+
+def _unpack_xz(data: bytes) -> bytes:
+    # Imported here, since a Python that was built without liblzma's headers serves for everything else.
+    try:
+        import lzma
+    except ImportError:
+        raise ProgramUnavailable("the guest kernel's modules need lzma, which this Python lacks") from None
+    return lzma.decompress(data)
+
+
+_UNPACK: dict[str, Callable[[bytes], bytes]] = {".ko": bytes, ".xz": _unpack_xz, ".gz": gzip.decompress}
 
 
 def _archive(entries: Mapping[str, bytes | None]) -> bytes:
