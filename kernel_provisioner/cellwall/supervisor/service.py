@@ -60,7 +60,9 @@ class Service:
         self._router = Router(clients, relay, machine, activity, self._on_shutdown_request)
         self._control = Control(clients, machine, self._router, activity, self._on_stop_call)
         machine.on_file_count = FileCount(machine, self._router)
-        relay.hint_for = lambda name, value: hint_for(name, value, workspace.rules, list(profile.mounts))
+        relay.hint_for = lambda name, value: hint_for(
+            name, value, workspace.rules, list(profile.mounts), profile.python
+        )
         relay.on_comm_handled = activity.touch
         self._shutdown_requests: list[ClientMessage] = []
         self._was_asked = False

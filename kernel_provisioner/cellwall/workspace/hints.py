@@ -1,11 +1,12 @@
 """Explains a cell's failure when the sandbox is the likely cause.
 
-A hint depends on the path's name alone, so it tells nothing of what exists on the host.
+A hint about a path depends on its name alone, so it tells nothing of what exists on the host.
 """
 
 import posixpath
 import re
 
+from cellwall.sealing.installer import install_command
 from cellwall.workspace.sharing import IGNORE_FILE, Rules
 from cellwall_guest import paths
 
@@ -17,8 +18,14 @@ _MISSING = re.compile(
 _OWN_PLACES = ("/tmp/", "/dev/", "/proc/", "/var/tmp/")
 
 
-def hint_for(name: str, value: str, rules: Rules, mounts: list[str]) -> str | None:
+def hint_for(name: str, value: str, rules: Rules, mounts: list[str], python: str) -> str | None:
     value = value[:2000]
+    if name == "ModuleNotFoundError":
+        # The guest chose the module's name, so it stays out of a command that someone may paste.
+        return (
+            f"If this module comes in a package, run `{install_command(python)} PACKAGE` on the host and "
+            "restart the kernel."
+        )
     if "Network is unreachable" in value or "No route to host" in value:
         return "This kernel runs in a Cellwall sandbox, which has no network."
     if "Read-only file system" in value:
