@@ -20,6 +20,7 @@ from cellwall.supervisor.magic_lines import name_being_restored
 from cellwall.supervisor.magics import Magics
 from cellwall.supervisor.relay import Relay
 from cellwall.supervisor.requests import Request
+from cellwall.supervisor.subshells import UNSUPPORTED, has_subshells
 from cellwall.supervisor.wire import ClientMessage
 from cellwall_guest.frames import Lane
 
@@ -120,6 +121,8 @@ class Router:
             case "connect_request":
                 return {"status": "ok", **(self._clients.sockets.ports if self._clients.sockets else {})}
             case "create_subshell_request":
+                if not has_subshells(self._machine.known_answers()["kernel_info"]):
+                    return _error_reply("NotImplementedError", UNSUPPORTED)
                 return {"status": "ok", "subshell_id": subshells.create()}
             case "list_subshell_request":
                 return {"status": "ok", "subshell_id": list(subshells.ids)}

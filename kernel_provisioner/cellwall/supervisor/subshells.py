@@ -5,12 +5,20 @@ must outlive a restore. So the guest gets a subshell only when a request needs i
 """
 
 import uuid
+from collections.abc import Mapping
 from contextlib import suppress
+from typing import Any
 
 from cellwall.errors import ErrorCode, SandboxError
 from cellwall.supervisor.guest import Guest
 from cellwall.supervisor.guest_json import printable
 from cellwall_guest.frames import Lane
+
+UNSUPPORTED = "This kernel has no subshells: they need ipykernel 7 in the sandbox's environment."
+
+
+def has_subshells(kernel_info: Mapping[str, Any]) -> bool:
+    return "kernel subshells" in kernel_info["supported_features"]
 
 
 class Subshells:
@@ -31,6 +39,9 @@ class Subshells:
                 raise SandboxError(
                     ErrorCode.SANDBOX_DIED, "The kernel is too busy to make a subshell."
                 ) from None
+            if reply.get("status") == "error":
+                # The client's subshell has outlived a restore to a checkpoint with an older ipykernel.
+                raise SandboxError(ErrorCode.INVALID_ARGUMENT, UNSUPPORTED)
             self.in_guest[subshell] = printable(reply.get("subshell_id"))
         return self.in_guest.get(subshell or "")
 
