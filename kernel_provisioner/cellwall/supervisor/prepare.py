@@ -26,6 +26,7 @@ from cellwall.supervisor.asleep import DEBUG_INFO
 from cellwall.supervisor.guest import Guest
 from cellwall.supervisor.keeper import kept_run_folder
 from cellwall.supervisor.origins import allowance_of, origin_of
+from cellwall.supervisor.rehearsal import rehearse
 from cellwall_guest import linux
 from cellwall_guest.frames import Lane
 
@@ -58,7 +59,7 @@ def prepare(
                 with kept_run_folder(home) as run, partial_folder(home) as partial:
                     (run.path / "inputs").mkdir()
                     launch = Launch(origin, None, run.path, run.path / "inputs", {}, allowance, profile.disk)
-                    asyncio.run(_build(backend, launch, partial / "template"))
+                    asyncio.run(_build(backend, launch, partial / "template", profile.python))
                     discard(home, folder)
                     (partial / "template").rename(folder)
             except OSError as error:
@@ -70,7 +71,7 @@ def prepare(
     return template
 
 
-async def _build(backend: Backend, launch: Launch, folder: Path) -> None:
+async def _build(backend: Backend, launch: Launch, folder: Path, python: str) -> None:
     folder.mkdir(mode=0o700)
     guest = Guest(backend, launch, 1 << 20)
     try:
@@ -78,8 +79,7 @@ async def _build(backend: Backend, launch: Launch, folder: Path) -> None:
         await guest.link.greet(_BOOT_PATIENCE)
         kernel_info = await guest.ask(Lane.SHELL, "kernel_info_request", {}, _BOOT_PATIENCE)
         debug_info = await guest.ask(Lane.CONTROL, "debug_request", DEBUG_INFO)
-        # A first cell imports modules that every later one needs.
-        await guest.ask(Lane.SHELL, "execute_request", {"code": "pass", "silent": True})
+        await rehearse(guest, python)
         await guest.link.pause()
         await guest.instance.snapshot(folder)
     except TimeoutError:
