@@ -5,13 +5,16 @@ import os
 
 import pytest
 
+from support.environments import make_uv_environment
 from support.kernels import SANDBOX, STOCK, Kernels
 from support.microvm import MICROVM
 
+OLDER = "gvisor-ipykernel-6"
 TARGETS = {
     "stock": (STOCK, {}),
     "gvisor": (SANDBOX, {"preload": None}),
     "gvisor-hibernating": (SANDBOX, {"preload": []}),
+    OLDER: (SANDBOX, {"preload": None}),
 }
 TARGETS |= dict.fromkeys(("microvm", "microvm-hibernating"), (SANDBOX, MICROVM))
 # tests/cluster runs this suite again, with the profile of a Ray cluster.
@@ -39,10 +42,22 @@ def start(kernels, target, **options):
     return kernel
 
 
-@pytest.fixture(scope="module", params=TARGETS)
+@pytest.fixture(scope="session")
+def ipykernel_6(tmp_path_factory):
+    path = tmp_path_factory.mktemp("ipykernel-6")
+    environment = make_uv_environment(path, "ipykernel==6.29.*", "ipywidgets", "pandas", "matplotlib")
+    TARGETS[OLDER][1]["python"] = environment.python
+
+
+@pytest.fixture(
+    scope="module",
+    params=[pytest.param(name, marks=[pytest.mark.thorough] * (name == OLDER)) for name in TARGETS],
+)
 def target(request):
     if request.param.startswith("microvm"):
         request.getfixturevalue("microvm")
+    if request.param == OLDER:
+        request.getfixturevalue("ipykernel_6")
     return request.param
 
 
@@ -51,6 +66,12 @@ def kernel(target, tmp_path_factory):
     """Shared by a module's tests."""
     with Kernels(tmp_path_factory.mktemp("project")) as kernels:
         yield start(kernels, target)
+
+
+@pytest.fixture
+def needs_ipykernel_7(target):
+    if target == OLDER:
+        pytest.skip("ipykernel 6 cannot do this outside a sandbox either")
 
 
 @pytest.fixture

@@ -24,6 +24,28 @@ def test_much_output_arrives_whole_and_in_order(kernel):
     assert result.stdout == "".join(f"{i} {'é' * 20}\n" for i in range(100_000))
 
 
+def test_half_a_surrogate_pair_is_replaced_and_the_rest_arrives(kernel, target):
+    if target == "stock":
+        pytest.skip("the stock kernel loses the whole message")
+    result = kernel.ok(r"""
+print('before'); print('a\ud800b'); print('after')
+class Odd:
+    def __repr__(self): return 'c\udfffd'
+    def _repr_html_(self): return '<b>e\ud800f</b>'
+display(Odd()); Odd()
+""")
+    assert result.stdout == "before\na\ufffdb\nafter\n"
+    bundle = {"text/plain": "c\ufffdd", "text/html": "<b>e\ufffdf</b>"}
+    assert [each["data"] for each in result.of("display_data", "execute_result")] == [bundle] * 2
+    failed = kernel.run(r"raise ValueError('g\ud800h')")
+    assert failed.content["evalue"] == "g\ufffdh" and "g\ufffdh" in failed.traceback
+
+
+def test_json_that_is_not_quite_json_is_still_shown(kernel):
+    result = kernel.ok("display({'application/json': {(1, 2): {3}}}, raw=True)")
+    assert result.of("display_data")[0]["data"]["application/json"] == {"(1, 2)": [3]}
+
+
 def test_counts_rise_only_for_cells_that_are_stored(kernel):
     first = kernel.ok("1").content["execution_count"]
     assert kernel.ok("2", silent=True).of("execute_input", "execute_result") == []
@@ -100,9 +122,10 @@ import asyncio, multiprocessing
 from multiprocessing import shared_memory
 def square(n):
     return n * n
-with multiprocessing.Pool(2) as pool:
+forking = multiprocessing.get_context("fork")
+with forking.Pool(2) as pool:
     squares = pool.map(square, range(4))
-child = multiprocessing.Process(target=print, args=["from a child"]); child.start(); child.join()
+child = forking.Process(target=print, args=["from a child"]); child.start(); child.join()
 room = shared_memory.SharedMemory(create=True, size=200 << 20); room.buf[-1] = 1; room.close(); room.unlink()
 squares, await asyncio.to_thread(square, 5)
 """

@@ -44,7 +44,7 @@ def test_a_widget_follows_both_the_page_and_the_kernel(kernel):
     assert kernel.ok("slider.value = 9").of("comm_msg")[0]["data"]["state"] == {"value": 9}
 
 
-def test_a_cell_can_await_a_widget(kernel):
+def test_a_cell_can_await_a_widget(kernel, needs_ipykernel_7):
     model = kernel.value("import asyncio, ipywidgets as w; box = w.IntText(); box.model_id")
     request = kernel.submit("""
 changed = asyncio.get_running_loop().create_future()

@@ -19,7 +19,7 @@ while True: pass
     assert kernel.value("child.wait(30)") == -2
 
 
-def test_a_subshell_runs_beside_a_busy_main_shell(kernel):
+def test_a_subshell_runs_beside_a_busy_main_shell(kernel, needs_ipykernel_7):
     subshell = kernel.ask("create_subshell_request", channel="control")["subshell_id"]
     assert kernel.ask("list_subshell_request", channel="control")["subshell_id"] == [subshell]
     kernel.ok("import threading; gate = threading.Event()", subshell=subshell)

@@ -1,4 +1,4 @@
-"""Small Python environments, made without a network from the packages of the one that runs the tests."""
+"""Python environments for tests: copied from the one that runs them, or made by uv or from conda-forge."""
 
 import shutil
 import subprocess
@@ -9,6 +9,8 @@ from importlib import metadata
 from pathlib import Path
 
 from packaging.requirements import Requirement
+
+CHECKOUT = Path(__file__).parents[2]
 
 _OPTIONAL = {"debugpy", "jedi", "parso"}
 
@@ -26,6 +28,54 @@ class Environment:
         (self.packages / name / "__init__.py").write_text(source)
         (info := self.packages / f"{name}-{version}.dist-info").mkdir()
         (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
+
+    def add_with_uv(self, *requirements):
+        _run(
+            sys.executable,
+            "-m",
+            "uv",
+            "pip",
+            "install",
+            "--compile-bytecode",
+            "--python",
+            self.python,
+            *requirements,
+        )
+
+
+def _run(*command):
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def _found_at(path):
+    return Environment(str(path / "bin" / "python"), next(path.glob("lib/python*/site-packages")).resolve())
+
+
+def make_uv_environment(path, *requirements, python=sys.executable):
+    _run(sys.executable, "-m", "uv", "venv", "--python", python, path)
+    environment = _found_at(path)
+    if requirements:
+        environment.add_with_uv(*requirements)
+    return environment
+
+
+def make_conda_environment(path, *specs):
+    tool = next(filter(shutil.which, ("micromamba", "mamba", "conda")), None)
+    assert tool, "these tests need micromamba, mamba or conda on PATH"
+    _run(
+        tool,
+        "create",
+        "--yes",
+        "--quiet",
+        "--prefix",
+        path,
+        "--override-channels",
+        "--channel",
+        "conda-forge",
+        *specs,
+    )
+    return _found_at(path)
 
 
 def _closure(name, found):
