@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -79,3 +80,15 @@ def test_its_image_has_bytecode_and_a_bill_but_nothing_for_compilers(kernel, con
     sealed = Path(f"{image.root}{guest_path(str(prefix))}")
     for pattern in ("lib/*.a", "lib/pkgconfig", "share/man"):
         assert list(prefix.glob(pattern)) and not list(sealed.glob(pattern))
+
+
+@pytest.mark.thorough
+def test_a_virtual_environment_that_inherits_its_packages_gets_their_libraries_and_data(
+    conda, kernels, tmp_path
+):
+    subprocess.run(
+        [conda.python, "-m", "venv", "--without-pip", "--system-site-packages", tmp_path / "venv"], check=True
+    )
+    kernel = kernels.start(python=str(tmp_path / "venv"))
+    code = "import os, numpy; int(numpy.linalg.det([[2]])), os.listdir(os.environ['ATLAS_DATA'])"
+    assert kernel.value(code) == (2, ["map.txt"])

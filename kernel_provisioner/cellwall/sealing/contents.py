@@ -1,5 +1,6 @@
 """The list of what goes into an image, and where."""
 
+import itertools
 import os
 import stat
 from collections.abc import Callable
@@ -105,8 +106,12 @@ class Contents:
         elif not is_credential_name(os.path.basename(real)):
             self._add_file(real, os.stat(real))
 
-    def add_linked_libraries(self) -> None:
+    def add_linked_libraries(self, python: str) -> None:
         """Add what the programs and libraries so far link, and what those link in turn."""
+        # A library that is loaded into Python is also served by Python's own search path, and some of conda's
+        # rely on that. Which program will load a library is not known, so both answers are taken.
+        interpreter = read_linkage(os.path.realpath(python))
+        inherited = interpreter.search if interpreter else []
         done: set[str] = set()
         asked: set[tuple[str, ...]] = set()
         while self._unlinked:
@@ -117,10 +122,11 @@ class Contents:
                 continue
             if linkage.loader:
                 self.add(linkage.loader)
-            for name in linkage.needed:
-                if (question := (name, *linkage.search)) not in asked:
+            searches = [linkage.search] if linkage.loader else [linkage.search, linkage.search + inherited]
+            for name, search in itertools.product(linkage.needed, searches):
+                if (question := (name, *search)) not in asked:
                     asked.add(question)
-                    if found := self.libraries.find(name, linkage.search):
+                    if found := self.libraries.find(name, search):
                         self.add(found)
 
     def rewrite_moved_paths(self, roots: list[str]) -> None:

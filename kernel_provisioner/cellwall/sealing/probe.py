@@ -6,6 +6,7 @@ import subprocess
 from dataclasses import dataclass
 
 from cellwall.errors import ErrorCode, SandboxError
+from cellwall.sealing.conda import is_conda
 from cellwall.sealing.installer import install_command
 
 _QUESTION = """
@@ -50,6 +51,12 @@ class Environment:
     packages: dict[str, str]
     lacking: list[str]  # Modules that the guest needs, and that a build of Python can be without.
     time_zones: list[str]  # The folders that `zoneinfo` was built to search.
+
+    @property
+    def conda_prefix(self) -> str | None:
+        """The conda environment whose packages it has: its own, or one that it inherits them from."""
+        inherits = f"{self.stdlib}/site-packages" in self.path
+        return next(filter(is_conda, [self.prefix, self.base_prefix] if inherits else [self.prefix]), None)
 
 
 def probe(python: str) -> Environment:

@@ -41,19 +41,23 @@ def add_python(contents: Contents, environment: Environment, activated: dict[str
     on_path = {os.path.realpath(entry) for entry in environment.path}
     unused = {f"{stdlib}/test", f"{stdlib}/site-packages"} - on_path
     archives = {f"{stdlib}/config-"}
-    if conda.is_conda(prefix := os.path.realpath(environment.prefix)):
-        unused |= {f"{prefix}/{part}" for part in _UNUSED_IN_CONDA}
-        archives.add(f"{prefix}/lib/lib")
+    conda_prefix = environment.conda_prefix
+    if conda_prefix:
+        unused |= {f"{os.path.realpath(conda_prefix)}/{part}" for part in _UNUSED_IN_CONDA}
+        archives.add(f"{os.path.realpath(conda_prefix)}/lib/lib")
 
     def is_unused(path: str) -> bool:
         return path in unused or (path.endswith(".a") and path.startswith(tuple(archives)))
 
     contents.add(environment.executable)
     # A prefix such as the home folder is no environment of its own, whatever was installed there.
-    if environment.prefix not in (*_SYSTEM_PREFIXES, os.path.expanduser("~")):
+    own = {environment.prefix} - {*_SYSTEM_PREFIXES, os.path.expanduser("~")}
+    if conda_prefix and conda_prefix != os.path.expanduser("~"):
+        own.add(conda_prefix)
+    for prefix in sorted(own):
         for part in _PREFIX_PARTS:
-            contents.add(os.path.join(environment.prefix, part), is_unused)
-    named = _named_folders(environment.prefix, activated)
+            contents.add(os.path.join(prefix, part), is_unused)
+    named = _named_folders(conda_prefix, activated) if conda_prefix else []
     for folder in named:
         contents.add(folder, _is_private)
     for folder in _own_time_zones(environment):

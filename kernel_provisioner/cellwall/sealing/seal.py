@@ -10,7 +10,7 @@ from pathlib import Path
 from cellwall.errors import ErrorCode, SandboxError
 from cellwall.progress import Progress
 from cellwall.sealing.bill import bill_of_materials
-from cellwall.sealing.conda import activated_paths, is_conda
+from cellwall.sealing.conda import activated_paths
 from cellwall.sealing.contents import Contents, HostFile, Link, MadeFile, guest_path
 from cellwall.sealing.objects import Objects, source_of
 from cellwall.sealing.probe import probe
@@ -57,11 +57,11 @@ def _seal_once(home: Home, python: str, tools: list[str], record: Path, progress
     environment = probe(python)
     packages = Watch([*environment.path, *conda_records(environment)], [], [])
     before = packages.fingerprint()
-    activated = activated_paths(environment.prefix) if is_conda(environment.prefix) else {}
+    activated = activated_paths(environment.conda_prefix) if environment.conda_prefix else {}
     contents = Contents()
     watch = add_python(contents, environment, activated)
     add_system(contents, tools)
-    contents.add_linked_libraries()
+    contents.add_linked_libraries(environment.executable)
     watch = replace(watch, files=sorted(contents.singles))
     fingerprint = watch.fingerprint()
     known_file = record.with_suffix(".files")
