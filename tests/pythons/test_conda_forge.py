@@ -16,6 +16,14 @@ from support.standard_library import absent_from, names_used
 pytestmark = pytest.mark.timeout(900)
 
 CANARY = "canary-7f3a"
+_IN_A_MICROVM = """
+import json, sys
+from cellwall import Sandbox
+with Sandbox.create(share="folder", **json.loads(sys.argv[1])) as sandbox:
+    sandbox.run_code("text = open('in.txt').read()")
+    sandbox.pause()
+    print(sandbox.run_code("text").text)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -92,3 +100,13 @@ def test_a_virtual_environment_that_inherits_its_packages_gets_their_libraries_a
     kernel = kernels.start(python=str(tmp_path / "venv"))
     code = "import os, numpy; int(numpy.linalg.det([[2]])), os.listdir(os.environ['ATLAS_DATA'])"
     assert kernel.value(code) == (2, ["map.txt"])
+
+
+@pytest.mark.thorough
+@pytest.mark.microvm
+def test_as_jupyters_own_it_runs_a_microvm(conda, microvm, folder):
+    (folder / "in.txt").write_text("shared")
+    done = subprocess.run(
+        [conda.python, "-c", _IN_A_MICROVM, json.dumps(microvm)], cwd=folder, capture_output=True, text=True
+    )
+    assert done.stdout == "'shared'\n", done.stderr

@@ -1,4 +1,4 @@
-"""The first process of a microVM. The initramfs has mounted the image as the root, and /dev."""
+"""The first process of a microVM. The initramfs has mounted the image as the root, /dev and /proc."""
 
 import fcntl
 import os
@@ -28,7 +28,6 @@ _OPEN_FILES = 1 << 20
 
 
 def _mount_system() -> None:
-    linux.mount("proc", "/proc", "proc", options="hidepid=2")
     linux.mount("sysfs", "/sys", "sysfs")
     linux.mount("tmpfs", paths.PRIVATE, "tmpfs", options="mode=777")
     os.mkdir("/dev/pts")

@@ -1,5 +1,6 @@
 """Runs a sandbox in a virtual machine."""
 
+import re
 from pathlib import Path
 
 from cellwall.backends.gvisor import diagnosis
@@ -74,4 +75,5 @@ class MicrovmBackend:
         return MicrovmInstance(self._home, launch, self._programs(launch.origin))
 
     def explain(self, log: str) -> str:
-        return diagnosis.explain(log)
+        # The console is a terminal, so Python 3.13 and later colour their tracebacks.
+        return diagnosis.explain(re.sub(r"\x1b\[[\d;]*m", "", log))

@@ -5,6 +5,7 @@ Its root holds those folders, read-only, and nothing else, so no path or link ca
 Run as a program in the instance's folder. Each connection to the guest arrives over the socket on stdin.
 """
 
+import array  # noqa: F401  (Newer Pythons import it inside `recv_fds`, and the jail has no modules.)
 import errno
 import os
 import socket

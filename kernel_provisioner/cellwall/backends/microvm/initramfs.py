@@ -21,6 +21,8 @@ for module in /modules/*.ko; do [ ! -e "$module" ] || /busybox insmod "$module";
 /busybox mount -t devtmpfs devtmpfs /dev
 /busybox mount -t erofs -o ro /dev/vda /image
 /busybox mount --move /dev /image/dev
+# Before Python starts: the loader needs it to find libraries that lie beside a program, as conda's do.
+/busybox mount -t proc -o hidepid=2 proc /image/proc
 """
 _FOLDER, _FILE = stat.S_IFDIR | 0o755, stat.S_IFREG | 0o755
 
