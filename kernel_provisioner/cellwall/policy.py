@@ -147,7 +147,8 @@ def _read_policy(path: Path) -> tuple[dict[str, Any], dict[str, str | None]]:
             )
     ceilings = check(Profile, policy.ceilings, f"the ceilings of {path}").model_dump(exclude_unset=True)
     values: dict[str, Any] = policy.model_dump(exclude_unset=True) | {"ceilings": ceilings}
-    typed, read = section | policy.ceilings, values | ceilings
+    typed = section | policy.ceilings
+    read: dict[str, Any] = values | ceilings
     return values, {key: _doubt(path, key, typed[key], read[key]) for key in typed}
 
 

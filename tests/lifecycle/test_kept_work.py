@@ -126,7 +126,7 @@ def test_a_fault_in_the_host_is_named_as_such_and_costs_no_variable(kernels, tmp
     assert "failed on the host" in result.stderr and result.stdout == "after\n"
     for result in (kernel.run("1", user_expressions={"poison": "1"}), kernel.run("%checkpoint poison")):
         assert (result.code, result.error["state_lost"]) == ("backend_unavailable", False)
-    with pytest.raises(SandboxError, match="failed on the host.*a fault of the host's") as caught:
+    with pytest.raises(SandboxError, match=r"failed on the host.*a fault of the host's") as caught:
         kernel.control("checkpoint", name="poison")
     assert not caught.value.state_lost and kernel.value("x") == 1
 
@@ -142,7 +142,12 @@ def test_a_wake_with_no_free_descriptor_keeps_the_sleeping_state(kernel):
 
 
 @pytest.mark.parametrize(
-    ("code", "said"), [("while True: pass", "was interrupted"), ("release.wait()", "has not obeyed")]
+    ("code", "said"),
+    [
+        ("while True: pass", "was interrupted"),
+        ("import asyncio; await asyncio.sleep(80)", "was interrupted"),
+        ("release.wait()", "has not obeyed"),
+    ],
 )
 def test_a_subshells_timeout_spares_the_main_cell(kernels, code, said):
     kernel = kernels.start(cell_timeout=1)
