@@ -65,6 +65,52 @@ def test_what_is_stored_follows_a_renamed_notebook_or_folder(server, sandbox):
     assert [line["type"] for line in resumed.run("assert x == 3")] == ["execute_reply"]
 
 
+def test_a_deleted_notebooks_checkpoints_are_marked_and_never_inherited(server, sandbox):
+    def names(notebook):
+        return [each["name"] for each in server.ok("GET", "checkpoints", params={"notebook": notebook})]
+
+    path, folder = sandbox.notebook, sandbox.folder
+    sandbox.run("x = 'deleted'; open('out.txt', 'w').write(x)\n%checkpoint old\n%hibernate")
+    server.ok("DELETE", sandbox.path)
+    (old,) = [
+        each for each in server.ok("GET", "checkpoints", params={"notebook": path}) if each["name"] == "old"
+    ]
+    contents = server.jupyter("GET", f"api/contents/{path}").json()
+    assert server.jupyter("DELETE", f"api/contents/{path}").ok
+    assert server.jupyter("PUT", f"api/contents/{path}", json=contents).ok
+    assert names(path) == server.ok("GET", "artifacts", params={"notebook": path}) == []
+    assert server.ok("GET", f"checkpoints/{old['id']}")["notebook_deleted"]
+
+    successor = server.start(notebook=path)
+    assert "last-session" not in str(successor.run("x = 'successor'\n%checkpoint new"))
+    fork = Sandbox(server, successor.post("fork"))
+    fork.run("%checkpoint forked")
+    server.ok("DELETE", fork.path)
+    assert server.jupyter("DELETE", f"api/contents/{fork.notebook}").ok
+    again = Sandbox(server, successor.post("fork"))
+    assert again.notebook == fork.notebook and names(again.notebook) == []
+
+    again.run("%checkpoint own")
+    server.ok("DELETE", successor.path)
+    assert server.jupyter("DELETE", f"api/contents/{path}").ok
+    assert server.jupyter("PATCH", f"api/contents/{again.notebook}", json={"path": path}).ok
+    assert names(path) == ["own"]
+    again.post("restore", checkpoint=old["id"])
+    assert again.value("x") == "'deleted'" and (folder / "sandbox-outputs/analysis/out.txt").exists()
+
+
+def test_a_running_kernel_follows_its_folder_through_a_restart(server, sandbox):
+    (sandbox.folder / "in.csv").write_text("input")
+    sandbox.run("x = 1; open('out.txt', 'w').write('a')\n%checkpoint one")
+    old = sandbox.folder.name
+    assert server.jupyter("PATCH", f"api/contents/{old}", json={"path": f"{old}-moved"}).ok
+    assert sandbox.value("open('out.txt', 'w').write('b'); open('in.csv').read()") == "'input'"
+    assert (server.root / f"{old}-moved/sandbox-outputs/analysis/out.txt").read_text() == "b"
+    assert server.jupyter("POST", f"api/kernels/{sandbox.id}/restart").ok
+    assert sandbox.info["notebook"] == f"{old}-moved/analysis.ipynb"
+    assert sandbox.value("%restore one\nx, open('in.csv').read()") == "(1, 'input')"
+
+
 def test_a_stopping_server_keeps_each_used_kernel(own_home, tmp_path):
     with running_server(tmp_path) as server:
         idle, asleep, busy, unused, closed = (

@@ -273,7 +273,12 @@ class Day:
             resize(whole.f_blocks, whole.f_files)
 
     def is_of(self, owner, notebook):
-        return owner.name == str(notebook.path) and owner.is_deleted == notebook.is_deleted
+        """A deleted notebook is listed under the path at which it was last seen."""
+        return (
+            owner.is_deleted
+            if notebook.is_deleted
+            else (owner.name, owner.is_deleted) == (str(notebook.path), False)
+        )
 
     def check_checkpoints(self):
         found = self.stored()
