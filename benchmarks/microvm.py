@@ -9,16 +9,17 @@ from pathlib import Path
 
 import speed
 from cellwall import SandboxError
+from cellwall.backends.choice import backend_for
 from cellwall.backends.microvm import kvm
-from cellwall.backends.protocol import Launch, backend_for
-from cellwall.progress import silent
-from cellwall.settings import Settings
+from cellwall.backends.protocol import Launch
+from cellwall.model.progress import silent
+from cellwall.model.settings import Settings
+from cellwall.sandbox.guest import Guest
+from cellwall.sandbox.keeper import kept_run_folder
+from cellwall.sandbox.origins import allowance_of
+from cellwall.sandbox.prepare import prepare
 from cellwall.store.home import Home
-from cellwall.supervisor.guest import Guest
-from cellwall.supervisor.keeper import kept_run_folder
-from cellwall.supervisor.origins import allowance_of
-from cellwall.supervisor.prepare import prepare
-from cellwall_guest.frames import Lane
+from cellwall_guest.protocol.frames import Lane
 from driver import SANDBOX, Row, start_to_result
 
 _PATIENCE = 600

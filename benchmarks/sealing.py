@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from cellwall.progress import silent
+from cellwall.model.progress import silent
 from cellwall.sealing.seal import seal
 from cellwall.store.home import Home
 from driver import Row, timed

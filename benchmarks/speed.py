@@ -8,7 +8,7 @@ from typing import Any
 
 import psutil
 
-from cellwall.pool import pool
+from cellwall.client.pool import pool
 from driver import SANDBOX, STOCK, Kernel, Row, alternate, kernel, start_to_result
 from memory import memory_of
 

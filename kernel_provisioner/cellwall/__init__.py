@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from cellwall.errors import ErrorCode, SandboxError
+from cellwall.model.errors import ErrorCode, SandboxError
 
 if TYPE_CHECKING:
     from cellwall.sdk import (

@@ -13,9 +13,9 @@ from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.provisioning.local_provisioner import LocalProvisioner
 from traitlets.config import Config
 
-from cellwall.handshake import Order
-from cellwall.pool import pool, start_unclaimed
-from cellwall.settings import Settings
+from cellwall.client.pool import pool, start_unclaimed
+from cellwall.model.order import Order
+from cellwall.model.settings import Settings
 from cellwall.store.home import Home
 
 # Collecting the last files comes before the exit; the supervisor bounds that itself.
@@ -105,8 +105,8 @@ class SandboxProvisioner(LocalProvisioner):
         await self.cleanup()
 
     async def cleanup(self, restart: bool = False) -> None:
+        from cellwall.store.ledger import Ledger
         from cellwall.store.running import reap
-        from cellwall.workspace.ledger import Ledger
 
         if self._run_folder is not None and await self.poll() is not None:
             await asyncio.to_thread(reap, self._home, self._run_folder)

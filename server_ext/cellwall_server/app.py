@@ -7,9 +7,9 @@ from jupyter_client.kernelspec import NoSuchKernel
 from jupyter_server.extension.application import ExtensionApp
 from prometheus_client import REGISTRY
 
-from cellwall.control_client import ControlClient
-from cellwall.errors import SandboxError
-from cellwall.pool import pool
+from cellwall.client.control import ControlClient
+from cellwall.client.pool import pool
+from cellwall.model.errors import SandboxError
 from cellwall.provisioner import warm_up
 from cellwall.store.home import Home
 from cellwall.store.running import live_runs

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, field_validator
 
-from cellwall.profile import Profile
+from cellwall.model.profile import Profile
 
 # The other keys name programs and folders of the host, keep spares on it or weaken the boundary,
 # which only a kernelspec's author may choose.

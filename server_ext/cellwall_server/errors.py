@@ -4,7 +4,7 @@ from http import HTTPStatus
 
 from tornado.web import HTTPError
 
-from cellwall.errors import ErrorCode, SandboxError
+from cellwall.model.errors import ErrorCode, SandboxError
 
 RETRY_AFTER = 10
 _STATUSES = {

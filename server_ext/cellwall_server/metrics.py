@@ -5,7 +5,7 @@ from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
-from cellwall.errors import ErrorCode
+from cellwall.model.errors import ErrorCode
 
 _STATES = ("starting", "idle", "busy", "hibernated", "stopped")
 _STATUSES = ("ok", "error")

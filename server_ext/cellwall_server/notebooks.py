@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from cellwall.errors import ErrorCode, SandboxError
+from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.store.home import Home
 from cellwall.store.notebooks import NotebookRegister
 

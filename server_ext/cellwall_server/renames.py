@@ -12,8 +12,8 @@ from typing import Any
 
 from jupyter_events import EventLogger
 
-from cellwall.control_client import ControlClient
-from cellwall.errors import SandboxError
+from cellwall.client.control import ControlClient
+from cellwall.model.errors import SandboxError
 from cellwall.store.artifacts import Artifacts
 from cellwall.store.checkpoints import Checkpoints
 from cellwall.store.home import Home

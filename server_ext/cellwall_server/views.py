@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from cellwall.reports.cards import warnings_of
 from cellwall.store.artifacts import Artifact
-from cellwall.supervisor.reports import warnings_of
 from cellwall.workspace.kinds import why_not_passive
 from cellwall_server.notebooks import Notebooks
 

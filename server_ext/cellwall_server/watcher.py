@@ -8,8 +8,8 @@ from typing import Any
 
 from jupyter_events import EventLogger
 
-from cellwall.control_client import ControlClient, list_sandboxes
-from cellwall.errors import SandboxError
+from cellwall.client.control import ControlClient, list_sandboxes
+from cellwall.model.errors import SandboxError
 from cellwall.store.home import Home
 from cellwall.store.running import RunRecord, live_runs
 from cellwall_server.events import Publisher

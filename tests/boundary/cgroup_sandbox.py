@@ -98,7 +98,7 @@ def installed_runsc(folder):
     # Imported here because the virtual machine has no part of Cellwall but its limits.
     from cellwall.backends.gvisor.download import install_runtime
     from cellwall.backends.gvisor.runtime import chosen_runtime
-    from cellwall.progress import silent
+    from cellwall.model.progress import silent
     from cellwall.store.home import Home
 
     if chosen := chosen_runtime(Home.current()):

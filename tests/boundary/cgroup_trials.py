@@ -13,7 +13,8 @@ from pathlib import Path
 from subprocess import PIPE
 
 from boundary.cgroup_sandbox import MIB, bare_sandbox, joined
-from cellwall.limits import Allowance, confine, release_ledger
+from cellwall.limits import Allowance, confine
+from cellwall.store.cgroups import release_ledger
 
 ALLOWANCE = Allowance(memory=64 * MIB, cpus=2, host_tasks=64)
 GROWTH = {

@@ -11,7 +11,7 @@ import pytest
 from cellwall import SandboxError
 from cellwall.backends.ray.listing import list_tree
 from cellwall.backends.ray.receiver import Change, Piece, Receiver, digest_of
-from cellwall.settings import Settings
+from cellwall.model.settings import Settings
 from cellwall.store import node_cache
 from cellwall.store.home import Home
 from cellwall.store.running import RunFolder

@@ -6,7 +6,7 @@ from typing import ClassVar
 import jupyter_kernel_test
 import pytest
 
-from cellwall.control_client import ControlClient
+from cellwall.client.control import ControlClient
 from cellwall.store.home import Home
 from support.kernels import PATIENCE, SANDBOX, STOCK
 from support.microvm import MICROVM_KERNEL

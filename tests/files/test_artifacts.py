@@ -5,7 +5,7 @@ import os
 import openpyxl
 import pytest
 
-from cellwall.supervisor.reports import ARTIFACTS_MIME
+from cellwall.reports.cards import ARTIFACTS_MIME
 from cellwall.workspace.changes import MAX_PER_CELL
 from support.kernels import cellwall, cellwall_json
 

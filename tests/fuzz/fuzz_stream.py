@@ -11,9 +11,9 @@ from contextlib import suppress
 import atheris
 
 with atheris.instrument_imports(include=["cellwall", "cellwall_guest"]):
-    from cellwall.supervisor.guest_json import parse_message, parse_object
+    from cellwall.sandbox.guest_json import parse_message, parse_object
     from cellwall.workspace.changes import parse_report, why_unusable
-    from cellwall_guest.frames import Lane, Packet, PeerError, Stream
+    from cellwall_guest.protocol.frames import Lane, Packet, PeerError, Stream
 
 LIMIT = 2000
 HELLO = b"\x01\x00\x00\x0eCELLWALL\x00\x01\x00\x08\x00\x00"

@@ -11,14 +11,14 @@ import psutil
 import pytest
 
 from cellwall import Sandbox, SandboxError
-from cellwall.supervisor.cells import GRACE
+from cellwall.session.cells import GRACE
 from support.kernels import cellwall_json, wait_until
 
 # The supervisor, with faults of its own: they strike on the word "poison".
 FAULTY = """
 import runpy, sys
 from cellwall.outputs import OutputFilter
-from cellwall.supervisor.saver import Saver
+from cellwall.session.saver import Saver
 def faulty(owner, name, error):
     sound = getattr(owner, name)
     def method(self, *arguments):

@@ -5,7 +5,7 @@ import psutil
 import pytest
 
 from cellwall import Sandbox
-from cellwall.pool import pool
+from cellwall.client.pool import pool
 from cellwall.store.running import live_runs
 from support.kernels import wait_until
 from support.traces import Traces, is_alive

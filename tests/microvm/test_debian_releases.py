@@ -4,7 +4,7 @@ import pytest
 
 from cellwall.backends.debian import debian_archives
 from cellwall.backends.microvm import assembly, parts
-from cellwall.progress import silent
+from cellwall.model.progress import silent
 from cellwall.store.home import Home
 from support.microvm import MICROVM
 

@@ -10,7 +10,7 @@ from jupyter_client.kernelspec import KernelSpecManager
 from cellwall import SandboxError
 from cellwall.backends.microvm import assembly, kvm
 from cellwall.backends.microvm.runtime import KERNEL, chosen_runtime
-from cellwall.progress import silent
+from cellwall.model.progress import silent
 from cellwall.store.home import Home
 from support.kernels import cellwall
 from support.microvm import MICROVM_FLAGS, MICROVM_KERNEL

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from cellwall import SandboxError
-from cellwall.progress import silent
+from cellwall.model.progress import silent
 from cellwall.sealing.conda import activated_paths, conda_packages
 from cellwall.sealing.contents import guest_path
 from cellwall.sealing.seal import seal

@@ -6,7 +6,7 @@ import pytest
 import yaml
 from openapi_spec_validator import validate
 
-from cellwall.profile import Profile
+from cellwall.model.profile import Profile
 from cellwall_server import bodies
 from cellwall_server.routes import ROUTES
 from server.rest import BASE_URL, OPERATIONS, SPECIFICATION, http

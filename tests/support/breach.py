@@ -8,7 +8,8 @@ import sys
 if sys.argv[1:2] in (["gvisor"], ["microvm.boot"]):
     import socket, threading
     sys.path.append("/opt/cellwall")
-    from cellwall_guest import agent, frames
+    from cellwall_guest.agent import main as agent
+    from cellwall_guest.protocol import frames
     take, run = frames.Stream._take, agent.Agent.run
     frames.Stream._take = lambda self, kind, *rest: None if kind == 4 else take(self, kind, *rest)
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from jupyter_client import KernelManager
 from jupyter_client.kernelspec import KernelSpecManager
 
-from cellwall.control_client import ControlClient
+from cellwall.client.control import ControlClient
 from cellwall.store.checkpoints import Checkpoints
 from cellwall.store.home import Home
 from cellwall.store.running import live_runs

@@ -1,7 +1,7 @@
 import re
 from pathlib import Path
 
-from cellwall.profile import Profile
+from cellwall.model.profile import Profile
 
 CHECKOUT = Path(__file__).parents[2]
 PAGES = [CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md")]

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cellwall.supervisor.encoding import LONG, encode
+from cellwall.sandbox.encoding import LONG, encode
 
 TEXT = st.text() | st.text('"\\\n{}:,é\u2028\U0001f600')
 VALUES = TEXT | TEXT.map(lambda text: text + "x" * LONG + text) | st.none() | st.lists(st.integers())

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cellwall_guest.frames import CHUNK, WINDOW, Bye, Hello, Lane, Packet, PeerError, Stream
+from cellwall_guest.protocol.frames import CHUNK, WINDOW, Bye, Hello, Lane, Packet, PeerError, Stream
 
 
 def connected(limit=1 << 30, window=WINDOW):

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cellwall.supervisor.guest_json import MAX_DEPTH, MAX_VALUES, parse_message, parse_object
+from cellwall.sandbox.guest_json import MAX_DEPTH, MAX_VALUES, parse_message, parse_object
 from cellwall.workspace.changes import parse_report, why_unusable
 
 values = st.recursive(

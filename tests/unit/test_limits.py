@@ -8,8 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from cellwall.limits import Allowance, cgroup, confine, confinement, ledger, release_ledger, watchdog
+from cellwall.limits import Allowance, cgroup, confine, confinement, watchdog
 from cellwall.limits.hierarchy import UNIFIED, locate
+from cellwall.store import cgroups as ledger
+from cellwall.store.cgroups import release_ledger
 
 MIB = 1 << 20
 ALLOWANCE = Allowance(memory=64 * MIB, cpus=1.5, host_tasks=100)

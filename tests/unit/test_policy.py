@@ -7,8 +7,8 @@ import pytest
 from jupyter_core import paths as jupyter_paths
 
 from cellwall import SandboxError
-from cellwall.policy import FILE_NAME, load_policy
-from cellwall.settings import Settings, kernelspec_settings
+from cellwall.model.policy import FILE_NAME, load_policy
+from cellwall.model.settings import Settings, kernelspec_settings
 from cellwall.store import audit
 from cellwall.store.home import Home
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from cellwall import SandboxError
-from cellwall.profile import Profile, check
+from cellwall.model.profile import Profile, check
 
 
 def profile(**values):

@@ -18,8 +18,8 @@ import pytest
 from cellwall.backends.gvisor import download, runtime, upstream_release
 from cellwall.backends.gvisor.flags import flags_for
 from cellwall.backends.gvisor.runtime import current_runtime, pinned_runtime, release_date, upgrade_advice
-from cellwall.errors import ErrorCode, ProgramUnavailable, SandboxError
-from cellwall.progress import silent
+from cellwall.model.errors import ErrorCode, ProgramUnavailable, SandboxError
+from cellwall.model.progress import silent
 from cellwall.store.home import Home
 
 DEBIAN_12, DEBIAN_13, UPSTREAM = "0.0~20221219.0", "0.0~20240729.0", "release-20260817.0"

@@ -12,8 +12,8 @@ import pytest
 from cellwall.backends.debian import debian_archives
 from cellwall.backends.gvisor.download import install_runtime
 from cellwall.backends.gvisor.runtime import OLDEST_RELEASE, current_runtime
-from cellwall.errors import ProgramUnavailable, SandboxError
-from cellwall.progress import silent
+from cellwall.model.errors import ProgramUnavailable, SandboxError
+from cellwall.model.progress import silent
 from cellwall.store.home import Home
 
 # Root is given up only after the imports, since the interpreter may lie in root's own folder.

@@ -4,12 +4,12 @@ from types import SimpleNamespace
 
 import pytest
 
+from cellwall.session.lineage import Lineage
+from cellwall.session.saver import Saver
 from cellwall.store.artifacts import Artifacts
 from cellwall.store.checkpoints import Checkpoints
 from cellwall.store.home import Home
-from cellwall.supervisor.lineage import Lineage
-from cellwall.supervisor.saver import Saver
-from cellwall.workspace.ledger import Entry, Ledger
+from cellwall.store.ledger import Entry, Ledger
 
 NOTEBOOK = "/project/a.ipynb"
 CHECKPOINT = "checkpoints/7189a38ffe66feca17fcc98dbe76c584/0123456789ab"

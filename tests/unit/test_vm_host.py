@@ -16,8 +16,8 @@ from cellwall.backends.microvm import extents
 from cellwall.backends.microvm.console import Console
 from cellwall.backends.microvm.monitor import MachineError, Monitor
 from cellwall.backends.microvm.plan import Plan
-from cellwall_guest.microvm import wire
-from cellwall_guest.microvm.wire import Operation
+from cellwall_guest.protocol import microvm as wire
+from cellwall_guest.protocol.microvm import Operation
 
 
 @contextmanager

@@ -10,7 +10,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from cellwall.errors import ProgramUnavailable
+from cellwall.model.errors import ProgramUnavailable
 
 KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 

@@ -3,16 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol, runtime_checkable
+from typing import Protocol, runtime_checkable
 
-from cellwall.errors import SandboxError
 from cellwall.limits import Allowance
-from cellwall.progress import Progress
-from cellwall.store.home import Home
+from cellwall.model.errors import SandboxError
+from cellwall.model.progress import Progress
 from cellwall.store.templates import Origin
-
-if TYPE_CHECKING:
-    from cellwall.profile import Profile
 
 
 @dataclass(frozen=True)
@@ -99,19 +95,3 @@ class Backend(Protocol):
 
     def explain(self, log: str) -> str:
         """Why a sandbox with this log failed to start, and how to mend it."""
-
-
-def backend_for(profile: "Profile", home: Home) -> Backend:
-    """Each is imported when it is asked for, so that none slows the start of another."""
-    if profile.backend == "microvm":
-        from cellwall.backends.microvm.backend import MicrovmBackend
-
-        return MicrovmBackend(home, profile.accel, profile.memory)
-    # One host, or many.
-    if profile.backend == "ray":
-        from cellwall.backends.ray.backend import RayBackend
-
-        return RayBackend(profile, home)
-    from cellwall.backends.gvisor.backend import GvisorBackend
-
-    return GvisorBackend(home)

@@ -5,8 +5,8 @@ import sys
 
 import click
 
-from cellwall.errors import SandboxError
-from cellwall.settings import require_linux
+from cellwall.model.errors import SandboxError
+from cellwall.model.settings import require_linux
 
 _COMMANDS = (
     "setup",

@@ -7,11 +7,11 @@ import click
 
 from cellwall.cli.display import json_option, plain, print_json, print_table
 from cellwall.cli.owners import notebook_option
+from cellwall.model.units import format_size
+from cellwall.reports.cards import warnings_of, when
 from cellwall.store.artifacts import Artifacts
 from cellwall.store.home import Home
 from cellwall.store.notebooks import NotebookRegister
-from cellwall.supervisor.reports import warnings_of, when
-from cellwall.units import format_size
 from cellwall.workspace.export import TakenError, export_artifact
 from cellwall.workspace.kinds import why_not_passive
 

@@ -4,12 +4,12 @@ import click
 
 from cellwall.cli.display import json_option, plain, print_json, print_table
 from cellwall.cli.owners import notebook_option
+from cellwall.reports.cards import checkpoint_rows
 from cellwall.store.checkpoints import Checkpoints, NameTaken
 from cellwall.store.disk import discard
 from cellwall.store.home import Home
 from cellwall.store.notebooks import NotebookRegister
 from cellwall.store.running import reap_abandoned
-from cellwall.supervisor.reports import checkpoint_rows
 
 
 @click.group("checkpoints", invoke_without_command=True)

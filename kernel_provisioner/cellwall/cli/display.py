@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from cellwall.progress import Progress
+from cellwall.model.progress import Progress
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 

@@ -19,20 +19,20 @@ import click
 from jupyter_client.kernelspec import KernelSpec, KernelSpecManager
 from jupyter_client.manager import KernelManager
 
+from cellwall.backends.choice import backend_for
 from cellwall.backends.gvisor.runtime import STALE_AFTER_DAYS, current_runtime, upgrade_advice
 from cellwall.backends.microvm.runtime import stored_runtime
-from cellwall.backends.protocol import backend_for
 from cellwall.cli.display import json_option, print_json
 from cellwall.cli.install import kernelspec_for
 from cellwall.cli.profile_flags import profile_flags, profile_values
-from cellwall.control_client import ControlClient
-from cellwall.errors import SandboxError
-from cellwall.profile import Profile
-from cellwall.settings import Settings
+from cellwall.client.control import ControlClient
+from cellwall.model.errors import SandboxError
+from cellwall.model.profile import Profile
+from cellwall.model.settings import Settings
+from cellwall.model.units import format_size
+from cellwall.sandbox.guest_json import printable
 from cellwall.store.home import Home
 from cellwall.store.images import current_image
-from cellwall.supervisor.guest_json import printable
-from cellwall.units import format_size
 
 _QUESTIONS = """
 import os, socket
@@ -103,7 +103,7 @@ def _examine(values: dict[str, Any]) -> Iterator[Finding]:
                 "Jupyter does not find it. Run: cellwall install --name sandboxed-python",
             )
         if profile.backend == "ray":
-            from cellwall.backends.ray.health import check_nodes
+            from cellwall.cli.cluster_health import check_nodes
 
             subject = "cluster"
             yield from (Finding("node", *each) for each in check_nodes(home, settings))

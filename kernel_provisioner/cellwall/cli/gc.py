@@ -5,11 +5,11 @@ from pathlib import Path
 import click
 
 from cellwall.cli.display import json_option, print_json
-from cellwall.policy import load_policy
+from cellwall.model.policy import load_policy
+from cellwall.model.units import format_size
 from cellwall.store.cleanup import clean
 from cellwall.store.home import Home
 from cellwall.store.quota import storage_used
-from cellwall.units import format_size
 
 
 def _warn_of(path: Path) -> None:

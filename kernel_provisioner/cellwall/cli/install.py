@@ -11,7 +11,7 @@ import click
 from jupyter_core import paths as jupyter_paths
 
 from cellwall.cli.profile_flags import profile_flags, profile_values
-from cellwall.settings import Settings
+from cellwall.model.settings import Settings
 
 _PATH_KEYS = ("python", "mounts", "wheelhouse")
 

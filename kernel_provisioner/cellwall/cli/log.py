@@ -9,9 +9,9 @@ import click
 
 from cellwall.cli.display import json_option, plain, print_json, print_table
 from cellwall.cli.owners import notebook_path_option
+from cellwall.model.units import format_size, parse_duration
 from cellwall.store import audit
 from cellwall.store.home import Home
-from cellwall.units import format_size, parse_duration
 
 _EVENTS = """started start_failed cell_started cell_finished command artifacts checkpoint restored
     hibernated woken replaced settings lost stopped gap""".split()  # noqa: SIM905

@@ -5,9 +5,9 @@ import asyncio
 import click
 
 from cellwall.cli.display import json_option, print_json, print_table
-from cellwall.control_client import list_sandboxes
+from cellwall.client.control import list_sandboxes
+from cellwall.model.units import format_size
 from cellwall.store.home import Home
-from cellwall.units import format_size
 
 
 @click.command("ls")

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from cellwall.cli.profile_flags import profile_flags, profile_values
-from cellwall.settings import Settings
+from cellwall.model.settings import Settings
 
 
 @click.command("mcp")

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import click
 
-from cellwall.profile import Profile
+from cellwall.model.profile import Profile
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 _PAIRS = {"env": "NAME=VALUE", "mounts": "GUEST_PATH=HOST_FOLDER"}

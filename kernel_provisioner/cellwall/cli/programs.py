@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cellwall.errors import ErrorCode, SandboxError
-from cellwall.policy import read_json
+from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.policy import read_json
 
 _WIDE = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 

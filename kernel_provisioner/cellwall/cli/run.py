@@ -12,17 +12,17 @@ import click
 from cellwall.cli.display import json_option, plain, print_json
 from cellwall.cli.profile_flags import profile_flags, profile_values
 from cellwall.cli.programs import CodeCell, is_notebook, read_notebook, read_script, script_cell
-from cellwall.errors import ErrorCode
+from cellwall.model.errors import ErrorCode
+from cellwall.model.settings import Settings
 from cellwall.outputs.text import without_surrogates
+from cellwall.reports.cards import artifact_row, artifact_summary
 from cellwall.sdk import AsyncSandbox, Execution, Result
 from cellwall.sdk.launch import DEFAULTS, Plan
 from cellwall.sdk.one_shot import used_once
 from cellwall.sdk.transcript import cell_results, write_notebook
-from cellwall.settings import Settings
 from cellwall.store.artifacts import Artifact, Artifacts
 from cellwall.store.home import Home
 from cellwall.store.notebooks import NotebookRegister
-from cellwall.supervisor.reports import artifact_row, artifact_summary
 
 _TIMED_OUT = 124  # As timeout(1) has it.
 

@@ -6,9 +6,9 @@ import click
 
 from cellwall.cli.display import progress_bar
 from cellwall.cli.profile_flags import profile_flags, profile_values
-from cellwall.errors import ErrorCode, SandboxError
+from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.settings import Settings
 from cellwall.sealing.seal import seal
-from cellwall.settings import Settings
 from cellwall.store.disk import locked
 from cellwall.store.home import Home
 from cellwall.store.images import BILL

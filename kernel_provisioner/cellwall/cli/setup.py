@@ -5,25 +5,25 @@ from typing import Any
 
 import click
 
+from cellwall.backends.choice import backend_for
 from cellwall.backends.gvisor.diagnosis import namespace_problem
 from cellwall.backends.gvisor.download import Source, install_runtime
 from cellwall.backends.gvisor.runtime import Runtime
 from cellwall.backends.microvm import assembly, kvm, parts
-from cellwall.backends.protocol import backend_for
 from cellwall.cli.display import progress_bar
 from cellwall.cli.install import install_kernelspec
 from cellwall.cli.profile_flags import profile_flags, profile_values
-from cellwall.errors import ErrorCode, SandboxError
-from cellwall.progress import Progress
+from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.progress import Progress
+from cellwall.model.settings import Settings
+from cellwall.model.units import format_size
+from cellwall.sandbox.prepare import prepare
+from cellwall.sandbox.trial import try_runtime
 from cellwall.sealing.seal import seal
-from cellwall.settings import Settings
 from cellwall.store.cleanup import clean
 from cellwall.store.disk import locked
 from cellwall.store.home import Home
 from cellwall.store.images import open_image
-from cellwall.supervisor.prepare import prepare
-from cellwall.supervisor.trial import try_runtime
-from cellwall.units import format_size
 
 _OWN_PARTS = {name: program for name, (program, _) in parts.PROGRAMS.items()} | {
     parts.KERNEL: "kernel (a bzImage)",

@@ -2,6 +2,5 @@
 
 from cellwall.limits.cgroup import Allowance
 from cellwall.limits.confinement import Confinement, confine
-from cellwall.limits.ledger import release_ledger
 
-__all__ = ["Allowance", "Confinement", "confine", "release_ledger"]
+__all__ = ["Allowance", "Confinement", "confine"]

@@ -32,10 +32,6 @@ def write_control(path: Path, value: object) -> None:
         os.close(fd)
 
 
-def members(folder: Path) -> list[int]:
-    return [int(pid) for pid in (folder / "cgroup.procs").read_text().split()]
-
-
 @dataclass(frozen=True)
 class Cgroup:
     folder: Path

@@ -20,9 +20,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from cellwall.limits.cgroup import CONTROLLERS, members, write_control
+from cellwall.limits.cgroup import CONTROLLERS, write_control
 from cellwall.limits.hierarchy import UNIFIED, own_cgroups
-from cellwall.limits.ledger import SUPERVISOR_LEAF, make_cgroup
+from cellwall.store.cgroups import SUPERVISOR_LEAF, make_cgroup, members
 
 _SYSTEMD_SECONDS = 10
 

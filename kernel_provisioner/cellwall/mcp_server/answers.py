@@ -6,11 +6,11 @@ from typing import Any
 
 from mcp.types import CallToolResult, ContentBlock, ImageContent, ResourceLink, TextContent
 
-from cellwall.errors import ErrorCode, SandboxError
+from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.units import format_size
 from cellwall.outputs.text import without_surrogates
 from cellwall.sdk import Artifact, CommandResult, Execution, ExecutionError, Result, StreamOutput
 from cellwall.sdk.gathering import without_colours
-from cellwall.units import format_size
 
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 # In base64. Model APIs refuse an image of over 5 MB, and the whole conversation with it.

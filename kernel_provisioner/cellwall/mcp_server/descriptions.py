@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from cellwall.units import format_duration, format_size
+from cellwall.model.units import format_duration, format_size
 
 Mode = Literal["stateful", "one-shot", "joined"]
 

@@ -16,17 +16,17 @@ from mcp.server.mcpserver.exceptions import ResourceError
 from mcp.server.mcpserver.resources import FunctionResource
 from mcp.types import CallToolResult, ToolAnnotations
 
-from cellwall.errors import SandboxError
 from cellwall.mcp_server.answers import Answer, uri_of
 from cellwall.mcp_server.descriptions import Facts
 from cellwall.mcp_server.session import Joined, Session
 from cellwall.mcp_server.tools import OneShotTools, StatefulTools
+from cellwall.model.errors import SandboxError
+from cellwall.model.units import format_size
 from cellwall.sdk import Artifact, AsyncSandbox
 from cellwall.sdk.launch import Plan
 from cellwall.sealing.probe import probe
 from cellwall.store.home import Home
 from cellwall.store.images import current_image, open_image
-from cellwall.units import format_size
 
 _MAX_RESOURCE = 16 << 20
 

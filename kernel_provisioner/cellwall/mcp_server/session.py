@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
-from cellwall.errors import ErrorCode, SandboxError
+from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.sdk import AsyncSandbox
 from cellwall.sdk.launch import Plan, launch
 from cellwall.store.checkpoints import Checkpoints

@@ -9,14 +9,14 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from cellwall.errors import ErrorCode, SandboxError
 from cellwall.mcp_server import answers
 from cellwall.mcp_server.answers import Answer
+from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.units import format_duration, format_size
 from cellwall.sdk import AsyncSandbox
 from cellwall.sdk.launch import Plan
 from cellwall.sdk.one_shot import used_once
 from cellwall.store.checkpoint_names import check_name
-from cellwall.units import format_duration, format_size
 
 Code = Annotated[str, Field(description="Python source.")]
 Command = Annotated[str, Field(description="A line or a script for bash.")]

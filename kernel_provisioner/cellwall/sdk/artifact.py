@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from cellwall.errors import ErrorCode, SandboxError
+from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.store.artifacts import Artifacts
 from cellwall.store.home import Home
 from cellwall.workspace.export import TakenError, export_artifact

@@ -6,6 +6,7 @@ import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from typing import Concatenate, Generic, Literal, ParamSpec, Self, TypeVar, overload
 
+from cellwall.model.settings import Settings
 from cellwall.sdk.commands import AsyncCommands
 from cellwall.sdk.execution import Execution
 from cellwall.sdk.files import AsyncFiles, Contents, Format, GuestPath
@@ -14,7 +15,6 @@ from cellwall.sdk.one_shot import used_once
 from cellwall.sdk.records import Checkpoint, SandboxInfo
 from cellwall.sdk.sandbox import AsyncSandbox
 from cellwall.sdk.waiting import iterate, wait_for
-from cellwall.settings import Settings
 
 Inner = TypeVar("Inner")
 Arguments = ParamSpec("Arguments")

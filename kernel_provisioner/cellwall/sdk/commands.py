@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from cellwall.errors import ErrorCode, SandboxError
+from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.sdk.artifact import Artifact
 from cellwall.sdk.execution import StreamOutput
 from cellwall.sdk.files import GuestPath, guest_path

@@ -7,9 +7,9 @@ from collections.abc import AsyncIterable, AsyncIterator, Iterable
 from dataclasses import dataclass
 from typing import IO, Literal, overload
 
-from cellwall.control_client import FILE_PIECE, ControlClient
-from cellwall.errors import ErrorCode, SandboxError
-from cellwall.units import format_size
+from cellwall.client.control import FILE_PIECE, ControlClient
+from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.units import format_size
 
 # A sparse file costs the guest nothing, whatever its size.
 _MAX_IN_MEMORY = 1 << 30

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from cellwall.errors import ErrorCode, SandboxError
+from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.reports.cards import ARTIFACTS_MIME
 from cellwall.sdk.artifact import Artifact
 from cellwall.sdk.execution import Execution, ExecutionError, Output, Result, StreamOutput
 from cellwall.store.home import Home
-from cellwall.supervisor.reports import ARTIFACTS_MIME
 
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 

@@ -11,11 +11,11 @@ from functools import partial
 from typing import Self
 
 from cellwall.backends.children import ended
-from cellwall.control_client import ControlClient
-from cellwall.errors import ErrorCode, SandboxError
-from cellwall.handshake import Order
-from cellwall.pool import Unclaimed, pool, start_unclaimed
-from cellwall.settings import Settings
+from cellwall.client.control import ControlClient
+from cellwall.client.pool import Unclaimed, pool, start_unclaimed
+from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.order import Order
+from cellwall.model.settings import Settings
 from cellwall.store.home import Home
 from cellwall.store.running import live_runs
 

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
-from cellwall.errors import ErrorCode, SandboxError
+from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.sdk.files import Contents
 from cellwall.sdk.launch import Plan, launch
 from cellwall.sdk.sandbox import AsyncSandbox

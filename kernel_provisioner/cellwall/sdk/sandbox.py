@@ -8,8 +8,9 @@ from contextlib import aclosing
 from pathlib import Path
 from typing import Any, Self
 
-from cellwall.control_client import list_sandboxes, owner_key
-from cellwall.errors import ErrorCode, SandboxError
+from cellwall.client.control import list_sandboxes, owner_key
+from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.settings import Settings, require_linux
 from cellwall.sdk import functions
 from cellwall.sdk.commands import AsyncCommands
 from cellwall.sdk.execution import Execution, ExecutionError, Output, Result, StreamOutput
@@ -18,7 +19,6 @@ from cellwall.sdk.gathering import Gathering
 from cellwall.sdk.launch import DEFAULTS, Plan, Supervisor, check_count, launch_many
 from cellwall.sdk.records import Checkpoint, SandboxInfo
 from cellwall.sdk.transcript import Step, Transcript
-from cellwall.settings import Settings, require_linux
 from cellwall.store.checkpoint_names import check_name
 from cellwall.store.checkpoints import Checkpoints
 from cellwall.store.home import Home

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cellwall.errors import ErrorCode, SandboxError
+from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.sealing.libraries import SYSTEM_PATH
 
 # Installing a package, or `conda env config vars set`, changes an entry in one of these.

@@ -6,9 +6,9 @@ import stat
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from cellwall.model.credentials import is_credential_name
 from cellwall.sealing.libraries import Libraries, read_linkage
-from cellwall.workspace.credentials import is_credential_name
-from cellwall_guest import paths
+from cellwall_guest.protocol import paths
 
 _MOVED = "/opt/sealed"
 _RESERVED = tuple(f"{place}/" for place in paths.RESERVED)

@@ -5,7 +5,7 @@ import re
 import subprocess
 from dataclasses import dataclass
 
-from cellwall.errors import ErrorCode, SandboxError
+from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.sealing.conda import is_conda
 from cellwall.sealing.installer import install_command
 

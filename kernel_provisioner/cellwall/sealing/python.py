@@ -7,13 +7,13 @@ from dataclasses import asdict
 from pathlib import Path
 
 import cellwall_guest
+from cellwall.model.credentials import is_credential_name
 from cellwall.sealing import conda
 from cellwall.sealing.contents import Contents, MadeFile, guest_path
 from cellwall.sealing.installer import install_command
 from cellwall.sealing.probe import Environment
 from cellwall.store.images import Watch
-from cellwall.workspace.credentials import is_credential_name
-from cellwall_guest import paths, sealed
+from cellwall_guest.protocol import paths, sealed
 
 _SYSTEM_PREFIXES = ("/", "/usr", "/usr/local")
 # Never the whole prefix: etc/ and pip.conf can hold tokens, and a project's own files may lie beside.
@@ -26,7 +26,13 @@ _OWN_PACKAGES = ("cellwall", "cellwall_guest", "cellwall_server")
 _GUEST = Path(cellwall_guest.__file__).parent
 _START = """\
 import importlib, sys
-main = importlib.import_module("cellwall_guest." + sys.argv[1]).main
+programs = {
+    "gvisor": "agent.gvisor.machine",
+    "microvm.boot": "agent.microvm.boot",
+    "kernel": "kernel.app",
+    "offline": "kernel.offline",
+}
+main = importlib.import_module("cellwall_guest." + programs[sys.argv[1]]).main
 del sys.path[0]
 main(sys.argv[2:])
 """

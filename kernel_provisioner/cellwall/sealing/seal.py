@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from cellwall.errors import ErrorCode, SandboxError
-from cellwall.progress import Progress
+from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.progress import Progress
 from cellwall.sealing.bill import bill_of_materials
 from cellwall.sealing.conda import activated_paths
 from cellwall.sealing.contents import Contents, HostFile, Link, MadeFile, guest_path

@@ -4,10 +4,10 @@ import glob
 import os
 import shutil
 
-from cellwall.errors import ErrorCode, SandboxError
+from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.sealing.contents import Contents, Link, MadeFile, guest_path
 from cellwall.sealing.libraries import SYSTEM_PATH
-from cellwall_guest import paths
+from cellwall_guest.protocol import paths
 
 _USUAL_TOOLS = """
     [ awk base64 basename bash bc bunzip2 bzip2 cat chmod cksum clear cmp column comm cp csplit cut date

@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
-from cellwall.errors import ErrorCode, SandboxError
+from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.store.disk import NewerFormatError, locked
 from cellwall.store.home import Home
 from cellwall.store.images import key_of

@@ -8,7 +8,7 @@ import time
 import unicodedata
 from collections.abc import Collection, Sequence
 
-from cellwall.errors import ErrorCode, SandboxError
+from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.store.manifests import CheckpointManifest, Kind
 
 BEFORE_RESTORE = "before-restore"

@@ -12,7 +12,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from cellwall.backends.gvisor.runtime import runtimes_locked
 from cellwall.store import images, templates
 from cellwall.store.artifacts import Artifacts, parse_line
 from cellwall.store.checkpoints import Checkpoints
@@ -23,17 +22,18 @@ from cellwall.store.disk import (
     read_record,
     remove_abandoned_partials,
     remove_tree,
+    runtimes_locked,
     set_aside,
     sync_path,
     try_lock,
 )
 from cellwall.store.home import Home
+from cellwall.store.ledger import stored_digests
 from cellwall.store.manifests import MANIFEST, CheckpointManifest, Kind
 from cellwall.store.node_cache import node_cache
 from cellwall.store.node_cache import sweep as sweep_node
 from cellwall.store.notebooks import NotebookRegister
 from cellwall.store.running import reap_abandoned, scan_runs
-from cellwall.workspace.ledger import stored_digests
 
 _DAY = 86400
 # A stored file is in no log until the end of the cell's collection.

@@ -148,3 +148,10 @@ def read_record(path: Path, newest: int) -> Record:
     if (found := record.pop("format")) > newest:
         raise NewerFormatError(f"{path.name} has format {found}, and this release reads up to {newest}")
     return Record(record, found)
+
+
+@contextmanager
+def runtimes_locked(home: Home) -> Iterator[None]:
+    """Hold this to add, choose or remove a runtime. A new one is pinned by nothing until it is chosen."""
+    with locked(home.locks / "runtimes"):
+        yield

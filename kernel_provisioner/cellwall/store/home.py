@@ -1,11 +1,11 @@
 """The layout of `$CELLWALL_HOME`."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from cellwall.errors import ErrorCode, SandboxError
+from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.locations import state_folder
 
 
 @dataclass(frozen=True)
@@ -16,11 +16,7 @@ class Home:
 
     @classmethod
     def current(cls) -> Self:
-        if chosen := os.environ.get("CELLWALL_HOME"):
-            return cls(Path(chosen).expanduser().absolute())
-        import platformdirs
-
-        return cls(platformdirs.user_data_path("cellwall"))
+        return cls(state_folder())
 
     def _folder(self, name: str) -> Path:
         folder = self.path / name

@@ -11,7 +11,7 @@ from typing import Any
 
 import xxhash
 
-from cellwall.errors import ErrorCode, SandboxError
+from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.store.disk import NewerFormatError, read_record, sync_path, write_record
 from cellwall.store.notebooks import Owner
 from cellwall.store.templates import Origin

@@ -8,12 +8,12 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-from cellwall.errors import ErrorCode, SandboxError
+from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.units import LEAST_LIKELY_QUOTA, format_size
 from cellwall.store.artifacts import Artifacts
 from cellwall.store.checkpoints import Checkpoints
 from cellwall.store.home import Home
 from cellwall.store.manifests import CheckpointFolder, CheckpointManifest
-from cellwall.units import LEAST_LIKELY_QUOTA, format_size
 
 _RECOUNT_AFTER = 60
 

@@ -12,8 +12,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from cellwall.errors import ErrorCode, SandboxError
-from cellwall.limits import release_ledger
+from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.store.cgroups import release_ledger
 from cellwall.store.checkpoints import Checkpoints
 from cellwall.store.disk import (
     NewerFormatError,

@@ -1,1 +1,1 @@
-"""The host process that is the kernel to Jupyter, while the sandbox behind it sleeps or is replaced."""
+"""The process that Jupyter takes for the kernel: its start, its ZeroMQ sockets and its control API."""

@@ -23,14 +23,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol
 
-from cellwall.errors import ErrorCode, SandboxError
-from cellwall.handshake import Order
-from cellwall.settings import Settings
+from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.order import Order
+from cellwall.model.settings import Settings
+from cellwall.sandbox.guest import Guest
+from cellwall.sandbox.keeper import kept_run_folder
+from cellwall.sandbox.starter import Starter, answer_of
 from cellwall.store.home import Home
-from cellwall.supervisor import vscode
-from cellwall.supervisor.guest import Guest
-from cellwall.supervisor.keeper import kept_run_folder
-from cellwall.supervisor.starter import Starter, answer_of
+from cellwall.supervisor import detach
 
 
 class Caller(Protocol):
@@ -73,11 +73,11 @@ class _CommandLine:
         self._connection_file = Path(connection_file).absolute()
         self._folder = Path.cwd()
         self._front = self._vscode = 0
-        if vscode.is_launcher(connection_file):
-            self._front, self._vscode = vscode.leave_the_family()
+        if detach.is_vscode(connection_file):
+            self._front, self._vscode = detach.leave_the_family()
 
     async def settings(self) -> dict[str, Any]:
-        return await answer_of("cellwall.settings", self._kernelspec)
+        return await answer_of("cellwall.model.settings", self._kernelspec)
 
     async def claim(self) -> Order:
         name = self._connection_file.stem

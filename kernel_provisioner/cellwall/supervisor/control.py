@@ -13,22 +13,22 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import asdict
 from typing import Any
 
-from cellwall.control_wire import Envelope, read_envelope, write_envelope
-from cellwall.errors import ErrorCode, SandboxError
+from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.messages import ClientMessage, Headers
+from cellwall.model.units import format_duration, parse_duration
+from cellwall.session.activity import Activity
+from cellwall.session.cells import Cell
+from cellwall.session.clients import Clients
+from cellwall.session.describe import sandbox_info
+from cellwall.session.file_calls import FileCalls
+from cellwall.session.machine import Machine
+from cellwall.session.rewind import restore
+from cellwall.session.router import Router
 from cellwall.store.checkpoint_names import check_name
 from cellwall.store.notebooks import NotebookRegister
 from cellwall.store.running import socket_path
-from cellwall.supervisor.activity import Activity
-from cellwall.supervisor.cells import Cell
-from cellwall.supervisor.clients import Clients
-from cellwall.supervisor.describe import sandbox_info
-from cellwall.supervisor.file_calls import FileCalls
-from cellwall.supervisor.machine import Machine
-from cellwall.supervisor.rewind import restore
-from cellwall.supervisor.router import Router
-from cellwall.supervisor.wire import ClientMessage, Headers
-from cellwall.units import format_duration, parse_duration
-from cellwall_guest.frames import Lane
+from cellwall.supervisor.control_wire import Envelope, read_envelope, write_envelope
+from cellwall_guest.protocol.frames import Lane
 
 _log = logging.getLogger(__name__)
 _MAX_WATCH_BACKLOG = 8 << 20

@@ -8,23 +8,23 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from cellwall.backends.children import ended
-from cellwall.handshake import Order
+from cellwall.model.messages import ClientMessage
+from cellwall.model.order import Order
+from cellwall.sandbox.guest import Guest
+from cellwall.sandbox.starter import Starter
+from cellwall.session import vscode
+from cellwall.session.activity import Activity
+from cellwall.session.audit import Audit
+from cellwall.session.clients import Clients
+from cellwall.session.deadlines import FileCount, watch_lifetime
+from cellwall.session.idleness import sleep_after, watch_idleness
+from cellwall.session.machine import Machine
+from cellwall.session.relay import Relay
+from cellwall.session.rewind import restore
+from cellwall.session.router import Router
 from cellwall.store import cleanup
 from cellwall.store.running import reap_abandoned
-from cellwall.supervisor import vscode
-from cellwall.supervisor.activity import Activity
-from cellwall.supervisor.audit import Audit
-from cellwall.supervisor.clients import Clients
 from cellwall.supervisor.control import Control
-from cellwall.supervisor.deadlines import FileCount, watch_lifetime
-from cellwall.supervisor.guest import Guest
-from cellwall.supervisor.idleness import sleep_after, watch_idleness
-from cellwall.supervisor.machine import Machine
-from cellwall.supervisor.relay import Relay
-from cellwall.supervisor.rewind import restore
-from cellwall.supervisor.router import Router
-from cellwall.supervisor.starter import Starter
-from cellwall.supervisor.wire import ClientMessage
 from cellwall.workspace.claim import Claim
 from cellwall.workspace.files import Workspace
 from cellwall.workspace.hints import hint_for

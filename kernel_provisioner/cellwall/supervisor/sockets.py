@@ -12,9 +12,10 @@ from typing import Any
 
 import zmq
 
-from cellwall.errors import ErrorCode, SandboxError
-from cellwall.supervisor.wire import ClientMessage, Wire
-from cellwall_guest.frames import Lane
+from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.messages import ClientMessage
+from cellwall.supervisor.wire import Wire
+from cellwall_guest.protocol.frames import Lane
 
 _MESSAGE_OVERHEAD = 700
 _TRACK_EVERY = 256 * 1024

@@ -1,64 +1,17 @@
 """Jupyter's wire format towards clients: framing, signing and headers. No I/O."""
 
 import hmac
-import itertools
 import json
-import uuid
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Any
 
-from cellwall.supervisor.encoding import encode
-from cellwall_guest.frames import Lane
+from cellwall.model.messages import ClientMessage, Headers
+from cellwall.sandbox.encoding import encode
+from cellwall_guest.protocol.frames import Lane
 
 _DELIMITER = b"<IDS|MSG>"
 _REMEMBERED_SIGNATURES = 1 << 13
-
-
-def timestamp() -> str:
-    return datetime.now(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
-
-
-@dataclass(frozen=True)
-class ClientMessage:
-    lane: Lane
-    identities: list[bytes]
-    header: dict[str, Any]
-    metadata: dict[str, Any]
-    content: dict[str, Any]
-    buffers: list[bytes]
-
-    @property
-    def id(self) -> str:
-        return str(self.header["msg_id"])
-
-    @property
-    def type(self) -> str:
-        return str(self.header["msg_type"])
-
-    @property
-    def reply_type(self) -> str:
-        return self.type.removesuffix("_request") + "_reply"
-
-
-class Headers:
-    """Clones of a template share ipykernel's ids, so every message gets a header from here."""
-
-    def __init__(self) -> None:
-        self._session = str(uuid.uuid4())
-        self._numbers = itertools.count()
-
-    def new(self, msg_type: str) -> dict[str, Any]:
-        return {
-            "msg_id": f"{self._session}_{next(self._numbers)}",
-            "msg_type": msg_type,
-            "username": "sandbox",
-            "session": self._session,
-            "date": timestamp(),
-            "version": "5.4",
-        }
 
 
 class Wire:

@@ -9,15 +9,15 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from cellwall.model.units import format_size
 from cellwall.store.artifacts import Artifacts
 from cellwall.store.disk import partial_folder
 from cellwall.store.home import Home
+from cellwall.store.ledger import FILE_KINDS, MAX_ENTRIES, Entry, Ledger
 from cellwall.store.quota import over_quota, storage_used_lately
-from cellwall.units import format_size
 from cellwall.workspace.agent import Agent, AgentError
 from cellwall.workspace.changes import MAX_PER_CELL, UNSUPPORTED, Change, parse_report, why_unusable
 from cellwall.workspace.inbound import has_contents, name_some
-from cellwall.workspace.ledger import FILE_KINDS, MAX_ENTRIES, Entry, Ledger
 from cellwall.workspace.staging import Staging
 
 _BLOCK = 512 * 1024

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from cellwall.errors import ErrorCode, SandboxError
-from cellwall.settings import Settings
+from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.settings import Settings
 from cellwall.store.artifacts import Artifact, Artifacts
 from cellwall.store.disk import remove_tree
 from cellwall.store.home import Home
+from cellwall.store.ledger import Ledger
 from cellwall.store.notebooks import NotebookRegister
 from cellwall.workspace import inbound, kinds
 from cellwall.workspace.agent import Agent
@@ -19,7 +20,6 @@ from cellwall.workspace.claim import Claim, Whereabouts
 from cellwall.workspace.collector import Collector, Fetched, Haul
 from cellwall.workspace.export import TakenError
 from cellwall.workspace.exporter import Exporter
-from cellwall.workspace.ledger import Ledger
 from cellwall.workspace.sharing import Rules
 from cellwall.workspace.staging import Staging
 from cellwall.workspace.survey import stamp_of

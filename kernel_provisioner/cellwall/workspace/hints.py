@@ -8,7 +8,7 @@ import re
 
 from cellwall.sealing.installer import install_command
 from cellwall.workspace.sharing import IGNORE_FILE, Rules
-from cellwall_guest import paths
+from cellwall_guest.protocol import paths
 
 _MISSING = re.compile(
     r"""No such file(?: or directory)?: b?['"](?P<quoted>.{1,500}?)['"]"""

@@ -6,10 +6,10 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
 
-from cellwall.errors import SandboxError
+from cellwall.model.errors import SandboxError
 from cellwall.store.artifacts import Artifacts
+from cellwall.store.ledger import FILE_KINDS, STAND_IN, Entry, Ledger
 from cellwall.workspace.agent import Agent, AgentError
-from cellwall.workspace.ledger import FILE_KINDS, STAND_IN, Entry, Ledger
 from cellwall.workspace.staging import Applied, Staging
 
 _BLOCK = 1 << 20

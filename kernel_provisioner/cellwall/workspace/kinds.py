@@ -6,7 +6,7 @@ This reads hostile bytes, always under a bound.
 import re
 from pathlib import Path, PurePosixPath
 
-from cellwall.workspace.credentials import holds_secret, is_credential_name
+from cellwall.model.credentials import holds_secret, is_credential_name
 
 _SHEET = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 _PASSIVE = {

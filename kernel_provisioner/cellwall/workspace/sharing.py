@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from cellwall.workspace.credentials import is_credential_name
+from cellwall.model.credentials import is_credential_name
 from cellwall.workspace.patterns import UnusableLine, compile_patterns, read_line
 
 IGNORE_FILE = ".cellwallignore"

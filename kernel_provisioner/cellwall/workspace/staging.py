@@ -12,11 +12,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from cellwall.model.credentials import KEY_FILE_SIZE, holds_key
+from cellwall.model.units import format_size
 from cellwall.store.disk import remove_tree
-from cellwall.units import format_size
-from cellwall.workspace.credentials import KEY_FILE_SIZE, holds_key
+from cellwall.store.ledger import FileStamp
 from cellwall.workspace.sharing import Rules
-from cellwall.workspace.survey import FOLDER, FileStamp, Node, Survey, stamp_of, survey
+from cellwall.workspace.survey import FOLDER, Node, Survey, stamp_of, survey
 
 MAX_COPIED = 1 << 30
 _INCOMING = ".cellwall-incoming"

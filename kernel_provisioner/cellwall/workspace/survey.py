@@ -8,13 +8,12 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from cellwall.store.ledger import FileStamp
 from cellwall.workspace.sharing import IGNORE_FILE, Rules, is_ignore_file
 
 MAX_ENTRIES = 20_000
 MAX_FOLDERS = 2_000
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
-
-FileStamp = tuple[int, int, int]
 
 
 class Node(NamedTuple):

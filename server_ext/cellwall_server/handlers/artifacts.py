@@ -6,7 +6,7 @@ import posixpath
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from cellwall.errors import ErrorCode, SandboxError
+from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.store.artifacts import Artifact, Artifacts
 from cellwall.workspace.export import TakenError, export_artifact
 from cellwall.workspace.kinds import why_not_passive

@@ -16,9 +16,9 @@ from jupyter_server.base.handlers import APIHandler
 from tornado.iostream import StreamClosedError
 from tornado.web import Finish, HTTPError
 
-from cellwall.control_client import ControlClient, owner_key
-from cellwall.errors import ErrorCode, SandboxError
-from cellwall.profile import check
+from cellwall.client.control import ControlClient, owner_key
+from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.profile import check
 from cellwall.store.home import Home
 from cellwall_server.bodies import Body
 from cellwall_server.errors import RETRY_AFTER, refusal_of

@@ -3,7 +3,7 @@
 import asyncio
 from http import HTTPStatus
 
-from cellwall.errors import ErrorCode, SandboxError
+from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.store.checkpoint_names import check_own_name
 from cellwall.store.checkpoints import Checkpoints, NameTaken
 from cellwall.store.manifests import CheckpointManifest

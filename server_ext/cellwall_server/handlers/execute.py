@@ -5,8 +5,8 @@ from contextlib import aclosing, suppress
 
 from tornado.iostream import StreamClosedError
 
-from cellwall.control_client import ControlClient
-from cellwall.errors import ErrorCode, SandboxError
+from cellwall.client.control import ControlClient
+from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall_server.bodies import Code
 from cellwall_server.handlers.base import Handler
 from cellwall_server.views import Json

@@ -3,8 +3,8 @@
 import posixpath
 from collections.abc import AsyncIterator
 
-from cellwall.control_client import FILE_PIECE
-from cellwall.errors import ErrorCode, SandboxError
+from cellwall.client.control import FILE_PIECE
+from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall_server.handlers.base import BYTES, Handler
 
 

@@ -10,8 +10,8 @@ from typing import Any
 from jupyter_core.utils import ensure_async
 from jupyter_server.utils import url_path_join
 
-from cellwall.control_client import list_sandboxes, owner_key
-from cellwall.errors import SandboxError
+from cellwall.client.control import list_sandboxes, owner_key
+from cellwall.model.errors import SandboxError
 from cellwall.store.checkpoints import Checkpoints
 from cellwall.store.manifests import Kind
 from cellwall_server.bodies import OPEN_PROFILE_KEYS, ForkOrder, NewSandbox, SandboxChange

@@ -16,16 +16,16 @@ from cellwall.backends.gvisor import bundle, diagnosis, flags, launcher
 from cellwall.backends.gvisor.dozing import Dozing
 from cellwall.backends.gvisor.runtime import current_runtime, pinned_runtime
 from cellwall.backends.protocol import Ending, Enforcement, Launch
-from cellwall.errors import ErrorCode, SandboxError
 from cellwall.limits import confine
-from cellwall.progress import Progress
+from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.progress import Progress
 from cellwall.store.disk import remove_tree
 from cellwall.store.home import Home
 from cellwall.store.images import open_image
 from cellwall.store.running import CGROUP_LEDGER
 from cellwall.store.templates import Origin
 from cellwall_guest import linux
-from cellwall_guest.frames import WINDOW
+from cellwall_guest.protocol.frames import WINDOW
 
 # A Go panic begins with its cause, and a Python traceback ends with it, so both ends are kept.
 _LOG_END = 4096

@@ -7,11 +7,11 @@ paths. So each snapshot keeps its own, and limits are applied from outside or by
 from pathlib import Path
 from typing import Any
 
-from cellwall.errors import ErrorCode, SandboxError
+from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.store.disk import NewerFormatError, read_record, write_record
 from cellwall.store.images import Image
 from cellwall.store.templates import Origin
-from cellwall_guest import paths
+from cellwall_guest.protocol import paths
 
 Description = dict[str, Any]
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from cellwall.backends.debian import debian_archives, private_apt, run_tool
-from cellwall.errors import ProgramUnavailable
-from cellwall.progress import Progress
+from cellwall.model.errors import ProgramUnavailable
+from cellwall.model.progress import Progress
 
 # Debian 12's own package dates from 2022.
 _SUITE_WITH_RUNSC = {"bookworm": "bookworm-backports"}

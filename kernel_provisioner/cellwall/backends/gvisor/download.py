@@ -12,12 +12,11 @@ from cellwall.backends.gvisor.runtime import (
     is_part_of,
     is_whole,
     keep_copy,
-    runtimes_locked,
 )
 from cellwall.backends.gvisor.upstream_release import fetch_release
-from cellwall.errors import ErrorCode, ProgramUnavailable, SandboxError
-from cellwall.progress import Progress
-from cellwall.store.disk import locked, partial_folder, remove_abandoned_partials
+from cellwall.model.errors import ErrorCode, ProgramUnavailable, SandboxError
+from cellwall.model.progress import Progress
+from cellwall.store.disk import locked, partial_folder, remove_abandoned_partials, runtimes_locked
 from cellwall.store.home import Home
 
 Source = Literal["auto", "path", "debian", "release"]

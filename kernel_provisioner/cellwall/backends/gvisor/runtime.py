@@ -11,21 +11,20 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 from typing import Any
 
 from cellwall.backends.gvisor.flags import offered_in
-from cellwall.errors import ErrorCode, ProgramUnavailable, SandboxError
+from cellwall.model.errors import ErrorCode, ProgramUnavailable, SandboxError
 from cellwall.store.disk import (
     NewerFormatError,
     discard,
-    locked,
     partial_folder,
     read_record,
+    runtimes_locked,
     sync_path,
     write_record,
 )
@@ -117,13 +116,6 @@ def release_date(version: str) -> date | None:
         with suppress(ValueError):
             return date(*map(int, found.groups()))
     return None
-
-
-@contextmanager
-def runtimes_locked(home: Home) -> Iterator[None]:
-    """Hold this to add, choose or remove a copy. A new copy is pinned by nothing until it is chosen."""
-    with locked(home.locks / "runtimes"):
-        yield
 
 
 def chosen_runtime(home: Home) -> Runtime | None:

@@ -18,8 +18,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from cellwall.backends.gvisor.runtime import SIDECARS
-from cellwall.errors import ProgramUnavailable
-from cellwall.progress import Progress
+from cellwall.model.errors import ProgramUnavailable
+from cellwall.model.progress import Progress
 
 DEFAULT_URL = "https://storage.googleapis.com/gvisor/releases/release/latest"
 SIZE_LIMIT = 2 << 30

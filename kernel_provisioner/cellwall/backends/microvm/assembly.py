@@ -13,8 +13,8 @@ from cellwall.backends.debian import run_tool
 from cellwall.backends.microvm import initramfs, runtime
 from cellwall.backends.microvm.parts import HOST, KERNEL, MODULES, Part, gather
 from cellwall.backends.microvm.runtime import Runtime, chosen_runtime, command
-from cellwall.errors import ErrorCode, ProgramUnavailable, SandboxError
-from cellwall.progress import Progress
+from cellwall.model.errors import ErrorCode, ProgramUnavailable, SandboxError
+from cellwall.model.progress import Progress
 from cellwall.sealing.libraries import Libraries, read_linkage
 from cellwall.store.disk import discard, locked, partial_folder, read_record, write_record
 from cellwall.store.home import Home

@@ -8,11 +8,11 @@ from cellwall.backends.microvm import disks, kvm
 from cellwall.backends.microvm.instance import MicrovmInstance
 from cellwall.backends.microvm.runtime import chosen_runtime, stored_runtime
 from cellwall.backends.protocol import Launch
-from cellwall.errors import ErrorCode, SandboxError
-from cellwall.progress import Progress
+from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.progress import Progress
+from cellwall.model.units import format_size
 from cellwall.store.home import Home
 from cellwall.store.templates import Origin
-from cellwall.units import format_size
 
 _EMULATED = (
     "This microVM is emulated in software (accel=tcg), which is for testing only: it is slow, and QEMU "

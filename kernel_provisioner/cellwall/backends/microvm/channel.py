@@ -12,7 +12,7 @@ from contextlib import ExitStack, suppress
 from cellwall.backends.microvm import qemu
 from cellwall.backends.microvm.console import Console
 from cellwall.backends.microvm.monitor import MachineError, Monitor
-from cellwall_guest.microvm import wire
+from cellwall_guest.protocol import microvm as wire
 
 _DEVICE = "vsock"
 _ATTEMPTS = 3

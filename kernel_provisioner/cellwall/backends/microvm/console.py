@@ -5,7 +5,7 @@ import os
 import socket
 from contextlib import suppress
 
-from cellwall_guest.microvm import wire
+from cellwall_guest.protocol import microvm as wire
 
 _TAIL = 4096
 _PANIC = b"Kernel panic - not syncing: "

@@ -6,10 +6,10 @@ import uuid
 from pathlib import Path
 
 from cellwall.backends.microvm import runtime
-from cellwall.progress import Progress
+from cellwall.model.progress import Progress
 from cellwall.store.disk import locked, partial_folder, sync_path
 from cellwall.store.home import Home
-from cellwall_guest import paths
+from cellwall_guest.protocol import paths
 
 _INODE = 256
 _BLOCK = 4096

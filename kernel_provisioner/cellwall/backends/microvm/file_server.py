@@ -17,8 +17,8 @@ from pathlib import Path
 from cellwall.backends.microvm import jail
 from cellwall.backends.microvm.plan import Plan
 from cellwall_guest import linux
-from cellwall_guest.microvm import wire
-from cellwall_guest.microvm.wire import Operation
+from cellwall_guest.protocol import microvm as wire
+from cellwall_guest.protocol.microvm import Operation
 
 _MOST_OPEN = 64
 

@@ -7,7 +7,7 @@ import stat
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from cellwall.errors import ProgramUnavailable
+from cellwall.model.errors import ProgramUnavailable
 
 _MODULES = (
     *("virtio_pci", "virtio_blk", "virtio_balloon", "vmw_vsock_virtio_transport"),

@@ -19,14 +19,15 @@ from cellwall.backends.microvm.channel import Channel
 from cellwall.backends.microvm.console import Console
 from cellwall.backends.microvm.monitor import MachineError, Monitor
 from cellwall.backends.protocol import Ending, Enforcement, Launch
-from cellwall.errors import ErrorCode, SandboxError
 from cellwall.limits import confine
+from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.store.disk import read_record, remove_tree, write_record
 from cellwall.store.home import Home
 from cellwall.store.images import open_image
 from cellwall.store.running import CGROUP_LEDGER
-from cellwall_guest import linux, paths
-from cellwall_guest.microvm import wire
+from cellwall_guest import linux
+from cellwall_guest.protocol import microvm as wire
+from cellwall_guest.protocol import paths
 
 _HOST_TASKS = 256
 _STEP_PATIENCE = 60

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from cellwall.backends.microvm import qemu
 from cellwall.backends.microvm.runtime import Runtime
-from cellwall.errors import ErrorCode, SandboxError
+from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.store.home import Home
 
 DEVICE = Path("/dev/kvm")

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cellwall.backends.debian import debian_archives, private_apt, run_tool
-from cellwall.errors import ProgramUnavailable
-from cellwall.progress import Progress
+from cellwall.model.errors import ProgramUnavailable
+from cellwall.model.progress import Progress
 from cellwall.sealing.libraries import SYSTEM_PATH
 
 # By the flag that gives one's own: the program, and Debian's package.

@@ -12,14 +12,14 @@ from cellwall.backends.gvisor.backend import GvisorBackend
 from cellwall.backends.protocol import ClusterError, Ending, Enforcement, Launch
 from cellwall.backends.ray.contact import Contact
 from cellwall.backends.ray.listing import Listing, list_tree
-from cellwall.errors import ErrorCode, SandboxError
-from cellwall.progress import Progress
+from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.progress import Progress
 from cellwall.store.home import Home
 from cellwall.store.templates import Origin
-from cellwall_guest.frames import WINDOW
+from cellwall_guest.protocol.frames import WINDOW
 
 if TYPE_CHECKING:
-    from cellwall.profile import Profile
+    from cellwall.model.profile import Profile
 
 # A mount with more entries would slow every cell, so it is brought up to date only at a start or a wake.
 MOST_WATCHED = 20_000

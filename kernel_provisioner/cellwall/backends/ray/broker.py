@@ -22,7 +22,7 @@ from typing import TYPE_CHECKING, Any
 from cellwall.backends.protocol import ClusterError
 from cellwall.backends.ray import wire
 from cellwall.backends.ray.contact import lock_of
-from cellwall.errors import ErrorCode, SandboxError
+from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.store.disk import locked
 from cellwall.store.home import Home
 

@@ -15,7 +15,7 @@ from typing import Any
 from cellwall.backends.children import spawn
 from cellwall.backends.protocol import ClusterError
 from cellwall.backends.ray import wire
-from cellwall.errors import ErrorCode
+from cellwall.model.errors import ErrorCode
 from cellwall.store.disk import locked
 from cellwall.store.home import Home
 from cellwall.store.images import key_of

@@ -9,7 +9,7 @@ from typing import Any
 
 from cellwall.backends.gvisor import diagnosis
 from cellwall.backends.ray import wire
-from cellwall.errors import ErrorCode, SandboxError
+from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.store.disk import read_record, write_record
 from cellwall.store.home import Home
 from cellwall.store.node_cache import node_cache

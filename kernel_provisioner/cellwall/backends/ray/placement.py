@@ -14,8 +14,8 @@ from cellwall.backends.protocol import ClusterError
 from cellwall.backends.ray import actor, node
 from cellwall.backends.ray.remote import NodeLost, Remote
 from cellwall.backends.ray.wire import Unreachable
-from cellwall.errors import ErrorCode, SandboxError
-from cellwall.units import format_duration, format_size
+from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.units import format_duration, format_size
 
 _NODE_ID = "ray.io/node-id"
 _PATIENCE = 30

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cellwall.backends.ray.listing import Entry, Listing
-from cellwall.errors import ErrorCode, SandboxError
+from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.store.disk import sync_path
 from cellwall_guest.linux import sync_file_system
 

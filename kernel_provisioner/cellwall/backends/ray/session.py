@@ -18,8 +18,8 @@ from cellwall.backends.ray.node import needed_features
 from cellwall.backends.ray.placement import Demand, Placement
 from cellwall.backends.ray.remote import NodeLost, Remote
 from cellwall.backends.ray.shipping import Shipper
-from cellwall.errors import ErrorCode, SandboxError
 from cellwall.limits import Allowance
+from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.store.home import Home
 from cellwall.store.templates import Origin
 

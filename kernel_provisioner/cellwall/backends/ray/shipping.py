@@ -14,7 +14,7 @@ from weakref import WeakValueDictionary
 from cellwall.backends.ray.listing import Entry, Listing, entry_of, list_tree
 from cellwall.backends.ray.receiver import Change, Piece
 from cellwall.backends.ray.remote import Remote
-from cellwall.errors import ErrorCode, SandboxError
+from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.store.home import Home
 
 _BATCH = 4 << 20

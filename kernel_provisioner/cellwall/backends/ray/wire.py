@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from cellwall.backends.protocol import ClusterError
-from cellwall.errors import SandboxError
+from cellwall.model.errors import SandboxError
 
 # Also covers the calls between broker and actor.
 VERSION = 1

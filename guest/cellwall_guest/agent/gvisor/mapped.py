@@ -1,0 +1,76 @@
+"""Notices writes through memory maps, which in gVisor leave a file's times as they were.
+
+Such a file's change time is renewed when it is closed, or when its checksum differs while it is mapped.
+"""
+
+import os
+import stat
+import struct
+import zlib
+from contextlib import suppress
+
+from cellwall_guest import linux
+from cellwall_guest.agent.processes import mapped_files
+from cellwall_guest.protocol import paths
+
+_CLOSE_WRITE, _OPEN, _IS_FOLDER = 0x8, 0x20, 0x40000000
+_EVENT = struct.Struct("iIII")
+_MAX_SUMMED = 256 << 20
+
+
+class MappedWrites:
+    def __init__(self) -> None:
+        self._events = linux.inotify_init()
+        self._folders: dict[int, str] = {}
+        self._checksums: dict[str, int] = {}
+        self._may_be_mapped = False
+
+    def watch(self, folder: str) -> None:
+        with suppress(OSError):
+            self._folders[
+                linux.inotify_watch(self._events, f"{paths.LAYER}/{folder}", _CLOSE_WRITE | _OPEN)
+            ] = folder
+        # What was opened in it so far went unseen.
+        self._may_be_mapped |= bool(folder)
+
+    def take_events(self) -> None:
+        closed = set()
+        with suppress(BlockingIOError):
+            while data := os.read(self._events, 1 << 16):
+                offset = 0
+                while offset < len(data):
+                    watch, mask, _, size = _EVENT.unpack_from(data, offset)
+                    offset += _EVENT.size + size
+                    self._may_be_mapped |= mask & (_OPEN | _IS_FOLDER) == _OPEN
+                    if mask & _CLOSE_WRITE and watch in self._folders:
+                        closed.add(
+                            self._folders[watch] + os.fsdecode(data[offset - size : offset].rstrip(b"\0"))
+                        )
+        for path in closed:
+            _renew(path)
+
+    def check_mapped(self) -> None:
+        """Reading every process's maps is slow, so it waits for a sign that there may be one."""
+        if self._may_be_mapped or self._checksums:
+            before, self._checksums, self._may_be_mapped = self._checksums, {}, False
+            for path in mapped_files(writable=True):
+                with suppress(OSError):
+                    self._checksums[path] = _checksum(path)
+                    if self._checksums[path] != before.get(path):
+                        _renew(path)
+
+
+def _checksum(path: str) -> int:
+    total = 0
+    fd = os.open(f"{paths.LAYER}/{path}", os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    with open(fd, "rb", buffering=0) as file:
+        if (size := os.fstat(file.fileno()).st_size) <= _MAX_SUMMED:
+            for _ in range(0, size, 1 << 20):
+                total = zlib.crc32(file.read(1 << 20), total)
+    return total
+
+
+def _renew(path: str) -> None:
+    with suppress(OSError):
+        if stat.S_ISREG((status := os.lstat(f"{paths.LAYER}/{path}")).st_mode):
+            os.chmod(f"{paths.LAYER}/{path}", stat.S_IMODE(status.st_mode))

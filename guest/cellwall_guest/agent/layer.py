@@ -1,0 +1,198 @@
+"""The workspace's upper layer: what the guest has written over the shared inputs."""
+
+import os
+import stat
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from cellwall_guest.agent.platform import WriteWatch
+from cellwall_guest.protocol import paths
+
+OPAQUE = "trusted.overlay.opaque"
+CACHES = frozenset(
+    {"__pycache__", ".ipynb_checkpoints", ".cache", ".pytest_cache", ".mypy_cache", ".ruff_cache"}
+)
+_MAX_DEPTH = 40
+_MAX_GLANCE = 200
+_MAX_STALE_WHITEOUTS = 1000
+_MAX_REPORT_BYTES = 512 * 1024
+
+# Kind, size, and a token that changes whenever the contents may have.
+Stamp = tuple[str, int, str]
+
+
+@contextmanager
+def parent_of(root: str, path: str) -> Iterator[tuple[int, str]]:
+    """The folder that holds `path` and its last name, reached without following a link."""
+    *folders, name = path.split("/")
+    fd = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        for folder in folders:
+            below = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=fd)
+            os.close(fd)
+            fd = below
+        yield fd, name
+    finally:
+        os.close(fd)
+
+
+def _stamp(status: os.stat_result) -> Stamp:
+    mode = status.st_mode
+    if stat.S_ISREG(mode):
+        kind = "program" if mode & 0o100 else "file"
+        return kind, status.st_size, f"{status.st_ino}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+    if stat.S_ISCHR(mode) and status.st_rdev == 0:
+        return "deleted", 0, ""
+    return "folder" if stat.S_ISDIR(mode) else "link" if stat.S_ISLNK(mode) else "special", 0, ""
+
+
+def stamp_of(path: str) -> Stamp | None:
+    try:
+        return _stamp(os.lstat(f"{paths.LAYER}/{path}"))
+    except OSError:
+        return None
+
+
+def is_shared(path: str) -> bool:
+    return os.path.lexists(f"{paths.INPUTS}/{path}")
+
+
+class Layer:
+    def __init__(self, writes: WriteWatch) -> None:
+        self.seen: dict[str, Stamp] = {}
+        self._mapped = writes
+        self._count = 0
+        self._count_due = 0.0
+
+    def changes(self, limit: int) -> dict[str, Any]:
+        """What differs from the last call: up to `limit` entries, and how many more there were."""
+        self._mapped.take_events()
+        self._mapped.check_mapped()
+        now: dict[str, Stamp] = {}
+        stale: list[str] = []
+        self._scan("", now, stale)
+        if len(stale) > _MAX_STALE_WHITEOUTS:
+            self._drop_whiteouts(stale)
+        changed = [[path, *stamp] for path, stamp in now.items() if self.seen.get(path) != stamp]
+        changed.sort(key=lambda entry: (str(entry[0]).count("/"), entry[0]))
+        gone = self.seen.keys() - now.keys()
+        self.seen = now
+        # A folder that is gone stands for all that it held.
+        removed = [[path, "gone", 0, ""] for path in gone if os.path.dirname(path) not in gone]
+        entries, room = [], _MAX_REPORT_BYTES
+        for entry in removed[: limit * 4] + changed[:limit]:
+            room -= len(ascii(entry[0])) + 80
+            if room < 0:
+                break
+            entries.append(entry)
+        return {"entries": entries, "more": len(changed) + len(removed) - len(entries)}
+
+    def is_unchanged(self) -> bool:
+        """Whether `changes` would report nothing. False for a large layer, not to scan it twice."""
+        if len(self.seen) >= _MAX_GLANCE:
+            return False
+        self._mapped.take_events()
+        self._mapped.check_mapped()
+        now: dict[str, Stamp] = {}
+        stale: list[str] = []
+        self._scan("", now, stale, _MAX_GLANCE)
+        return now == self.seen and len(now) + len(stale) < _MAX_GLANCE
+
+    def _scan(self, folder: str, found: dict[str, Stamp], stale: list[str], most: int = sys.maxsize) -> None:
+        try:
+            entries = list(os.scandir(f"{paths.LAYER}/{folder}"))
+        except OSError:
+            return
+        for entry in entries:
+            if len(found) + len(stale) >= most:
+                return
+            if entry.name in CACHES or entry.name.startswith(paths.UPLOAD_PREFIX):
+                continue
+            path = folder + entry.name
+            try:
+                stamp = _stamp(entry.stat(follow_symlinks=False))
+                if stamp[0] == "folder" and OPAQUE in os.listxattr(entry.path) and is_shared(path):
+                    stamp = ("new-folder", 0, "")
+            except OSError:
+                continue
+            if stamp[0] == "deleted" and not is_shared(path):
+                stale.append(path)
+                continue
+            if stamp[0].endswith("folder") and path.count("/") >= _MAX_DEPTH:
+                stamp = ("deep", 0, "")
+            found[path] = stamp
+            if stamp[0].endswith("folder"):
+                if path not in self.seen:
+                    self._mapped.watch(path + "/")
+                self._scan(path + "/", found, stale, most)
+
+    def _drop_whiteouts(self, stale: list[str]) -> None:
+        # gVisor leaves a whiteout for every deleted file, and each would slow every later scan.
+        for path in stale:
+            with suppress(OSError), parent_of(paths.LAYER, path) as (fd, name):
+                if _stamp(os.lstat(name, dir_fd=fd))[0] == "deleted":
+                    os.unlink(name, dir_fd=fd)
+
+    def begin(self) -> None:
+        """Call once the layer exists."""
+        self._mapped.watch("")
+
+    def accept(self, path: str) -> None:
+        """Take the agent's own change as one that the host knows of."""
+        self._mapped.take_events()
+        if stamp := stamp_of(path):
+            self.seen[path] = stamp
+
+    def forget(self, names: list[str]) -> None:
+        """Report these again next time: the host could not take them."""
+        for path in names:
+            self.seen[path] = ("file", -1, "")
+
+    def read(self, path: str, offset: int, size: int, token: str) -> bytes:
+        with parent_of(paths.LAYER, path) as (parent, name):
+            fd = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent)
+        try:
+            data = os.pread(fd, size, offset)
+            if _stamp(os.fstat(fd))[2] != token:
+                raise OSError("it changed while it was read")
+            return data
+        finally:
+            os.close(fd)
+
+    def put(self, path: str, kind: str, offset: int, data: bytes) -> None:
+        """Put back an entry of an earlier sandbox. Only for a layer that the kernel has not used yet."""
+        target = f"{paths.LAYER}/{path}"
+        os.makedirs(os.path.dirname(target), exist_ok=True)
+        if kind == "deleted":
+            os.mknod(target, stat.S_IFCHR, 0)
+        elif kind.endswith("folder"):
+            os.makedirs(target, exist_ok=True)
+            if kind == "new-folder":
+                os.setxattr(target, OPAQUE, b"y")
+        else:
+            fd = os.open(target, os.O_WRONLY | os.O_CREAT, 0o755 if kind == "program" else 0o644)
+            try:
+                if os.pwrite(fd, data, offset) != len(data):
+                    raise OSError("the sandbox's disk is full")
+            finally:
+                os.close(fd)
+
+    def file_count(self) -> int:
+        """How many files and folders the disk holds. Counting takes at most a tenth of the time."""
+        began = time.monotonic()
+        if began >= self._count_due:
+            count, folders = 0, [paths.DISK]
+            while folders:
+                with suppress(OSError):
+                    for entry in os.scandir(folders.pop()):
+                        if entry.is_dir(follow_symlinks=False):
+                            folders.append(entry.path)
+                            count += 1
+                        elif entry.is_symlink() or entry.is_file() or _stamp(entry.stat())[0] != "deleted":
+                            count += 1
+            self._count = count
+            self._count_due = began + 10 * (time.monotonic() - began)
+        return self._count

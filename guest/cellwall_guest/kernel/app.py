@@ -1,0 +1,178 @@
+"""The stock ipykernel, started with the few hooks that a restored interpreter needs."""
+
+import importlib
+import os
+import subprocess
+import sys
+import time
+import traceback
+from contextlib import nullcontext
+from typing import Any
+
+import zmq
+from ipykernel.ipkernel import IPythonKernel
+from ipykernel.kernelapp import IPKernelApp
+from traitlets.config import Config
+
+from cellwall_guest.kernel import charts, internals, magics, offline, refresh, services, widgets
+from cellwall_guest.kernel.heap import Heap
+from cellwall_guest.kernel.interrupts import Interrupts
+from cellwall_guest.protocol import sealed
+from cellwall_guest.protocol.frames import Lane
+from cellwall_guest.protocol.ports import ADDRESS, PORTS
+
+_REFRESH = "cellwall_refresh_request"
+
+# An ordinary kernel finds this cache in the user's home. Without it, each first Tab would take seconds.
+_FILL_COMPLETION_CACHE = """
+import jedi
+for code in ("z", "''.", "[].", "import os; os.path.", "import typing; typing."):
+    [each.type for each in jedi.Interpreter(code, [{}]).complete()]
+"""
+# Seconds of CPU for this module's imports. Under emulation, filling that cache would take minutes.
+_SLOWEST_NATIVE_START = 4
+
+
+class SandboxKernel(IPythonKernel):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        internals.require("ipykernel", self, "control_handlers", "shell_handlers", "comm_manager", "session")
+        internals.require("ipykernel", self.comm_manager, "comms")
+        self._interrupts = Interrupts()
+        self._heap = Heap()
+        self.control_handlers[_REFRESH] = self._refresh
+        self.control_handlers["cellwall_interrupt_request"] = self._interrupt_subshell
+        # ipykernel 6 would not answer at all.
+        self.control_handlers.setdefault("create_subshell_request", self._refuse_subshell)
+        self.shell_handlers["cellwall_service_request"] = self._serve
+        for name, handler in self.shell_handlers.items():
+            if name not in ("kernel_info_request", "history_request", "comm_info_request"):
+                self.shell_handlers[name] = self._interrupts.raising_in(handler)
+
+    def pre_handler_hook(self) -> None:
+        self._interrupts.arm()
+
+    def post_handler_hook(self) -> None:
+        self._interrupts.disarm()
+        self._heap.trim_when_idle()
+
+    async def _interrupt_subshell(self, stream: Any, ident: Any, parent: dict[str, Any]) -> None:
+        self._interrupts.stop_in_subshell(parent["content"]["request"])
+
+    async def _refuse_subshell(self, stream: Any, ident: Any, parent: dict[str, Any]) -> None:
+        assert self.session is not None
+        self.session.send(stream, "create_subshell_reply", {"status": "error"}, parent, ident)
+
+    async def _serve(self, stream: Any, ident: Any, parent: dict[str, Any]) -> None:
+        assert self.session is not None
+        content = parent["content"]
+        reply, buffers = services.serve(content["service"], content["arguments"], parent["buffers"])
+        self.session.send(stream, "cellwall_service_reply", reply, parent, ident, buffers=list(buffers))
+
+    async def _refresh(self, stream: Any, ident: Any, parent: dict[str, Any]) -> None:
+        content = parent["content"]
+        assert self.session is not None
+        reply = {"status": "ok"}
+        try:
+            if "fresh" in content:
+                self._heap.tune_for(content["memory"])
+                refresh.start_afresh(self.shell, self.session, **content["fresh"])
+            else:
+                widgets.resend_widgets(self.comm_manager.comms, content["known_comms"])
+        except Exception as error:
+            reply = {"status": "error", "evalue": repr(error)}
+        self.session.send(stream, "cellwall_refresh_reply", reply, parent, ident)
+
+    async def execute_request(self, stream: Any, ident: Any, parent: dict[str, Any]) -> None:
+        # Prompt numbers go on across the supervisor's own cells, restores and new interpreters.
+        count = parent["metadata"].pop("cellwall_count", None) or 0
+        shell: Any = self.shell
+        if count > shell.execution_count:
+            shell.execution_count = count
+            for inputs in (shell.history_manager.input_hist_parsed, shell.history_manager.input_hist_raw):
+                inputs.extend([""] * (count - len(inputs)))
+        await super().execute_request(stream, ident, parent)
+
+
+class SandboxApp(IPKernelApp):
+    def init_iopub(self, context: "zmq.Context[Any]") -> None:
+        # The default high-water mark drops output when the agent falls behind.
+        context.setsockopt(zmq.SNDHWM, 0)
+        super().init_iopub(context)
+
+    def init_heartbeat(self) -> None:
+        """The supervisor answers heartbeats."""
+
+    def write_connection_file(self, **options: Any) -> None:
+        """Nothing but the agent connects."""
+
+
+def _check_classes() -> None:
+    """Whether what this module overrides and sets is there to be overridden and set."""
+    internals.require("ipykernel", IPythonKernel, "execute_request", "pre_handler_hook", "post_handler_hook")
+    internals.require("ipykernel", IPKernelApp, "init_iopub", "kernel_class", "outstream_class")
+
+
+def _check_started(app: IPKernelApp) -> None:
+    for lane, port in PORTS.items():
+        if not os.path.exists(f"{ADDRESS}-{port}"):
+            problem = f"its {lane.name.lower()} channel does not listen where it was told to"
+            raise internals.UnsupportedRelease("ipykernel", problem)
+    shell: Any = app.shell
+    internals.require(
+        "ipython", shell, "execution_count", "history_manager", "display_formatter", "display_pub"
+    )
+    internals.require("ipython", shell.history_manager, "input_hist_parsed", "input_hist_raw", "dir_hist")
+
+
+def _start(preload: list[str]) -> IPKernelApp:
+    _check_classes()
+    sealed.link_old_paths()
+    config = Config()
+    if internals.offers(IPythonKernel, "_execute_sleep"):
+        # The pause lets output overtake the reply. The supervisor sees to that order itself.
+        config.Kernel._execute_sleep = 0
+    config.Session.key = b""
+    config.Session.packer = "cellwall_guest.kernel.packing.pack"
+    config.HistoryManager.hist_file = ":memory:"
+    app = SandboxApp.instance(
+        config=config,
+        kernel_class=SandboxKernel,
+        outstream_class="cellwall_guest.kernel.streams.SandboxStream",
+        transport="ipc",
+        ip=ADDRESS,
+        shell_port=PORTS[Lane.SHELL],
+        iopub_port=PORTS[Lane.IOPUB],
+        stdin_port=PORTS[Lane.STDIN],
+        control_port=PORTS[Lane.CONTROL],
+    )
+    # Imported before the kernel answers, so that its first reply means that the template is complete.
+    os.environ.setdefault("MPLBACKEND", "module://matplotlib_inline.backend_inline")
+    is_emulated = time.process_time() > _SLOWEST_NATIVE_START
+    with nullcontext() if is_emulated else subprocess.Popen([sys.executable, "-c", _FILL_COMPLETION_CACHE]):
+        for module in preload:
+            importlib.import_module(module)
+    app.initialize([])
+    _check_started(app)
+    assert app.shell is not None
+    charts.install(app.shell)
+    magics.install(app.shell)
+    offline.install(app.shell)
+    return app
+
+
+def main(preload: list[str]) -> None:
+    # The host reads this stream for the cause of a failed start. Cells must not be left holding it.
+    with open(os.dup(2), "w") as start_log:
+        os.dup2(1, 2)
+        try:
+            app = _start(preload)
+        except BaseException as error:
+            if isinstance(error, internals.UnsupportedRelease):
+                print(error, file=start_log)
+            else:
+                traceback.print_exc(limit=-1, file=start_log)
+            start_log.flush()
+            os._exit(1)
+    sys.argv[:] = [sys.argv[0]]
+    app.start()

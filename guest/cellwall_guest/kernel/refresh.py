@@ -1,0 +1,42 @@
+"""Brings a restored interpreter up to date. This runs in the kernel's process."""
+
+import importlib
+import os
+import random
+import resource
+import sys
+import time
+import uuid
+from typing import Any
+
+from cellwall_guest.protocol import paths, sealed
+
+
+def start_afresh(shell: Any, session: Any, env: dict[str, str], processes: int, open_files: int) -> None:
+    """Make a clone of the template a kernel of its own."""
+    _reseed()
+    session.session = str(uuid.uuid4())
+    sealed.link_old_paths()
+    os.environ.update(env)
+    time.tzset()
+    resource.setrlimit(resource.RLIMIT_NPROC, (processes, processes))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (open_files, open_files))
+    os.chdir(paths.WORKSPACE)
+    shell.starting_dir = paths.WORKSPACE
+    history = shell.history_manager.dir_hist
+    history[:] = [type(history[0])(paths.WORKSPACE)]
+    importlib.invalidate_caches()
+
+
+def _reseed() -> None:
+    random.seed()
+    modules: dict[str, Any] = sys.modules
+    if "numpy.random" in modules:
+        modules["numpy.random"].seed()
+    if "torch" in modules:
+        modules["torch"].seed()
+    if "tempfile" in modules:
+        # Its generator is reseeded only when the process id changes, and a clone keeps its id.
+        modules["tempfile"]._name_sequence = None
+    if "multiprocessing.process" in modules:
+        modules["multiprocessing.process"].current_process().authkey = os.urandom(32)

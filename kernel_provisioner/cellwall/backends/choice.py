@@ -1,0 +1,24 @@
+"""Gives the backend that a profile names."""
+
+from typing import TYPE_CHECKING
+
+from cellwall.backends.protocol import Backend
+from cellwall.store.home import Home
+
+if TYPE_CHECKING:
+    from cellwall.model.profile import Profile
+
+
+def backend_for(profile: "Profile", home: Home) -> Backend:
+    """Each is imported when it is asked for, so that none slows the start of another."""
+    if profile.backend == "microvm":
+        from cellwall.backends.microvm.backend import MicrovmBackend
+
+        return MicrovmBackend(home, profile.accel, profile.memory)
+    if profile.backend == "ray":
+        from cellwall.backends.ray.backend import RayBackend
+
+        return RayBackend(profile, home)
+    from cellwall.backends.gvisor.backend import GvisorBackend
+
+    return GvisorBackend(home)

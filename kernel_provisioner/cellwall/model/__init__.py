@@ -1,0 +1,1 @@
+"""Settings, errors and other values that every layer shares."""

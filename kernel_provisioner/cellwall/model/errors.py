@@ -1,0 +1,54 @@
+"""The one exception that Cellwall raises, and its codes."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import Any, Self
+
+
+class ErrorCode(StrEnum):
+    CELL_TIMEOUT = "cell_timeout"
+    MEMORY_LIMIT = "memory_limit"
+    SANDBOX_DIED = "sandbox_died"
+    PROTOCOL_VIOLATION = "protocol_violation"
+    IDLE_SHUTDOWN = "idle_shutdown"
+    LIFETIME_EXPIRED = "lifetime_expired"
+    TOO_MANY_SANDBOXES = "too_many_sandboxes"
+    QUOTA_EXCEEDED = "quota_exceeded"
+    CHECKPOINT_FAILED = "checkpoint_failed"
+    CHECKPOINT_NOT_FOUND = "checkpoint_not_found"
+    CHECKPOINT_CORRUPT = "checkpoint_corrupt"
+    CHECKPOINT_INCOMPATIBLE = "checkpoint_incompatible"
+    BACKEND_UNAVAILABLE = "backend_unavailable"
+    SANDBOX_NOT_FOUND = "sandbox_not_found"
+    FILE_NOT_FOUND = "file_not_found"
+    INVALID_ARGUMENT = "invalid_argument"
+
+
+class SandboxError(Exception):
+    """A failure of Cellwall's own. The message says what happened, what was kept and what to do."""
+
+    def __init__(self, code: ErrorCode, message: str, state_lost: bool = False) -> None:
+        super().__init__(code, message, state_lost)
+        self.code = code
+        self.message = message
+        self.state_lost = state_lost
+
+    def __str__(self) -> str:
+        return self.message
+
+    def to_json(self) -> dict[str, Any]:
+        return {"code": self.code.value, "message": self.message, "state_lost": self.state_lost}
+
+    @classmethod
+    def from_host_fault(cls, error: Exception) -> Self:
+        """For an error in Cellwall's own code or on its machine, which never ends a sandbox."""
+        what = str(error) if isinstance(error, OSError) else repr(error)
+        return cls(ErrorCode.BACKEND_UNAVAILABLE, f"Cellwall failed on the host: {what}. Variables are kept.")
+
+    @classmethod
+    def from_json(cls, value: Mapping[str, Any]) -> Self:
+        return cls(ErrorCode(value["code"]), value["message"], value.get("state_lost", False))
+
+
+class ProgramUnavailable(Exception):
+    """One way of getting a backend's program failed. The message is a clause that says why."""

@@ -1,0 +1,55 @@
+"""Jupyter messages as clients send them, and the headers of those that Cellwall makes."""
+
+import itertools
+import uuid
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from cellwall_guest.protocol.frames import Lane
+
+DEBUG_INFO = {"type": "request", "seq": 0, "command": "debugInfo"}
+
+
+def timestamp() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
+
+
+@dataclass(frozen=True)
+class ClientMessage:
+    lane: Lane
+    identities: list[bytes]
+    header: dict[str, Any]
+    metadata: dict[str, Any]
+    content: dict[str, Any]
+    buffers: list[bytes]
+
+    @property
+    def id(self) -> str:
+        return str(self.header["msg_id"])
+
+    @property
+    def type(self) -> str:
+        return str(self.header["msg_type"])
+
+    @property
+    def reply_type(self) -> str:
+        return self.type.removesuffix("_request") + "_reply"
+
+
+class Headers:
+    """Clones of a template share ipykernel's ids, so every message gets a header from here."""
+
+    def __init__(self) -> None:
+        self._session = str(uuid.uuid4())
+        self._numbers = itertools.count()
+
+    def new(self, msg_type: str) -> dict[str, Any]:
+        return {
+            "msg_id": f"{self._session}_{next(self._numbers)}",
+            "msg_type": msg_type,
+            "username": "sandbox",
+            "session": self._session,
+            "date": timestamp(),
+            "version": "5.4",
+        }

@@ -1,0 +1,19 @@
+"""What a waiting supervisor is told when it is put to use."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Order:
+    """What a supervisor is claimed with."""
+
+    id: str
+    folder: str  # What `share` and `outputs` refer to.
+    connection_file: str | None = None  # None for a sandbox that only the control API reaches.
+    ipc_base: str = "/"  # Where a relative ipc address in the connection file starts.
+    session: str | None = None  # The notebook, relative to the folder.
+    family: str | None = None  # Whose checkpoints it shares, when there is no notebook: a fork's parent's.
+    restarted: bool = False
+    parent: int = 0  # The process that it must not outlive.
+    vscode: int = 0  # VS Code's process, if that started it. It must not outlive this one either.
+    sleeps_without: int = 0  # The process whose end puts it to sleep.

@@ -1,0 +1,168 @@
+"""The rules that bind all of a user's sandboxes, from `cellwall_config.json`."""
+
+import json
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any
+
+from jupyter_core import paths as jupyter_paths
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.profile import Duration, Number, Profile, Size, check, nearest
+from cellwall.model.units import LEAST_LIKELY_QUOTA, format_duration, format_size, split_quantity
+
+FILE_NAME = "cellwall_config.json"
+_SIZES = ("memory", "disk", "output_limit", "artifact_limit")
+_TIMES = ("cell_timeout", "idle_timeout", "max_lifetime")
+_BOUNDED = (*_SIZES, *_TIMES, "cpus", "processes", "open_files", "files")
+_NO_QUOTA = 2**61
+
+
+@dataclass(frozen=True)
+class _Slip:
+    """A unit that is easily left out. The value stays valid, since old files must go on working."""
+
+    likely_from: float  # A bare number of this size or more is taken as meant.
+    likely_unit: str
+    harmless: dict[str, Any] = field(default_factory=dict)  # In force instead, if the value would delete.
+    meanwhile: str = ""
+
+
+_SLIPS = {
+    "retention": _Slip(86400, "days", {"retention": None}, " Until then, nothing expires."),
+    "storage_quota": _Slip(LEAST_LIKELY_QUOTA, "GiB"),
+    "audit_quota": _Slip(
+        LEAST_LIKELY_QUOTA, "MiB", {"audit_quota": _NO_QUOTA}, " Until then, the whole log is kept."
+    ),
+    "artifact_limit": _Slip(16 << 10, "MiB"),
+    "max_lifetime": _Slip(600, "hours"),
+}
+
+
+def _room_for_records(size: int) -> int:
+    if size < 16 << 10:
+        raise ValueError(f"it is {format_size(size)}, and the least is 16 KiB")
+    return size
+
+
+class Policy(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    max_sandboxes: Annotated[int, Number, Field(ge=1, le=10_000)] = 20
+    storage_quota: Size = 20 << 30
+    retention: Duration = 14 * 86400
+    audit_quota: Annotated[Size, AfterValidator(_room_for_records)] = 1 << 30
+    ceilings: dict[str, Any] = {}
+
+    def bind(self, profile: Profile, chosen: Collection[str]) -> Profile:
+        """Lower the profile's defaults to the ceilings, and refuse a `chosen` key that is above one."""
+        lowered = {}
+        for key, ceiling in self.ceilings.items():
+            value = getattr(profile, key)
+            if ceiling is None or (value is not None and value <= ceiling):
+                continue
+            if key in chosen:
+                show = format_size if key in _SIZES else format_duration if key in _TIMES else "{:g}".format
+                raise SandboxError(
+                    ErrorCode.INVALID_ARGUMENT,
+                    f"{key} is set to {'none' if value is None else show(value)}, "
+                    f"above the ceiling of {show(ceiling)} in {FILE_NAME}.",
+                )
+            lowered[key] = ceiling
+        return profile.model_copy(update=lowered)
+
+
+class PolicyInForce(Policy):
+    """The files merged. A doubtful value that would delete something gives way to one that keeps it."""
+
+    doubts: list[str] = []  # For the user: how each such value reads, and what to write.
+
+
+def _doubt(path: Path, key: str, typed: object, value: float | None) -> str | None:
+    if (slip := _SLIPS.get(key)) is None or value is None:
+        return None
+    number, unit = split_quantity(typed)
+    if key == "retention" and unit.lower() == "m":
+        read_as, likely = f"{number} minutes", f'"{float(number) * 30:g} days" for {number} months'
+    elif not unit and value < slip.likely_from:
+        read_as = f"{number} {'seconds' if key in ('retention', *_TIMES) else 'bytes'}"
+        likely = f'"{number} {slip.likely_unit}"'
+    else:
+        return None
+    return (
+        f"In {path}, {key}: {json.dumps(typed, ensure_ascii=False)} reads as {read_as}. "
+        f'Write {likely}, or "{read_as}" if you mean that.{slip.meanwhile}'
+    )
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """JSON would keep the last of two, and so drop a rule in silence."""
+    if len(value := dict(pairs)) < len(pairs):
+        raise ValueError(f"it has the key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} twice")
+    return value
+
+
+def _usual_slip(error: Exception) -> str:
+    if not isinstance(error, json.JSONDecodeError):
+        return ""
+    before, found = error.doc[: error.pos].rstrip()[-1:], error.doc[error.pos : error.pos + 1]
+    if before + found in (",}", ",]"):
+        return " JSON allows no comma after the last item."
+    if found in ("/", "#"):
+        return " JSON allows no comments."
+    return ' JSON needs straight double quotes: ".' if found in ("'", "“", "”", "‘") else ""
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """A JSON object that a person wrote: any Unicode encoding, with or without a byte order mark."""
+    try:
+        data = path.read_bytes()
+        is_blank = not data.strip(b" \t\r\n\xef\xbb\xbf")
+        value = {} if is_blank else json.loads(data, object_pairs_hook=_without_repeats)
+        if not isinstance(value, dict):
+            raise ValueError("it must hold one object, in braces")
+    except (OSError, ValueError, RecursionError) as error:
+        message = f"{path} cannot be read: {error}.{_usual_slip(error)}"
+        raise SandboxError(ErrorCode.INVALID_ARGUMENT, message) from None
+    return value
+
+
+def _read_policy(path: Path) -> tuple[dict[str, Any], dict[str, str | None]]:
+    """The values that the file sets, and for each of its keys the doubt about it, if any."""
+    sections = read_json(path)
+    section = sections.pop("Policy", {})
+    if sections or not isinstance(section, dict):
+        found = f", not under {next(iter(sections))!r}" if sections else ""
+        raise SandboxError(
+            ErrorCode.INVALID_ARGUMENT, f'In {path}, put settings in "Policy": {{...}}{found}.'
+        )
+    policy = check(Policy, section, str(path))
+    for key in policy.ceilings:
+        if key not in _BOUNDED:
+            raise SandboxError(
+                ErrorCode.INVALID_ARGUMENT, f"In {path}, {key!r} takes no ceiling. {nearest(key, _BOUNDED)}"
+            )
+    ceilings = check(Profile, policy.ceilings, f"the ceilings of {path}").model_dump(exclude_unset=True)
+    values: dict[str, Any] = policy.model_dump(exclude_unset=True) | {"ceilings": ceilings}
+    typed = section | policy.ceilings
+    read: dict[str, Any] = values | ceilings
+    return values, {key: _doubt(path, key, typed[key], read[key]) for key in typed}
+
+
+def load_policy() -> PolicyInForce:
+    """Merge the files in Jupyter's config folders. They are listed user first, so the system's wins."""
+    merged: dict[str, Any] = {"ceilings": {}}
+    doubts: dict[str, str | None] = {}
+    # JUPYTER_NO_CONFIG empties Jupyter's list, and must not lift the system's rules.
+    for folder in [*jupyter_paths.jupyter_config_path(), *jupyter_paths.SYSTEM_CONFIG_PATH]:
+        if (path := Path(folder, FILE_NAME)).exists():
+            values, own_doubts = _read_policy(path)
+            doubts |= own_doubts
+            merged |= values | {"ceilings": merged["ceilings"] | values["ceilings"]}
+    standing = {key: doubt for key, doubt in doubts.items() if doubt}
+    for key in standing:
+        merged |= _SLIPS[key].harmless
+    return PolicyInForce(**merged, doubts=list(standing.values()))

@@ -1,0 +1,79 @@
+"""A checked profile and policy, in the form that travels to a supervisor.
+
+pydantic would add a third to a sleeping supervisor's memory, so checking happens in the process that
+starts it. Run as a program, this module checks a kernelspec for a supervisor that a client started
+without the provisioner.
+"""
+
+import json
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, Self, cast
+
+from cellwall.model.errors import ErrorCode, SandboxError
+
+if TYPE_CHECKING:
+    from cellwall.model.policy import PolicyInForce
+    from cellwall.model.profile import Profile
+
+
+def require_linux() -> None:
+    if not sys.platform.startswith("linux"):
+        raise SandboxError(
+            ErrorCode.BACKEND_UNAVAILABLE,
+            "Cellwall needs Linux, because gVisor does. On Windows, run Jupyter and Cellwall in WSL 2. "
+            "On macOS, run them in a Linux virtual machine, such as Lima, or on a Linux server.",
+        )
+
+
+@dataclass(frozen=True)
+class Settings:
+    profile: "Profile"
+    policy: "PolicyInForce"
+
+    @classmethod
+    def check(
+        cls, values: Mapping[str, Any], where: str = "the profile", defaults: Mapping[str, Any] = {}
+    ) -> Self:
+        """A ceiling lowers one of `defaults`, as it does the profile's own, and refuses one of `values`."""
+        require_linux()
+        from cellwall.model.policy import load_policy
+        from cellwall.model.profile import Profile, check
+
+        policy = load_policy()
+        return cls(policy.bind(check(Profile, {**defaults, **values}, where), values), policy)
+
+    def to_json(self) -> dict[str, Any]:
+        return {"profile": dict(vars(self.profile)), "policy": dict(vars(self.policy))}
+
+    @classmethod
+    def from_json(cls, value: Mapping[str, Any]) -> Self:
+        return cls(
+            cast("Profile", SimpleNamespace(**value["profile"])),
+            # A server of the first release, still running after an upgrade, sends no doubts.
+            cast("PolicyInForce", SimpleNamespace(**{"doubts": [], **value["policy"]})),
+        )
+
+
+def kernelspec_settings(folder: Path) -> Settings:
+    from cellwall.model.jupyter_config import configured_profile
+    from cellwall.model.policy import read_json
+
+    path = folder / "kernel.json"
+    # A client that does not fill in {resource_dir} leaves no kernelspec to read.
+    values = read_json(path) if folder.is_dir() else {}
+    for key in ("metadata", "kernel_provisioner", "config"):
+        if not isinstance(values := values.get(key, {}), dict):
+            raise SandboxError(ErrorCode.INVALID_ARGUMENT, f"In {path}, {key} must be an object, in braces.")
+    configured = configured_profile()
+    return Settings.check(configured | values, str(path) + " or Jupyter's config files" * bool(configured))
+
+
+if __name__ == "__main__":
+    try:
+        print(json.dumps(kernelspec_settings(Path(sys.argv[1])).to_json()))
+    except SandboxError as error:
+        print(json.dumps({"error": error.to_json()}))

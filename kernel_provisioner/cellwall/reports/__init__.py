@@ -1,0 +1,1 @@
+"""What Cellwall itself shows, under a cell or in a terminal."""

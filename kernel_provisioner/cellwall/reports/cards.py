@@ -1,0 +1,87 @@
+"""What the supervisor itself shows under a cell, as text and as HTML. No I/O."""
+
+import time
+from collections.abc import Sequence
+from html import escape
+from pathlib import Path
+from typing import Any
+
+from cellwall.model.units import format_size
+from cellwall.store.artifacts import Artifact
+from cellwall.store.manifests import CheckpointManifest
+from cellwall.workspace.files import Collection
+from cellwall.workspace.kinds import FORMULAS, MACROS, SECRET
+
+ARTIFACTS_MIME = "application/vnd.cellwall.artifacts+json"
+_ROWS_ON_CARD = 20
+_WARNINGS = {SECRET: "may hold a secret", FORMULAS: "has formulas", MACROS: "may have macros"}
+_BOX = (
+    '<div class="tex2jax_ignore mathjax_ignore" '
+    'style="border-left: 3px solid var(--jp-brand-color2, #64b5f6); '
+    'padding: 2px 10px; font-size: var(--jp-ui-font-size1, 13px); color: var(--jp-ui-font-color1, inherit)">'
+)
+_CELL = 'style="text-align: left; padding: 3px 16px 3px 4px; vertical-align: top; white-space: pre-wrap"'
+
+Bundle = dict[str, Any]
+
+
+def when(moment: float) -> str:
+    today = time.localtime(moment)[:3] == time.localtime()[:3]
+    return time.strftime("%H:%M" if today else "%Y-%m-%d %H:%M", time.localtime(moment))
+
+
+def report(
+    title: str, rows: Sequence[Sequence[str]] = (), head: Sequence[str] = (), notes: Sequence[str] = ()
+) -> Bundle:
+    """A sentence, then a table, then notes. Every string is shown as text."""
+    table = [head, *rows] if head and rows else list(rows)
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    lines = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
+    html = [f"<div>{escape(title)}</div>"] if title else []
+    if table:
+        html.append('<table style="margin: 4px 0; table-layout: auto">')
+        for row in table:
+            tag = "th" if row is head else "td"
+            html.append("<tr>" + "".join(f"<{tag} {_CELL}>{escape(cell)}</{tag}>" for cell in row) + "</tr>")
+        html.append("</table>")
+    html += [f"<div>{escape(note)}</div>" for note in notes]
+    return {
+        "text/plain": "\n".join(filter(None, [title, *lines, *notes])),
+        "text/html": f"{_BOX}{''.join(html)}</div>",
+    }
+
+
+def checkpoint_rows(checkpoints: Sequence[CheckpointManifest]) -> list[list[str]]:
+    return [
+        [each.name, when(each.created), format_size(each.size), f"[{each.after_cell}]"]
+        for each in checkpoints
+    ]
+
+
+def warnings_of(artifact: Artifact) -> str:
+    return ", ".join(_WARNINGS.get(mark, mark) for mark in artifact.marks)
+
+
+def artifact_row(artifact: Artifact, folder: Path) -> list[str]:
+    exported = Path(artifact.exported) if artifact.exported else None
+    if exported is not None and exported.is_relative_to(folder):
+        where = f"saved as {exported.relative_to(folder)}"
+    else:
+        where = f"to save: cellwall artifacts save {artifact.sha256[:12]}"
+    warnings = warnings_of(artifact)
+    return [artifact.path, format_size(artifact.size), where + (f" ({warnings})" if warnings else "")]
+
+
+def artifact_summary(artifact: Artifact) -> dict[str, Any]:
+    summary = {"path": artifact.path, "size": artifact.size, "sha256": artifact.sha256, "mime": artifact.mime}
+    return summary | ({"marks": artifact.marks} if artifact.marks else {})
+
+
+def artifact_card(collection: Collection, folder: Path) -> Bundle:
+    files, notes = collection.artifacts, list(collection.notes)
+    if len(files) > _ROWS_ON_CARD:
+        notes.insert(0, f"… and {len(files) - _ROWS_ON_CARD:,} more; %artifacts lists them.")
+    title = f"{len(files):,} file{'s' * (len(files) > 1)} written in the sandbox" if files else ""
+    card = report(title, [artifact_row(each, folder) for each in files[:_ROWS_ON_CARD]], notes=notes)
+    listed = [artifact_summary(each) for each in files[:_ROWS_ON_CARD]]
+    return card | {ARTIFACTS_MIME: {"version": 1, "artifacts": listed, "notes": notes}}

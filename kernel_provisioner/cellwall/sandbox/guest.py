@@ -1,0 +1,192 @@
+"""One running sandbox: its instance, its stream, and the watch on both."""
+
+import asyncio
+import itertools
+import signal
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from cellwall.backends.protocol import Backend, Distant, Launch
+from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.messages import Headers
+from cellwall.model.units import format_size
+from cellwall.sandbox.encoding import encode
+from cellwall.sandbox.guest_json import GuestMessage, parse_message, parse_object, printable
+from cellwall.sandbox.link import PATIENCE, Link
+from cellwall.workspace.agent import AgentError
+from cellwall_guest.protocol.frames import Lane, Packet, PeerError
+
+_TICK = 1.0
+# Waking gVisor costs some 20 ms of CPU, so an idle sandbox is asked less often.
+_TICKS_WHEN_IDLE = 10
+_WATCHDOG_TICK = 0.1
+
+
+class Guest:
+    """Its owner sets the callbacks once it is meant to be used."""
+
+    def __init__(self, backend: Backend, launch: Launch, message_limit: int) -> None:
+        self.launch = launch
+        self.on_message: Callable[[Guest, Lane, GuestMessage], None] = lambda guest, lane, message: None
+        self.on_file_count: Callable[[int], None] = lambda count: None
+        # Given what happened; gives the error for all that waited on this sandbox.
+        self.on_loss: Callable[[SandboxError], SandboxError] | None = None
+        self.is_working: Callable[[], bool] = lambda: False
+        self.exit_is_expected = False
+        self.exited = asyncio.Event()
+        self._backend = backend
+        self._headers = Headers()
+        self._asked: dict[str, asyncio.Future[dict[str, Any]]] = {}
+        self._ending: asyncio.Task[SandboxError] | None = None
+        try:
+            self.instance = backend.start(launch)
+        except OSError as error:
+            raise SandboxError(
+                ErrorCode.BACKEND_UNAVAILABLE, f"The sandbox did not start: {error}."
+            ) from error
+        self._distant = self.instance if isinstance(self.instance, Distant) else None
+        self.link = Link(self.instance, message_limit, self)
+        self._watchers = [asyncio.create_task(self._keep_time()), asyncio.create_task(self._ping())]
+
+    @property
+    def node(self) -> str | None:
+        return self._distant.node if self._distant else None
+
+    async def arrive(self) -> None:
+        """Wait for a sandbox on another machine to get its place and its files. Before the first greeting."""
+        if self._distant:
+            await self._distant.arrive()
+
+    async def mirror(self) -> None:
+        """Let a sandbox on another machine see the inputs as they are now."""
+        if self._distant:
+            await self._distant.mirror()
+
+    def send(
+        self,
+        lane: Lane,
+        header: Mapping[str, Any],
+        metadata: Mapping[str, Any],
+        content: Mapping[str, Any],
+        buffers: list[bytes],
+    ) -> None:
+        if self._ending is None:
+            self.instance.pace(idle=False)
+        self.link.send(lane, [encode(header), b"{}", encode(metadata), encode(content), *buffers])
+
+    def tell(self, lane: Lane, msg_type: str, content: Mapping[str, Any]) -> None:
+        """A message of the supervisor's own that needs no reply. A kernel ignores an unknown one."""
+        self.send(lane, self._headers.new(msg_type), {}, content, [])
+
+    async def ask(
+        self, lane: Lane, msg_type: str, content: Mapping[str, Any], patience: float = PATIENCE
+    ) -> dict[str, Any]:
+        """A request of the supervisor's own, unseen by clients. Raises TimeoutError or SandboxError."""
+        if self._ending is not None:
+            raise await asyncio.shield(self._ending)
+        header = self._headers.new(msg_type)
+        reply: asyncio.Future[dict[str, Any]] = asyncio.get_running_loop().create_future()
+        self._asked[header["msg_id"]] = reply
+        try:
+            self.send(lane, header, {}, content, [])
+            async with asyncio.timeout(patience):
+                return await reply
+        finally:
+            del self._asked[header["msg_id"]]
+
+    def on_packet(self, packet: Packet) -> None:
+        try:
+            message = parse_message(packet.parts)
+        except ValueError as error:
+            raise PeerError(str(error)) from None
+        reply = self._asked.get(message.parent_id)
+        if reply is None or packet.lane is Lane.IOPUB:
+            self.on_message(self, packet.lane, message)
+        elif not reply.done():
+            try:
+                reply.set_result(parse_object(message.content))
+            except ValueError:
+                reply.set_result({})
+
+    def on_exit(self, status: int) -> None:
+        self.exited.set()
+        if not self.exit_is_expected:
+            how = f"with status {status % 256}"
+            with suppress(ValueError):
+                how = f"on signal {signal.Signals(-status).name}"
+            self.on_break(ErrorCode.SANDBOX_DIED, f"The interpreter ended {how}")
+
+    def on_break(self, code: ErrorCode, cause: str) -> None:
+        if code == ErrorCode.PROTOCOL_VIOLATION:
+            cause = f"The sandbox broke Cellwall's protocol ({printable(cause)})"
+        self._begin_ending(SandboxError(code, cause, state_lost=True), is_loss=True)
+
+    async def lose(self, code: ErrorCode, cause: str) -> SandboxError:
+        """End it as a loss that the user must hear of. `cause` is the first half of a sentence."""
+        return await asyncio.shield(
+            self._begin_ending(SandboxError(code, cause, state_lost=True), is_loss=True)
+        )
+
+    async def destroy(self, why: str = "The sandbox was shut down.") -> None:
+        error = SandboxError(ErrorCode.SANDBOX_DIED, why, state_lost=True)
+        await asyncio.shield(self._begin_ending(error, is_loss=False))
+
+    def _begin_ending(self, error: SandboxError, is_loss: bool) -> "asyncio.Task[SandboxError]":
+        if self._ending is None:
+            self.link.detach()
+            for watcher in self._watchers:
+                watcher.cancel()
+            self._ending = asyncio.create_task(self._end(error, is_loss))
+        return self._ending
+
+    async def _end(self, error: SandboxError, is_loss: bool) -> SandboxError:
+        ending = await self.instance.destroy()
+        if is_loss and ending.out_of_memory:
+            error = self._out_of_memory()
+        elif is_loss and ending.cause:
+            error = SandboxError(ErrorCode.SANDBOX_DIED, ending.cause, state_lost=True)
+        if is_loss and self.on_loss is not None:
+            error = self.on_loss(error)
+        elif is_loss and error.code == ErrorCode.MEMORY_LIMIT:
+            error = SandboxError(error.code, f"{error} before it was ready. Raise `memory`.")
+        elif is_loss:
+            why = printable(self._backend.explain(ending.log), 1000) if ending.log.strip() else f"{error}."
+            error = SandboxError(ErrorCode.BACKEND_UNAVAILABLE, f"The sandbox did not start. {why}")
+        self.link.close(error)
+        self.exited.set()
+        for reply in self._asked.values():
+            if not reply.done():
+                reply.set_exception(error)
+        return error
+
+    def _out_of_memory(self) -> SandboxError:
+        # A virtual machine keeps the size that it was booted with.
+        limit = int(self.launch.origin.machine.get("memory", self.launch.allowance.memory))
+        cause = f"The sandbox used more than its {format_size(limit)} of memory"
+        return SandboxError(ErrorCode.MEMORY_LIMIT, cause, state_lost=True)
+
+    async def cpu_time(self) -> float | None:
+        """What its processes have used so far. None for a guest of the first release, which does not say."""
+        with suppress(AgentError):
+            await self.link.call("ping")
+        return self.link.guest_cpu
+
+    async def _keep_time(self) -> None:
+        tick = _WATCHDOG_TICK if self.instance.enforcement.needs_watchdog else _TICK
+        while True:
+            await asyncio.sleep(tick)
+            self.link.tick(tick)
+            with suppress(OSError):  # Such as no free descriptor. The watch must go on.
+                if self.instance.over_memory_limit():
+                    self._begin_ending(self._out_of_memory(), is_loss=True)
+
+    async def _ping(self) -> None:
+        for tick in itertools.count(1):
+            await asyncio.sleep(_TICK)
+            self.instance.pace(idle=not self.is_working())
+            if tick % _TICKS_WHEN_IDLE and not self.is_working():
+                continue
+            with suppress(AgentError):
+                if not self.link.is_paused and isinstance(count := await self.link.call("ping"), int):
+                    self.on_file_count(count)

@@ -1,0 +1,81 @@
+"""Works out what a profile's sandboxes are booted from, and with which variables."""
+
+import math
+import os
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from cellwall.backends.protocol import Backend
+from cellwall.limits import Allowance
+from cellwall.store.images import Image
+from cellwall.store.templates import Origin
+from cellwall_guest.protocol import paths
+
+if TYPE_CHECKING:
+    from cellwall.model.profile import Profile
+
+_USUAL_PRELOAD = {"numpy": "numpy", "pandas": "pandas", "matplotlib": "matplotlib.pyplot"}
+# Read once, when the interpreter starts or a library is imported, so they select a template of their own.
+_READ_AT_START = (
+    "PYTHON",
+    "LANG",
+    "LC_",
+    "LD_",
+    "MALLOC_",
+    "OMP_",
+    "OPENBLAS_",
+    "MKL_",
+    "NUMEXPR_",
+    "NPY_",
+    "MPL",
+)
+_BASE_VARIABLES = {
+    "HOME": paths.HOME,
+    "USER": paths.USER,
+    "LOGNAME": paths.USER,
+    "SHELL": "/bin/bash",
+    "PIP_NO_INDEX": "1",
+    "PIP_FIND_LINKS": paths.WHEELHOUSE,
+    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+    "PIP_NO_CACHE_DIR": "1",
+    "PIP_BREAK_SYSTEM_PACKAGES": "1",
+}
+
+
+def _host_locale() -> dict[str, str]:
+    """The host's choice of language and formats: the only variables, with TZ, that are passed in."""
+    chosen = {name: value for name, value in os.environ.items() if name == "LANG" or name.startswith("LC_")}
+    known = ("ALL", "COLLATE", "CTYPE", "MESSAGES", "MONETARY", "NUMERIC", "TIME")
+    chosen = {name: value for name, value in chosen.items() if name == "LANG" or name[3:] in known}
+    return {"LANG": "C.UTF-8"} | {name: value for name, value in chosen.items() if value}
+
+
+def origin_of(profile: "Profile", backend: Backend, runtime: str, image: Image) -> Origin:
+    usual = [module for package, module in _USUAL_PRELOAD.items() if package in image.packages]
+    early = {name: value for name, value in profile.env.items() if name.startswith(_READ_AT_START)}
+    cpus = math.ceil(profile.cpus)
+    return Origin(
+        backend=profile.backend,
+        runtime=runtime,
+        image=image.digest,
+        preload=usual if profile.preload is None else profile.preload,
+        env=_BASE_VARIABLES | _host_locale() | early,
+        # A cluster's node has as many as are reserved, however few this machine has.
+        cpus=cpus if profile.backend == "ray" else min(cpus, len(os.sched_getaffinity(0))),
+        machine=backend.machine,
+    )
+
+
+def time_zone() -> dict[str, str]:
+    """TZ as the host has it now. Without one, the image's copy of /etc/localtime applies."""
+    if zone := os.environ.get("TZ"):
+        return {"TZ": zone}
+    with suppress(OSError):
+        if zone := os.readlink("/etc/localtime").partition("zoneinfo/")[2]:
+            return {"TZ": zone}
+    return {}
+
+
+def allowance_of(profile: "Profile") -> Allowance:
+    # A guest process costs the host two tasks, and a guest thread up to one more.
+    return Allowance(profile.memory, profile.cpus, host_tasks=3 * profile.processes + 256)

@@ -1,0 +1,49 @@
+"""Tries each kind of request on a kernel that is to become a template.
+
+ipykernel gives no reply to a request that it does not route or whose handler raises. If a release changes
+how handlers are found or called, it is better met here than by a caller that waits for ever.
+"""
+
+import asyncio
+from collections.abc import Mapping
+from typing import Any
+
+from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.sandbox.guest import Guest
+from cellwall.sandbox.guest_json import printable
+from cellwall.sealing.installer import install_command
+from cellwall_guest.protocol.frames import Lane
+from cellwall_guest.protocol.sealed import KNOWN_TO_WORK
+
+_REQUESTS: list[tuple[Lane, str, dict[str, Any]]] = [
+    # A first cell also imports modules that every later one needs.
+    (Lane.SHELL, "execute_request", {"code": "pass", "silent": True}),
+    (Lane.SHELL, "cellwall_service_request", {"service": "stat", "arguments": {"path": "/"}}),
+    (Lane.CONTROL, "cellwall_refresh_request", {"known_comms": []}),
+]
+
+
+async def rehearse(guest: Guest, python: str) -> None:
+    for lane, msg_type, content in _REQUESTS:
+        reply = await _reply_if_any(guest, lane, msg_type, content)
+        if reply is None or reply.get("status", "ok") != "ok":
+            outcome = "no reply" if reply is None else f"an error ({printable(reply.get('evalue'))})"
+            raise SandboxError(
+                ErrorCode.BACKEND_UNAVAILABLE,
+                f"Cellwall cannot use this environment's ipykernel: {msg_type} got {outcome}. "
+                f"Upgrade Cellwall, or run: {install_command(python)} '{KNOWN_TO_WORK['ipykernel']}'",
+            )
+
+
+async def _reply_if_any(
+    guest: Guest, lane: Lane, msg_type: str, content: Mapping[str, Any]
+) -> dict[str, Any] | None:
+    """A channel is served in order, so a reply to the next request shows that this one will get none."""
+    asked = asyncio.create_task(guest.ask(lane, msg_type, content))
+    following = asyncio.create_task(guest.ask(lane, "kernel_info_request", {}))
+    try:
+        await following
+        return asked.result() if asked.done() else None
+    finally:
+        asked.cancel()
+        await asyncio.gather(asked, return_exceptions=True)

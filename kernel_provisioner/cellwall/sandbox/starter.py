@@ -1,0 +1,205 @@
+"""Starts sandboxes for one supervisor: from the template, or from a checkpoint."""
+
+import asyncio
+import json
+import os
+import sys
+from collections.abc import AsyncIterator, Callable, Collection
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from cellwall.backends.children import output_of
+from cellwall.backends.choice import backend_for
+from cellwall.backends.protocol import ClusterError, Launch
+from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.settings import Settings
+from cellwall.sandbox.guest import Guest
+from cellwall.sandbox.guest_json import GuestMessage, printable
+from cellwall.sandbox.origins import allowance_of, origin_of, time_zone
+from cellwall.store.disk import try_lock
+from cellwall.store.home import Home
+from cellwall.store.images import current_image, environment_record, key_of
+from cellwall.store.running import RunFolder, take_slot
+from cellwall.store.templates import Origin, Template, find_template, open_template
+from cellwall.workspace.agent import AgentError
+from cellwall_guest.protocol import paths
+from cellwall_guest.protocol.frames import Lane
+
+REFRESH = "cellwall_refresh_request"
+_LEAST_MESSAGE_LIMIT = 16 << 20
+_RESTORE_PATIENCE = 600
+
+
+async def answer_of(module: str, argument: str, given: Any = None) -> dict[str, Any]:
+    """Run one of Cellwall's own modules, which answers in JSON."""
+    command = [sys.executable, "-P", "-m", module, argument]
+    status, output = await output_of(command, given=json.dumps(given).encode())
+    if status != 0:
+        raise SandboxError(
+            ErrorCode.BACKEND_UNAVAILABLE, f"{module} failed with status {status}; see Jupyter's log."
+        )
+    answer: dict[str, Any] = json.loads(output)
+    if "error" in answer:
+        raise SandboxError.from_json(answer["error"])
+    return answer
+
+
+class Starter:
+    def __init__(self, home: Home, settings: Settings, run: RunFolder) -> None:
+        self.home = home
+        self.settings = settings
+        self.run = run
+        self.backend = backend_for(settings.profile, home)
+        self.built_template = False
+        self._template: Template | None = None
+        self._slot: int | None = None
+        profile = settings.profile
+        self._mounts = profile.mounts | ({paths.WHEELHOUSE: profile.wheelhouse} if profile.wheelhouse else {})
+        self.guest_limits = {key: getattr(profile, key) for key in ("disk", "processes", "open_files")}
+        self._message_limit = max(profile.output_limit, _LEAST_MESSAGE_LIMIT)
+
+    @property
+    def template(self) -> Template:
+        assert self._template is not None
+        return self._template
+
+    def take_slot(self) -> None:
+        if self._slot is None:
+            self._slot = take_slot(self.home, self.settings.policy.max_sandboxes)
+
+    def give_slot_back(self) -> None:
+        if self._slot is not None:
+            os.close(self._slot)
+            self._slot = None
+
+    def new_inputs_path(self) -> Path:
+        return self.run.path / f"inputs-{os.urandom(4).hex()}"
+
+    @asynccontextmanager
+    async def store_held(self) -> AsyncIterator[None]:
+        """Keeps clean-up away between finding something and pinning it."""
+        while (lock := try_lock(self.home.locks / "store", shared=True)) is None:
+            await asyncio.sleep(0.05)
+        try:
+            yield
+        finally:
+            os.close(lock)
+
+    def _current_origin(self) -> Origin | None:
+        """None if the environment has changed since it was sealed."""
+        profile, runtime = self.settings.profile, self.backend.runtime()
+        image = current_image(self.home, profile.python, profile.tools)
+        return origin_of(profile, self.backend, runtime, image) if image else None
+
+    def has_gone_bad(self, booting: "asyncio.Task[Guest | None]") -> bool:
+        """Whether a spare's start failed, its sandbox died or its environment changed while it waited."""
+        if booting.done() and (
+            booting.exception() or ((guest := booting.result()) and guest.exited.is_set())
+        ):
+            return True
+        return self._template is not None and self._template.origin != self._current_origin()
+
+    async def abandon(self, booting: "asyncio.Task[Guest | None]") -> None:
+        booting.cancel()
+        with suppress(asyncio.CancelledError, SandboxError):
+            if (guest := await booting) is not None:
+                await guest.destroy()
+        self._template = None
+
+    async def _find_template(self, suspect: Template | None = None) -> Template:
+        profile = self.settings.profile
+        async with self.store_held():
+            origin = self._current_origin()
+            template = find_template(self.home, origin) if origin and suspect is None else None
+            if template is None:
+                told = self.settings.to_json() | {"suspect": suspect and suspect.identity}
+                answer = await answer_of("cellwall.sandbox.prepare", str(self.home.path), told)
+                template = open_template(Path(answer["template"]))
+                self.built_template = True
+            assert template is not None
+            os.utime(environment_record(self.home, profile.python, profile.tools))
+            self.run.pin(template.folder.name, template.origin.image, template.origin.runtime)
+        return template
+
+    async def ensure_template(self) -> None:
+        if self._template is None or not self._template.folder.exists():
+            self._template = await self._find_template()
+
+    async def fresh(self, inputs: Path) -> Guest:
+        """A new interpreter. All of a supervisor's come from one image, whatever was installed since."""
+        await self.ensure_template()
+        try:
+            return await self.clone(self.template, inputs)
+        except SandboxError as error:
+            is_damaged = error.code in (ErrorCode.BACKEND_UNAVAILABLE, ErrorCode.CHECKPOINT_CORRUPT)
+            is_suspect = is_damaged and not self.built_template
+            # A cluster's processors can change beneath its template.
+            is_outgrown = error.code == ErrorCode.CHECKPOINT_INCOMPATIBLE
+            if isinstance(error, ClusterError) or not (is_suspect or is_outgrown):
+                raise
+        # Building it again mends a damaged template, and otherwise fails with the real cause.
+        self._template = await self._find_template(suspect=self.template)
+        return await self.clone(self.template, inputs)
+
+    async def clone(self, template: Template, inputs: Path) -> Guest:
+        profile = self.settings.profile
+        async with self._starting(template.origin, template.folder, inputs, ()) as guest:
+            await guest.link.greet()
+            await guest.link.call("furnish", disk=profile.disk, installable=profile.wheelhouse is not None)
+            await self._configure(guest)
+            fresh = {
+                "env": time_zone() | profile.env,
+                "processes": profile.processes,
+                "open_files": profile.open_files,
+            }
+            reply = await guest.ask(Lane.CONTROL, REFRESH, {"fresh": fresh, "memory": profile.memory})
+            if reply.get("status") != "ok":
+                raise AgentError(printable(reply.get("evalue")))
+        return guest
+
+    async def restored(
+        self,
+        origin: Origin,
+        snapshot: Path,
+        inputs: Path,
+        old_mounts: Collection[str],
+        on_message: Callable[[Guest, Lane, GuestMessage], None],
+    ) -> Guest:
+        async with self._starting(origin, snapshot, inputs, old_mounts) as guest:
+            # Output that waited in the snapshot follows the greeting at once.
+            guest.on_message = on_message
+            await guest.link.greet(_RESTORE_PATIENCE)
+            await self._configure(guest)
+        return guest
+
+    @asynccontextmanager
+    async def _starting(
+        self, origin: Origin, snapshot: Path, inputs: Path, old_mounts: Collection[str]
+    ) -> AsyncIterator[Guest]:
+        # A mount that the profile no longer has comes back empty: a checkpoint never widens access.
+        mounts: dict[str, str | None] = dict.fromkeys(old_mounts)
+        for place, folder in self._mounts.items():
+            if not os.path.isdir(folder):
+                raise SandboxError(
+                    ErrorCode.FILE_NOT_FOUND, f"{folder}, which is mounted at {place}, is gone."
+                )
+            mounts[key_of(place)] = folder
+        profile = self.settings.profile
+        launch = Launch(origin, snapshot, self.run.path, inputs, mounts, allowance_of(profile), profile.disk)
+        guest = Guest(self.backend, launch, self._message_limit)
+        try:
+            await guest.arrive()
+            yield guest
+        except BaseException as error:
+            await guest.destroy()
+            if isinstance(error, AgentError | TimeoutError):
+                why = str(error) or "it did not answer"
+                raise SandboxError(
+                    ErrorCode.INVALID_ARGUMENT, f"The sandbox could not be set up: {why}."
+                ) from None
+            raise
+
+    async def _configure(self, guest: Guest) -> None:
+        mounts = {place: key_of(place) for place in self._mounts}
+        await guest.link.call("configure", message_limit=self._message_limit, mounts=mounts)

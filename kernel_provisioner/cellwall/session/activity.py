@@ -1,0 +1,67 @@
+"""The idle clock."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from cellwall.model.errors import ErrorCode, SandboxError
+
+
+class Activity:
+    def __init__(self, timeout: float | None, guest_is_busy: Callable[[], bool]) -> None:
+        self.timeout = timeout
+        # The cores that background work was using, while that is what keeps the kernel awake.
+        self.background_load: float | None = None
+        self._guest_is_busy = guest_is_busy
+        self._open = 0
+        self._last = time.monotonic()
+        self._timeout_changed = asyncio.Event()
+
+    @contextmanager
+    def request(self) -> Iterator[None]:
+        self._open += 1
+        try:
+            yield
+        finally:
+            self._open -= 1
+            self.touch()
+
+    def touch(self) -> None:
+        self._last = time.monotonic()
+
+    def set_timeout(self, timeout: float | None) -> None:
+        self.timeout = timeout
+        self.touch()
+        self._timeout_changed.set()
+
+    @property
+    def is_busy(self) -> bool:
+        return self._open > 0 or self._guest_is_busy()
+
+    def refuse_sleep_if_busy(self) -> None:
+        """For a request that asks for sleep, and is itself open."""
+        if self._open > 1 or self._guest_is_busy():
+            message = (
+                "The kernel cannot sleep now: another request is running, or a thread is at a breakpoint."
+            )
+            raise SandboxError(ErrorCode.INVALID_ARGUMENT, message)
+
+    def time_left(self) -> float | None:
+        if self.is_busy:
+            self.touch()
+        return None if self.timeout is None else max(0.0, self._last + self.timeout - time.monotonic())
+
+    @property
+    def idle_since(self) -> float:
+        return self._last
+
+    async def timed_out(self, early: Callable[[float], float] = lambda timeout: 0) -> None:
+        """`early` gives, for the timeout in force, by how many seconds to return before it."""
+        while (left := self.time_left()) is None or (left := left - early(self.timeout or 0)) > 0:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.timeout_changed(), left)
+
+    async def timeout_changed(self) -> None:
+        self._timeout_changed.clear()
+        await self._timeout_changed.wait()

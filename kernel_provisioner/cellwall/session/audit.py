@@ -1,0 +1,124 @@
+"""Writes what happens to a sandbox into the audit log. docs/teams.md lists the records."""
+
+import hashlib
+import logging
+import os
+import pwd
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from cellwall.model.errors import SandboxError
+from cellwall.session.machine import Machine
+from cellwall.store import audit
+
+_log = logging.getLogger(__name__)
+# So that a few huge cells cannot rotate the history away.
+_MAX_TEXT = 256 * 1024
+# A shorter value, such as "1" or "true", is no secret, and hiding it would garble every cell.
+_LEAST_SECRET = 6
+_FREE_TEXT = ("code", "command", "ename", "message", "after_code", "path", "name")
+_MOVES = {"hibernating": "hibernated", "waking": "woken", "starting": "replaced"}
+
+
+def _user() -> str:
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        return str(os.getuid())
+
+
+class Audit:
+    def __init__(self, machine: Machine) -> None:
+        self._machine = machine
+        self._settings = machine.starter.settings
+        self._who = {"user": _user(), "sandbox": machine.claim.id, "notebook": machine.claim.notebook}
+        if hub_user := os.environ.get("JUPYTERHUB_USER"):
+            self._who["hub_user"] = hub_user
+        env = self._settings.profile.env
+        self._secrets = {value: name for name, value in env.items() if len(value) >= _LEAST_SECRET}
+        longest_first = sorted(self._secrets, key=len, reverse=True)
+        self._secret = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
+        self._move: str | None = None
+        self._missed = 0
+
+    @contextmanager
+    def starting(self, checkpoint: str | None) -> Iterator[None]:
+        """Records how the start ends, and from then on every event."""
+        machine, profile = self._machine, self._settings.profile
+        try:
+            yield
+        except SandboxError as error:
+            self._write("start_failed", self._screened({"error": error.to_json()}))
+            raise
+        origin = {
+            "uid": os.getuid(),
+            "client": "jupyter" if machine.claim.is_kernel else "sdk",
+            "folder": str(machine.claim.folder),
+            "from_checkpoint": checkpoint,
+            "profile": vars(profile) | {"env": sorted(profile.env)},
+        }
+        self._write("started", origin | self._confinement())
+        machine.events.watch(self._on_event)
+
+    def _confinement(self) -> dict[str, Any]:
+        machine = self._machine
+        origin = machine.guest.launch.origin if machine.guest else machine.starter.template.origin
+        return {
+            "backend": origin.backend,
+            **({"node": machine.guest.node} if machine.guest and machine.guest.node else {}),
+            "image": origin.image,
+            "runtime": origin.runtime,
+            "enforcement": machine.enforcement.mechanism,
+            "weaker_limits": machine.enforcement.weaker,
+        }
+
+    def _on_event(self, event: dict[str, Any]) -> None:
+        kind = event["event"]
+        if kind == "state":
+            ended, self._move = self._move, event["move"]
+            is_awake = self._machine.guest is not None
+            if ended in _MOVES and self._move != ended and is_awake == (ended != "hibernating"):
+                self._write(_MOVES[ended], self._confinement() if ended == "starting" else {})
+            return
+        fields = self._screened({key: event[key] for key in event if key not in ("event", "sandbox", "time")})
+        for key in fields.keys() & {"code", "command"}:
+            if not isinstance(text := fields[key], str):
+                fields[key] = None
+            elif len(text) > _MAX_TEXT:
+                digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()
+                fields |= {key: text[:_MAX_TEXT], "cut": {"length": len(text), "sha256": digest}}
+        if fields.get("ename"):
+            fields["ename"] = fields["ename"][:200]
+        if kind == "cell_finished":
+            fields["seconds"] = round(fields["seconds"], 3)
+        self._write(kind, fields | (self._confinement() if kind == "restored" else {}))
+
+    def _screened(self, value: Any, key: str = "") -> Any:
+        """With each `env` value that was typed into a cell, or that a cell put in a name, taken out."""
+        if isinstance(value, dict):
+            return {name: self._screened(each, name) for name, each in value.items()}
+        if isinstance(value, list):
+            return [self._screened(each, key) for each in value]
+        if self._secrets and type(value) is str and key in _FREE_TEXT:
+            return self._secret.sub(lambda found: f"[env {self._secrets[found[0]]}]", value)
+        return value
+
+    def _write(self, event: str, fields: dict[str, Any]) -> None:
+        home, quota = self._machine.starter.home, self._settings.policy.audit_quota
+        self._who["notebook"] = self._machine.claim.notebook  # Jupyter may have renamed it.
+        try:
+            if self._missed:
+                audit.append(home, {"event": "gap", **self._who, "records": self._missed}, quota)
+                self._missed = 0
+            audit.append(home, {"event": event, **self._who, **fields}, quota)
+        except (OSError, SandboxError) as error:
+            why = getattr(error, "strerror", None) or error
+            notice = f"The audit log cannot be written ({why}), so cells are running unrecorded."
+            if not self._missed:
+                _log.warning("%s", notice)
+            self._missed += 1
+            notices = self._machine.workspace.notices
+            if event == "cell_started" and notice not in notices:
+                notices.append(notice)

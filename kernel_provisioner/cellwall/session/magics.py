@@ -1,0 +1,96 @@
+"""Serves the magics. Their arguments come from cells, so none names a host path or raises a limit."""
+
+import asyncio
+from collections.abc import Mapping
+from typing import Any
+
+from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.units import format_size
+from cellwall.reports.cards import Bundle, artifact_row, checkpoint_rows, report, when
+from cellwall.session.activity import Activity
+from cellwall.session.describe import sandbox_report
+from cellwall.session.machine import Machine
+from cellwall.session.magic_lines import Magic
+from cellwall.session.rewind import restore
+from cellwall.store.checkpoint_names import BEFORE_RESTORE, check_name
+
+_MAX_LISTED = 200
+
+
+def _refusal(message: str) -> SandboxError:
+    return SandboxError(ErrorCode.INVALID_ARGUMENT, message)
+
+
+class Magics:
+    def __init__(self, machine: Machine, activity: Activity) -> None:
+        self._machine = machine
+        self._activity = activity
+
+    async def serve(self, magic: Magic, parent: Mapping[str, Any]) -> Bundle:
+        match magic.name:
+            case "checkpoint":
+                return await self._checkpoint(magic.argument)
+            case "restore":
+                return await self._restore(magic.argument, parent)
+            case "artifacts":
+                return await self._artifacts(*magic.argument.partition(" ")[::2])
+        if magic.argument:
+            raise _refusal(f"%{magic.name} takes no argument. Run %{magic.name}? for help.")
+        match magic.name:
+            case "checkpoints":
+                return self._list_checkpoints()
+            case "hibernate":
+                return await self._hibernate()
+        return sandbox_report(self._machine, self._activity)
+
+    async def _checkpoint(self, argument: str) -> Bundle:
+        replaces = bool(argument) and self._machine.saver.would_replace(check_name(argument))
+        manifest = await self._machine.checkpoint(argument or None)
+        name, also = manifest.name, ", in place of the earlier one" * replaces
+        return report(
+            f"Saved checkpoint {name!r} ({format_size(manifest.size)}){also}. %restore {name} returns here."
+        )
+
+    async def _restore(self, argument: str, parent: Mapping[str, Any]) -> Bundle:
+        if not argument:
+            raise _refusal("%restore needs a checkpoint's name. %checkpoints lists them.")
+        rewound = await restore(self._machine, check_name(argument), parent)
+        manifest, undo = rewound.checkpoint, f" %restore {BEFORE_RESTORE} undoes this." * rewound.can_undo
+        saved = f"at {when(manifest.created)} after cell [{manifest.after_cell}]"
+        return report(f"Restored {manifest.name!r}, saved {saved}.{undo}")
+
+    def _list_checkpoints(self) -> Bundle:
+        store = self._machine.saver.store
+        rows = checkpoint_rows(store.visible(self._machine.claim.owner))
+        notes = [error.message for error in store.scan(self._machine.claim.owner)[1].values()]
+        title = "Checkpoints, oldest first" if rows else "No checkpoints yet. %checkpoint name makes one."
+        return report(title, rows, ["Name", "Saved", "Size", "After cell"], notes)
+
+    async def _hibernate(self) -> Bundle:
+        self._activity.refuse_sleep_if_busy()
+        await self._machine.hibernate()
+        return report("The kernel is asleep. The next cell wakes it.")
+
+    async def _artifacts(self, action: str, argument: str) -> Bundle:
+        workspace, folder = self._machine.workspace, self._machine.claim.folder
+        if action == "save" and argument.strip():
+            path = argument.strip()
+            path = path[1:-1] if len(path) > 2 and path[0] == path[-1] in "'\"" else path
+            saved = await asyncio.to_thread(workspace.save, path)
+            return report("", [artifact_row(saved, folder)])
+        if action not in ("", "list", "verify") or argument:
+            raise _refusal("Use %artifacts, %artifacts save path, or %artifacts verify.")
+        versions = await asyncio.to_thread(workspace.store.versions, self._machine.claim.owner)
+        if action == "verify":
+            problems = await asyncio.to_thread(workspace.store.problems, versions)
+            if problems:
+                raise SandboxError(ErrorCode.FILE_NOT_FOUND, " ".join(problems[:20]))
+            return report(f"All {len(versions):,} stored versions have their digests.")
+        rows = [
+            [*artifact_row(each, folder), when(each.created), f"[{each.cell or '-'}]", each.sha256[:12]]
+            for each in versions[-_MAX_LISTED:]
+        ]
+        more = [f"`cellwall artifacts` also lists the {len(versions) - len(rows):,} before these."]
+        title = "Artifacts, oldest first" if rows else "No artifacts yet. Files that cells write appear here."
+        head = ["Path", "Size", "On the host", "Written", "Cell", "SHA-256"]
+        return report(title, rows, head, more if len(versions) > len(rows) else [])
