@@ -53,7 +53,8 @@ class Settings:
     def from_json(cls, value: Mapping[str, Any]) -> Self:
         return cls(
             cast("Profile", SimpleNamespace(**value["profile"])),
-            cast("PolicyInForce", SimpleNamespace(**value["policy"])),
+            # A server of the first release, still running after an upgrade, sends no doubts.
+            cast("PolicyInForce", SimpleNamespace(**{"doubts": [], **value["policy"]})),
         )
 
 
