@@ -3,9 +3,10 @@
 import asyncio
 import itertools
 import signal
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from pathlib import Path
+from typing import Any, Protocol
 
 from cellwall.backends.protocol import Backend, Distant, Launch
 from cellwall.model.errors import ErrorCode, SandboxError
@@ -23,16 +24,23 @@ _TICKS_WHEN_IDLE = 10
 _WATCHDOG_TICK = 0.1
 
 
-class Guest:
-    """Its owner sets the callbacks once it is meant to be used."""
+class GuestListener(Protocol):
+    """Whoever uses a guest. A spare has none until it is claimed."""
 
+    def on_message(self, guest: "Guest", lane: Lane, message: GuestMessage) -> None: ...
+
+    def on_file_count(self, count: int) -> None: ...
+
+    def has_open_requests(self) -> bool: ...
+
+    def on_loss(self, guest: "Guest", cause: SandboxError) -> SandboxError | None:
+        """Gives the error for all that waited on this sandbox, or None if it was not in use yet."""
+
+
+class Guest:
     def __init__(self, backend: Backend, launch: Launch, message_limit: int) -> None:
         self.launch = launch
-        self.on_message: Callable[[Guest, Lane, GuestMessage], None] = lambda guest, lane, message: None
-        self.on_file_count: Callable[[int], None] = lambda count: None
-        # Given what happened; gives the error for all that waited on this sandbox.
-        self.on_loss: Callable[[SandboxError], SandboxError] | None = None
-        self.is_working: Callable[[], bool] = lambda: False
+        self._listener: GuestListener | None = None
         self.exit_is_expected = False
         self.exited = asyncio.Event()
         self._backend = backend
@@ -48,6 +56,23 @@ class Guest:
         self._distant = self.instance if isinstance(self.instance, Distant) else None
         self.link = Link(self.instance, message_limit, self)
         self._watchers = [asyncio.create_task(self._keep_time()), asyncio.create_task(self._ping())]
+
+    def attach(self, listener: GuestListener) -> None:
+        self._listener = listener
+
+    @property
+    def agent(self) -> Link:
+        return self.link
+
+    async def pause(self) -> None:
+        """Make it ready for `snapshot`. What is sent from now on waits for `resume`."""
+        await self.link.pause()
+
+    async def snapshot(self, folder: Path) -> None:
+        await self.instance.snapshot(folder)
+
+    async def resume(self) -> None:
+        await self.link.greet()
 
     @property
     def node(self) -> str | None:
@@ -102,7 +127,8 @@ class Guest:
             raise PeerError(str(error)) from None
         reply = self._asked.get(message.parent_id)
         if reply is None or packet.lane is Lane.IOPUB:
-            self.on_message(self, packet.lane, message)
+            if self._listener is not None:
+                self._listener.on_message(self, packet.lane, message)
         elif not reply.done():
             try:
                 reply.set_result(parse_object(message.content))
@@ -146,8 +172,8 @@ class Guest:
             error = self._out_of_memory()
         elif is_loss and ending.cause:
             error = SandboxError(ErrorCode.SANDBOX_DIED, ending.cause, state_lost=True)
-        if is_loss and self.on_loss is not None:
-            error = self.on_loss(error)
+        if is_loss and self._listener and (told := self._listener.on_loss(self, error)):
+            error = told
         elif is_loss and error.code == ErrorCode.MEMORY_LIMIT:
             error = SandboxError(error.code, f"{error} before it was ready. Raise `memory`.")
         elif is_loss:
@@ -184,9 +210,11 @@ class Guest:
     async def _ping(self) -> None:
         for tick in itertools.count(1):
             await asyncio.sleep(_TICK)
-            self.instance.pace(idle=not self.is_working())
-            if tick % _TICKS_WHEN_IDLE and not self.is_working():
+            is_working = self._listener is not None and self._listener.has_open_requests()
+            self.instance.pace(idle=not is_working)
+            if tick % _TICKS_WHEN_IDLE and not is_working:
                 continue
             with suppress(AgentError):
                 if not self.link.is_paused and isinstance(count := await self.link.call("ping"), int):
-                    self.on_file_count(count)
+                    if self._listener is not None:
+                        self._listener.on_file_count(count)

@@ -4,7 +4,7 @@ import asyncio
 import json
 import os
 import sys
-from collections.abc import AsyncIterator, Callable, Collection
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -14,8 +14,8 @@ from cellwall.backends.choice import backend_for
 from cellwall.backends.protocol import ClusterError, Launch
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.settings import Settings
-from cellwall.sandbox.guest import Guest
-from cellwall.sandbox.guest_json import GuestMessage, printable
+from cellwall.sandbox.guest import Guest, GuestListener
+from cellwall.sandbox.guest_json import printable
 from cellwall.sandbox.origins import allowance_of, origin_of, time_zone
 from cellwall.store.disk import try_lock
 from cellwall.store.home import Home
@@ -164,11 +164,12 @@ class Starter:
         snapshot: Path,
         inputs: Path,
         old_mounts: Collection[str],
-        on_message: Callable[[Guest, Lane, GuestMessage], None],
+        listener: GuestListener | None,
     ) -> Guest:
         async with self._starting(origin, snapshot, inputs, old_mounts) as guest:
             # Output that waited in the snapshot follows the greeting at once.
-            guest.on_message = on_message
+            if listener is not None:
+                guest.attach(listener)
             await guest.link.greet(_RESTORE_PATIENCE)
             await self._configure(guest)
         return guest

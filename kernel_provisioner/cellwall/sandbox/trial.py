@@ -52,14 +52,14 @@ async def _round_trip(starter: Starter, template: Template) -> None:
     guest = await starter.clone(template, inputs)
     try:
         await _run(guest, _BEFORE)
-        await guest.link.pause()
+        await guest.pause()
         try:
-            await guest.instance.snapshot(snapshot)
+            await guest.snapshot(snapshot)
         except SandboxError as error:
             raise SandboxError(error.code, f"A sandbox could not be saved: {error}.") from None
     finally:
         await guest.destroy()
-    guest = await starter.restored(template.origin, snapshot, inputs, (), lambda *message: None)
+    guest = await starter.restored(template.origin, snapshot, inputs, (), None)
     try:
         await _run(guest, _AFTER)
     finally:

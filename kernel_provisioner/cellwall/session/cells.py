@@ -176,9 +176,9 @@ class Cells:
         machine, message = self._machine, cell.message
         guest = await machine.awake()
         try:
-            await machine.workspace.sync(guest.link, guest.mirror)
+            await machine.workspace.sync(guest.agent, guest.mirror)
         except AgentError as error:
-            raise await guest.link.violated(str(error)) from None
+            raise await guest.agent.violated(str(error)) from None
         subshell = await machine.subshells.resolve(guest, message.header.get("subshell_id"))
         self._show_notices(cell)
         if cell.request.interrupted or cell.must_stop.is_set():

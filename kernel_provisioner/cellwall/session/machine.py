@@ -19,6 +19,7 @@ from cellwall.model.messages import DEBUG_INFO
 from cellwall.reports.cards import artifact_summary, when
 from cellwall.sandbox.guest import Guest
 from cellwall.sandbox.guest_clock import wait_in_guest_time
+from cellwall.sandbox.guest_json import GuestMessage
 from cellwall.sandbox.starter import Starter
 from cellwall.session.asleep import HISTORY_KEPT
 from cellwall.session.lifecycle import Event, Phase, next_phase
@@ -62,7 +63,7 @@ class Machine:
         self.unreported: SandboxError | None = None  # A loss that no cell has shown yet.
         self.unshown = Collection()  # Files collected between cells.
         self.enforcement = Enforcement("", [], False)
-        self.on_file_count: Callable[[int], None] = lambda count: None
+        self.count_files: Callable[[int], None] = lambda count: None
         self.relay = relay
         self.prelude: str | None = None  # A client's set-up code, which every new interpreter runs.
         self.sleep: CheckpointManifest | None = None
@@ -114,9 +115,9 @@ class Machine:
         into: Collection | None = None,
     ) -> None:
         try:
-            collection = await self.workspace.collect(guest.link, count, cell_id)
+            collection = await self.workspace.collect(guest.agent, count, cell_id)
         except AgentError as error:
-            raise await guest.link.violated(str(error)) from None
+            raise await guest.agent.violated(str(error)) from None
         (self.unshown if into is None else into).extend(collection)
         if collection.artifacts:
             self.events.emit(
@@ -142,9 +143,9 @@ class Machine:
         self.used, self.guest_limits = False, self.starter.guest_limits
         try:
             await guest.mirror()
-            await self.workspace.put_back(guest.link)
+            await self.workspace.put_back(guest.agent)
         except AgentError as error:
-            raise await guest.link.violated(str(error)) from None
+            raise await guest.agent.violated(str(error)) from None
         if self.prelude is not None:
             with suppress(TimeoutError):
                 await guest.ask(Lane.SHELL, "execute_request", {"code": self.prelude, "silent": True})
@@ -153,12 +154,21 @@ class Machine:
         self.phase = next_phase(self.phase, Event.STARTED)
         self.guest = guest
         self.enforcement = guest.instance.enforcement
-        guest.on_message = self.relay.on_message
+        guest.attach(self)
         if guest.launch.snapshot != self.starter.template.folder:
             self.relay.unmute(guest)
-        guest.on_file_count = self.on_file_count
-        guest.is_working = self.relay.has_open_requests
-        guest.on_loss = lambda error: self._lost(error) if guest is self.guest else error
+
+    def on_message(self, guest: Guest, lane: Lane, message: GuestMessage) -> None:
+        self.relay.on_message(guest, lane, message)
+
+    def on_file_count(self, count: int) -> None:
+        self.count_files(count)
+
+    def has_open_requests(self) -> bool:
+        return self.relay.has_open_requests()
+
+    def on_loss(self, guest: Guest, cause: SandboxError) -> SandboxError | None:
+        return self._lost(cause) if guest is self.guest else None
 
     async def _wake(self) -> Guest:
         self.refuse_if_stopped()
@@ -209,9 +219,7 @@ class Machine:
     async def start_from(self, manifest: CheckpointManifest, session: SessionState, inputs: Path) -> Guest:
         snapshot = self.saver.store.folder(manifest).snapshot
         self.starter.take_slot()
-        return await self.starter.restored(
-            manifest.origin, snapshot, inputs, session.mounts, self.relay.on_message
-        )
+        return await self.starter.restored(manifest.origin, snapshot, inputs, session.mounts, self)
 
     async def _discard_sleep(self) -> None:
         sleep, self.sleep = self.sleep, None
@@ -264,7 +272,7 @@ class Machine:
         await self.saver.check_room_for(guest, name, kind)
         async with self.workspace.turn:
             await self.workspace.follow()
-            await guest.link.pause()
+            await guest.pause()
             try:
                 state = SessionState(
                     self.relay.filter.save(),
@@ -277,7 +285,7 @@ class Machine:
                 )
                 return await self.saver.save(guest, name, kind, state)
             except Exception:
-                await guest.link.greet()
+                await guest.resume()
                 raise
 
     async def checkpoint(self, typed: str | None) -> CheckpointManifest:
@@ -291,7 +299,7 @@ class Machine:
                 f"Checkpoint {name!r} was not saved", "The kernel and earlier checkpoints are as they were"
             ):
                 manifest = await self.save(guest, name, kind)
-            await guest.link.greet()
+            await guest.resume()
         self.events.emit("checkpoint", checkpoint=self.saver.summary(manifest))
         return manifest
 
@@ -310,7 +318,7 @@ class Machine:
                 self.sleep = await self.save(guest, "asleep", Kind.SLEEP, await self._last_answers(guest))
             if unless_wanted and self._waiting and self.guest is guest:
                 await self._discard_sleep()
-                return await guest.link.greet()
+                return await guest.resume()
             self.unreported = None if self.guest is None else self.unreported
             await self._retire(Event.SAVED, asleep)
         gc.collect()

@@ -50,7 +50,7 @@ async def restore(
             if old is None:
                 machine.starter.give_slot_back()
             elif way_back is not None:
-                await old.link.greet()
+                await old.resume()
                 await asyncio.to_thread(machine.saver.store.delete, way_back)
             raise
         machine.adopt(guest)

@@ -125,7 +125,7 @@ class Saver:
                     folder.mkdir(mode=0o700)
                 write_record(draft.session, FORMAT, asdict(state), durable=False)
                 await asyncio.to_thread(link_tree, self._workspace.staging.root, draft.inputs)
-                await guest.instance.snapshot(draft.snapshot)
+                await guest.snapshot(draft.snapshot)
                 await asyncio.to_thread(self._check_room, manifest, draft)
                 return await asyncio.to_thread(self.store.commit, draft, manifest)
         except OSError as error:

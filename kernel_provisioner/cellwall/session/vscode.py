@@ -63,7 +63,7 @@ class Introduction:
             if not machine.used:
                 guest = await machine.awake()
                 machine.workspace.ledger.inherit(successor_of(machine.claim.owner), _BEGAN - _RESTART_WITHIN)
-                await machine.workspace.put_back(guest.link)
+                await machine.workspace.put_back(guest.agent)
         machine.prelude = code
 
     async def _earlier_kernels_stopped(self) -> None:

@@ -68,7 +68,7 @@ class Service:
         self._machine = machine = Machine(starter, claim, workspace, relay)
         self._router = Router(clients, relay, machine, activity, self._on_shutdown_request)
         self._control = Control(clients, machine, self._router, activity, self._on_stop_call)
-        machine.on_file_count = FileCount(machine, self._router)
+        machine.count_files = FileCount(machine, self._router)
         workspace.on_moved = self._note_move
         relay.hint_for = lambda name, value: hint_for(
             name, value, workspace.rules, list(profile.mounts), profile.python
