@@ -6,10 +6,11 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
 
 from cellwall_guest.agent.platform import WriteWatch
 from cellwall_guest.protocol import paths
+from cellwall_guest.protocol.board import Board
+from cellwall_guest.protocol.calls import ChangeReport
 
 OPAQUE = "trusted.overlay.opaque"
 CACHES = frozenset(
@@ -61,40 +62,54 @@ def is_shared(path: str) -> bool:
 
 
 class Layer:
-    def __init__(self, writes: WriteWatch) -> None:
+    def __init__(self, writes: WriteWatch, board: Board) -> None:
+        self._board = board
+        self._has_forgotten = False
         self.seen: dict[str, Stamp] = {}
         self._mapped = writes
         self._count = 0
         self._count_due = 0.0
 
-    def changes(self, limit: int) -> dict[str, Any]:
-        """What differs from the last call: up to `limit` entries, and how many more there were."""
+    def _take_events(self) -> None:
+        # The kernel looks at the events and then at the board, so the board is marked before they go.
+        self._board.files_changed = True
         self._mapped.take_events()
+
+    def settle(self) -> None:
+        """Tell the kernel whether the host must ask for `changes`. The agent's visits leave events too."""
+        self._take_events()
+        self._board.files_changed = self._mapped.has_news() or self._has_forgotten
+
+    def changes(self, limit: int) -> ChangeReport:
+        """What differs from the last call: up to `limit` entries, and how many more there were."""
+        self._take_events()
+        self._mapped.begin_scan()
+        self._has_forgotten = False
         self._mapped.check_mapped()
         now: dict[str, Stamp] = {}
         stale: list[str] = []
         self._scan("", now, stale)
         if len(stale) > _MAX_STALE_WHITEOUTS:
             self._drop_whiteouts(stale)
-        changed = [[path, *stamp] for path, stamp in now.items() if self.seen.get(path) != stamp]
-        changed.sort(key=lambda entry: (str(entry[0]).count("/"), entry[0]))
+        changed = [(path, *stamp) for path, stamp in now.items() if self.seen.get(path) != stamp]
+        changed.sort(key=lambda entry: (entry[0].count("/"), entry[0]))
         gone = self.seen.keys() - now.keys()
         self.seen = now
         # A folder that is gone stands for all that it held.
-        removed = [[path, "gone", 0, ""] for path in gone if os.path.dirname(path) not in gone]
+        removed = [(path, "gone", 0, "") for path in gone if os.path.dirname(path) not in gone]
         entries, room = [], _MAX_REPORT_BYTES
         for entry in removed[: limit * 4] + changed[:limit]:
             room -= len(ascii(entry[0])) + 80
             if room < 0:
                 break
             entries.append(entry)
-        return {"entries": entries, "more": len(changed) + len(removed) - len(entries)}
+        return ChangeReport(entries, len(changed) + len(removed) - len(entries))
 
     def is_unchanged(self) -> bool:
         """Whether `changes` would report nothing. False for a large layer, not to scan it twice."""
         if len(self.seen) >= _MAX_GLANCE:
             return False
-        self._mapped.take_events()
+        self._take_events()
         self._mapped.check_mapped()
         now: dict[str, Stamp] = {}
         stale: list[str] = []
@@ -125,8 +140,7 @@ class Layer:
                 stamp = ("deep", 0, "")
             found[path] = stamp
             if stamp[0].endswith("folder"):
-                if path not in self.seen:
-                    self._mapped.watch(path + "/")
+                self._mapped.watch(path + "/")
                 self._scan(path + "/", found, stale, most)
 
     def _drop_whiteouts(self, stale: list[str]) -> None:
@@ -142,12 +156,13 @@ class Layer:
 
     def accept(self, path: str) -> None:
         """Take the agent's own change as one that the host knows of."""
-        self._mapped.take_events()
+        self._take_events()
         if stamp := stamp_of(path):
             self.seen[path] = stamp
 
     def forget(self, names: list[str]) -> None:
         """Report these again next time: the host could not take them."""
+        self._has_forgotten = True
         for path in names:
             self.seen[path] = ("file", -1, "")
 

@@ -1,27 +1,31 @@
-"""The agent carries the kernel's channels over the stream and serves the host."""
+"""The agent's loop: it reads the stream, serves the host's calls and carries the kernel's messages."""
 
 import json
 import os
 import signal
 import sys
-from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
-from typing import Any
 
 import zmq
 
-from cellwall_guest.agent import inputs, view
 from cellwall_guest.agent.bridge import Bridge
+from cellwall_guest.agent.file_worker import FileWorker
+from cellwall_guest.agent.handlers import handlers
+from cellwall_guest.agent.kernel_process import KernelProcess
 from cellwall_guest.agent.layer import Layer
 from cellwall_guest.agent.platform import Platform
-from cellwall_guest.agent.processes import cpu_time
-from cellwall_guest.protocol.frames import NO_FILE_CHANGED, Hello, Lane, Packet, Stream
+from cellwall_guest.agent.tunnel import Tunnel
+from cellwall_guest.agent.view import View
+from cellwall_guest.protocol import calls, kernel_channel, paths
+from cellwall_guest.protocol.board import Board
+from cellwall_guest.protocol.frames import NO_FILE_CHANGED, Event, Hello, Lane, Packet, Stream
+from cellwall_guest.protocol.shapes import plain
+from cellwall_guest.protocol.substreams import Data, Opened
 
-_STREAM_IN, _STREAM_OUT = 0, 1
 # Past this much unsent output the rest waits in ZeroMQ's queue, where muting can still drop it.
 _MAX_BACKLOG = 1 << 20
 _TURN = 200
+_FILE_CALLS = {each.name for each in calls.FILE_CALLS}
 
 
 class Agent:
@@ -30,54 +34,60 @@ class Agent:
         self._children_ended, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.signal(signal.SIGCHLD, lambda number, frame: None)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
-        self._view = view.View()
-        self._bridge = Bridge(preload, platform.become_user)
+        view = View()
+        self._stream = Stream(dict.fromkeys(Lane, sys.maxsize), platform.window, is_host=False)
+        self._board = Board(board := Board.create(f"{paths.PRIVATE}/board"))
+        self._board.set_limit(1 << 20)
+        self._tunnel = Tunnel(self._stream.substreams)
+        channel = platform.kernel_channel or self._tunnel.kernels_end.fileno()
+        events = [] if platform.writes.events is None else [platform.writes.events]
+        self._kernel = KernelProcess(preload, platform.become_user, [channel, board, *events])
+        self._bridge = Bridge(self._board)
         platform.hide_agent()
-        self._layer = layer = Layer(platform.writes)
-        self._stream = Stream(dict.fromkeys(Lane, sys.maxsize), platform.window)
+        self._layer = Layer(platform.writes, self._board)
+        self._files = FileWorker(platform.become_user)
+        self._handlers = handlers(platform, view, self._layer, self._board, self._kernel)
+        self._handlers |= {calls.Pause: self._pause, calls.AbandonFileCalls: self._abandon_file_calls}
+        self._calls = {each.name: each for each in self._handlers}
         self._unwritten = b""
         self._paused = True
         self._exit_status: int | None = None
-        self._calls: dict[str, Callable[..., Any]] = {
-            "furnish": self._furnish,
-            "configure": self._configure,
-            "ping": layer.file_count,
-            "interrupt": self._bridge.interrupt,
-            "mute": self._mute,
-            "pause": self._pause,
-            "changes": layer.changes,
-            "forget": layer.forget,
-            "read": layer.read,
-            "put": layer.put,
-            "held": lambda names: inputs.held(names, self._view.mount_points()),
-            "reveal": self._reveal,
-            "stand_in": partial(inputs.stand_in, layer),
-        }
 
     def run(self) -> None:
         """Serve until the host closes the stream."""
-        os.set_blocking(_STREAM_OUT, False)
-        poller = zmq.Poller()
-        poller.register(_STREAM_IN, zmq.POLLIN)
-        poller.register(self._children_ended, zmq.POLLIN)
+        os.set_blocking(self._platform.stream_out, False)
         while True:
             self._write()
-            poller.register(_STREAM_OUT, zmq.POLLOUT if self._unwritten else 0)
-            for lane, socket in self._bridge.sockets.items():
-                poller.register(socket, zmq.POLLIN if self._may_forward(lane) else 0)
-            ready = dict(poller.poll())
-            if _STREAM_IN in ready and not self._read():
+            ready = dict(self._poller().poll())
+            if ready.get(self._platform.stream_in, 0) & ~zmq.POLLOUT and not self._read():
                 return
             for lane, socket in self._bridge.sockets.items():
                 if socket in ready:
                     self._forward(lane)
+            if self._tunnel.fileno() in ready:
+                self._move_tunnel()
+            if self._files.connection and self._files.connection.fileno() in ready:
+                for answer in self._files.answers():
+                    self._stream.send(Lane.FILES, answer)
             if self._children_ended in ready:
                 self._reap()
             if self._exit_status is not None and not self._paused:
-                self._forward(Lane.IOPUB)
-                self._write()
-                self._stream.send(Lane.AGENT, [json.dumps({"exited": self._exit_status}).encode()])
-                self._exit_status = None
+                self._report_exit(self._exit_status)
+
+    def _poller(self) -> zmq.Poller:
+        wanted = {self._children_ended: zmq.POLLIN, self._platform.stream_out: 0}
+        wanted[self._platform.stream_in] = zmq.POLLIN
+        wanted[self._platform.stream_out] |= zmq.POLLOUT * bool(self._unwritten)
+        may_read = not self._paused and self._tunnel.room > 0
+        wanted[self._tunnel.fileno()] = zmq.POLLIN * may_read | zmq.POLLOUT * self._tunnel.has_input
+        if self._files.connection is not None and not self._paused:
+            wanted[self._files.connection.fileno()] = zmq.POLLIN | zmq.POLLOUT * self._files.has_unsent
+        poller = zmq.Poller()
+        for fd, events in wanted.items():
+            poller.register(fd, events)
+        for lane, socket in self._bridge.sockets.items():
+            poller.register(socket, zmq.POLLIN * self._may_forward(lane))
+        return poller
 
     def _may_forward(self, lane: Lane) -> bool:
         return not self._paused and (lane is not Lane.IOPUB or self._stream.backlog < _MAX_BACKLOG)
@@ -92,79 +102,99 @@ class Agent:
                         parts[2] = NO_FILE_CHANGED if self._layer.is_unchanged() else b"{}"
                     self._stream.send(lane, parts)
 
+    def _move_tunnel(self) -> None:
+        if self._tunnel.has_input:
+            self._tunnel.to_kernel()
+        if not self._paused:
+            self._tunnel.to_host()
+
     def _write(self) -> None:
         with suppress(BlockingIOError):
             while data := self._unwritten or self._stream.outgoing():
                 self._unwritten = data
-                self._unwritten = data[os.write(_STREAM_OUT, data) :]
+                self._unwritten = data[os.write(self._platform.stream_out, data) :]
 
     def _read(self) -> bool:
         try:
-            data = os.read(_STREAM_IN, 1 << 17)
+            data = os.read(self._platform.stream_in, 1 << 17)
         except BlockingIOError:
             return True
         except OSError:
             return False
         for event in self._stream.receive(data):
-            if isinstance(event, Hello):
-                self._stream.greet()
-                self._paused = False
-                self._platform.resume()
-            elif isinstance(event, Packet) and event.lane in self._bridge.sockets:
-                self._bridge.send(event.lane, event.parts)
-            elif isinstance(event, Packet):
-                self._serve(event)
+            self._take(event)
         return bool(data)
 
+    def _take(self, event: Event) -> None:
+        match event:
+            case Hello():
+                self._resume()
+            case Packet(lane, parts) if lane in self._bridge.sockets:
+                self._bridge.send(lane, parts)
+            case Packet():
+                self._serve(event)
+            case Opened(number, kernel_channel.PURPOSE):
+                self._tunnel.attach(number)
+            case Opened(number):
+                self._stream.substreams.close(number)
+            case Data(self._tunnel.number, data):
+                self._tunnel.to_kernel(data)
+
     def _serve(self, packet: Packet) -> None:
-        call = json.loads(packet.parts[0])
-        arguments = call["arguments"]
-        if len(packet.parts) > 1:
-            arguments["data"] = packet.parts[1]
-        answer: dict[str, Any] = {"id": call["id"]}
-        data = []
+        message = json.loads(packet.parts[0])
+        if "name" not in message:
+            return  # The host's answer to a call that needed none.
+        number = message["id"]
         try:
-            result = self._calls[call["name"]](**arguments)
-        except OSError as error:
-            answer["error"] = error.strerror or str(error)
-        else:
-            if isinstance(result, bytes):
-                data.append(result)
+            if message["name"] in _FILE_CALLS:
+                return self._files.submit(number, packet.parts)
+            if (kind := self._calls.get(message["name"])) is None:
+                answer = calls.pack_unsupported(number)
             else:
-                answer["result"] = result
-        if call["name"] == "ping":
-            answer["cpu"] = cpu_time()
-        if call["id"] is not None:
-            self._stream.send(packet.lane, [json.dumps(answer).encode(), *data])
+                call = calls.unpack_call(kind, message, packet.parts[1:])
+                answer = calls.pack_result(number, self._handlers[kind](**plain(call)))
+        except (OSError, ValueError) as error:
+            answer = calls.pack_error(number, error)
+        self._layer.settle()
+        if number is not None:
+            self._stream.send(packet.lane, answer)
 
-    def _furnish(self, disk: int, installable: bool) -> None:
-        self._platform.mount_disk(disk)
-        self._view.furnish(installable)
-        self._layer.begin()
-
-    def _reveal(self, added: list[str], removed: list[str], yielded: list[str]) -> None:
-        self._platform.forget_names()
-        inputs.reveal(self._layer, added, removed, yielded)
-        self._platform.forget_names()
-
-    def _configure(self, message_limit: int, mounts: dict[str, str]) -> None:
-        self._bridge.limit = message_limit
-        self._view.set_mounts(mounts)
-
-    def _mute(self, request: str) -> None:
-        self._bridge.muted = request.encode()
+    def _abandon_file_calls(self) -> None:
+        for answer in self._files.abandon():
+            self._stream.send(Lane.FILES, answer)
 
     def _pause(self) -> None:
         self._paused = True
+        if self._platform.kernel_channel:
+            # That socket is the host's, so the host must know just what had passed when it takes a snapshot.
+            self._kernel.stop()
         self._platform.pause()
         self._stream.leave()
+
+    def _resume(self) -> None:
+        has_channel = [calls.KERNEL_CHANNEL] * self._board.has_channel
+        self._stream.greet([*self._calls, *_FILE_CALLS, *has_channel])
+        if self._tunnel.number not in self._stream.substreams:
+            self._tunnel.attach(None)
+        self._paused = False
+        self._platform.resume()
+        self._kernel.go_on()
 
     def _reap(self) -> None:
         os.read(self._children_ended, 4096)
         with suppress(ChildProcessError):
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-                if ended[0] == self._bridge.process.pid:
+                self._files.note_end_of(ended[0])
+                if ended[0] == self._kernel.pid:
                     self._exit_status = os.waitstatus_to_exitcode(ended[1])
+
+    def _report_exit(self, status: int) -> None:
+        """After the kernel's last words."""
+        self._forward(Lane.IOPUB)
+        self._tunnel.to_host()
+        self._write()
+        self._stream.send(Lane.AGENT, calls.pack_call(None, calls.KernelExited(status)))
+        self._exit_status = None
 
 
 def serve(platform: Platform, preload: list[str]) -> None:

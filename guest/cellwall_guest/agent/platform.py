@@ -4,10 +4,19 @@ from typing import Protocol
 
 
 class WriteWatch(Protocol):
-    """Sees to it that a file's times show writes through a memory map."""
+    """Notices writes to the layer, and sees to it that a file's times show those through a memory map."""
+
+    # A descriptor that is readable after any write, for the kernel to look at. None if there is no such.
+    events: int | None
+
+    def begin_scan(self) -> None:
+        """All that has happened so far is about to be reported."""
+
+    def has_news(self) -> bool:
+        """Whether anything may have changed since `begin_scan`, by the events taken so far."""
 
     def watch(self, folder: str) -> None:
-        """Called for each new folder of the layer."""
+        """Called for each folder of the layer, before it is scanned."""
 
     def take_events(self) -> None:
         """Called before each scan, and after the agent has written a file."""
@@ -19,6 +28,9 @@ class WriteWatch(Protocol):
 class Platform(Protocol):
     window: int
     writes: WriteWatch
+    stream_in: int
+    stream_out: int
+    kernel_channel: int | None  # A socket to the host for the kernel alone, if the backend gives one.
 
     def become_user(self) -> None:
         """Run in the kernel's process before exec: become the unprivileged user, inside the view."""
@@ -32,7 +44,7 @@ class Platform(Protocol):
         """Drop what is cached of the workspace's names: a layer has changed beneath the overlay."""
 
     def connect(self) -> None:
-        """Wait until descriptors 0 and 1 are a stream to the host. Raises EOFError if none will come."""
+        """Wait until `stream_in` and `stream_out` lead to the host. Raises EOFError if they never will."""
 
     def pause(self) -> None:
         """A snapshot may follow."""

@@ -14,10 +14,13 @@ from ipykernel.ipkernel import IPythonKernel
 from ipykernel.kernelapp import IPKernelApp
 from traitlets.config import Config
 
-from cellwall_guest.kernel import charts, internals, magics, offline, refresh, services, widgets
+from cellwall_guest.kernel import charts, commands, direct, internals, magics, offline, refresh, widgets
+from cellwall_guest.kernel.channel import Channel
 from cellwall_guest.kernel.heap import Heap
 from cellwall_guest.kernel.interrupts import Interrupts
+from cellwall_guest.kernel.streams import SandboxStream
 from cellwall_guest.protocol import sealed
+from cellwall_guest.protocol.board import Board
 from cellwall_guest.protocol.frames import Lane
 from cellwall_guest.protocol.ports import ADDRESS, PORTS
 
@@ -65,9 +68,8 @@ class SandboxKernel(IPythonKernel):
 
     async def _serve(self, stream: Any, ident: Any, parent: dict[str, Any]) -> None:
         assert self.session is not None
-        content = parent["content"]
-        reply, buffers = services.serve(content["service"], content["arguments"], parent["buffers"])
-        self.session.send(stream, "cellwall_service_reply", reply, parent, ident, buffers=list(buffers))
+        reply = commands.serve(parent["content"]["arguments"])
+        self.session.send(stream, "cellwall_service_reply", reply, parent, ident)
 
     async def _refresh(self, stream: Any, ident: Any, parent: dict[str, Any]) -> None:
         content = parent["content"]
@@ -91,6 +93,8 @@ class SandboxKernel(IPythonKernel):
             shell.execution_count = count
             for inputs in (shell.history_manager.input_hist_parsed, shell.history_manager.input_hist_raw):
                 inputs.extend([""] * (count - len(inputs)))
+        if SandboxStream.channel is not None and parent["content"].get("silent"):
+            SandboxStream.channel.flush()  # The busy status is waiting for an execute_input.
         await super().execute_request(stream, ident, parent)
 
 
@@ -125,7 +129,14 @@ def _check_started(app: IPKernelApp) -> None:
     internals.require("ipython", shell.history_manager, "input_hist_parsed", "input_hist_raw", "dir_hist")
 
 
-def _start(preload: list[str]) -> IPKernelApp:
+def _open_channel(app: IPKernelApp, channel_fd: int, board_fd: int, file_events: int | None = None) -> None:
+    if direct.is_possible(app.kernel):
+        board = Board(board_fd)
+        SandboxStream.channel = Channel(channel_fd, board)
+        direct.Direct(app.kernel, SandboxStream.channel, board, file_events)
+
+
+def _start(given: list[int], preload: list[str]) -> IPKernelApp:
     _check_classes()
     sealed.link_old_paths()
     config = Config()
@@ -158,15 +169,20 @@ def _start(preload: list[str]) -> IPKernelApp:
     charts.install(app.shell)
     magics.install(app.shell)
     offline.install(app.shell)
+    _open_channel(app, *given)
     return app
 
 
-def main(preload: list[str]) -> None:
+def main(arguments: list[str]) -> None:
+    """The first argument lists the descriptors that `_open_channel` takes, and the rest are preloaded."""
+    given = [int(each) for each in arguments[0].split(",")]
+    for fd in given:
+        os.set_inheritable(fd, False)
     # The host reads this stream for the cause of a failed start. Cells must not be left holding it.
     with open(os.dup(2), "w") as start_log:
         os.dup2(1, 2)
         try:
-            app = _start(preload)
+            app = _start(given, arguments[1:])
         except BaseException as error:
             if isinstance(error, internals.UnsupportedRelease):
                 print(error, file=start_log)

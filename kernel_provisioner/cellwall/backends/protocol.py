@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from socket import socket
 from typing import Protocol, runtime_checkable
 
 from cellwall.limits import Allowance
@@ -41,6 +42,8 @@ class Instance(Protocol):
 
     reader: int
     writer: int
+    # The host's and the kernel's ends of a socket pair, if the kernel has a channel that bypasses the agent.
+    kernel_channel: tuple[socket, socket] | None
     window: int  # How many bytes of a lane the guest may send ahead.
     enforcement: Enforcement
 

@@ -22,6 +22,7 @@ class ErrorCode(StrEnum):
     SANDBOX_NOT_FOUND = "sandbox_not_found"
     FILE_NOT_FOUND = "file_not_found"
     INVALID_ARGUMENT = "invalid_argument"
+    UNSUPPORTED = "unsupported"
 
 
 class SandboxError(Exception):

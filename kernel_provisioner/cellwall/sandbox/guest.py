@@ -14,9 +14,12 @@ from cellwall.model.messages import Headers
 from cellwall.model.units import format_size
 from cellwall.sandbox.encoding import encode
 from cellwall.sandbox.guest_json import GuestMessage, parse_message, parse_object, printable
+from cellwall.sandbox.kernel_channel import in_flight
 from cellwall.sandbox.link import PATIENCE, Link
 from cellwall.workspace.agent import AgentError
-from cellwall_guest.protocol.frames import Lane, Packet, PeerError
+from cellwall_guest.protocol import calls
+from cellwall_guest.protocol.frames import Lane, Packet
+from cellwall_guest.protocol.framing import PeerError
 
 _TICK = 1.0
 # Waking gVisor costs some 20 ms of CPU, so an idle sandbox is asked less often.
@@ -47,6 +50,7 @@ class Guest:
         self._headers = Headers()
         self._asked: dict[str, asyncio.Future[dict[str, Any]]] = {}
         self._ending: asyncio.Task[SandboxError] | None = None
+        channel = in_flight(launch.snapshot)
         try:
             self.instance = backend.start(launch)
         except OSError as error:
@@ -54,7 +58,7 @@ class Guest:
                 ErrorCode.BACKEND_UNAVAILABLE, f"The sandbox did not start: {error}."
             ) from error
         self._distant = self.instance if isinstance(self.instance, Distant) else None
-        self.link = Link(self.instance, message_limit, self)
+        self.link = Link(self.instance, message_limit, self, channel)
         self._watchers = [asyncio.create_task(self._keep_time()), asyncio.create_task(self._ping())]
 
     def attach(self, listener: GuestListener) -> None:
@@ -70,6 +74,7 @@ class Guest:
 
     async def snapshot(self, folder: Path) -> None:
         await self.instance.snapshot(folder)
+        self.link.keep_with(folder)
 
     async def resume(self) -> None:
         await self.link.greet()
@@ -98,7 +103,11 @@ class Guest:
     ) -> None:
         if self._ending is None:
             self.instance.pace(idle=False)
-        self.link.send(lane, [encode(header), b"{}", encode(metadata), encode(content), *buffers])
+        parts = [encode(header), b"{}", encode(metadata), encode(content), *buffers]
+        if lane is Lane.SHELL and header.get("subshell_id") is None:
+            self.link.send_to_main_shell(parts)
+        else:
+            self.link.send(lane, parts)
 
     def tell(self, lane: Lane, msg_type: str, content: Mapping[str, Any]) -> None:
         """A message of the supervisor's own that needs no reply. A kernel ignores an unknown one."""
@@ -195,8 +204,8 @@ class Guest:
     async def cpu_time(self) -> float | None:
         """What its processes have used so far. None for a guest of the first release, which does not say."""
         with suppress(AgentError):
-            await self.link.call("ping")
-        return self.link.guest_cpu
+            return (await self.link.call(calls.Ping())).cpu
+        return None
 
     async def _keep_time(self) -> None:
         tick = _WATCHDOG_TICK if self.instance.enforcement.needs_watchdog else _TICK
@@ -215,6 +224,6 @@ class Guest:
             if tick % _TICKS_WHEN_IDLE and not is_working:
                 continue
             with suppress(AgentError):
-                if not self.link.is_paused and isinstance(count := await self.link.call("ping"), int):
-                    if self._listener is not None:
-                        self._listener.on_file_count(count)
+                vitals = None if self.link.is_paused else await self.link.call(calls.Ping())
+                if vitals is not None and self._listener is not None:
+                    self._listener.on_file_count(vitals.files)

@@ -1,29 +1,38 @@
-"""The host's end of the stream under asyncio, with calls to the agent on top."""
+"""The host's end of the stream and of the kernel's channel: greetings, pauses, and calls both ways."""
 
 import asyncio
-import json
 import logging
+import math
 import os
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Protocol
 
 from cellwall.backends.protocol import Instance
 from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.sandbox.guest_calls import GuestCalls
 from cellwall.sandbox.guest_clock import GuestClock
 from cellwall.sandbox.guest_json import parse_object, printable
+from cellwall.sandbox.kernel_channel import InFlight, KernelChannel, SocketCarrier
+from cellwall.sandbox.pump import Pump, SubstreamCarrier
+from cellwall.sandbox.versions import Version2, adapter_for
 from cellwall.workspace.agent import AgentError
-from cellwall_guest.protocol.frames import VERSION, Bye, Hello, Lane, Packet, PeerError, Stream
+from cellwall_guest.protocol import calls, kernel_channel
+from cellwall_guest.protocol.calls import Call, Result
+from cellwall_guest.protocol.frames import Bye, Event, Hello, Lane, Packet, Stream
+from cellwall_guest.protocol.framing import PeerError
+from cellwall_guest.protocol.shapes import checked
+from cellwall_guest.protocol.substreams import Closed, Data, Opened
 
 PATIENCE = 30.0
 _log = logging.getLogger(__name__)
-_AGENT_MESSAGE = 2 << 20
+_MOST_BY_LANE = {Lane.AGENT: 2 << 20, Lane.FILES: 16 << 20}
 # The guest's clock is dear to read, and most answers come sooner than this.
 _PROMPT = 2.0
 
 
-class Listener(Protocol):
+class LinkListener(Protocol):
     def on_packet(self, packet: Packet) -> None:
         """A kernel message. Raises PeerError if it breaks the protocol."""
 
@@ -41,54 +50,75 @@ class _Wait:
     age: float = 0
 
 
+class _Drained:
+    """The key of the wait for everything queued to be written."""
+
+
 class Link:
-    def __init__(self, instance: Instance, message_limit: int, listener: Listener) -> None:
-        limits = dict.fromkeys(Lane, message_limit + (1 << 20))
-        limits |= dict.fromkeys((Lane.AGENT, Lane.FILES), _AGENT_MESSAGE)
-        self._stream = Stream(limits, instance.window)
-        self._reader, self._writer = instance.reader, instance.writer
+    def __init__(
+        self, instance: Instance, message_limit: int, listener: LinkListener, saved: InFlight
+    ) -> None:
+        limit = message_limit + (1 << 20)
+        self._channel = KernelChannel(limit, self._deliver, saved)
+        self._stream = Stream(dict.fromkeys(Lane, limit) | _MOST_BY_LANE, instance.window, is_host=True)
         self._listener = listener
-        self._loop = asyncio.get_running_loop()
+        self._version: Version2 | None = None  # Known from the first greeting.
+        self._guest_calls = GuestCalls({calls.KernelExited: self._on_exit})
         self._waits: dict[object, _Wait] = {}
-        self._unwritten = b""
-        self._blocked = self._detached = False
         self._held: list[tuple[Lane, Sequence[bytes]]] | None = []  # Not None while the stream is paused.
         self._clock: GuestClock | None = None
-        self.guest_cpu: float | None = None  # Seconds used by the last ping, by the guest's word.
-        self._closed: asyncio.Future[SandboxError] = self._loop.create_future()
-        self._loop.add_reader(self._reader, self._read)
+        self._closed: asyncio.Future[SandboxError] = asyncio.get_running_loop().create_future()
+        self._sockets = instance.kernel_channel
+        self._pump = Pump(
+            self._stream, instance.reader, instance.writer, self._on_data, lambda: self._finish(_Drained)
+        )
 
     @property
     def is_paused(self) -> bool:
         return self._held is not None
 
+    def offers(self, capability: str) -> bool:
+        return self._version is not None and capability in self._version.capabilities
+
     def send(self, lane: Lane, parts: Sequence[bytes]) -> None:
         if self._held is not None:
             self._held.append((lane, parts))
-        elif not self._detached:
+        elif not self._pump.is_closed:
             self._stream.send(lane, parts)
-            self._write()
+            self._pump.write()
 
-    def notify(self, name: str, /, **arguments: Any) -> None:
-        self.send(Lane.AGENT, [_call(None, name, arguments)])
+    def send_to_main_shell(self, parts: list[bytes]) -> None:
+        if self.offers(calls.KERNEL_CHANNEL):
+            self._channel.send(parts)
+        else:
+            self.send(Lane.SHELL, parts)
 
-    async def call(self, name: str, /, **arguments: Any) -> Any:
-        return (await self._exchange(Lane.AGENT, name, arguments, []))[0]
+    def notify(self, call: Call[None]) -> None:
+        """A call whose answer is not wanted."""
+        self.send(call.lane, self._packed(None, call))
 
-    async def transfer(self, name: str, data: bytes | None, /, **arguments: Any) -> bytes:
-        return (await self._exchange(Lane.FILES, name, arguments, [] if data is None else [data]))[1]
+    def _packed(self, number: str | None, call: Call[Any]) -> list[bytes]:
+        if self._version is None or not self.offers(call.name):
+            raise _unsupported(call)
+        return calls.pack_call(number, self._version.outgoing(call))
 
-    async def _exchange(
-        self, lane: Lane, name: str, arguments: dict[str, Any], data: list[bytes]
-    ) -> tuple[Any, bytes]:
+    async def call(self, call: Call[Result], patience: float | None = PATIENCE) -> Result:
+        """A guest that has not answered within `patience` is ended."""
         # Random, since a restored guest may still answer a call of the supervisor that saved it.
-        number = os.urandom(8).hex()
-        answer, returned = await self._wait(
-            number, lambda: self.send(lane, [_call(number, name, arguments), *data])
-        )
+        packed = self._packed(number := os.urandom(8).hex(), call)
+        answer, data = await self._wait(number, lambda: self.send(call.lane, packed), patience or math.inf)
+        if answer.get("unsupported"):
+            raise _unsupported(call)
         if "error" in answer:
-            raise AgentError(printable(answer["error"]))
-        return answer.get("result"), returned
+            code = answer.get("errno")
+            raise AgentError(printable(answer["error"]), code if type(code) is int else None)
+        assert self._version is not None
+        value = data if call.result is bytes else self._version.result(call, answer.get("result"))
+        try:
+            result: Result = checked(value, call.result)
+        except ValueError as error:
+            raise await self.violated(f"the answer to {call.name} is malformed: {error}") from None
+        return result
 
     async def violated(self, what: str) -> SandboxError:
         self._break(ErrorCode.PROTOCOL_VIOLATION, what)
@@ -99,25 +129,30 @@ class Link:
 
         def begin() -> None:
             self._stream.greet()
-            self._write()
+            self._pump.write()
 
         await self._wait(Hello, begin, patience)
 
     async def pause(self) -> None:
-        """Drain both directions, so that a snapshot holds no part of a message. Later sends are held."""
+        """Drain both directions, so that a snapshot holds no part of a frame. Later sends are held."""
 
         def ask() -> None:
-            self._stream.send(Lane.AGENT, [_call(None, "pause", {})])
-            self._write()
+            self._stream.substreams.is_held = True
+            self._stream.send(Lane.AGENT, self._packed(None, calls.Pause()))
+            self._pump.write()
 
-        self._held = []
-        await self._wait(_Drained, self._write)
+        self._held, unsent = [], self._channel.hold()
+        await self._wait(_Drained, self._pump.write)
         await self._wait(Bye, ask)
+        self._channel.note_pause(unsent)
+
+    def keep_with(self, snapshot: Path) -> None:
+        self._channel.keep_with(snapshot)
 
     async def _wait(self, key: object, begin: Callable[[], None], patience: float = PATIENCE) -> Any:
         if self._closed.done():
             raise self._closed.result()
-        wait = self._waits[key] = _Wait(self._loop.create_future(), patience)
+        wait = self._waits[key] = _Wait(asyncio.get_running_loop().create_future(), patience)
         try:
             begin()
             return await wait.future
@@ -142,85 +177,99 @@ class Link:
             if wait.age >= wait.patience:
                 return self._break(ErrorCode.SANDBOX_DIED, "The sandbox stopped answering")
 
-    def _write(self) -> None:
-        if self._detached:
-            return
-        try:
-            while data := self._unwritten or self._stream.outgoing():
-                self._unwritten = data
-                self._unwritten = data[os.write(self._writer, data) :]
-        except BlockingIOError:
-            pass
-        except OSError:
+    def _on_data(self, data: bytes) -> None:
+        if not data:
             return self._break(ErrorCode.SANDBOX_DIED, "The sandbox ended")
-        if self._blocked != bool(self._unwritten):
-            self._blocked = not self._blocked
-            if self._blocked:
-                self._loop.add_writer(self._writer, self._write)
-            else:
-                self._loop.remove_writer(self._writer)
-        if not self._blocked and not self._stream.backlog:
-            self._finish(_Drained)
-
-    def _read(self) -> None:
-        with suppress(BlockingIOError):
-            data = os.read(self._reader, 1 << 17)
-            if not data:
-                return self._break(ErrorCode.SANDBOX_DIED, "The sandbox ended")
-            try:
-                for event in self._stream.receive(data):
-                    if not self._detached:
-                        self._take_or_log(event)
-            except PeerError as error:
-                return self._break(ErrorCode.PROTOCOL_VIOLATION, str(error))
-            self._write()
-
-    def _take_or_log(self, event: Hello | Bye | Packet) -> None:
         try:
-            self._take(event)
+            for event in self._stream.receive(data):
+                self._handle(self._take, event)
+        except PeerError as error:
+            return self._break(ErrorCode.PROTOCOL_VIOLATION, str(error))
+        self._channel.flush()
+        self._pump.write()
+
+    def _on_channel_data(self, data: bytes) -> None:
+        try:
+            if not data:
+                raise PeerError("the kernel's channel was shut")
+            self._channel.receive(data)
+        except PeerError as error:
+            self._break(ErrorCode.PROTOCOL_VIOLATION, str(error))
+
+    def _deliver(self, packet: Packet) -> None:
+        self._handle(self._listener.on_packet, packet)
+
+    def _handle(self, handler: Callable[[Any], None], event: Event) -> None:
+        try:
+            if not self._pump.is_closed:
+                handler(event)
         except PeerError:
             raise
         except Exception:
             # The fault is the host's, so the sandbox lives on and its next message is read.
             _log.exception("A message from the sandbox was dropped")
 
-    def _take(self, event: Hello | Bye | Packet) -> None:
-        if isinstance(event, Packet):
-            if event.lane in (Lane.AGENT, Lane.FILES):
-                return self._take_answer(event.parts)
-            return self._listener.on_packet(event)
-        if isinstance(event, Hello) and not 1 <= event.version <= VERSION:
-            raise PeerError(f"the guest speaks stream version {event.version}, and this release {VERSION}")
-        if not self._finish(type(event)):
-            raise PeerError("the guest opened or closed the stream unasked")
-        if isinstance(event, Hello):
-            held, self._held = self._held or [], None
-            for lane, parts in held:
-                self.send(lane, parts)
+    def _take(self, event: Event) -> None:
+        match event:
+            case Packet(Lane.AGENT | Lane.FILES):
+                self._take_from_agent(event)
+            case Packet():
+                self._listener.on_packet(event)
+            case Data(number, data):
+                # The kernel's channel is the only one that the host keeps open.
+                self._stream.substreams.used(number, len(data))
+                self._channel.receive(data)
+            case Opened(number):
+                self._guest_calls.count()
+                self._stream.substreams.close(number)
+            case Closed():
+                raise PeerError("the kernel's channel was shut")
+            case Hello() | Bye() if type(event) not in self._waits:
+                raise PeerError("the guest opened or closed the stream unasked")
+            case Hello():
+                self._take_greeting(event)
+            case Bye():
+                self._finish(Bye)
 
-    def _take_answer(self, parts: list[bytes]) -> None:
+    def _take_greeting(self, hello: Hello) -> None:
+        self._version = adapter_for(hello)
+        if self._channel.carrier is None and self._sockets is not None:
+            self._channel.carrier = SocketCarrier(self._sockets, self._on_channel_data, self._channel.flush)
+        elif self._channel.carrier is None and hello.version > 1:
+            self._channel.carrier = SubstreamCarrier(self._stream, self._pump, kernel_channel.PURPOSE)
+        held, self._held = self._held or [], None
+        for lane, parts in held:
+            self.send(lane, parts)
+        self._channel.release()
+        self._finish(Hello)
+
+    def _take_from_agent(self, packet: Packet) -> None:
+        assert self._version is not None
         try:
-            answer = parse_object(parts[0] if parts else b"")
+            message = self._version.incoming(parse_object(packet.parts[0] if packet.parts else b""))
         except ValueError as error:
             raise PeerError(f"the agent's message cannot be read: {error}") from None
-        if isinstance(answer.get("cpu"), float):
-            self.guest_cpu = answer["cpu"]
-        if isinstance(answer.get("id"), str):
-            self._finish(answer["id"], (answer, b"".join(parts[1:])))
-        elif isinstance(answer.get("exited"), int):
-            self._listener.on_exit(answer["exited"])
+        if "name" in message:
+            if answer := self._guest_calls.answer(message, packet.parts[1:]):
+                self.send(packet.lane, answer)
+        elif isinstance(message.get("id"), str):
+            self._finish(message["id"], (message, b"".join(packet.parts[1:])))
+
+    def _on_exit(self, status: int) -> None:
+        if self._channel.carrier is not None:
+            self._channel.carrier.catch_up()
+        self._listener.on_exit(status)
 
     def _break(self, code: ErrorCode, cause: str) -> None:
-        if not self._detached:
+        if not self._pump.is_closed:
             self.detach()
             self._listener.on_break(code, cause)
 
     def detach(self) -> None:
         """Stop using the descriptors."""
-        if not self._detached:
-            self._detached = True
-            self._loop.remove_reader(self._reader)
-            self._loop.remove_writer(self._writer)
+        self._pump.close()
+        if self._channel.carrier is not None:
+            self._channel.carrier.close()
 
     def close(self, error: SandboxError) -> None:
         """Fail all that waits, now and later."""
@@ -230,9 +279,9 @@ class Link:
                 wait.future.set_exception(error)
 
 
-class _Drained:
-    """The key of the wait for everything queued to be written."""
-
-
-def _call(number: str | None, name: str, arguments: dict[str, Any]) -> bytes:
-    return json.dumps({"id": number, "name": name, "arguments": arguments}).encode()
+def _unsupported(call: Call[Any]) -> SandboxError:
+    return SandboxError(
+        ErrorCode.UNSUPPORTED,
+        f"This sandbox cannot do that ({call.name}), since it comes from a checkpoint that an earlier "
+        "release of Cellwall made. Restart the kernel to get a new one.",
+    )

@@ -90,8 +90,8 @@ async def _build(backend: Backend, launch: Launch, folder: Path, python: str) ->
         kernel_info = await guest.ask(Lane.SHELL, "kernel_info_request", {}, _BOOT_PATIENCE)
         debug_info = await guest.ask(Lane.CONTROL, "debug_request", DEBUG_INFO)
         await rehearse(guest, python)
-        await guest.link.pause()
-        await guest.instance.snapshot(folder)
+        await guest.pause()
+        await guest.snapshot(folder)
     except TimeoutError:
         message = f"The kernel did not start within {_BOOT_PATIENCE} s. Is a `preload` module stuck?"
         raise SandboxError(ErrorCode.BACKEND_UNAVAILABLE, message) from None

@@ -18,12 +18,15 @@ from cellwall_guest.protocol.sealed import KNOWN_TO_WORK
 _REQUESTS: list[tuple[Lane, str, dict[str, Any]]] = [
     # A first cell also imports modules that every later one needs.
     (Lane.SHELL, "execute_request", {"code": "pass", "silent": True}),
-    (Lane.SHELL, "cellwall_service_request", {"service": "stat", "arguments": {"path": "/"}}),
+    (Lane.SHELL, "cellwall_service_request", {"arguments": {"path": "/", "command": "", "most": 0}}),
     (Lane.CONTROL, "cellwall_refresh_request", {"known_comms": []}),
 ]
 
 
 async def rehearse(guest: Guest, python: str) -> None:
+    # The first greeting came before the kernel was up, so it could not offer the kernel's own channel.
+    await guest.pause()
+    await guest.resume()
     for lane, msg_type, content in _REQUESTS:
         reply = await _reply_if_any(guest, lane, msg_type, content)
         if reply is None or reply.get("status", "ok") != "ok":

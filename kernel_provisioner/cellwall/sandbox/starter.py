@@ -23,7 +23,7 @@ from cellwall.store.images import current_image, environment_record, key_of
 from cellwall.store.running import RunFolder, take_slot
 from cellwall.store.templates import Origin, Template, find_template, open_template
 from cellwall.workspace.agent import AgentError
-from cellwall_guest.protocol import paths
+from cellwall_guest.protocol import calls, paths
 from cellwall_guest.protocol.frames import Lane
 
 REFRESH = "cellwall_refresh_request"
@@ -146,7 +146,7 @@ class Starter:
         profile = self.settings.profile
         async with self._starting(template.origin, template.folder, inputs, ()) as guest:
             await guest.link.greet()
-            await guest.link.call("furnish", disk=profile.disk, installable=profile.wheelhouse is not None)
+            await guest.link.call(calls.Furnish(profile.disk, profile.wheelhouse is not None))
             await self._configure(guest)
             fresh = {
                 "env": time_zone() | profile.env,
@@ -203,4 +203,4 @@ class Starter:
 
     async def _configure(self, guest: Guest) -> None:
         mounts = {place: key_of(place) for place in self._mounts}
-        await guest.link.call("configure", message_limit=self._message_limit, mounts=mounts)
+        await guest.link.call(calls.Configure(self._message_limit, mounts))

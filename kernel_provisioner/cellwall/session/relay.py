@@ -18,6 +18,7 @@ from cellwall.sandbox.guest import Guest
 from cellwall.sandbox.guest_json import GuestMessage, parse_object, printable
 from cellwall.session.clients import Clients
 from cellwall.session.requests import Budget, Request
+from cellwall_guest.protocol import calls
 from cellwall_guest.protocol.frames import NO_FILE_CHANGED, Lane
 
 if TYPE_CHECKING:
@@ -76,7 +77,7 @@ class Relay:
     def unmute(self, guest: Guest) -> None:
         """Also for every restored guest, since its snapshot holds whatever was muted at the time."""
         self._muted = False
-        guest.link.notify("mute", request="")
+        guest.agent.notify(calls.Mute(""))
 
     async def finish(self, request: Request) -> dict[str, Any] | None:
         """The filtered reply. Raises SandboxError if the sandbox is lost first."""
@@ -88,7 +89,7 @@ class Relay:
     def interrupt(self, guest: Guest) -> None:
         for request in self._open.values():
             request.interrupted = request.budget is not None
-        guest.link.notify("interrupt")
+        guest.agent.notify(calls.Interrupt())
 
     def stop(self, guest: Guest, request: Request) -> None:
         """Interrupt this request alone. A signal reaches only the main shell."""
@@ -96,7 +97,7 @@ class Relay:
         if request.in_subshell:
             guest.tell(Lane.CONTROL, "cellwall_interrupt_request", {"request": request.message.id})
         else:
-            guest.link.notify("interrupt")
+            guest.agent.notify(calls.Interrupt())
 
     def pass_input(self, guest: Guest, message: ClientMessage) -> None:
         waiting = [each for each in self._open.values() if each.awaits_input]
@@ -175,7 +176,7 @@ class Relay:
     def _on_running(self, guest: Guest, request: Request) -> None:
         # ipykernel ignores the signal until it has begun the cell.
         if request.interrupted and not request.running and not request.in_subshell:
-            guest.link.notify("interrupt")
+            guest.agent.notify(calls.Interrupt())
         request.running = True
 
     def _on_reply(self, request: Request, lane: Lane, message: GuestMessage, content: dict[str, Any]) -> None:
@@ -221,8 +222,7 @@ class Relay:
             self._note(f"\n[Cellwall cut the output here: {why}.]\n", parent)
             if message.parent_id:
                 self._muted = True
-                # The guest looks for this text in a header. Without the quotes, id 1 would also mute id 10.
-                guest.link.notify("mute", request=f'"{message.parent_id}"')
+                guest.agent.notify(calls.Mute(message.parent_id))
 
     def _publish_start_of(self, message: GuestMessage, parent: Mapping[str, Any], room: int) -> None:
         with suppress(ValueError):

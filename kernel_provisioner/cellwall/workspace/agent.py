@@ -1,19 +1,21 @@
-"""The guest agent, as the workspace calls it."""
+"""The guest's agent, as the workspace calls it."""
 
-from typing import Any, Protocol
+from typing import Protocol
+
+from cellwall_guest.protocol.calls import Call, Result
 
 
 class AgentError(Exception):
     """The agent could not do what was asked. The message is the guest's, cut short."""
 
+    def __init__(self, message: str, errno: int | None = None) -> None:
+        super().__init__(message)
+        self.errno = errno
+
 
 class Agent(Protocol):
-    """Results are hostile. Calls raise `AgentError`, or `SandboxError` when the sandbox is lost."""
-
-    async def call(self, name: str, /, **arguments: Any) -> Any: ...
-
-    async def transfer(self, name: str, data: bytes | None, /, **arguments: Any) -> bytes:
-        """A call that sends or returns file contents, on a lane that delays nothing else."""
+    async def call(self, call: Call[Result]) -> Result:
+        """The result has its type, but is hostile. Raises `AgentError`, or `SandboxError` at a loss."""
 
     async def violated(self, what: str) -> Exception:
         """End a sandbox whose answer broke the protocol. Gives the error to raise."""

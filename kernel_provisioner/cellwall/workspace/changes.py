@@ -2,7 +2,8 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
+
+from cellwall_guest.protocol.calls import ChangeReport
 
 MAX_PER_CELL = 2000
 UNSUPPORTED = {"link": "a link", "special": "not a regular file", "deep": "nested too deeply"}
@@ -20,19 +21,13 @@ class Change:
     token: str
 
 
-def parse_report(report: Any) -> tuple[list[Change], int]:
+def parse_report(report: ChangeReport) -> tuple[list[Change], int]:
     """The changes, and how many more were left out. Raises ValueError."""
-    match report:
-        case {"entries": list(entries), "more": int(more)} if len(entries) <= 5 * MAX_PER_CELL:
-            return [_parse_entry(entry) for entry in entries], min(max(more, 0), 10**9)
-    raise ValueError("the report of changed files is malformed")
-
-
-def _parse_entry(entry: Any) -> Change:
-    match entry:
-        case [str(path), str(kind), int(size), str(token)] if kind in _KINDS and 0 <= size < 2**63:
-            return Change(path, kind, int(size), token[:100])
-    raise ValueError("an entry in the report of changed files is malformed")
+    changes = [Change(path, kind, size, token[:100]) for path, kind, size, token in report.entries]
+    is_sound = all(each.kind in _KINDS and 0 <= each.size < 2**63 for each in changes)
+    if not is_sound or len(changes) > 5 * MAX_PER_CELL:
+        raise ValueError("the report of changed files is malformed")
+    return changes, min(max(report.more, 0), 10**9)
 
 
 def why_unusable(path: str) -> str | None:

@@ -19,6 +19,7 @@ from cellwall.workspace.agent import Agent, AgentError
 from cellwall.workspace.changes import MAX_PER_CELL, UNSUPPORTED, Change, parse_report, why_unusable
 from cellwall.workspace.inbound import has_contents, name_some
 from cellwall.workspace.staging import Staging
+from cellwall_guest.protocol import calls
 
 _BLOCK = 512 * 1024
 _READS_AHEAD = 3
@@ -71,7 +72,9 @@ class Collector:
 
     async def run(self) -> Haul:
         try:
-            changes, self._haul.unlisted = parse_report(await self._agent.call("changes", limit=MAX_PER_CELL))
+            changes, self._haul.unlisted = parse_report(
+                await self._agent.call(calls.ListChanges(MAX_PER_CELL))
+            )
         except (ValueError, AgentError) as error:
             raise await self._agent.violated(str(error)) from None
         if not changes:
@@ -85,7 +88,7 @@ class Collector:
                 await self._take(change, folder)
         self._ledger.store()
         if self._retry:
-            await self._agent.call("forget", names=self._retry)
+            await self._agent.call(calls.Forget(self._retry))
         return self._haul
 
     async def _take(self, change: Change, folder: Path | None) -> None:
@@ -161,9 +164,7 @@ class Collector:
         if time.monotonic() > self._deadline:
             raise AgentError(f"collecting took more than {_TIME_LIMIT} s")
         size = min(_BLOCK, change.size - offset)
-        block = await self._agent.transfer(
-            "read", None, path=change.path, offset=offset, size=size, token=change.token
-        )
+        block = await self._agent.call(calls.ReadChanged(change.path, offset, size, change.token))
         if len(block) != size:
             raise await self._agent.violated("a file's contents do not have the size that was reported")
         return block

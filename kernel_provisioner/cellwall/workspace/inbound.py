@@ -11,6 +11,7 @@ from cellwall.store.artifacts import Artifacts
 from cellwall.store.ledger import FILE_KINDS, STAND_IN, Entry, Ledger
 from cellwall.workspace.agent import Agent, AgentError
 from cellwall.workspace.staging import Applied, Staging
+from cellwall_guest.protocol import calls
 
 _BLOCK = 1 << 20
 # Carries the staging tree to a sandbox on another machine, before the agent is told of a change in it.
@@ -37,9 +38,7 @@ async def bring_up_to_date(
     applied = Applied()
     if staging.is_stale():
         outdated = await asyncio.to_thread(staging.outdated)
-        held = await agent.call("held", names=outdated) if outdated else []
-        if not isinstance(held, list) or not all(isinstance(path, str) for path in held):
-            raise await agent.violated("the list of open files is malformed")
+        held = await agent.call(calls.ListHeld(outdated)) if outdated else []
         applied = await asyncio.to_thread(staging.apply, outdated, held)
     await mirror()
     overlaid = {path for path, entry in ledger.entries.items() if entry.host or entry.kind == STAND_IN}
@@ -57,7 +56,7 @@ async def bring_up_to_date(
             try:
                 with staging.offer(path) as source:
                     await mirror()
-                    await agent.call("stand_in", path=path, source=source)
+                    await agent.call(calls.StandIn(path, source))
             except (AgentError, OSError) as error:
                 applied.notices.append(f"{path!r} changed on the host. Close it to see that ({error}).")
         elif _host_wins(entry, now is not None, staging.folder / path):
@@ -71,7 +70,7 @@ async def bring_up_to_date(
     if changed:
         await mirror()
     if applied.added or applied.removed or yielded:
-        await agent.call("reveal", added=applied.added, removed=applied.removed, yielded=yielded)
+        await agent.call(calls.Reveal(applied.added, applied.removed, yielded))
     if changed:
         ledger.store()
     applied.conflicts = conflicts
@@ -105,7 +104,7 @@ async def put_back(agent: Agent, ledger: Ledger, store: Artifacts) -> list[str]:
             if entry.kind in FILE_KINDS:
                 missing.append(path)
             elif entry.kind != STAND_IN:
-                await agent.transfer("put", b"", path=path, kind=entry.kind, offset=0)
+                await agent.call(calls.PutBack(path, entry.kind, 0, b""))
                 continue
         except (AgentError, SandboxError) as error:
             if isinstance(error, SandboxError) and error.state_lost:
@@ -113,11 +112,11 @@ async def put_back(agent: Agent, ledger: Ledger, store: Artifacts) -> list[str]:
             missing.append(path)
         del ledger.entries[path]
     if ledger.entries:
-        await agent.call("changes", limit=0)
+        await agent.call(calls.ListChanges(0))
     return missing
 
 
 async def _put_file(agent: Agent, path: str, kind: str, source: Path) -> None:
     with open(source, "rb") as file:
         for offset in range(0, source.stat().st_size or 1, _BLOCK):
-            await agent.transfer("put", file.read(_BLOCK), path=path, kind=kind, offset=offset)
+            await agent.call(calls.PutBack(path, kind, offset, file.read(_BLOCK)))

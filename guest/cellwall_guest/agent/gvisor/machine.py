@@ -1,6 +1,7 @@
 """The first process of a gVisor sandbox."""
 
 import os
+import stat
 
 from cellwall_guest import linux
 from cellwall_guest.agent import main as agent
@@ -19,6 +20,10 @@ class Gvisor:
         os.setresuid(1, 0, 1)
         self.writes: WriteWatch = MappedWrites()
         self._has_connected = False
+        # runsc replaces only the standard descriptors at a restore. Sockets there make two channels of them.
+        has_sockets = stat.S_ISSOCK(os.fstat(0).st_mode)
+        self.stream_in, self.stream_out = 0, 0 if has_sockets else 1
+        self.kernel_channel = os.dup(1) if has_sockets else None
 
     def become_user(self) -> None:
         """An ordinary host user can map only one id into the sandbox, so shared files belong to id 0 there.
@@ -48,7 +53,7 @@ class Gvisor:
         """gVisor's overlay looks each name up afresh."""
 
     def connect(self) -> None:
-        """The pipes are there from the start, and a restore puts new ones in their place."""
+        """The descriptors are there from the start, and a restore puts new ones in their place."""
         if self._has_connected:
             raise EOFError
         self._has_connected = True

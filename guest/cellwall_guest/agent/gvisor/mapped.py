@@ -1,6 +1,7 @@
-"""Notices writes through memory maps, which in gVisor leave a file's times as they were.
+"""Notices writes to the layer, through inotify.
 
-Such a file's change time is renewed when it is closed, or when its checksum differs while it is mapped.
+A write through a memory map gives no event, and in gVisor leaves the file's times as they were. Such a
+file's change time is renewed when it is closed, or when its checksum differs while it is mapped.
 """
 
 import os
@@ -13,7 +14,8 @@ from cellwall_guest import linux
 from cellwall_guest.agent.processes import mapped_files
 from cellwall_guest.protocol import paths
 
-_CLOSE_WRITE, _OPEN, _IS_FOLDER = 0x8, 0x20, 0x40000000
+_CLOSE_WRITE, _OPEN, _OVERFLOW, _IS_FOLDER = 0x8, 0x20, 0x4000, 0x40000000
+_CHANGES = 0x3C6  # Written, attributes set, moved from or to, created, deleted.
 _EVENT = struct.Struct("iIII")
 _MAX_SUMMED = 256 << 20
 
@@ -21,17 +23,28 @@ _MAX_SUMMED = 256 << 20
 class MappedWrites:
     def __init__(self) -> None:
         self._events = linux.inotify_init()
+        self.events: int | None = self._events
         self._folders: dict[int, str] = {}
         self._checksums: dict[str, int] = {}
-        self._may_be_mapped = False
+        self._may_be_mapped = self._has_changed = False
+
+    def begin_scan(self) -> None:
+        self._has_changed = False
+
+    def has_news(self) -> bool:
+        return self._has_changed or self._may_be_mapped or bool(self._checksums)
 
     def watch(self, folder: str) -> None:
-        with suppress(OSError):
-            self._folders[
-                linux.inotify_watch(self._events, f"{paths.LAYER}/{folder}", _CLOSE_WRITE | _OPEN)
-            ] = folder
-        # What was opened in it so far went unseen.
-        self._may_be_mapped |= bool(folder)
+        try:
+            watch = linux.inotify_watch(
+                self._events, f"{paths.LAYER}/{folder}", _CHANGES | _CLOSE_WRITE | _OPEN
+            )
+        except OSError:
+            self._has_changed = True
+            return
+        # What was opened in a new folder so far went unseen.
+        self._may_be_mapped |= bool(folder) and watch not in self._folders
+        self._folders[watch] = folder
 
     def take_events(self) -> None:
         closed = set()
@@ -41,7 +54,8 @@ class MappedWrites:
                 while offset < len(data):
                     watch, mask, _, size = _EVENT.unpack_from(data, offset)
                     offset += _EVENT.size + size
-                    self._may_be_mapped |= mask & (_OPEN | _IS_FOLDER) == _OPEN
+                    self._may_be_mapped |= mask & (_OPEN | _IS_FOLDER) == _OPEN or bool(mask & _OVERFLOW)
+                    self._has_changed |= mask != _OPEN | _IS_FOLDER
                     if mask & _CLOSE_WRITE and watch in self._folders:
                         closed.add(
                             self._folders[watch] + os.fsdecode(data[offset - size : offset].rstrip(b"\0"))

@@ -13,6 +13,8 @@ _CLOCK_TICK = 0.01
 
 
 class Disk:
+    events: int | None = None
+
     def __init__(self) -> None:
         # A template must know nothing of the disk, not even its size.
         self._device = os.path.basename(os.readlink("/sys/block/vdb/device"))
@@ -25,6 +27,12 @@ class Disk:
         options = "discard,nobarrier,noinit_itable,no_prefetch_block_bitmaps"
         linux.mount("/dev/vdb", paths.DISK, "ext4", linux.MS_NOSUID | linux.MS_NODEV, options)
         os.rmdir(f"{paths.DISK}/lost+found")
+
+    def begin_scan(self) -> None:
+        """It keeps no account of changes."""
+
+    def has_news(self) -> bool:
+        return True
 
     def watch(self, folder: str) -> None:
         """`take_events` covers the whole disk."""

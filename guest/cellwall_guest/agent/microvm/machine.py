@@ -22,6 +22,8 @@ _REPORTING_DELAY = 3
 
 class Microvm:
     window = wire.WINDOW
+    stream_in, stream_out = 0, 1
+    kernel_channel: int | None = None
 
     def __init__(self) -> None:
         os.mkdir(_CGROUPS)

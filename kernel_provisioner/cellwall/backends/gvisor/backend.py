@@ -1,4 +1,4 @@
-"""Runs a sandbox under runsc. The stream is the container's stdin and stdout, which survive a restore."""
+"""Runs a sandbox under runsc. It is reached through its stdin and stdout, which survive a restore."""
 
 import asyncio
 import fcntl
@@ -6,6 +6,7 @@ import json
 import marshal
 import os
 import random
+import socket
 import subprocess
 import sys
 from contextlib import ExitStack, suppress
@@ -75,27 +76,44 @@ class GvisorInstance:
             cleanup.callback(self._confinement.release)
             self._write_bundle(home, launch)
             sources = str(Path(linux.__file__).parents[1])
-            self._process = spawn(
-                [sys.executable, "-I", "-S", launcher.__file__, sources, "plan"],
-                cwd=self._folder,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                start_new_session=True,
-            )
-            pipes = [self._process.stdin, self._process.stdout, self._process.stderr]
-            self.writer, self.reader, self._errors = (cleanup.enter_context(p).fileno() for p in pipes if p)
+            with ExitStack() as given_away:
+                stdin, stdout = self._connect(cleanup, given_away)
+                self._process = spawn(
+                    [sys.executable, "-I", "-S", launcher.__file__, sources, "plan"],
+                    cwd=self._folder,
+                    stdin=stdin,
+                    stdout=stdout,
+                    stderr=subprocess.PIPE,
+                    start_new_session=True,
+                )
+            assert self._process.stderr is not None
+            self._errors = cleanup.enter_context(self._process.stderr).fileno()
             self._cleanup = cleanup.pop_all()
         for fd in (self.writer, self.reader, self._errors):
             os.set_blocking(fd, False)
-        for fd in (self.writer, self.reader):
-            with suppress(PermissionError):
-                fcntl.fcntl(fd, fcntl.F_SETPIPE_SZ, _PIPE_SIZE)
         asyncio.get_running_loop().add_reader(self._errors, self._read_log)
         self._dozing = Dozing(self._process.pid)
         self.enforcement = Enforcement(
             self._confinement.mechanism, self._confinement.weaker, not self._confinement.enforces_memory
         )
+
+    def _connect(self, kept: ExitStack, given_away: ExitStack) -> tuple[int, int]:
+        """Make the sandbox's stdin and stdout, of the kind that it was booted with."""
+        self.kernel_channel: tuple[socket.socket, socket.socket] | None = None
+        if bundle.has_sockets(self._description):
+            (stream, agents), (channel, kernels) = socket.socketpair(), socket.socketpair()
+            for end in (stream, channel, kernels):
+                kept.enter_context(end)
+            self.reader = self.writer = stream.fileno()
+            self.kernel_channel = channel, kernels
+            return given_away.enter_context(agents).fileno(), kernels.fileno()
+        (stdin, self.writer), (self.reader, stdout) = os.pipe(), os.pipe()
+        for ours, theirs in ((self.writer, stdin), (self.reader, stdout)):
+            kept.callback(os.close, ours)
+            given_away.callback(os.close, theirs)
+            with suppress(PermissionError):
+                fcntl.fcntl(ours, fcntl.F_SETPIPE_SZ, _PIPE_SIZE)
+        return stdin, stdout
 
     def _write_bundle(self, home: Home, launch: Launch) -> None:
         mounts = self._folder / "mounts"

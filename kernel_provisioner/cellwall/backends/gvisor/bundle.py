@@ -21,12 +21,20 @@ _RECORD = "description.json"  # In a snapshot's folder.
 _MOUNTING = ("DAC_OVERRIDE", "KILL", "MKNOD", "SETGID", "SETUID", "SYS_ADMIN", "SYS_PTRACE")
 # Since May 2025 gVisor asks for this, as Linux does, before it maps id 0 into a user namespace.
 _MAPPING = ("SETFCAP",)
+_SOCKETS = {"cellwall.stdio": "sockets"}
 _OPEN_FILES = 1 << 20
 
 
 def describe(image: Image, origin: Origin) -> Description:
     """For a sandbox that is to boot."""
-    return _description(image, origin, (*_MOUNTING, *_MAPPING))
+    description = _description(image, origin, (*_MOUNTING, *_MAPPING))
+    # A cluster carries one stream for each sandbox, so there the kernel has no channel of its own.
+    return description | {"annotations": _SOCKETS} if origin.backend == "gvisor" else description
+
+
+def has_sockets(description: Description) -> bool:
+    """Whether stdin and stdout are two sockets, for the agent and the kernel. Otherwise they are pipes."""
+    return bool(_SOCKETS.items() <= description.get("annotations", {}).items())
 
 
 def keep(description: Description, snapshot: Path) -> None:

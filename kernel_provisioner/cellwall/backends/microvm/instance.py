@@ -36,6 +36,7 @@ _SOURCES = os.pathsep.join(str(Path(each.__file__ or "").parents[1]) for each in
 
 class MicrovmInstance:
     window = wire.WINDOW
+    kernel_channel: tuple[socket.socket, socket.socket] | None = None
 
     def __init__(self, home: Home, launch: Launch, programs: Path) -> None:
         name = os.urandom(8).hex()

@@ -66,6 +66,7 @@ class RayBackend:
 
 
 class RayInstance:
+    kernel_channel: tuple[socket.socket, socket.socket] | None = None
     window = WINDOW
 
     def __init__(self, home: Home, address: str, launch: Launch, order: dict[str, Any]) -> None:

@@ -1,0 +1,48 @@
+"""What the agent does for each of the host's calls about the workspace and the sandbox's set-up."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from cellwall_guest.agent import inputs
+from cellwall_guest.agent.kernel_process import KernelProcess
+from cellwall_guest.agent.layer import Layer
+from cellwall_guest.agent.platform import Platform
+from cellwall_guest.agent.processes import cpu_time
+from cellwall_guest.agent.view import View
+from cellwall_guest.protocol import calls
+from cellwall_guest.protocol.board import Board
+
+# Each takes its call's fields as arguments, and gives its result.
+Handlers = dict[type[calls.Call[Any]], Callable[..., object]]
+
+
+def handlers(platform: Platform, view: View, layer: Layer, board: Board, kernel: KernelProcess) -> Handlers:
+    def furnish(disk: int, installable: bool) -> None:
+        platform.mount_disk(disk)
+        view.furnish(installable)
+        layer.begin()
+
+    def configure(message_limit: int, mounts: dict[str, str]) -> None:
+        board.set_limit(message_limit)
+        view.set_mounts(mounts)
+
+    def reveal(added: list[str], removed: list[str], yielded: list[str]) -> None:
+        platform.forget_names()
+        inputs.reveal(layer, added, removed, yielded)
+        platform.forget_names()
+
+    return {
+        calls.Furnish: furnish,
+        calls.Configure: configure,
+        calls.Ping: lambda: calls.Vitals(layer.file_count(), cpu_time()),
+        calls.Interrupt: kernel.interrupt,
+        calls.Mute: board.mute,
+        calls.ListChanges: layer.changes,
+        calls.Forget: layer.forget,
+        calls.ReadChanged: layer.read,
+        calls.PutBack: layer.put,
+        calls.ListHeld: lambda names: inputs.held(names, view.mount_points()),
+        calls.Reveal: reveal,
+        calls.StandIn: partial(inputs.stand_in, layer),
+    }

@@ -1,0 +1,67 @@
+"""The kernel's process, as the agent starts and signals it."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from cellwall_guest.protocol import paths
+
+_STOP_PATIENCE = 10
+
+
+def _or_say_why(become_user: Callable[[], None]) -> None:
+    """subprocess would report only that something failed. The host shows what is written here."""
+    try:
+        become_user()
+    except OSError as error:
+        os.write(2, f"The kernel's process could not give up its privileges: {error}\n".encode())
+        os._exit(1)
+
+
+class KernelProcess:
+    def __init__(self, preload: list[str], become_user: Callable[[], None], given: list[int]) -> None:
+        """`given` are its channel, the board and perhaps the file events; see `kernel.app.main`."""
+        numbers = ",".join(map(str, given))
+        self._process = subprocess.Popen(
+            [
+                sys.executable,
+                "-Xfrozen_modules=off",
+                f"{paths.PROGRAM}/start.py",
+                "kernel",
+                numbers,
+                *preload,
+            ],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            pass_fds=given,
+            start_new_session=True,
+            preexec_fn=partial(_or_say_why, become_user),
+        )
+        self.pid = self._process.pid
+        self._is_stopped = False
+
+    def interrupt(self) -> None:
+        # A signal gets through even when the kernel's control thread cannot run.
+        with suppress(ProcessLookupError):
+            os.killpg(self.pid, signal.SIGINT)
+
+    def stop(self) -> None:
+        """Return once none of its threads runs. This needs no help from it, so a busy one stops too."""
+        with suppress(ProcessLookupError, ChildProcessError):
+            os.kill(self.pid, signal.SIGSTOP)
+            self._is_stopped = True
+            deadline = time.monotonic() + _STOP_PATIENCE
+            stopped_or_ended = os.WSTOPPED | os.WEXITED | os.WNOWAIT | os.WNOHANG
+            while not os.waitid(os.P_PID, self.pid, stopped_or_ended) and time.monotonic() < deadline:
+                time.sleep(0.0005)
+
+    def go_on(self) -> None:
+        if self._is_stopped:
+            self._is_stopped = False
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, signal.SIGCONT)

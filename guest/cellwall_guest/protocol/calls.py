@@ -1,0 +1,228 @@
+"""Every call between the host and the agent, with the type of its result. Both ends use these classes.
+
+A call travels as `{"id", "name", "arguments"}`, and its `data` as a second part. The answer has the same
+id and one of `result`, `error` (with `errno`) and `unsupported`; a result of bytes is a second part. A call
+with no id gets no answer. A released call never changes its meaning: add another.
+"""
+
+import json
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, TypeVar, get_args
+
+from cellwall_guest.protocol.frames import Lane
+from cellwall_guest.protocol.shapes import checked, plain
+
+Result = TypeVar("Result")
+
+# Capabilities in the guest's greeting, besides the names of the calls that it serves.
+KERNEL_CHANNEL = "kernel-channel"  # The kernel takes cells on a channel of its own; see `kernel_channel`.
+MAX_DATA = 4 << 20
+
+
+class Call(Generic[Result]):
+    name: ClassVar[str]
+    lane: ClassVar[Lane]
+    result: ClassVar[Any]
+
+    def __init_subclass__(cls, name: str, lane: Lane = Lane.AGENT) -> None:
+        cls.name, cls.lane = name, lane
+        (cls.result,) = get_args(vars(cls)["__orig_bases__"][0])
+
+
+# From the host: the sandbox's life.
+
+
+@dataclass(frozen=True)
+class Furnish(Call[None], name="furnish"):
+    """Give a clone of the template its disk."""
+
+    disk: int
+    installable: bool
+
+
+@dataclass(frozen=True)
+class Configure(Call[None], name="configure"):
+    message_limit: int
+    mounts: dict[str, str]  # A guest path, and its name under `paths.MOUNTS`.
+
+
+@dataclass(frozen=True)
+class Vitals:
+    files: int
+    cpu: float | None  # Seconds that the guest's processes have used.
+
+
+@dataclass(frozen=True)
+class Ping(Call[Vitals], name="ping"):
+    pass
+
+
+@dataclass(frozen=True)
+class Interrupt(Call[None], name="interrupt"):
+    pass
+
+
+@dataclass(frozen=True)
+class Mute(Call[None], name="mute"):
+    """Drop the stream output of the request with this id; "" for none."""
+
+    request: str
+
+
+@dataclass(frozen=True)
+class Pause(Call[None], name="pause"):
+    """Answered by BYE."""
+
+
+# From the host: the workspace's layers. Paths are relative to the workspace.
+
+
+@dataclass(frozen=True)
+class ChangeReport:
+    entries: list[tuple[str, str, int, str]]  # A path, its kind, its size and a token for its version.
+    more: int
+
+
+@dataclass(frozen=True)
+class ListChanges(Call[ChangeReport], name="changes"):
+    limit: int
+
+
+@dataclass(frozen=True)
+class Forget(Call[None], name="forget"):
+    """Report these changes again."""
+
+    names: list[str]
+
+
+@dataclass(frozen=True)
+class ReadChanged(Call[bytes], name="read", lane=Lane.FILES):
+    path: str
+    offset: int
+    size: int
+    token: str
+
+
+@dataclass(frozen=True)
+class PutBack(Call[None], name="put", lane=Lane.FILES):
+    path: str
+    kind: str
+    offset: int
+    data: bytes
+
+
+@dataclass(frozen=True)
+class ListHeld(Call[list[str]], name="held"):
+    names: list[str]
+
+
+@dataclass(frozen=True)
+class Reveal(Call[None], name="reveal"):
+    added: list[str]
+    removed: list[str]
+    yielded: list[str]
+
+
+@dataclass(frozen=True)
+class StandIn(Call[None], name="stand_in"):
+    path: str
+    source: str | None
+
+
+# From the host: files as the kernel's user sees them. A relative path starts at the workspace.
+
+
+@dataclass(frozen=True)
+class FileEntry:
+    name: str
+    type: str
+    size: int
+    modified: float
+
+
+@dataclass(frozen=True)
+class StatFile(Call[FileEntry], name="file.stat", lane=Lane.FILES):
+    path: str
+
+
+@dataclass(frozen=True)
+class ListFolder(Call[list[FileEntry]], name="file.list", lane=Lane.FILES):
+    path: str
+
+
+@dataclass(frozen=True)
+class ReadFile(Call[bytes], name="file.read", lane=Lane.FILES):
+    path: str
+    offset: int
+    size: int
+
+
+@dataclass(frozen=True)
+class WriteFile(Call[None], name="file.write", lane=Lane.FILES):
+    """One piece of an upload. The file appears whole, with the last."""
+
+    path: str
+    upload: str
+    offset: int
+    last: bool
+    data: bytes
+
+
+@dataclass(frozen=True)
+class RemoveFile(Call[None], name="file.remove", lane=Lane.FILES):
+    path: str
+
+
+@dataclass(frozen=True)
+class RenameFile(Call[None], name="file.rename", lane=Lane.FILES):
+    path: str
+    target: str
+
+
+@dataclass(frozen=True)
+class MakeFolder(Call[None], name="file.make_dir", lane=Lane.FILES):
+    path: str
+
+
+@dataclass(frozen=True)
+class AbandonFileCalls(Call[None], name="abandon_file_calls"):
+    """End the one that is stuck, and fail those behind it."""
+
+
+FILE_CALLS = (StatFile, ListFolder, ReadFile, WriteFile, RemoveFile, RenameFile, MakeFolder)
+
+# From the guest.
+
+
+@dataclass(frozen=True)
+class KernelExited(Call[None], name="exited"):
+    status: int
+
+
+def pack_call(number: str | None, call: Call[Any]) -> list[bytes]:
+    arguments = plain(call)
+    data = [arguments.pop("data")] if "data" in arguments else []
+    return [json.dumps({"id": number, "name": call.name, "arguments": arguments}).encode(), *data]
+
+
+def unpack_call(kind: type[Call[Any]], message: dict[str, Any], data: list[bytes]) -> Call[Any]:
+    """Raises ValueError."""
+    if not isinstance(arguments := message.get("arguments"), dict):
+        raise ValueError("a call has no arguments")
+    call: Call[Any] = checked(arguments | {"data": b"".join(data)}, kind)
+    return call
+
+
+def pack_result(number: str, result: object) -> list[bytes]:
+    if isinstance(result, bytes):
+        return [json.dumps({"id": number}).encode(), result]
+    return [json.dumps({"id": number, "result": result}, default=plain).encode()]
+
+
+def pack_error(number: str, error: Exception) -> list[bytes]:
+    code, text = (error.errno, error.strerror) if isinstance(error, OSError) else (None, None)
+    return [json.dumps({"id": number, "error": text or str(error), "errno": code}).encode()]
+
+
+def pack_unsupported(number: str) -> list[bytes]:
+    return [json.dumps({"id": number, "unsupported": True}).encode()]
