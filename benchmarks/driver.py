@@ -45,19 +45,39 @@ class Kernel:
         session = self.manager.session
         return session.deserialize(session.feed_identities(socket.recv_multipart())[1])
 
-    def run(self, code: str) -> float:
-        """Seconds until both the reply and the idle status have come."""
-        began = time.perf_counter()
-        sent = self.manager.session.send(self._shell, "execute_request", {"code": code, "silent": False})
+    def send(self, kind: str, content: dict[str, Any]) -> str:
+        """Gives the message's id, and waits for nothing."""
+        sent = self.manager.session.send(self._shell, kind, content)
         assert sent is not None
+        return str(sent["header"]["msg_id"])
+
+    def submit(self, code: str) -> str:
+        return self.send("execute_request", {"code": code, "silent": False})
+
+    def outputs(self, request: str) -> Iterator[dict[str, Any]]:
+        """What a request publishes before its idle status. Messages of other requests are dropped."""
         while True:
             message = self._receive(self._iopub)
-            is_ours = message["parent_header"].get("msg_id") == sent["header"]["msg_id"]
-            if is_ours and message["content"].get("execution_state") == "idle":
-                break
+            if message["parent_header"].get("msg_id") != request:
+                continue
+            if message["content"].get("execution_state") == "idle":
+                return
+            yield message
+
+    def wait_for_idle(self, request: str) -> None:
+        for _ in self.outputs(request):
+            pass
+
+    def wait_for_reply(self) -> None:
         self.reply = self._receive(self._shell)
         if self.reply["content"]["status"] != "ok":
             raise RuntimeError(self.reply["content"].get("evalue"))
+
+    def run(self, code: str) -> float:
+        """Seconds until both the reply and the idle status have come."""
+        began = time.perf_counter()
+        self.wait_for_idle(self.submit(code))
+        self.wait_for_reply()
         return time.perf_counter() - began
 
     def processes(self) -> list[psutil.Process]:

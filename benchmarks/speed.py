@@ -8,6 +8,7 @@ from typing import Any
 
 import psutil
 
+import cells
 from cellwall.client.pool import pool
 from driver import SANDBOX, STOCK, Kernel, Row, alternate, kernel, start_to_result
 from memory import memory_of
@@ -89,10 +90,7 @@ def compared(scratch: Path, profile: Mapping[str, Any], rounds: int) -> Iterator
             _settle()
             return running.run(code)
 
-        trivial = "import pandas"
-        yield alternate(
-            "Trivial cell", lambda: stock.run(trivial), lambda: sandbox.run(trivial), 20 * rounds, 1.8
-        )
+        yield cells.TRIVIAL.compare(stock, sandbox, 20 * rounds)
         time.sleep(3)
         memory = [[memory_of(each.processes())] for each in (stock, sandbox)]
         yield Row("Memory of an idle kernel with pandas", *memory, target=2, unit="MB")
