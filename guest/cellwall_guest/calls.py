@@ -17,6 +17,7 @@ from typing import Any
 ANSWER = "returned"
 
 
+# A program that runs the SDK of release 0.1.0 sends pickles that name this function and the next.
 def new_function(marshalled: bytes, namespace: dict[str, Any]) -> FunctionType:
     code = marshal.loads(marshalled)
     namespace.setdefault("__builtins__", builtins)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shutil
+from dataclasses import dataclass
 from datetime import date
 from types import SimpleNamespace
 
@@ -147,6 +148,16 @@ def test_a_programs_checkpoint_starts_a_sandbox_that_serves_every_call(machine, 
         (fork,) = sandbox.fork()
         with fork:
             assert fork.run_code("agent").text == "'ready'"
+
+
+def test_a_call_brings_cloudpickle_to_a_guest_that_has_none(machine, upgraded):
+    @dataclass
+    class Order:
+        count: int
+
+    with Sandbox.create(upgraded.stored["checkpoint"], python=machine.python) as sandbox:
+        assert sandbox.call(lambda order: order.count * POLICY["max_sandboxes"], Order(2)) == 16
+        assert sandbox.run_code("import cloudpickle").error.name == "ModuleNotFoundError"
 
 
 def test_every_version_of_an_artifact_can_be_saved(machine, tmp_path):

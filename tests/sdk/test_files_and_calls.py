@@ -1,19 +1,59 @@
 """Files, shell commands, artifacts and the caller's own functions."""
 
 import datetime
+import importlib
 import io
 import math
 import os
+import subprocess
+import sys
 import threading
 import xml.dom.minidom
 from os import environ
 from pathlib import Path
 
+import cloudpickle
 import pytest
 
-from cellwall import CellError
+from cellwall import CellError, Sandbox
+from support.environments import make_environment
 
 SCALE = 10
+OWN_MODULE = """
+import threading
+
+RATE, lock = 3, threading.Lock()
+
+class Order:
+    pass
+
+def tripled(number: Order) -> Order:
+    return RATE * number
+
+tripled.guard = lock
+
+def replace_lock():
+    global lock
+    lock = None
+    return "replaced"
+"""
+SCRIPT = """
+import dataclasses, enum, sys
+from cellwall import Sandbox
+
+class Unit(enum.Enum):
+    METRE = "m"
+
+@dataclasses.dataclass
+class Length:
+    size: int
+    unit: Unit
+
+    def __str__(self):
+        return f"{self.size} {self.unit.value}"
+
+print(Sandbox.connect(sys.argv[1]).call(lambda one: [str(one), isinstance(one, Length)], Length(2, Unit.METRE)))
+"""
 
 
 def factorial(n):
@@ -100,3 +140,75 @@ def test_only_json_comes_back_from_a_call(sandbox, refused):
         sandbox.call(lambda: __import__("time").sleep(600), timeout=0.3)
     with refused("quota_exceeded", "million values"):
         sandbox.call(lambda: [0] * 1_100_000)
+
+
+@pytest.fixture
+def own_module(tmp_path, monkeypatch):
+    """One that the host can import and the sandbox cannot."""
+    (tmp_path / "pricing.py").write_text(OWN_MODULE)
+    monkeypatch.syspath_prepend(tmp_path)
+    yield importlib.import_module("pricing")
+    del sys.modules["pricing"]
+
+
+def test_a_function_of_the_callers_module_goes_with_only_what_it_reads(sandbox, own_module):
+    assert sandbox.call(own_module.tripled, 2) == 6
+    assert sandbox.call(own_module.replace_lock) == "replaced"
+    with pytest.raises(CellError) as caught:
+        sandbox.call(own_module.tripled, None)
+    assert "pricing.py" in str(caught.value.error.traceback)
+
+
+def test_modules_and_their_classes_go_by_name(sandbox, own_module):
+    for value in (own_module, own_module.Order()):
+        with pytest.raises(CellError, match="needs the module 'pricing'"):
+            sandbox.call(bool, value)
+    sandbox.files.write("pricing.py", "RATE = 4")
+    sandbox.run_code("import importlib; importlib.invalidate_caches()")
+    assert sandbox.call(lambda: own_module.RATE) == 4
+
+
+def test_the_classes_of_a_script_go_by_value(sandbox):
+    printed = subprocess.check_output([sys.executable, "-c", SCRIPT, sandbox.sandbox_id], text=True)
+    assert printed == "['2 m', True]\n"
+
+
+def test_inner_classes_and_functions_find_their_globals_and_submodules(sandbox):
+    def nested():
+        class Settings:
+            scale = SCALE
+
+        def tag(text):
+            return xml.dom.minidom.parseString(text).firstChild.tagName
+
+        return [Settings.scale, tag("<a/>")]
+
+    assert sandbox.call(nested) == [10, "a"]
+
+
+def test_an_open_file_is_not_sent(sandbox, refused):
+    with open(__file__) as file, refused("invalid_argument", "an open file"):
+        sandbox.call(lambda: file.read())
+
+
+def test_a_call_neither_follows_nor_changes_the_callers_cloudpickle(sandbox, own_module):
+    assert sandbox.call(own_module.tripled, 1) == 3
+    assert cloudpickle.list_registry_pickle_by_value() == set()
+    cloudpickle.register_pickle_by_value(own_module)
+    try:
+        with pytest.raises(CellError, match="needs the module 'pricing'"):
+            sandbox.call(bool, own_module.Order())
+        assert cloudpickle.list_registry_pickle_by_value() == {"pricing"}
+    finally:
+        cloudpickle.unregister_pickle_by_value(own_module)
+
+
+def test_a_call_needs_no_cloudpickle_in_the_sandbox_and_leaves_the_users_alone(tmp_path):
+    with Sandbox.create(python=make_environment(tmp_path / "venv").python, preload=[]) as sandbox:
+        assert sandbox.call(factorial, 3) == 6
+        assert sandbox.run_code("import cloudpickle").error.name == "ModuleNotFoundError"
+        sandbox.files.write("cloudpickle.py", "whose = 'mine'")
+        sandbox.run_code(
+            "import importlib; importlib.invalidate_caches(); import cloudpickle"
+        ).raise_for_error()
+        assert sandbox.call(lambda: __import__("cloudpickle").whose) == "mine"

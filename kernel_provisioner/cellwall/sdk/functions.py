@@ -1,4 +1,9 @@
-"""Packs one of the caller's functions for `call`. Pickles only ever go in: what comes back is JSON."""
+"""Packs one of the caller's functions for `call`. Pickles only ever go in: what comes back is JSON.
+
+A pickle made by cloudpickle needs the same cloudpickle to load, and the sandbox may have another or none.
+So both sides run the host's under a private name, and each pickle begins by installing it. That also
+keeps it apart from a cloudpickle that the user's code imports and configures, on either side.
+"""
 
 import dis
 import functools
@@ -6,26 +11,48 @@ import importlib
 import inspect
 import io
 import marshal
+import operator
+import os
 import pickle
 import sys
 import sysconfig
 import textwrap
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from importlib.util import MAGIC_NUMBER
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+import cloudpickle
+
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.sdk.execution import Execution
 from cellwall_guest import calls
+
+# Callers with different versions may share a sandbox.
+_PRIVATE_NAME = "_cellwall_cloudpickle_" + cloudpickle.__version__.replace(".", "_")
+# This is text, because a guest in an old checkpoint has no function that does it.
+_INSTALL = """
+import sys, types
+if name not in sys.modules:
+    module = types.ModuleType(name)
+    exec(code, vars(module))
+    sys.modules[name] = module
+"""
+_CLOUDPICKLE_CODE: CodeType = cloudpickle.cloudpickle.__loader__.get_code("cloudpickle.cloudpickle")
+
+exec(_INSTALL, {"name": _PRIVATE_NAME, "code": _CLOUDPICKLE_CODE})
+_cloudpickle: Any = sys.modules[_PRIVATE_NAME]
+# These instructions decide which globals go in. By default they include those that a function only
+# assigns to, and miss those that the body of a class inside it reads.
+_cloudpickle.GLOBAL_OPS = (dis.opmap["LOAD_GLOBAL"], dis.opmap["LOAD_NAME"])
 
 
 def _is_installed(module_name: str | None) -> bool:
     """Whether the sandbox can be expected to import this module, as it cannot the caller's own."""
     name = module_name or "__main__"
-    if name.partition(".")[0] in {*sys.stdlib_module_names, "cellwall_guest"}:
+    if name.partition(".")[0] in {*sys.stdlib_module_names, "cellwall_guest", _PRIVATE_NAME}:
         return True
     file = getattr(sys.modules.get(name), "__file__", None) if name != "__main__" else None
     return file is not None and (
@@ -34,66 +61,68 @@ def _is_installed(module_name: str | None) -> bool:
     )
 
 
-def _names(code: CodeType, *operations: str) -> Iterator[str]:
-    for step in dis.get_instructions(code):
-        if step.opname in operations:
-            yield step.argval
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _names(constant, *operations)
+            yield from _names(constant)
 
 
-def _submodules(values: Iterable[object], attributes: set[str]) -> Iterator[ModuleType]:
-    """After `import a.b` a function reads only `a`, and importing that does not bring `b`."""
-    for package in (each for each in values if isinstance(each, ModuleType)):
-        names = (f"{package.__name__}.{name}" for name in attributes)
-        found = [
-            sys.modules[name] for name in names if name in sys.modules and name == sys.modules[name].__name__
-        ]
-        yield from found
-        yield from _submodules(found, attributes)
+def _bare_copy(function: FunctionType) -> FunctionType:
+    """cloudpickle sends a copy by value, since no module has it under its name.
+
+    It has no annotations or attributes, which may name things that the sandbox lacks.
+    """
+    code = function.__code__
+    # After `import a.b` a function reads only `a`. cloudpickle looks for `b` among the function's own
+    # names, so those of its comprehensions and inner functions are added after them.
+    inner = [name for name in dict.fromkeys(_names(code)) if name not in code.co_names]
+    code = code.replace(co_names=(*code.co_names, *inner))
+    copy = FunctionType(code, function.__globals__, None, function.__defaults__, function.__closure__)
+    for name in ("__name__", "__qualname__", "__module__", "__doc__", "__kwdefaults__"):
+        setattr(copy, name, getattr(function, name))
+    return copy
 
 
-class _Packer(pickle.Pickler):
-    """Sends the caller's own functions by value, with just the globals that they read."""
+class _Packer(_cloudpickle.Pickler):  # type: ignore[misc]
+    """Sends the caller's own functions by value, even those that the host could import by name."""
 
-    def __init__(self, file: io.BytesIO) -> None:
-        super().__init__(file, protocol=5)
-        self._namespaces: dict[int, dict[str, Any]] = {}
-
-    def reducer_override(self, value: Any) -> Any:
+    def reducer_override(self, value: object) -> Any:
+        # cloudpickle would send all that these hold, secrets included.
+        if isinstance(value, type(os.environ)):
+            raise pickle.PicklingError("os.environ stays on the host; pass the values that are needed")
+        if isinstance(value, io.TextIOWrapper):
+            raise pickle.PicklingError("an open file stays on the host; pass its contents")
         if isinstance(value, ModuleType):
             return importlib.import_module, (value.__name__,)
-        if isinstance(value, type) and value.__module__ == "__main__":
-            raise pickle.PicklingError(
-                f"the class {value.__name__} is the caller's; define it in the function"
-            )
-        if not isinstance(value, FunctionType) or _is_installed(value.__module__):
-            return NotImplemented
-        code, known = value.__code__, value.__globals__
-        # Functions of one module go on sharing their globals.
-        namespace = self._namespaces.setdefault(id(known), {"__name__": known.get("__name__")})
-        read = {name: known[name] for name in _names(code, "LOAD_GLOBAL", "LOAD_NAME") if name in known}
-        closure = [cell.cell_contents for cell in value.__closure__ or ()]
-        attributes = set(_names(code, "LOAD_ATTR", "LOAD_METHOD"))
-        state = {
-            "globals": read,
-            "closure": closure,
-            "imports": list(_submodules([*read.values(), *closure], attributes)),
-            "defaults": (value.__defaults__, value.__kwdefaults__),
-        }
-        # The state is set afterwards, since it may lead back to this function.
-        return calls.new_function, (marshal.dumps(code), namespace), state, None, None, calls.fill_function
+        if isinstance(value, CodeType):
+            # cloudpickle's own form drops the file's name, which a traceback shows.
+            return marshal.loads, (marshal.dumps(value),)
+        if isinstance(value, FunctionType) and not _is_installed(value.__module__):
+            value = _bare_copy(value)
+        return super().reducer_override(value)
+
+
+class _OnLoad:
+    """Unpickles as the result of `function(*args)`. The arguments are loaded first, from left to right."""
+
+    def __init__(self, function: Callable[..., object], *args: object) -> None:
+        self._call = function, args
+
+    def __reduce__(self) -> tuple[Callable[..., object], tuple[object, ...]]:
+        return self._call
 
 
 def pack(function: Callable[..., object], args: Sequence[object], kwargs: Mapping[str, object]) -> bytes:
     if not callable(function):
         message = f"call takes a function, not a {type(function).__name__}. run_code takes source text."
         raise SandboxError(ErrorCode.INVALID_ARGUMENT, message)
+    install = _OnLoad(exec, _INSTALL, {"name": _PRIVATE_NAME, "code": _CLOUDPICKLE_CODE})
+    call = functools.partial(function, *args, **kwargs)
     packed = io.BytesIO()
     packed.write(MAGIC_NUMBER)
     try:
-        _Packer(packed).dump(functools.partial(function, *args, **kwargs))
+        _Packer(packed, protocol=5).dump(_OnLoad(operator.getitem, (install, call), 1))
     except (pickle.PicklingError, TypeError, AttributeError, ValueError, RecursionError) as error:
         message = f"{_name(function)}, its arguments or a global that it reads cannot be sent: {error}."
         raise SandboxError(ErrorCode.INVALID_ARGUMENT, message) from error
