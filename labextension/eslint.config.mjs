@@ -3,6 +3,7 @@ import hooks from 'eslint-plugin-react-hooks';
 import typescript from 'typescript-eslint';
 
 export default typescript.config(
+  { ignores: ['src/openapi.d.ts'] },
   js.configs.recommended,
   typescript.configs.recommendedTypeChecked,
   hooks.configs['recommended-latest'],

@@ -1,78 +1,31 @@
-/** The server extension's routes. Its openapi.yaml describes these types. */
+/** The server extension's routes. `npm run types` generates openapi.d.ts from its openapi.yaml. */
 
 import { URLExt } from '@jupyterlab/coreutils';
 import { ServerConnection } from '@jupyterlab/services';
 
+import type { components, paths } from './openapi';
+
 export const LAST_SESSION = 'last-session';
 export const BEFORE_RESTORE = 'before-restore';
 
-export interface Profile {
-  memory: number;
-  cpus: number;
-  disk: number;
-  processes: number;
-  files: number;
-  cell_timeout: number | null;
-  output_limit: number;
-  idle_timeout: number | null;
-  idle_action: 'hibernate' | 'shutdown';
-  max_lifetime: number | null;
-  mounts: Record<string, string>;
-  outputs: 'folder' | 'in_place' | 'none';
-}
+type Schemas = components['schemas'];
 
-export interface Sandbox {
-  id: string;
-  state: 'starting' | 'idle' | 'busy' | 'hibernated' | 'stopped';
-  move: 'starting' | 'saving' | 'restoring' | 'hibernating' | 'waking' | 'renaming' | 'stopping' | null;
-  backend: string;
-  notebook: string | null;
-  started_by: 'server' | 'other_jupyter' | 'program';
-  profile: Profile | null;
-  memory_used: number;
-  files_used: number | null;
-  sleeps_in: number | null;
-  caveat: string | null;
-  weaker_limits: string[] | null;
-  shared: string | null;
-  used: boolean | null;
-  cells_in_state: Record<string, number> | null;
-  requests_in_state: Record<string, string> | null;
-  lost: { message: string } | null;
-}
+export type Profile = Schemas['Profile'];
+export type Sandbox = Schemas['Sandbox'];
+export type Checkpoint = Schemas['Checkpoint'];
+export type Artifact = Schemas['Artifact'];
+export type ArtifactKey = Pick<Artifact, 'path' | 'sha256'>;
+export type Preview = Schemas['Preview'];
 
-export interface Checkpoint {
-  id: string;
-  name: string;
-  kind: 'named' | 'automatic';
-  created: number;
-  size: number;
-  after_cell: number;
-  after_cell_id: string | null;
-  after_code: string;
+/** The JSON that a POST to this route answers with. */
+type Posted<Route extends keyof paths> = paths[Route] extends {
+  post: { responses: { 200: { content: { 'application/json': infer Answer } } } };
 }
-
-export interface ArtifactKey {
-  path: string;
-  sha256: string;
-}
-
-export interface Artifact extends ArtifactKey {
-  size: number;
-  mime: string;
-  warning: string | null;
-  not_passive: string | null;
-  cell: number | null;
-  exported: string | null;
-  created: number;
-}
-
-export interface Preview {
-  artifact: Artifact | null;
-  rows: string[][] | null;
-  lines: string[] | null;
-  name_taken: boolean;
-}
+  ? Answer
+  : never;
+type Restored = Posted<'/sandboxes/{sandbox}/restore'>;
+type Saved = Posted<'/artifacts/{sha256}/save'>;
+type Failure = components['responses']['Error']['content']['application/json'];
 
 type Query = Record<string, string | undefined>;
 
@@ -85,7 +38,8 @@ export class Api {
   }
 
   setIdleTimeout(id: string, timeout: string | number | null): Promise<Sandbox> {
-    return this._json('PATCH', this._url(`sandboxes/${id}`), { idle_timeout: timeout });
+    const body: Schemas['SandboxChange'] = { idle_timeout: timeout };
+    return this._json('PATCH', this._url(`sandboxes/${id}`), body);
   }
 
   hibernate(id: string): Promise<Sandbox> {
@@ -97,15 +51,18 @@ export class Api {
   }
 
   fork(id: string, checkpoint: string | null): Promise<Sandbox> {
-    return this._json('POST', this._url(`sandboxes/${id}/fork`), { checkpoint });
+    const body: Schemas['ForkOrder'] = { checkpoint };
+    return this._json('POST', this._url(`sandboxes/${id}/fork`), body);
   }
 
   checkpoint(id: string, name: string | null): Promise<Checkpoint> {
-    return this._json('POST', this._url(`sandboxes/${id}/checkpoints`), { name });
+    const body: Schemas['NewCheckpoint'] = { name };
+    return this._json('POST', this._url(`sandboxes/${id}/checkpoints`), body);
   }
 
-  restore(id: string, checkpoint: string, undo: boolean): Promise<{ can_undo: boolean }> {
-    return this._json('POST', this._url(`sandboxes/${id}/restore`), { checkpoint, undo });
+  restore(id: string, checkpoint: string, undo: boolean): Promise<Restored> {
+    const body: Schemas['RestoreOrder'] = { checkpoint, undo };
+    return this._json('POST', this._url(`sandboxes/${id}/restore`), body);
   }
 
   checkpoints(notebook: string): Promise<Checkpoint[]> {
@@ -113,7 +70,8 @@ export class Api {
   }
 
   renameCheckpoint(id: string, name: string): Promise<Checkpoint> {
-    return this._json('PATCH', this._url(`checkpoints/${id}`), { name });
+    const body: Schemas['CheckpointChange'] = { name };
+    return this._json('PATCH', this._url(`checkpoints/${id}`), body);
   }
 
   async deleteCheckpoint(id: string): Promise<void> {
@@ -139,8 +97,9 @@ export class Api {
     return this._url(`artifacts/${sha256}`, { path, notebook, _xsrf, token });
   }
 
-  save({ sha256, path }: ArtifactKey, notebook: string, overwrite: boolean): Promise<{ path: string }> {
-    return this._json('POST', this._url(`artifacts/${sha256}/save`), { path, notebook, overwrite });
+  save({ sha256, path }: ArtifactKey, notebook: string, overwrite: boolean): Promise<Saved> {
+    const body: Schemas['SaveOrder'] = { path, notebook, overwrite };
+    return this._json('POST', this._url(`artifacts/${sha256}/save`), body);
   }
 
   private _url(route: string, query: Query = {}): string {
@@ -161,7 +120,8 @@ export class Api {
     if (response.ok) {
       return response;
     }
-    const answer = (await response.json().catch(() => null)) as { error?: { message?: string } } | null;
+    // Jupyter or a proxy may have answered in the extension's place.
+    const answer = (await response.json().catch(() => null)) as Partial<Failure> | null;
     const absent = "Cellwall's server extension is not running. Restart Jupyter, and see its log.";
     throw new Error(
       answer?.error?.message ?? (response.status === 404 ? absent : `The server answered ${response.status}.`)

@@ -270,7 +270,9 @@ components:
     Sandbox:
       type: object
       description: While it is starting, most fields are null.
-      required: [id, state, backend, notebook, started_by, memory_used]
+      required:
+        [id, state, move, backend, notebook, started_by, profile, memory_used, files_used, sleeps_in, caveat,
+         enforcement, weaker_limits, shared, used, cells_in_state, requests_in_state, lost]
       properties:
         id: { type: string }
         state: { enum: [starting, idle, busy, hibernated, stopped] }
@@ -278,7 +280,7 @@ components:
         backend: { type: string }
         notebook: { type: [string, "null"], description: Null if it has none below the server's root. }
         started_by: { enum: [server, other_jupyter, program] }
-        profile: { type: [object, "null"], description: Sizes in bytes and times in seconds. `env` by name only. }
+        profile: { oneOf: [{ $ref: "#/components/schemas/Profile" }, { type: "null" }] }
         memory_used: { type: integer }
         files_used: { type: [integer, "null"] }
         sleeps_in: { type: [number, "null"], description: Seconds until the idle action. }
@@ -296,9 +298,30 @@ components:
           additionalProperties: { type: string }
           description: For those cell ids, the message id of the execute_request, if the checkpoint has it.
         lost: { oneOf: [{ $ref: "#/components/schemas/Error" }, { type: "null" }] }
+    Profile:
+      type: object
+      description: Every profile key, of which these are the limits. Sizes in bytes and times in seconds. `env` by name only.
+      additionalProperties: true
+      required:
+        [memory, cpus, disk, processes, files, cell_timeout, output_limit, idle_timeout, idle_action, max_lifetime,
+         mounts, outputs]
+      properties:
+        memory: { type: integer }
+        cpus: { type: number }
+        disk: { type: integer }
+        processes: { type: integer }
+        files: { type: integer }
+        cell_timeout: { type: [number, "null"] }
+        output_limit: { type: integer }
+        idle_timeout: { type: [number, "null"] }
+        idle_action: { enum: [hibernate, shutdown] }
+        max_lifetime: { type: [number, "null"] }
+        mounts: { type: object, additionalProperties: { type: string }, description: Host folders by guest path. }
+        outputs: { enum: [folder, in_place, none] }
     Checkpoint:
       type: object
-      required: [id, name, kind, sandbox, notebook, created, size, after_cell]
+      required:
+        [id, name, kind, sandbox, notebook, notebook_deleted, created, size, after_cell, after_cell_id, after_code]
       properties:
         id: { type: string }
         name: { type: string }
@@ -313,7 +336,8 @@ components:
         after_code: { type: string, description: That cell's first line. }
     Artifact:
       type: object
-      required: [path, size, sha256, mime, sandbox, notebook, created]
+      required:
+        [path, size, sha256, mime, marks, warning, not_passive, cell, cell_id, sandbox, notebook, exported, created]
       properties:
         path: { type: string }
         size: { type: integer }
