@@ -12,9 +12,8 @@ import os
 import select
 import sys
 from contextvars import copy_context
+from importlib.metadata import version
 from typing import Any
-
-import ipykernel
 
 from cellwall_guest.kernel import internals
 from cellwall_guest.kernel.channel import Channel
@@ -28,7 +27,7 @@ TESTED = {"7.4"}
 
 def is_possible(kernel: Any) -> bool:
     return (
-        ipykernel.__version__.rsplit(".", 1)[0] in TESTED
+        version("ipykernel").rsplit(".", 1)[0] in TESTED
         and internals.offers(kernel, "shell_main", "shell_channel_thread", "shell_channel_thread_main")
         and internals.offers(kernel.shell_channel_thread.manager, "get_subshell_to_shell_channel_socket")
         and internals.offers(kernel.iopub_thread, "send_multipart", "io_loop")
