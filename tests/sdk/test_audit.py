@@ -1,15 +1,22 @@
 """The audit log, and each image's list of packages."""
 
+import fcntl
 import getpass
 import hashlib
 import json
+import os
 import resource
+import shutil
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
 from importlib.metadata import version
 from multiprocessing import get_context
 
+import pytest
+
 from cellwall import Sandbox
 from cellwall.store import audit
+from cellwall.store.disk import locked, try_lock
 from cellwall.store.running import live_runs
 from support.kernels import cellwall, cellwall_json
 
@@ -77,7 +84,9 @@ def test_many_writers_rotate_the_log_and_lose_only_the_oldest(own_home):
     def write(first, count, quota):
         fields = [WHO | {"records": first + number} for number in range(count)]
         with ProcessPoolExecutor(4, get_context("forkserver")) as pool:
-            list(pool.map(audit.append, [own_home] * count, fields, [quota] * count, chunksize=20))
+            # Each batch goes through one open log, which the other writers rotate meanwhile.
+            append = audit.AuditLog(own_home, quota).append
+            list(pool.map(append, fields, chunksize=20))
         problems = []
         numbers = [each["records"] for each in audit.records(own_home, problems.append)]
         assert problems == []
@@ -91,10 +100,68 @@ def test_many_writers_rotate_the_log_and_lose_only_the_oldest(own_home):
 
 def test_a_damaged_or_later_line_is_named_and_spoils_no_other(own_home):
     (own_home.logs / "audit.jsonl").write_text('{"format": 2}\n{"format": 1, "ti')
-    audit.append(own_home, WHO, 1 << 30)
+    with closing(audit.AuditLog(own_home, 1 << 30)) as log:
+        log.append(WHO)
     done = cellwall("log", "--json", check=False)
     assert done.returncode == 1 and len(json.loads(done.stdout)) == 1
     assert "line 1" in done.stderr and "format 2" in done.stderr and "1 more" in done.stderr
+
+
+@pytest.fixture
+def open_log(own_home):
+    """A log that has written record 1, and so has its files open."""
+    with closing(audit.AuditLog(own_home, 1 << 30)) as log:
+        log.append(WHO)
+        yield log
+
+
+def numbers_in(path):
+    return [json.loads(line)["records"] for line in path.read_text().splitlines()]
+
+
+def test_the_log_is_opened_once_and_locked_only_while_a_record_is_written(own_home, open_log, monkeypatch):
+    def write(fd, data, write=os.write):
+        assert try_lock(own_home.locks / "audit", shared=True) is None
+        return write(fd, data)
+
+    def open_anything_but_the_log(path, *more, open=os.open):
+        assert not str(path).endswith(".jsonl")
+        return open(path, *more)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "write", write)
+        patch.setattr(os, "open", open_anything_but_the_log)
+        open_log.append(WHO | {"records": 2})
+    with open(own_home.locks / "audit") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    assert numbers_in(own_home.logs / "audit.jsonl") == [1, 2]
+
+
+@pytest.mark.parametrize("written_since", [[], [7]])
+def test_an_open_log_follows_a_rotation_by_another_process(own_home, open_log, written_since):
+    current, rotated = own_home.logs / "audit.jsonl", own_home.logs / "audit-00000001.jsonl"
+    with locked(own_home.locks / "audit"):
+        current.rename(rotated)
+        for number in written_since:
+            current.write_text(json.dumps({"records": number}) + "\n")
+    open_log.append(WHO | {"records": 2})
+    assert (numbers_in(rotated), numbers_in(current)) == ([1], [*written_since, 2])
+
+
+def test_an_open_log_goes_on_after_its_folders_are_removed(own_home, open_log):
+    shutil.rmtree(own_home.logs)
+    shutil.rmtree(own_home.locks)
+    open_log.append(WHO | {"records": 2})
+    assert numbers_in(own_home.logs / "audit.jsonl") == [2] and (own_home.locks / "audit").exists()
+
+
+def test_a_line_that_another_writer_tore_spoils_none_of_an_open_log(own_home, open_log):
+    with open(own_home.logs / "audit.jsonl", "a") as file:
+        file.write('{"format": 1, "ti')
+    open_log.append(WHO | {"records": 2})
+    problems = []
+    assert [each["records"] for each in audit.records(own_home, problems.append)] == [1, 2]
+    assert len(problems) == 1
 
 
 def test_an_image_lists_its_packages_in_cyclonedx(sandbox):

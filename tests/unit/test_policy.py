@@ -161,8 +161,10 @@ def test_a_size_or_a_ceiling_with_no_unit_still_binds_and_is_told(files):
 def test_a_doubtful_audit_quota_drops_no_record(files, tmp_path, quota, keeps_all):
     write(files[0], audit_quota=quota)
     home, policy = Home(tmp_path / "state"), load_policy()
+    log = audit.AuditLog(home, policy.audit_quota)
     for _ in range(50):
-        audit.append(home, {"event": "e", "user": "u", "sandbox": "s" * 1000}, policy.audit_quota)
+        log.append({"event": "e", "user": "u", "sandbox": "s" * 1000})
+    log.close()
     assert (len(list(audit.records(home, pytest.fail))) == 50) == bool(policy.doubts) == keeps_all
 
 

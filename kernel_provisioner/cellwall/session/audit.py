@@ -11,7 +11,7 @@ from typing import Any
 
 from cellwall.model.errors import SandboxError
 from cellwall.session.machine import Machine
-from cellwall.store import audit
+from cellwall.store.audit import AuditLog
 
 _log = logging.getLogger(__name__)
 # So that a few huge cells cannot rotate the history away.
@@ -33,6 +33,7 @@ class Audit:
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
         self._settings = machine.starter.settings
+        self._audit_log = AuditLog(machine.starter.home, self._settings.policy.audit_quota)
         self._who = {"user": _user(), "sandbox": machine.claim.id, "notebook": machine.claim.notebook}
         if hub_user := os.environ.get("JUPYTERHUB_USER"):
             self._who["hub_user"] = hub_user
@@ -81,6 +82,9 @@ class Audit:
             is_awake = self._machine.guest is not None
             if ended in _MOVES and self._move != ended and is_awake == (ended != "hibernating"):
                 self._write(_MOVES[ended], self._confinement() if ended == "starting" else {})
+                if not is_awake:
+                    # A kernel may sleep for days, and an open file keeps its space after rotation removes it.
+                    self._audit_log.close()
             return
         fields = self._screened({key: event[key] for key in event if key not in ("event", "sandbox", "time")})
         for key in fields.keys() & {"code", "command"}:
@@ -106,13 +110,12 @@ class Audit:
         return value
 
     def _write(self, event: str, fields: dict[str, Any]) -> None:
-        home, quota = self._machine.starter.home, self._settings.policy.audit_quota
         self._who["notebook"] = self._machine.claim.notebook  # Jupyter may have renamed it.
         try:
             if self._missed:
-                audit.append(home, {"event": "gap", **self._who, "records": self._missed}, quota)
+                self._audit_log.append({"event": "gap", **self._who, "records": self._missed})
                 self._missed = 0
-            audit.append(home, {"event": event, **self._who, **fields}, quota)
+            self._audit_log.append({"event": event, **self._who, **fields})
         except (OSError, SandboxError) as error:
             why = getattr(error, "strerror", None) or error
             notice = f"The audit log cannot be written ({why}), so cells are running unrecorded."
