@@ -32,11 +32,17 @@ _MAX_OPEN_COMM_MESSAGES = 2000
 
 
 class Relay:
-    def __init__(self, clients: Clients, profile: "Profile") -> None:
+    def __init__(
+        self,
+        clients: Clients,
+        profile: "Profile",
+        hint_for: Callable[[str, str], str | None],
+        on_comm_handled: Callable[[], None],
+    ) -> None:
         self.filter = OutputFilter(profile.scripts)
         self.at_breakpoint = False
-        self.hint_for: Callable[[str, str], str | None] = lambda name, value: None
-        self.on_comm_handled: Callable[[], None] = lambda: None
+        self._hint_for = hint_for
+        self._on_comm_handled = on_comm_handled
         self._clients = clients
         self._limit = profile.output_limit
         self._open: dict[str, Request] = {}
@@ -167,7 +173,7 @@ class Relay:
         elif state == "idle" and request.is_comm:
             self._close_comm_message(request)
             if request.message.type == "comm_msg":
-                self.on_comm_handled()
+                self._on_comm_handled()
         elif state == "idle" and not request.idle:
             request.idle = True
             request.changed.set()
@@ -256,7 +262,7 @@ class Relay:
             self._clients.publish(output.msg_type, content, parent, output.metadata, output.buffers)
 
     def with_hint(self, error: dict[str, Any]) -> dict[str, Any]:
-        hint = self.hint_for(error.get("ename", ""), error.get("evalue", ""))
+        hint = self._hint_for(error.get("ename", ""), error.get("evalue", ""))
         return error | {"traceback": [*error["traceback"], f"\nHint: {hint}"]} if hint else error
 
     def _note(self, text: str, parent: Mapping[str, Any]) -> None:

@@ -36,7 +36,15 @@ class Collection:
 
 
 class Workspace:
-    def __init__(self, home: Home, settings: Settings, claim: Claim, inputs: Path, restarted: bool) -> None:
+    def __init__(
+        self,
+        home: Home,
+        settings: Settings,
+        claim: Claim,
+        inputs: Path,
+        restarted: bool,
+        on_moved: Callable[[], None] = lambda: None,
+    ) -> None:
         self.store = Artifacts(home)
         self.ledger = Ledger(home, claim.id)
         if restarted:
@@ -47,7 +55,7 @@ class Workspace:
         self._exporter = Exporter(self.store, register, claim, settings.profile.outputs == "in_place")
         self.rules = Rules(claim.folder, settings.profile.share)
         self.notices: list[str] = []  # For the user, with the next cell.
-        self.on_moved: Callable[[], None] = lambda: None
+        self._on_moved = on_moved
         self._home = home
         self._settings = settings
         self._claim = claim
@@ -74,7 +82,7 @@ class Workspace:
         self._exporter.forget()
         self.ledger.moves = self._whereabouts.moves
         self.ledger.store()
-        self.on_moved()
+        self._on_moved()
 
     def staging_at(self, inputs: Path) -> Staging:
         return Staging(self._claim.folder, inputs, self.rules, self._home.path.resolve())
