@@ -7,8 +7,8 @@ from typing import Any
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.messages import ClientMessage, Headers
 from cellwall.sandbox.guest_json import printable
-from cellwall.session.cells import Cell, Cells, Interrupted
-from cellwall.session.machine import Machine
+from cellwall.session.cell import Cell, Interrupted
+from cellwall.session.cells import Cells
 from cellwall.store.artifacts import Artifact
 from cellwall.workspace.files import Collection
 from cellwall_guest.protocol.frames import Lane
@@ -44,8 +44,7 @@ def _checked(name: str, result: Any) -> Any:
 
 
 class FileCalls:
-    def __init__(self, machine: Machine, cells: Cells) -> None:
-        self._machine = machine
+    def __init__(self, cells: Cells) -> None:
         self._cells = cells
         self._headers = Headers()
 
