@@ -11,21 +11,21 @@ import psutil
 import pytest
 
 from cellwall import Sandbox, SandboxError
-from cellwall.session.cells import GRACE
+from cellwall.session.reply_wait import GRACE
 from support.kernels import cellwall_json, wait_until
 
 # The supervisor, with faults of its own: they strike on the word "poison".
 FAULTY = """
 import runpy, sys
 from cellwall.outputs import OutputFilter
-from cellwall.session.saver import Saver
+from cellwall.session.checkpoint_files import CheckpointFiles
 def faulty(owner, name, error):
     sound = getattr(owner, name)
     def method(self, *arguments):
         if "poison" in repr(arguments): raise error("a fault of the host's")
         return sound(self, *arguments)
     setattr(owner, name, method)
-faulty(OutputFilter, "published", ValueError), faulty(OutputFilter, "reply", KeyError), faulty(Saver, "save", ValueError)
+faulty(OutputFilter, "published", ValueError), faulty(OutputFilter, "reply", KeyError), faulty(CheckpointFiles, "write", ValueError)
 sys.argv = sys.argv[4:]
 runpy.run_module("cellwall.supervisor", run_name="__main__")
 """

@@ -1,11 +1,9 @@
 """Records as format 1 wrote them. Users have these on disk: migrate them, and never edit them here."""
 
-from types import SimpleNamespace
-
 import pytest
 
+from cellwall.session.checkpoint_files import CheckpointFiles
 from cellwall.session.lineage import Lineage
-from cellwall.session.saver import Saver
 from cellwall.store.artifacts import Artifacts
 from cellwall.store.checkpoints import Checkpoints
 from cellwall.store.home import Home
@@ -34,8 +32,8 @@ def test_a_checkpoint_opens(home):
     manifest = Checkpoints(home).find(NOTEBOOK, "données")
     Checkpoints(home).verify(manifest)
     assert (manifest.after_cell, manifest.origin.preload, manifest.artifacts) == (3, ["numpy"], ["ab"])
-    session = Saver(SimpleNamespace(home=home), None, None).session_of(manifest)
-    assert (session.limits["processes"], Lineage(**session.lineage).cells) == (32, {"c": 3})
+    record = CheckpointFiles(home, None, None, None, None).record_of(manifest)
+    assert (record.limits["processes"], Lineage(**record.lineage).cells) == (32, {"c": 3})
 
 
 def test_an_artifact_log_opens_despite_a_line_that_was_cut_short(home):

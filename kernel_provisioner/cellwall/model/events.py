@@ -8,8 +8,11 @@ from typing import Any
 Watcher = Callable[[dict[str, Any]], None]
 
 
-class Events:
-    """Every event has `event`, `sandbox` and `time`. docs/control.md lists the kinds."""
+class EventFeed:
+    """What the control API's `watch` and the audit log hear.
+
+    Every event has `event`, `sandbox` and `time`. docs/control.md lists the kinds.
+    """
 
     def __init__(self, sandbox: str) -> None:
         self._sandbox = sandbox
@@ -20,7 +23,7 @@ class Events:
             watcher({"event": event, "sandbox": self._sandbox, "time": time.time(), **fields})
 
     def watch(self, watcher: Watcher) -> None:
-        """For as long as the supervisor lives."""
+        """Add a watcher for as long as the supervisor lives."""
         self._watchers.append(watcher)
 
     @contextmanager

@@ -1,1 +1,1 @@
-"""A kernel's life across its sandboxes: its state, its queue of cells, saving and rewinding."""
+"""A kernel's life across its sandboxes: its state, its queue of cells, saving and restoring."""

@@ -1,4 +1,4 @@
-"""The idle clock."""
+"""The idle clock: how long the kernel has gone without a request, and whether one is open now."""
 
 import asyncio
 import time
@@ -8,14 +8,24 @@ from contextlib import contextmanager, suppress
 from cellwall.model.errors import ErrorCode, SandboxError
 
 
+class LastUse:
+    """When the kernel was last used. It stands apart from `Activity` so that the relay can be given it."""
+
+    def __init__(self) -> None:
+        self.at = time.monotonic()
+
+    def touch(self) -> None:
+        self.at = time.monotonic()
+
+
 class Activity:
-    def __init__(self, timeout: float | None, guest_is_busy: Callable[[], bool]) -> None:
+    def __init__(self, timeout: float | None, last_use: LastUse, guest_is_busy: Callable[[], bool]) -> None:
         self.timeout = timeout
         # The cores that background work was using, while that is what keeps the kernel awake.
         self.background_load: float | None = None
         self._guest_is_busy = guest_is_busy
         self._open = 0
-        self._last = time.monotonic()
+        self._last_use = last_use
         self._timeout_changed = asyncio.Event()
 
     @contextmanager
@@ -28,7 +38,7 @@ class Activity:
             self.touch()
 
     def touch(self) -> None:
-        self._last = time.monotonic()
+        self._last_use.touch()
 
     def set_timeout(self, timeout: float | None) -> None:
         self.timeout = timeout
@@ -40,7 +50,7 @@ class Activity:
         return self._open > 0 or self._guest_is_busy()
 
     def refuse_sleep_if_busy(self) -> None:
-        """For a request that asks for sleep, and is itself open."""
+        """Raises if anything is running besides the request that asks for sleep."""
         if self._open > 1 or self._guest_is_busy():
             message = (
                 "The kernel cannot sleep now: another request is running, or a thread is at a breakpoint."
@@ -50,14 +60,14 @@ class Activity:
     def time_left(self) -> float | None:
         if self.is_busy:
             self.touch()
-        return None if self.timeout is None else max(0.0, self._last + self.timeout - time.monotonic())
+        return None if self.timeout is None else max(0.0, self._last_use.at + self.timeout - time.monotonic())
 
     @property
     def idle_since(self) -> float:
-        return self._last
+        return self._last_use.at
 
     async def timed_out(self, early: Callable[[float], float] = lambda timeout: 0) -> None:
-        """`early` gives, for the timeout in force, by how many seconds to return before it."""
+        """Wait for the timeout. Given that timeout, `early` says how many seconds before it to return."""
         while (left := self.time_left()) is None or (left := left - early(self.timeout or 0)) > 0:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self.timeout_changed(), left)

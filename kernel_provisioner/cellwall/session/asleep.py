@@ -1,4 +1,4 @@
-"""The wake table, and the answers that the supervisor gives without a running interpreter. No I/O."""
+"""Which requests wake a sleeping kernel, and the supervisor's own replies to those that do not. No I/O."""
 
 import fnmatch
 import os

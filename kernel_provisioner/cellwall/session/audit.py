@@ -10,15 +10,21 @@ from contextlib import contextmanager
 from typing import Any
 
 from cellwall.model.errors import SandboxError
-from cellwall.session.machine import Machine
+from cellwall.model.events import EventFeed
+from cellwall.model.settings import Settings
+from cellwall.sandbox.starter import Starter
+from cellwall.session.session import Session
 from cellwall.store.audit import AuditLog
+from cellwall.workspace.claim import Claim
+from cellwall.workspace.files import Workspace
 
 _log = logging.getLogger(__name__)
-# So that a few huge cells cannot rotate the history away.
+# Longer code is cut, so that a few huge cells cannot rotate the history away.
 _MAX_TEXT = 256 * 1024
 # A shorter value, such as "1" or "true", is no secret, and hiding it would garble every cell.
 _LEAST_SECRET = 6
 _FREE_TEXT = ("code", "command", "ename", "message", "after_code", "path", "name")
+# The record that is written when each of these moves has succeeded.
 _MOVES = {"hibernating": "hibernated", "waking": "woken", "starting": "replaced"}
 
 
@@ -30,11 +36,23 @@ def _user() -> str:
 
 
 class Audit:
-    def __init__(self, machine: Machine) -> None:
-        self._machine = machine
-        self._settings = machine.starter.settings
-        self._audit_log = AuditLog(machine.starter.home, self._settings.policy.audit_quota)
-        self._who = {"user": _user(), "sandbox": machine.claim.id, "notebook": machine.claim.notebook}
+    def __init__(
+        self,
+        session: Session,
+        feed: EventFeed,
+        starter: Starter,
+        settings: Settings,
+        claim: Claim,
+        workspace: Workspace,
+    ) -> None:
+        self._session = session
+        self._feed = feed
+        self._starter = starter
+        self._settings = settings
+        self._claim = claim
+        self._workspace = workspace
+        self._audit_log = AuditLog(starter.home, settings.policy.audit_quota)
+        self._who = {"user": _user(), "sandbox": self._claim.id, "notebook": self._claim.notebook}
         if hub_user := os.environ.get("JUPYTERHUB_USER"):
             self._who["hub_user"] = hub_user
         env = self._settings.profile.env
@@ -47,7 +65,7 @@ class Audit:
     @contextmanager
     def starting(self, checkpoint: str | None) -> Iterator[None]:
         """Records how the start ends, and from then on every event."""
-        machine, profile = self._machine, self._settings.profile
+        profile = self._settings.profile
         try:
             yield
         except SandboxError as error:
@@ -55,31 +73,31 @@ class Audit:
             raise
         origin = {
             "uid": os.getuid(),
-            "client": "jupyter" if machine.claim.is_kernel else "sdk",
-            "folder": str(machine.claim.folder),
+            "client": "jupyter" if self._claim.is_kernel else "sdk",
+            "folder": str(self._claim.folder),
             "from_checkpoint": checkpoint,
             "profile": vars(profile) | {"env": sorted(profile.env)},
         }
         self._write("started", origin | self._confinement())
-        machine.events.watch(self._on_event)
+        self._feed.watch(self._on_event)
 
     def _confinement(self) -> dict[str, Any]:
-        machine = self._machine
-        origin = machine.guest.launch.origin if machine.guest else machine.starter.template.origin
+        guest, enforcement = self._session.guest, self._session.enforcement
+        origin = guest.launch.origin if guest else self._starter.template.origin
         return {
             "backend": origin.backend,
-            **({"node": machine.guest.node} if machine.guest and machine.guest.node else {}),
+            **({"node": guest.node} if guest and guest.node else {}),
             "image": origin.image,
             "runtime": origin.runtime,
-            "enforcement": machine.enforcement.mechanism,
-            "weaker_limits": machine.enforcement.weaker,
+            "enforcement": enforcement.mechanism,
+            "weaker_limits": enforcement.weaker,
         }
 
     def _on_event(self, event: dict[str, Any]) -> None:
         kind = event["event"]
         if kind == "state":
             ended, self._move = self._move, event["move"]
-            is_awake = self._machine.guest is not None
+            is_awake = self._session.guest is not None
             if ended in _MOVES and self._move != ended and is_awake == (ended != "hibernating"):
                 self._write(_MOVES[ended], self._confinement() if ended == "starting" else {})
                 if not is_awake:
@@ -100,17 +118,19 @@ class Audit:
         self._write(kind, fields | (self._confinement() if kind == "restored" else {}))
 
     def _screened(self, value: Any, key: str = "") -> Any:
-        """With each `env` value that was typed into a cell, or that a cell put in a name, taken out."""
+        """`value` with the profile's `env` values, which may be secrets, taken out of its free text."""
+        if not self._secrets:
+            return value
         if isinstance(value, dict):
             return {name: self._screened(each, name) for name, each in value.items()}
         if isinstance(value, list):
             return [self._screened(each, key) for each in value]
-        if self._secrets and type(value) is str and key in _FREE_TEXT:
+        if type(value) is str and key in _FREE_TEXT:
             return self._secret.sub(lambda found: f"[env {self._secrets[found[0]]}]", value)
         return value
 
     def _write(self, event: str, fields: dict[str, Any]) -> None:
-        self._who["notebook"] = self._machine.claim.notebook  # Jupyter may have renamed it.
+        self._who["notebook"] = self._claim.notebook  # Jupyter may have renamed it.
         try:
             if self._missed:
                 self._audit_log.append({"event": "gap", **self._who, "records": self._missed})
@@ -122,6 +142,6 @@ class Audit:
             if not self._missed:
                 _log.warning("%s", notice)
             self._missed += 1
-            notices = self._machine.workspace.notices
+            notices = self._workspace.notices
             if event == "cell_started" and notice not in notices:
                 notices.append(notice)

@@ -1,4 +1,7 @@
-"""All who hear from a kernel: Jupyter's clients on its sockets, and control callers on their own cells."""
+"""The way out to clients: Jupyter's, on the kernel's sockets, and callers of the control API.
+
+A Jupyter client hears everything that is published. A control caller hears only of its own cell.
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -6,7 +9,8 @@ from typing import Any, Protocol
 
 from cellwall.model.messages import ClientMessage
 
-# Nothing is dropped for a slow client until this much waits for it. It is above one cell's usual limit.
+# Output is cut once this much waits for a slow client. It is above the default `output_limit`, so that
+# one cell alone does not reach it.
 MAX_BACKLOG = 72 << 20
 
 Fields = Mapping[str, Any]

@@ -2,56 +2,16 @@
 
 from typing import Any
 
+from cellwall.model.settings import Settings
 from cellwall.model.units import format_duration, format_size
 from cellwall.reports.cards import Bundle, report
+from cellwall.sandbox.starter import Starter
 from cellwall.session.activity import Activity
 from cellwall.session.idleness import longest_awake
-from cellwall.session.machine import Machine
+from cellwall.session.session import Session
+from cellwall.workspace.claim import Claim
+from cellwall.workspace.files import Workspace
 from cellwall_guest.protocol import paths
-
-
-def sandbox_info(machine: Machine, activity: Activity) -> dict[str, Any]:
-    """`env` is given by name only: its values may be secrets."""
-    profile, guest = machine.starter.settings.profile, machine.guest
-    is_idle = guest is not None and not activity.is_busy
-    return {
-        "id": machine.claim.id,
-        "state": "busy" if guest is not None and not is_idle else machine.state,
-        "move": machine.move,
-        "backend": profile.backend,
-        "node": guest.node if guest else None,
-        "caveat": machine.starter.backend.caveat,
-        "notebook": machine.claim.notebook,
-        "owner": machine.claim.notebook or machine.claim.owner,
-        "owner_key": machine.claim.owner,
-        "folder": str(machine.claim.folder),
-        "is_kernel": machine.claim.is_kernel,
-        "image": (guest.launch.origin if guest else (machine.sleep or machine.starter.template).origin).image,
-        "profile": vars(profile) | {"env": sorted(profile.env), "idle_timeout": activity.timeout},
-        "memory_used": guest.instance.memory_used() if guest else 0,
-        "files_used": machine.files_used,
-        "sleeps_in": activity.time_left() if is_idle else None,
-        "background_load": activity.background_load if guest else None,
-        "enforcement": machine.enforcement.mechanism,
-        "weaker_limits": machine.enforcement.weaker,
-        "shared": _shared(machine),
-        "used": machine.used,
-        "cells_in_state": machine.lineage.cells if machine.was_rewound else None,
-        "requests_in_state": machine.lineage.requests if machine.was_rewound else None,
-        "lost": machine.unreported.to_json() if machine.unreported else None,
-    }
-
-
-def _shared(machine: Machine) -> str:
-    rules, share = machine.workspace.rules, machine.starter.settings.profile.share
-    if rules.nothing:
-        return "nothing"
-    count = machine.workspace.staging.file_count()
-    text = (
-        f"{count:,} file{'s' * (count != 1)} of the notebook's folder, as a copy-on-write {paths.WORKSPACE}"
-    )
-    text += f"; only {', '.join(share)}" if rules.by_glob else ""
-    return text + ("; no subfolders, since this is a home folder" if rules.flat else "")
 
 
 def _why_awake(load: float | None) -> str:
@@ -69,43 +29,100 @@ def _when_idle(action: str, timeout: float | None, longest: float) -> str:
     return f"{action} after {format_duration(timeout)}" + delay * (longest > timeout)
 
 
-def sandbox_report(machine: Machine, activity: Activity) -> Bundle:
-    profile = machine.starter.settings.profile
-    info = sandbox_info(machine, activity)
-    times = {
-        key: "none" if value is None else format_duration(value)
-        for key, value in (
-            ("cell", profile.cell_timeout),
-            ("life", profile.max_lifetime),
-        )
-    }
-    outputs = {
-        "folder": "passive data files go to sandbox-outputs/",
-        "in_place": "passive data files go beside the notebook",
-        "none": "nothing is exported",
-    }
-    rows = [
-        ["Isolation", f"{machine.starter.backend.title}: no network, a read-only root, no privileges"],
-        ["State", _why_awake(info["background_load"]) if machine.guest else info["state"]],
-        *([["Node", info["node"]]] if info["node"] else []),
-        [
-            "Memory",
-            f"{format_size(info['memory_used'])} of {format_size(profile.memory)} ({info['enforcement']})",
-        ],
-        ["CPUs", f"{profile.cpus:g}"],
-        ["Disk", f"{format_size(profile.disk)}; {machine.files_used:,} of {profile.files:,} files"],
-        ["Processes", f"{profile.processes:,}, each with up to {profile.open_files:,} open files"],
-        ["Each cell", f"timeout {times['cell']}; {format_size(profile.output_limit)} of output"],
-        [
-            "When idle",
-            _when_idle(profile.idle_action, activity.timeout, longest_awake(machine)),
-        ],
-        ["Lifetime", times["life"] if profile.max_lifetime else "unlimited"],
-        ["Shared", info["shared"]],
-        *([["Mounts", ", ".join(profile.mounts) + " (read-only)"]] if profile.mounts else []),
-        *([["Packages", "%pip install uses the wheelhouse"]] if profile.wheelhouse else []),
-        ["Outputs", f"{outputs[profile.outputs]}; up to {format_size(profile.artifact_limit)} a file"],
-        ["Id", info["id"]],
-    ]
-    notes = [info["caveat"], *(f"Weaker here: {each}" for each in info["weaker_limits"])]
-    return report("Sandboxed Python", rows, notes=[note for note in notes if note])
+class Description:
+    def __init__(
+        self,
+        session: Session,
+        activity: Activity,
+        starter: Starter,
+        settings: Settings,
+        claim: Claim,
+        workspace: Workspace,
+    ) -> None:
+        self._session = session
+        self._activity = activity
+        self._starter = starter
+        self._settings = settings
+        self._claim = claim
+        self._workspace = workspace
+        self._backend = starter.backend
+
+    def info(self) -> dict[str, Any]:
+        """`env` is given by name only: its values may be secrets."""
+        profile, state, guest = self._settings.profile, self._session.state, self._session.guest
+        is_idle = guest is not None and not self._activity.is_busy
+        return {
+            "id": self._claim.id,
+            "state": "busy" if guest is not None and not is_idle else state.status,
+            "move": state.move.value if state.move else None,
+            "backend": profile.backend,
+            "node": guest.node if guest else None,
+            "caveat": self._backend.caveat,
+            "notebook": self._claim.notebook,
+            "owner": self._claim.notebook or self._claim.owner,
+            "owner_key": self._claim.owner,
+            "folder": str(self._claim.folder),
+            "is_kernel": self._claim.is_kernel,
+            "image": (guest.launch.origin if guest else (state.sleep or self._starter.template).origin).image,
+            "profile": vars(profile) | {"env": sorted(profile.env), "idle_timeout": self._activity.timeout},
+            "memory_used": guest.instance.memory_used() if guest else 0,
+            "files_used": state.files_used,
+            "sleeps_in": self._activity.time_left() if is_idle else None,
+            "background_load": self._activity.background_load if guest else None,
+            "enforcement": self._session.enforcement.mechanism,
+            "weaker_limits": self._session.enforcement.weaker,
+            "shared": self._shared(),
+            "used": state.used,
+            "cells_in_state": state.lineage.cells if state.was_rewound else None,
+            "requests_in_state": state.lineage.requests if state.was_rewound else None,
+            "lost": state.loss.to_json() if state.loss else None,
+        }
+
+    def _shared(self) -> str:
+        rules, share = self._workspace.rules, self._settings.profile.share
+        if rules.nothing:
+            return "nothing"
+        count = self._workspace.staging.file_count()
+        text = f"{count:,} file{'s' * (count != 1)} of the notebook's folder"
+        text += f", as a copy-on-write {paths.WORKSPACE}"
+        text += f"; only {', '.join(share)}" if rules.by_glob else ""
+        return text + ("; no subfolders, since this is a home folder" if rules.flat else "")
+
+    def report(self) -> Bundle:
+        profile = self._settings.profile
+        info = self.info()
+        times = {
+            key: "none" if value is None else format_duration(value)
+            for key, value in (
+                ("cell", profile.cell_timeout),
+                ("life", profile.max_lifetime),
+            )
+        }
+        outputs = {
+            "folder": "passive data files go to sandbox-outputs/",
+            "in_place": "passive data files go beside the notebook",
+            "none": "nothing is exported",
+        }
+        memory = f"{format_size(info['memory_used'])} of {format_size(profile.memory)}"
+        rows = [
+            ["Isolation", f"{self._backend.title}: no network, a read-only root, no privileges"],
+            ["State", _why_awake(info["background_load"]) if self._session.guest else info["state"]],
+            *([["Node", info["node"]]] if info["node"] else []),
+            ["Memory", f"{memory} ({info['enforcement']})"],
+            ["CPUs", f"{profile.cpus:g}"],
+            ["Disk", f"{format_size(profile.disk)}; {info['files_used']:,} of {profile.files:,} files"],
+            ["Processes", f"{profile.processes:,}, each with up to {profile.open_files:,} open files"],
+            ["Each cell", f"timeout {times['cell']}; {format_size(profile.output_limit)} of output"],
+            [
+                "When idle",
+                _when_idle(profile.idle_action, self._activity.timeout, longest_awake(self._settings)),
+            ],
+            ["Lifetime", times["life"] if profile.max_lifetime else "unlimited"],
+            ["Shared", info["shared"]],
+            *([["Mounts", ", ".join(profile.mounts) + " (read-only)"]] if profile.mounts else []),
+            *([["Packages", "%pip install uses the wheelhouse"]] if profile.wheelhouse else []),
+            ["Outputs", f"{outputs[profile.outputs]}; up to {format_size(profile.artifact_limit)} a file"],
+            ["Id", info["id"]],
+        ]
+        notes = [info["caveat"], *(f"Weaker here: {each}" for each in info["weaker_limits"])]
+        return report("Sandboxed Python", rows, notes=[note for note in notes if note])

@@ -42,7 +42,7 @@ def _take(lines: list[str]) -> tuple[list[Magic], int]:
 
 
 def _is_blank(line: str) -> bool:
-    # A quote may close a string, and then the line is no comment.
+    # A line that begins with # may be the end of a triple-quoted string, and then it is no comment.
     return not line.strip() or (line.lstrip().startswith("#") and '"""' not in line and "'''" not in line)
 
 

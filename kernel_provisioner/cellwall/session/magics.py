@@ -8,11 +8,14 @@ from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.units import format_size
 from cellwall.reports.cards import Bundle, artifact_row, checkpoint_rows, report, when
 from cellwall.session.activity import Activity
-from cellwall.session.describe import sandbox_report
-from cellwall.session.machine import Machine
+from cellwall.session.checkpoint_files import CheckpointFiles
+from cellwall.session.describe import Description
 from cellwall.session.magic_lines import Magic
-from cellwall.session.rewind import restore
+from cellwall.session.restores import Restores
+from cellwall.session.saves import Saves
 from cellwall.store.checkpoint_names import BEFORE_RESTORE, check_name
+from cellwall.workspace.claim import Claim
+from cellwall.workspace.files import Workspace
 
 _MAX_LISTED = 200
 
@@ -22,9 +25,23 @@ def _refusal(message: str) -> SandboxError:
 
 
 class Magics:
-    def __init__(self, machine: Machine, activity: Activity) -> None:
-        self._machine = machine
+    def __init__(
+        self,
+        saves: Saves,
+        restores: Restores,
+        checkpoints: CheckpointFiles,
+        description: Description,
+        activity: Activity,
+        workspace: Workspace,
+        claim: Claim,
+    ) -> None:
+        self._saves = saves
+        self._restores = restores
+        self._checkpoints = checkpoints
+        self._description = description
         self._activity = activity
+        self._workspace = workspace
+        self._claim = claim
 
     async def serve(self, magic: Magic, parent: Mapping[str, Any]) -> Bundle:
         match magic.name:
@@ -41,11 +58,11 @@ class Magics:
                 return self._list_checkpoints()
             case "hibernate":
                 return await self._hibernate()
-        return sandbox_report(self._machine, self._activity)
+        return self._description.report()
 
     async def _checkpoint(self, argument: str) -> Bundle:
-        replaces = bool(argument) and self._machine.saver.would_replace(check_name(argument))
-        manifest = await self._machine.checkpoint(argument or None)
+        replaces = bool(argument) and self._checkpoints.would_replace(check_name(argument))
+        manifest = await self._saves.checkpoint(argument or None)
         name, also = manifest.name, ", in place of the earlier one" * replaces
         return report(
             f"Saved checkpoint {name!r} ({format_size(manifest.size)}){also}. %restore {name} returns here."
@@ -54,25 +71,25 @@ class Magics:
     async def _restore(self, argument: str, parent: Mapping[str, Any]) -> Bundle:
         if not argument:
             raise _refusal("%restore needs a checkpoint's name. %checkpoints lists them.")
-        rewound = await restore(self._machine, check_name(argument), parent)
-        manifest, undo = rewound.checkpoint, f" %restore {BEFORE_RESTORE} undoes this." * rewound.can_undo
+        result = await self._restores.restore(check_name(argument), parent)
+        manifest, undo = result.checkpoint, f" %restore {BEFORE_RESTORE} undoes this." * result.can_undo
         saved = f"at {when(manifest.created)} after cell [{manifest.after_cell}]"
         return report(f"Restored {manifest.name!r}, saved {saved}.{undo}")
 
     def _list_checkpoints(self) -> Bundle:
-        store = self._machine.saver.store
-        rows = checkpoint_rows(store.visible(self._machine.claim.owner))
-        notes = [error.message for error in store.scan(self._machine.claim.owner)[1].values()]
+        store = self._checkpoints.store
+        rows = checkpoint_rows(store.visible(self._claim.owner))
+        notes = [error.message for error in store.scan(self._claim.owner)[1].values()]
         title = "Checkpoints, oldest first" if rows else "No checkpoints yet. %checkpoint name makes one."
         return report(title, rows, ["Name", "Saved", "Size", "After cell"], notes)
 
     async def _hibernate(self) -> Bundle:
         self._activity.refuse_sleep_if_busy()
-        await self._machine.hibernate()
+        await self._saves.hibernate()
         return report("The kernel is asleep. The next cell wakes it.")
 
     async def _artifacts(self, action: str, argument: str) -> Bundle:
-        workspace, folder = self._machine.workspace, self._machine.claim.folder
+        workspace, folder = self._workspace, self._claim.folder
         if action == "save" and argument.strip():
             path = argument.strip()
             path = path[1:-1] if len(path) > 2 and path[0] == path[-1] in "'\"" else path
@@ -80,7 +97,7 @@ class Magics:
             return report("", [artifact_row(saved, folder)])
         if action not in ("", "list", "verify") or argument:
             raise _refusal("Use %artifacts, %artifacts save path, or %artifacts verify.")
-        versions = await asyncio.to_thread(workspace.store.versions, self._machine.claim.owner)
+        versions = await asyncio.to_thread(workspace.store.versions, self._claim.owner)
         if action == "verify":
             problems = await asyncio.to_thread(workspace.store.problems, versions)
             if problems:

@@ -24,11 +24,22 @@ def has_subshells(kernel_info: Mapping[str, Any]) -> bool:
 class Subshells:
     def __init__(self) -> None:
         self.ids: list[str] = []
-        self.in_guest: dict[str, str] = {}
+        self.in_guest: dict[str, str] = {}  # By a client's id, the guest's id for the same subshell.
+
+    def save(self) -> dict[str, str]:
+        return dict(self.in_guest)
+
+    def load(self, saved: Mapping[str, str]) -> None:
+        """Follow the guest to a checkpoint, or with `{}` to a new interpreter."""
+        self.in_guest = dict(saved)
 
     def create(self) -> str:
         self.ids.append(str(uuid.uuid4()))
         return self.ids[-1]
+
+    def delete(self, subshell: str) -> None:
+        """The guest's own subshell lives on until `prune`."""
+        self.ids.remove(subshell)
 
     async def resolve(self, guest: Guest, subshell: str | None) -> str | None:
         """The guest's id for a client's subshell."""

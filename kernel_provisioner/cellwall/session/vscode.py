@@ -11,9 +11,12 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from cellwall.session.machine import Machine
+from cellwall.session import events
+from cellwall.session.session import Session
 from cellwall.store.disk import try_lock
 from cellwall.store.home import Home
+from cellwall.workspace.claim import Claim
+from cellwall.workspace.files import Workspace
 
 _NAMES_NOTEBOOK = re.compile(r'^__vsc_ipynb_file__ = "(.*)"$', re.MULTILINE)
 # A kernel that starts this soon after its notebook's last one stopped is a restart.
@@ -36,6 +39,7 @@ def stopping(home: Home) -> Iterator[None]:
 
 
 def successor_of(owner: str) -> str:
+    """The name under which a stopping kernel leaves its files, since it cannot know the next one's id."""
     return f"the next VS Code kernel of {owner}"
 
 
@@ -46,28 +50,31 @@ class Introduction:
     notebook's file, and must not be able to claim another notebook's checkpoints.
     """
 
-    def __init__(self, machine: Machine) -> None:
-        self._machine = machine
-        self._is_awaited = machine.claim.in_vscode
+    def __init__(self, session: Session, workspace: Workspace, claim: Claim, home: Home) -> None:
+        self._session = session
+        self._workspace = workspace
+        self._claim = claim
+        self._home = home
+        self._is_awaited = claim.in_vscode
 
     async def hear(self, code: str, *, is_users: bool) -> None:
         self._is_awaited &= not is_users
         if not self._is_awaited or not (named := _NAMES_NOTEBOOK.findall(code)):
             return
         self._is_awaited = False
-        machine, path = self._machine, named[0].replace("\\\\", "\\")
+        path = named[0].replace("\\\\", "\\")
         # An untitled notebook has no file. A second line would come from a path with a line break in it.
         if len(named) == 1 and os.path.isabs(path) and os.path.isfile(path):
             await self._earlier_kernels_stopped()
-            await machine.workspace.belong_to(os.path.realpath(path))
-            if not machine.used:
-                guest = await machine.awake()
-                machine.workspace.ledger.inherit(successor_of(machine.claim.owner), _BEGAN - _RESTART_WITHIN)
-                await machine.workspace.put_back(guest.agent)
-        machine.prelude = code
+            await self._workspace.belong_to(os.path.realpath(path))
+            if not self._session.state.used:
+                guest = await self._session.awake()
+                self._workspace.ledger.inherit(successor_of(self._claim.owner), _BEGAN - _RESTART_WITHIN)
+                await self._workspace.put_back(guest.agent)
+        self._session.send(events.PreludeGiven(code))
 
     async def _earlier_kernels_stopped(self) -> None:
-        path = self._machine.starter.home.locks / "vscode"
+        path = self._home.locks / "vscode"
         with suppress(TimeoutError, OSError):
             async with asyncio.timeout(_STOP_PATIENCE):
                 while (lock := try_lock(path)) is None:

@@ -1,4 +1,6 @@
-"""The supervisor's one start path: come up unclaimed, then be claimed.
+"""Starts a supervisor. It boots a sandbox first, and is then claimed: told which kernel it is.
+
+One that waits for its claim is a spare, which lets a kernel start at once.
 
 The provisioner speaks over `--channel`, a line of JSON at a time: settings, then the claim; the answer
 is `ready` or an error. A client that runs the kernelspec's argv gives the same through arguments,
@@ -74,7 +76,7 @@ class _CommandLine:
         self._folder = Path.cwd()
         self._front = self._vscode = 0
         if detach.is_vscode(connection_file):
-            self._front, self._vscode = detach.leave_the_family()
+            self._front, self._vscode = detach.leave_process_tree()
 
     async def settings(self) -> dict[str, Any]:
         return await answer_of("cellwall.model.settings", self._kernelspec)
@@ -82,7 +84,8 @@ class _CommandLine:
     async def claim(self) -> Order:
         name = self._connection_file.stem
         if self._vscode:
-            # Jupyter's variables can only have been inherited, or come from a project's .env file.
+            # VS Code sets no JPY_ variables. Any that are set were inherited or come from a project's
+            # .env file, and say nothing of this kernel.
             folder, file = str(self._folder), str(self._connection_file)
             return Order(str(uuid.uuid4()), folder, file, folder, parent=self._front, vscode=self._vscode)
         return Order(
@@ -91,7 +94,8 @@ class _CommandLine:
             connection_file=str(self._connection_file),
             ipc_base=str(self._folder),
             session=os.environ.get("JPY_SESSION_NAME"),
-            # A restart keeps the connection file, and a shutdown leaves nothing to take over.
+            # A restart keeps the connection file, and so the id. Always saying so is safe, since a
+            # shutdown leaves no files under that id to take over.
             restarted=True,
             parent=int(os.environ.get("JPY_PARENT_PID") or 0),
         )
@@ -116,19 +120,19 @@ async def _supervise(caller: Caller, home: Home) -> None:
         try:
             await asyncio.sleep(0)
             # Imported while the sandbox is being restored.
-            from cellwall.supervisor.service import Service
+            from cellwall.supervisor.service import Supervisor
 
             if told.get("is_kernel"):
-                # So that a spare's claim does not wait for pyzmq, which the SDK's sandboxes do without.
+                # Import pyzmq now, so that the claim need not wait for it. SDK sandboxes never load it.
                 importlib.import_module("cellwall.supervisor.sockets")
             order = await caller.claim()
             if starter.has_gone_bad(booting):
                 await starter.abandon(booting)
                 booting = boot()
-            service = Service(starter, order, inputs)
-            await service.begin(booting, checkpoint)
+            supervisor = Supervisor(starter, order, inputs)
+            await supervisor.begin(booting, checkpoint)
             caller.tell({"ready": str(run.path)})
-            await service.serve()
+            await supervisor.serve()
         finally:
             await starter.abandon(booting)
 

@@ -11,23 +11,26 @@ import socket
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.messages import ClientMessage, Headers
+from cellwall.model.settings import Settings
 from cellwall.model.units import format_duration, parse_duration
-from cellwall.session.activity import Activity
-from cellwall.session.cells import Cell
+from cellwall.session import events
+from cellwall.session.assembly import SessionParts
+from cellwall.session.cell import Cell
 from cellwall.session.clients import Clients
-from cellwall.session.describe import sandbox_info
+from cellwall.session.events import Move
 from cellwall.session.file_calls import FileCalls
-from cellwall.session.machine import Machine
-from cellwall.session.rewind import restore
-from cellwall.session.router import Router
 from cellwall.store.checkpoint_names import check_name
+from cellwall.store.home import Home
 from cellwall.store.notebooks import NotebookRegister
 from cellwall.store.running import socket_path
 from cellwall.supervisor.control_wire import Envelope, read_envelope, write_envelope
+from cellwall.workspace.claim import Claim
+from cellwall.workspace.files import Workspace
 from cellwall_guest.protocol.frames import Lane
 
 _log = logging.getLogger(__name__)
@@ -56,23 +59,41 @@ async def _hang_up(reader: asyncio.StreamReader) -> None:
         await reader.read(1)
 
 
-class Control:
+class ControlServer:
     def __init__(
-        self, clients: Clients, machine: Machine, router: Router, activity: Activity, stop: Callable[[], None]
+        self,
+        parts: SessionParts,
+        clients: Clients,
+        workspace: Workspace,
+        claim: Claim,
+        settings: Settings,
+        home: Home,
+        stop: Callable[[], None],
     ) -> None:
         self.keep_on_shutdown = False
+        self._session = parts.session
+        self._saves = parts.saves
+        self._restores = parts.restores
+        self._checkpoints = parts.checkpoints
+        self._dispatcher = parts.dispatcher
+        self._cells = parts.cells
+        self._activity = parts.activity
+        self._description = parts.description
+        self._feed = parts.feed
         self._clients = clients
-        self._machine = machine
-        self._router = router
-        self._activity = activity
+        self._workspace = workspace
+        self._claim = claim
+        self._home = home
         self._stop = stop
-        self._file_calls = FileCalls(machine, router.cells)
+        self._profile = settings.profile
+        self._ceilings = settings.policy.ceilings
+        self._file_calls = FileCalls(parts.cells)
         self._headers = Headers()
         self._open: set[asyncio.StreamWriter] = set()
 
-    async def listen(self) -> None:
+    async def listen(self, run_folder: Path) -> None:
         listener = socket.socket(socket.AF_UNIX)
-        with socket_path(self._machine.starter.run.path) as path:
+        with socket_path(run_folder) as path:
             listener.bind(path)
         self._server = await asyncio.start_unix_server(self._serve, sock=listener)
 
@@ -94,7 +115,7 @@ class Control:
             except SandboxError as error:
                 call.send({"error": error.to_json()})
             except Exception as error:
-                # Hanging up would tell the caller that the sandbox is dead.
+                # Answer with an error, since a caller takes a closed connection for a dead sandbox.
                 if not call.hung_up.done():
                     _log.exception("The call %r failed outside the sandbox", request.fields.get("call"))
                 call.send({"error": SandboxError.from_host_fault(error).to_json()})
@@ -124,7 +145,7 @@ class Control:
             if cell is not None:
                 cell.stop_for(SandboxError(ErrorCode.CELL_TIMEOUT, "The caller cancelled the cell"))
 
-        async with self._router.turn():
+        async with self._dispatcher.turn():
             if call.hung_up.done():
                 raise EOFError
             call.hung_up.add_done_callback(interrupt)
@@ -135,7 +156,7 @@ class Control:
 
     def _time_limit(self, key: str, value: object) -> float | None:
         """A duration that a caller chose, within the policy. None is no limit."""
-        ceiling = self._machine.starter.settings.policy.ceilings.get(key)
+        ceiling = self._ceilings.get(key)
         try:
             seconds = None if value in (None, "none") else parse_duration(value)
         except ValueError as error:
@@ -147,14 +168,14 @@ class Control:
         return seconds
 
     def _cell_timeout(self, timeout: object) -> float | None:
-        usual = self._machine.starter.settings.profile.cell_timeout
+        usual = self._profile.cell_timeout
         return usual if timeout is None else self._time_limit("cell_timeout", timeout)
 
     async def call_info(self, call: _Call) -> dict[str, Any]:
-        if not (workspace := self._machine.workspace).turn.locked():
+        if not (workspace := self._workspace).turn.locked():
             async with workspace.turn:
                 await workspace.follow()
-        return sandbox_info(self._machine, self._activity)
+        return self._description.info()
 
     async def call_watch(self, call: _Call) -> None:
         def forward(event: dict[str, Any]) -> None:
@@ -162,14 +183,14 @@ class Control:
                 call.writer.transport.abort()
             call.send({"item": event})
 
-        with self._machine.events.watched_by(forward):
-            call.send({"item": {"event": "watching", "sandbox": self._machine.claim.id}})
+        with self._feed.watched_by(forward):
+            call.send({"item": {"event": "watching", "sandbox": self._claim.id}})
             await call.hung_up
 
     async def call_execute(self, call: _Call, code: str, timeout: object = None) -> dict[str, Any]:
         content = {"code": code, "silent": False, "store_history": True, "allow_stdin": False}
         message = ClientMessage(Lane.SHELL, [], self._headers.new("execute_request"), {}, content, [])
-        cell = self._router.cells.new(message, self._cell_timeout(timeout))
+        cell = self._cells.new(message, self._cell_timeout(timeout))
 
         def forward(msg_type: str, content: Mapping[str, Any]) -> None:
             if msg_type != "status":
@@ -177,14 +198,14 @@ class Control:
 
         async with self._turn(call, cell):
             with self._clients.tapped(message.id, forward, call.backlog):
-                reply = await self._router.cells.run(cell)
+                reply = await self._cells.run(cell)
             if call.hung_up.done() and cell.error is not None and cell.error.state_lost:
                 # Nobody has heard of this loss, so the next cell must tell of it.
-                self._machine.unreported = cell.error
+                self._session.send(events.LossUnheard(cell.error))
         return {"reply": reply, "cellwall": cell.summary()}
 
     async def call_interrupt(self, call: _Call) -> None:
-        self._router.cells.interrupt()
+        self._cells.interrupt()
 
     async def call_file(self, call: _Call, action: str, path: str, **more: Any) -> Envelope:
         if action not in ("stat", "list", "read", "write", "remove", "rename", "make_dir") or not isinstance(
@@ -199,50 +220,51 @@ class Control:
     async def call_command(
         self, call: _Call, command: str, timeout: object = None, cwd: str = "."
     ) -> dict[str, Any]:
-        most = min(_MAX_COMMAND_OUTPUT, self._machine.starter.settings.profile.output_limit)
+        most = min(_MAX_COMMAND_OUTPUT, self._profile.output_limit)
         arguments = {"path": cwd, "command": command, "most": most}
         cell = self._file_calls.prepare("run", arguments, b"", self._cell_timeout(timeout))
         async with self._turn(call, cell):
             try:
                 served = await self._file_calls.serve(cell)
             except SandboxError as error:
-                self._machine.events.emit("command", command=command, exit_code=None, error=error.to_json())
+                self._feed.emit("command", command=command, exit_code=None, error=error.to_json())
                 raise
-        self._machine.events.emit(
-            "command", command=command, exit_code=served.result["exit_code"], error=None
-        )
+        self._feed.emit("command", command=command, exit_code=served.result["exit_code"], error=None)
         return {**served.result, "artifacts": [asdict(each) for each in served.artifacts]}
 
     async def call_checkpoint(self, call: _Call, name: str | None = None) -> dict[str, Any]:
         async with self._turn(call):
-            return self._machine.saver.summary(await self._machine.checkpoint(name))
+            return self._checkpoints.summary(await self._saves.checkpoint(name))
 
     async def call_restore(self, call: _Call, name: str, undo: bool = True) -> dict[str, Any]:
         async with self._turn(call):
-            rewound = await restore(self._machine, check_name(name), {}, from_anywhere=True, undo=undo)
-        return {"checkpoint": self._machine.saver.summary(rewound.checkpoint), "can_undo": rewound.can_undo}
+            result = await self._restores.restore(check_name(name), {}, from_anywhere=True, undo=undo)
+        return {"checkpoint": self._checkpoints.summary(result.checkpoint), "can_undo": result.can_undo}
 
     async def call_hibernate(self, call: _Call) -> None:
         async with self._turn(call):
             self._activity.refuse_sleep_if_busy()
-            await self._machine.hibernate()
+            await self._saves.hibernate()
 
     async def call_set_idle_timeout(self, call: _Call, timeout: object) -> None:
         self._activity.set_timeout(self._time_limit("idle_timeout", timeout))
-        self._machine.events.emit("settings", idle_timeout=self._activity.timeout)
+        self._feed.emit("settings", idle_timeout=self._activity.timeout)
 
     async def call_follow_moves(self, call: _Call) -> None:
-        async with self._machine.workspace.turn:
-            await self._machine.workspace.follow(surely=True)
+        async with self._workspace.turn:
+            await self._workspace.follow(surely=True)
 
     async def call_follow_notebook(self, call: _Call, notebook: str) -> None:
-        """From a server of the first release, which then moves what is stored to the key `notebook`."""
-        machine = self._machine
-        async with machine.moving("renaming"):
-            if machine.sleep is not None and notebook != machine.sleep.owner:
-                machine.sleep = await asyncio.to_thread(machine.saver.store.move, machine.sleep, notebook)
-            NotebookRegister(machine.starter.home).forget({machine.claim.owner, notebook})
-            await machine.workspace.belong_to(notebook)
+        """How a Jupyter server of the first release reports a rename.
+
+        That server then moves what is stored to the key `notebook`, so a sleeping state must go there too.
+        """
+        async with self._session.moving(Move.RENAMING):
+            if (sleep := self._session.state.sleep) is not None and notebook != sleep.owner:
+                moved = await asyncio.to_thread(self._checkpoints.store.move, sleep, notebook)
+                self._session.send(events.SleepMoved(moved))
+            NotebookRegister(self._home).forget({self._claim.owner, notebook})
+            await self._workspace.belong_to(notebook)
 
     async def call_keep_on_shutdown(self, call: _Call) -> None:
         self.keep_on_shutdown = True

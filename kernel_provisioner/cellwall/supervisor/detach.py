@@ -10,11 +10,12 @@ def is_vscode(connection_file: str) -> bool:
     return _CONNECTION_FILE.fullmatch(os.path.basename(connection_file)) is not None
 
 
-def leave_the_family() -> tuple[int, int]:
+def leave_process_tree() -> tuple[int, int]:
     """Go on as a process that is no descendant of VS Code's, so that its SIGTERM spares the sandbox.
 
-    A shell stays behind under this process's id, and lives as long as this does. Gives its id and VS Code's:
-    the end of either is the signal to stop, which then loses no file and keeps last-session.
+    A shell stays behind under the original process id, for VS Code to watch and to signal, and exits when
+    the supervisor does. Gives the shell's id and VS Code's. When either ends, the supervisor shuts down in
+    good order, so that it loses no file and keeps last-session.
     """
     front, editor = os.getpid(), os.getppid()
     ours, _ = os.pipe()

@@ -1,4 +1,4 @@
-"""A claimed supervisor: puts the parts together, and runs them until the kernel is shut down."""
+"""A supervisor once it has been claimed for a kernel: runs its session until the kernel is shut down."""
 
 import asyncio
 import os
@@ -13,24 +13,18 @@ from cellwall.model.order import Order
 from cellwall.sandbox.guest import Guest
 from cellwall.sandbox.starter import Starter
 from cellwall.session import vscode
-from cellwall.session.activity import Activity
-from cellwall.session.audit import Audit
+from cellwall.session.assembly import assemble
 from cellwall.session.clients import Clients
-from cellwall.session.deadlines import FileCount, watch_lifetime
-from cellwall.session.idleness import sleep_after, watch_idleness
-from cellwall.session.machine import Machine
-from cellwall.session.relay import Relay
-from cellwall.session.rewind import restore
-from cellwall.session.router import Router
+from cellwall.session.lifetime import stop_after
 from cellwall.store import cleanup
 from cellwall.store.running import reap_abandoned
-from cellwall.supervisor.control import Control
+from cellwall.supervisor.control import ControlServer
 from cellwall.workspace.claim import Claim
 from cellwall.workspace.files import Workspace
-from cellwall.workspace.hints import hint_for
 
 _CLEANUP_DELAY = 10
-# With no Jupyter to shut it down, an expired sandbox's supervisor stays this long to say why it ended.
+# No Jupyter shuts down an SDK sandbox. After its max_lifetime, its supervisor stays this long, so that
+# callers learn why it ended.
 _AFTER_LIFETIME = 60
 
 
@@ -51,52 +45,46 @@ def _clients_of(order: Order) -> Clients:
     return Clients(Sockets(Path(order.connection_file), order.ipc_base))
 
 
-class Service:
+class Supervisor:
     def __init__(self, starter: Starter, order: Order, inputs: Path) -> None:
-        profile, claim = starter.settings.profile, _claim_of(order)
         self._starter = starter
+        self._home = home = starter.home
+        self._settings = settings = starter.settings
+        self._run = starter.run
+        self._claim = claim = _claim_of(order)
         self._parents = [pid for pid in (order.parent, order.vscode) if pid > 1]
         self._sleeps_without = order.sleeps_without
         self._clients = clients = _clients_of(order)
         self._workspace = workspace = Workspace(
-            starter.home, starter.settings, claim, inputs, order.restarted
+            home, settings, claim, inputs, order.restarted, self._note_notebook_moved
         )
-        if claim.is_kernel:  # In the SDK, a note would take the place of a cell's first result.
-            workspace.notices += starter.settings.policy.doubts
-        relay = Relay(clients, profile)
-        self._activity = activity = Activity(profile.idle_timeout, lambda: relay.is_busy)
-        self._machine = machine = Machine(starter, claim, workspace, relay)
-        self._router = Router(clients, relay, machine, activity, self._on_shutdown_request)
-        self._control = Control(clients, machine, self._router, activity, self._on_stop_call)
-        machine.count_files = FileCount(machine, self._router)
-        workspace.on_moved = self._note_move
-        relay.hint_for = lambda name, value: hint_for(
-            name, value, workspace.rules, list(profile.mounts), profile.python
-        )
-        relay.on_comm_handled = activity.touch
+        if claim.is_kernel:  # In the SDK, a notice would take the place of a cell's first result.
+            workspace.notices += settings.policy.doubts
+        self._parts = parts = assemble(starter, claim, workspace, clients, self._on_shutdown_request)
+        self._control = ControlServer(parts, clients, workspace, claim, settings, home, self._on_stop_call)
         self._shutdown_requests: list[ClientMessage] = []
         self._was_asked = False
         self._stopping = asyncio.Event()
 
     async def begin(self, booting: Awaitable[Guest | None], checkpoint: str | None) -> None:
-        run, claim = self._starter.run, self._machine.claim
+        run, claim = self._run, self._claim
         run.record.id, run.record.notebook, run.record.owner = claim.id, claim.notebook, claim.owner
-        run.record.backend = self._starter.settings.profile.backend
+        run.record.backend = self._settings.profile.backend
         run.save()
-        await asyncio.to_thread(reap_abandoned, self._starter.home)
-        with Audit(self._machine).starting(checkpoint):
-            # Only now, so that a spare keeps no kernel from starting or waking.
+        await asyncio.to_thread(reap_abandoned, self._home)
+        with self._parts.audit.starting(checkpoint):
+            # The slot is taken only now, so that unclaimed spares do not count towards max_sandboxes.
             self._starter.take_slot()
             if checkpoint is None:
                 await self._workspace.stage()
             if (guest := await booting) is not None:
-                await self._machine.adopt_fresh(guest)
+                await self._parts.session.begin_with(guest)
             if checkpoint is not None:
-                await restore(self._machine, checkpoint, {}, from_anywhere=True)
-        await self._control.listen()
+                await self._parts.restores.restore(checkpoint, {}, from_anywhere=True)
+        await self._control.listen(run.path)
 
-    def _note_move(self) -> None:
-        run, claim = self._starter.run, self._machine.claim
+    def _note_notebook_moved(self) -> None:
+        run, claim = self._run, self._claim
         run.record.notebook, run.record.owner = claim.notebook, claim.owner
         with suppress(OSError):
             run.save()
@@ -115,56 +103,56 @@ class Service:
         self._stopping.set()
 
     async def _end_with_lifetime(self) -> None:
-        if await watch_lifetime(self._machine, self._router) and not self._machine.claim.is_kernel:
+        if (lifetime := self._settings.profile.max_lifetime) is None:
+            return
+        await stop_after(lifetime, self._parts.endings, self._parts.running, self._claim)
+        if not self._claim.is_kernel:
             await asyncio.sleep(_AFTER_LIFETIME)
             self._stopping.set()
 
     async def _clean_store(self) -> None:
         await asyncio.sleep(_CLEANUP_DELAY)
-        home, retention = self._starter.home, self._starter.settings.policy.retention
+        home, retention = self._home, self._settings.policy.retention
         with suppress(OSError):
             if self._starter.built_template or cleanup.is_due(home):
                 await asyncio.to_thread(cleanup.clean, home, retention, wait=False)
 
     async def serve(self) -> None:
         loop = asyncio.get_running_loop()
-        loop.add_signal_handler(signal.SIGINT, self._router.cells.interrupt)
+        loop.add_signal_handler(signal.SIGINT, self._parts.cells.interrupt)
         for number in (signal.SIGTERM, signal.SIGHUP):
             loop.add_signal_handler(number, self._stopping.set)
-        self._activity.touch()
+        self._parts.activity.touch()
         self._clients.status("starting", {})
         if self._clients.sockets is not None:
-            self._clients.sockets.listen(self._router.on_message)
+            self._clients.sockets.listen(self._parts.dispatcher.on_message)
         duties = (*map(self._end_with, self._parents), self._end_with_lifetime(), self._clean_store())
-        tasks = [
-            asyncio.create_task(each) for each in (watch_idleness(self._machine, self._activity), *duties)
-        ]
+        tasks = [asyncio.create_task(each) for each in (self._parts.idle_watch.run(), *duties)]
         if self._sleeps_without:
-            tasks.append(
-                asyncio.create_task(sleep_after(self._sleeps_without, self._machine, self._activity))
-            )
+            tasks.append(asyncio.create_task(self._parts.idle_watch.sleep_after(self._sleeps_without)))
         await self._stopping.wait()
-        with vscode.stopping(self._starter.home) if self._machine.claim.in_vscode else nullcontext():
+        with vscode.stopping(self._home) if self._claim.in_vscode else nullcontext():
             await self._stop()
         for task in tasks:
             task.cancel()
 
     async def _stop(self) -> None:
         restart = any(each.content.get("restart") for each in self._shutdown_requests)
-        # A signal with no request before it is a server or a machine going down, not the user's choice.
+        # A signal with no request before it means that Jupyter or the host is going down. The user did not
+        # choose that, so the variables are kept.
         keep_awake = not self._was_asked or (self._control.keep_on_shutdown and not restart)
-        machine, workspace = self._machine, self._workspace
-        # VS Code's own code runs in every kernel, and is not worth keeping.
-        keep = not restart and (machine.lineage.count > 0 or not machine.claim.in_vscode)
-        await machine.stop(None, keep_awake=keep_awake and keep, keep_asleep=keep)
+        claim, workspace = self._claim, self._workspace
+        # VS Code runs hidden code in every kernel. One that has run nothing else is not worth keeping.
+        keep = not restart and (self._parts.session.state.lineage.count > 0 or not claim.in_vscode)
+        await self._parts.endings.stop(None, keep_awake=keep_awake and keep, keep_asleep=keep)
         if restart:
             async with workspace.turn:
                 await workspace.follow()
         else:
-            if machine.claim.in_vscode and machine.claim.key is not None:
-                workspace.ledger.leave_for(vscode.successor_of(machine.claim.owner))
+            if claim.in_vscode and claim.key is not None:
+                workspace.ledger.leave_for(vscode.successor_of(claim.owner))
             workspace.ledger.erase()
-        await self._router.drained()
+        await self._parts.dispatcher.drained()
         for message in self._shutdown_requests:
             content = {"status": "ok", "restart": bool(message.content.get("restart"))}
             self._clients.reply(message, content)

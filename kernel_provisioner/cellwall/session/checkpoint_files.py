@@ -1,20 +1,23 @@
-"""Writes a running sandbox into the store as a checkpoint, and opens a checkpoint for restoring."""
+"""One kernel's checkpoints on disk: names them, writes them within the quota, and opens them again."""
 
 import asyncio
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.settings import Settings
 from cellwall.model.units import format_size
+from cellwall.reports.cards import when
 from cellwall.sandbox.guest import Guest
 from cellwall.sandbox.starter import Starter
 from cellwall.session.lineage import Lineage
 from cellwall.store.checkpoint_names import BEFORE_RESTORE, check_own_name
 from cellwall.store.checkpoints import Checkpoints
-from cellwall.store.disk import partial_folder, read_record, write_record
+from cellwall.store.disk import partial_folder, read_record, remove_tree, set_aside, write_record
+from cellwall.store.home import Home
 from cellwall.store.manifests import FORMAT, CheckpointFolder, CheckpointManifest, Kind, new_id, unreadable
 from cellwall.store.notebooks import NotebookRegister
 from cellwall.store.quota import over_quota, storage_used
@@ -24,13 +27,13 @@ from cellwall.workspace.files import Workspace
 from cellwall.workspace.staging import link_tree
 from cellwall_guest.protocol.frames import VERSION
 
-# What a sandbox's memory holds beyond its snapshot, at most: the runtime's own.
+# The most memory that the runtime uses for itself. The rest of a sandbox's goes into its snapshot.
 _RUNTIME_MEMORY = 256 << 20
 
 
 @dataclass(frozen=True)
-class SessionState:
-    """What the supervisor knows of the guest, which must go back with it."""
+class SessionRecord:
+    """A checkpoint's session.json: what the supervisor knew of the guest, and needs again to restore it."""
 
     filter: dict[str, Any]
     subshells: dict[str, str]
@@ -43,7 +46,7 @@ class SessionState:
 
 @contextmanager
 def explained(what: str, kept: str) -> Iterator[None]:
-    """Make a whole message of the half sentence that a failed save raises."""
+    """A failed save raises only its cause. Put that between `what` failed and what was `kept`."""
     try:
         yield
     except SandboxError as error:
@@ -52,9 +55,13 @@ def explained(what: str, kept: str) -> Iterator[None]:
         raise SandboxError(error.code, f"{what}: {error}. {kept}.") from None
 
 
-class Saver:
-    def __init__(self, starter: Starter, claim: Claim, workspace: Workspace) -> None:
-        self.store = Checkpoints(starter.home)
+class CheckpointFiles:
+    def __init__(
+        self, home: Home, settings: Settings, starter: Starter, claim: Claim, workspace: Workspace
+    ) -> None:
+        self.store = Checkpoints(home)
+        self._home = home
+        self._settings = settings
         self._starter = starter
         self._claim = claim
         self._workspace = workspace
@@ -63,7 +70,7 @@ class Saver:
         return list(dict.fromkeys(each.name for each in self.store.visible(self._claim.owner)))
 
     def summary(self, manifest: CheckpointManifest) -> dict[str, Any]:
-        return manifest.summary(NotebookRegister(self._starter.home).owners()[manifest.owner])
+        return manifest.summary(NotebookRegister(self._home).owners()[manifest.owner])
 
     def name_for(self, typed: str | None) -> str:
         if typed is not None:
@@ -74,6 +81,23 @@ class Saver:
 
     def would_replace(self, name: str) -> bool:
         return bool(self.store.replaced_by(self._manifest(name, Kind.NAMED, self._starter.template.origin)))
+
+    def restore_advice(self) -> str:
+        """A sentence to end the report of a loss with, which names the newest checkpoint. It may be empty."""
+        with suppress(OSError):
+            for each in reversed(self.store.visible(self._claim.owner)):
+                if each.sandbox == self._claim.id or not each.by_fork:
+                    return f" `%restore {each.name}` returns to {when(each.created)}."
+        return ""
+
+    def note_offer(self, last_session: CheckpointManifest) -> None:
+        self.store.note_offer(last_session, self._claim.id)
+
+    def discard(self, sleep: CheckpointManifest) -> None:
+        """It leaves the store at once. Its blocks are freed in a thread, so that no cell waits for that."""
+        with suppress(OSError):
+            spent = set_aside(self._home, self.store.folder(sleep).path)
+            asyncio.get_running_loop().run_in_executor(None, remove_tree, spent)
 
     def _manifest(
         self, name: str, kind: Kind, origin: Origin, lineage: Lineage | None = None
@@ -100,8 +124,9 @@ class Saver:
     def _check_room(
         self, manifest: CheckpointManifest, draft: CheckpointFolder | None, least: int = 0
     ) -> None:
-        home, quota = self._starter.home, self._starter.settings.policy.storage_quota
-        # A way back is hidden at first, and replaces the earlier one once the restore has succeeded.
+        home, quota = self._home, self._settings.policy.storage_quota
+        # A before-restore is written as a hidden sleep, but will replace the earlier one of its name, whose
+        # space therefore counts as free.
         shown = replace(manifest, kind=Kind.AUTOMATIC) if manifest.name == BEFORE_RESTORE else manifest
         after = storage_used(home, adding=draft, dropping=self.store.replaced_by(shown)) + least
         if after > quota:
@@ -115,15 +140,15 @@ class Saver:
             self._check_room, self._manifest(name, kind, guest.launch.origin), None, least
         )
 
-    async def save(self, guest: Guest, name: str, kind: Kind, state: SessionState) -> CheckpointManifest:
-        """The stream is paused, and the workspace's turn is held. Errors are half sentences."""
-        manifest = self._manifest(name, kind, guest.launch.origin, Lineage(**state.lineage))
+    async def write(self, guest: Guest, name: str, kind: Kind, record: SessionRecord) -> CheckpointManifest:
+        """The caller has paused the guest, holds the workspace's turn, and words errors with `explained`."""
+        manifest = self._manifest(name, kind, guest.launch.origin, Lineage(**record.lineage))
         try:
-            with partial_folder(self._starter.home) as partial:
+            with partial_folder(self._home) as partial:
                 draft = CheckpointFolder(partial / "checkpoint")
                 for folder in (draft.path, draft.snapshot):
                     folder.mkdir(mode=0o700)
-                write_record(draft.session, FORMAT, asdict(state), durable=False)
+                write_record(draft.session, FORMAT, asdict(record), durable=False)
                 await asyncio.to_thread(link_tree, self._workspace.staging.root, draft.inputs)
                 await guest.snapshot(draft.snapshot)
                 await asyncio.to_thread(self._check_room, manifest, draft)
@@ -133,23 +158,22 @@ class Saver:
                 ErrorCode.CHECKPOINT_FAILED, f"it could not be written ({error.strerror})"
             ) from error
 
-    def session_of(self, manifest: CheckpointManifest) -> SessionState:
+    def record_of(self, manifest: CheckpointManifest) -> SessionRecord:
         try:
-            return SessionState(**read_record(self.store.folder(manifest).session, FORMAT))
+            return SessionRecord(**read_record(self.store.folder(manifest).session, FORMAT))
         except (OSError, ValueError, TypeError) as error:
             raise unreadable(f"Checkpoint {manifest.name!r}", error) from None
 
-    def check_limits(self, manifest: CheckpointManifest, session: SessionState) -> None:
+    def check_limits(self, manifest: CheckpointManifest, record: SessionRecord) -> None:
         """A restore must not be a way to raise a limit."""
         for key, allowed in self._starter.guest_limits.items():
-            if (saved := session.limits[key]) > allowed:
+            if (saved := record.limits[key]) > allowed:
                 shown = format_size(saved) if key == "disk" else saved
                 message = f"Checkpoint {manifest.name!r} needs a kernel whose `{key}` is at least {shown}."
                 raise SandboxError(ErrorCode.CHECKPOINT_INCOMPATIBLE, message)
 
     async def open(self, name: str, from_anywhere: bool) -> CheckpointManifest:
         """Find, pin and verify one of this notebook's checkpoints, or with `from_anywhere` any by its id."""
-        home = self._starter.home
         async with self._starter.store_held():
             is_foreign = from_anywhere and any(each.id == name for each in self.store.visible())
             manifest = self.store.find(None if is_foreign else self._claim.owner, name, self._claim.id)
@@ -158,10 +182,10 @@ class Saver:
         problem: str | None
         if manifest.stream > VERSION:
             problem = "it was made by a later release of Cellwall"
-        elif origin.backend != self._starter.settings.profile.backend:
+        elif origin.backend != self._settings.profile.backend:
             problem = f"it was made by the {origin.backend} backend"
-        elif not (home.images / origin.image).exists():
-            problem = f"the image that it was made with is no longer in {home.path}"
+        elif not (self._home.images / origin.image).exists():
+            problem = f"the image that it was made with is no longer in {self._home.path}"
         else:
             problem = self._starter.backend.objection(origin)
         if problem:

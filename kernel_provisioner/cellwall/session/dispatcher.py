@@ -10,18 +10,20 @@ from typing import Any
 from cellwall.model.errors import SandboxError
 from cellwall.model.messages import ClientMessage
 from cellwall.sandbox.guest import Guest
-from cellwall.session import asleep
+from cellwall.session import asleep, events
 from cellwall.session.activity import Activity
 from cellwall.session.asleep import Treatment
+from cellwall.session.cell import RunningCells
 from cellwall.session.cells import Cells
+from cellwall.session.checkpoint_files import CheckpointFiles
 from cellwall.session.clients import Clients
-from cellwall.session.lifecycle import Phase
-from cellwall.session.machine import Machine
+from cellwall.session.known_answers import KnownAnswers
 from cellwall.session.magic_lines import name_being_restored
-from cellwall.session.magics import Magics
 from cellwall.session.relay import Relay
 from cellwall.session.requests import Request
-from cellwall.session.subshells import UNSUPPORTED, has_subshells
+from cellwall.session.session import Session
+from cellwall.session.state import Phase
+from cellwall.session.subshells import UNSUPPORTED, Subshells, has_subshells
 from cellwall_guest.protocol.frames import Lane
 
 _log = logging.getLogger(__name__)
@@ -32,6 +34,8 @@ def _error_reply(name: str, value: str) -> dict[str, Any]:
 
 
 class _Turn:
+    """A control call's place in a queue."""
+
     def __init__(self) -> None:
         self.begun, self.ended = asyncio.Event(), asyncio.Event()
 
@@ -40,21 +44,34 @@ def _messages(queue: deque[ClientMessage | _Turn], msg_type: str) -> list[Client
     return [each for each in queue if isinstance(each, ClientMessage) and each.type == msg_type]
 
 
-class Router:
+class Dispatcher:
     def __init__(
         self,
+        session: Session,
         clients: Clients,
         relay: Relay,
-        machine: Machine,
+        cells: Cells,
+        running: RunningCells,
+        subshells: Subshells,
         activity: Activity,
+        answers: KnownAnswers,
+        checkpoints: CheckpointFiles,
+        *,
+        cell_timeout: float | None,
         on_shutdown: Callable[[ClientMessage], None],
     ) -> None:
-        self.cells = Cells(clients, relay, machine, Magics(machine, activity))
+        self._session = session
         self._clients = clients
         self._relay = relay
-        self._machine = machine
+        self._cells = cells
+        self._running = running
+        self._subshells = subshells
         self._activity = activity
+        self._answers = answers
+        self._checkpoints = checkpoints
+        self._cell_timeout = cell_timeout
         self._on_shutdown = on_shutdown
+        # By subshell id, with None for the main shell. A queue exists while a task works through it.
         self._queues: dict[str | None, deque[ClientMessage | _Turn]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -71,33 +88,29 @@ class Router:
     def on_message(self, message: ClientMessage) -> None:
         subshell = message.header.get("subshell_id")
         if message.lane is Lane.STDIN:
-            if self._machine.guest is not None:
-                self._relay.pass_input(self._machine.guest, message)
+            if self._session.guest is not None:
+                self._relay.pass_input(self._session.guest, message)
         elif message.type == "shutdown_request":
             self._on_shutdown(message)
         elif (reply := self._own_reply(message)) is not None:
             self._reply(message, reply)
         elif message.lane is Lane.CONTROL:
             self._spawn(self._serve(message))
-        elif subshell is not None and subshell not in self._machine.subshells.ids:
+        elif subshell is not None and subshell not in self._subshells.ids:
             unknown = _error_reply("KeyError", f"Unknown subshell_id {subshell!r}")
             self._reply(message, unknown if message.type.endswith("_request") else None)
         elif not self._overtakes(message, subshell):
             self._enqueue(subshell, message)
 
     def _overtakes(self, message: ClientMessage, subshell: str | None) -> bool:
-        """A cell may be awaiting a widget's message, so that goes to the guest at once."""
-        guest = self._machine.guest
-        in_guest = any(
-            cell.request.sent and not cell.request.idle and cell.message.header.get("subshell_id") == subshell
-            for cell in self.cells.running
-        )
-        if (
-            guest is None
-            or not in_guest
-            or not message.type.startswith("comm_")
-            or message.type.endswith("_request")
-        ):
+        """Send a comm message past the queue if a cell is running, since the cell may be awaiting it.
+
+        Queued messages for open comms go first, to keep their order. Gives whether it was sent.
+        """
+        guest = self._session.guest
+        if guest is None or not message.type.startswith("comm_") or message.type.endswith("_request"):
+            return False
+        if not any(cell.message.header.get("subshell_id") == subshell for cell in self._running.in_guest()):
             return False
         queue = self._queues[subshell]
         is_open = message.content.get("comm_id") in self._relay.filter.comms
@@ -108,30 +121,30 @@ class Router:
         for each in earlier:
             queue.remove(each)
         for each in (*earlier, message):
-            self._relay.send(guest, Request(each), self._machine.subshells.in_guest.get(subshell or ""))
+            self._relay.send(guest, Request(each), self._subshells.in_guest.get(subshell or ""))
         return True
 
     def _own_reply(self, message: ClientMessage) -> dict[str, Any] | None:
         """The reply to a request that never needs the guest."""
-        subshells = self._machine.subshells
+        subshells = self._subshells
         match message.type:
             case "interrupt_request":
-                self.cells.interrupt()
+                self._cells.interrupt()
                 return {"status": "ok"}
             case "connect_request":
                 return {"status": "ok", **(self._clients.sockets.ports if self._clients.sockets else {})}
             case "create_subshell_request":
-                if not has_subshells(self._machine.known_answers()["kernel_info"]):
+                if not has_subshells(self._answers.recall(self._session.state.sleep)["kernel_info"]):
                     return _error_reply("NotImplementedError", UNSUPPORTED)
                 return {"status": "ok", "subshell_id": subshells.create()}
             case "list_subshell_request":
                 return {"status": "ok", "subshell_id": list(subshells.ids)}
             case "delete_subshell_request":
-                if (subshell := message.content.get("subshell_id")) not in subshells.ids:
+                if (subshell := message.content.get("subshell_id")) is None or subshell not in subshells.ids:
                     return _error_reply("KeyError", f"Unknown subshell_id {subshell!r}")
-                subshells.ids.remove(subshell)
-                if self._machine.guest is not None:
-                    self._spawn(subshells.prune(self._machine.guest))
+                subshells.delete(subshell)
+                if self._session.guest is not None:
+                    self._spawn(subshells.prune(self._session.guest))
                 return {"status": "ok"}
         return None
 
@@ -177,19 +190,19 @@ class Router:
             del self._queues[subshell]
 
     async def _run_cell(self, message: ClientMessage, queue: deque[ClientMessage | _Turn]) -> None:
-        timeout = self._machine.starter.settings.profile.cell_timeout
-        cell = self.cells.new(message, timeout)
-        reply = await self.cells.run(cell)
+        timeout = self._cell_timeout
+        cell = self._cells.new(message, timeout)
+        reply = await self._cells.run(cell)
         loss = cell.error if cell.error and cell.error.state_lost else None
         if reply["status"] == "ok" or not (cell.stops_on_error or loss):
             return
         for waiting in _messages(queue, "execute_request"):
             queue.remove(waiting)
             if cell.stops_on_error:
-                self.cells.abort(waiting)
+                self._cells.abort(waiting)
             else:
-                # It was written for the interpreter that is gone.
-                await self.cells.run(self.cells.new(waiting, timeout), loss)
+                # It was sent before the loss, and would run without the variables that it expects.
+                await self._cells.run(self._cells.new(waiting, timeout), loss)
 
     async def _serve(self, message: ClientMessage) -> None:
         treatment = asleep.treatment_of(message, self._relay.filter.comms)
@@ -218,7 +231,7 @@ class Router:
         cursor = len(code) if cursor is None else cursor
         if (typed := name_being_restored(code, cursor)) is None:
             return None
-        matches = [name for name in self._machine.saver.names() if name.startswith(typed)]
+        matches = [name for name in self._checkpoints.names() if name.startswith(typed)]
         return {
             "status": "ok",
             "matches": matches,
@@ -230,8 +243,9 @@ class Router:
     async def _serve_awake(self, message: ClientMessage) -> None:
         request = Request(message)
         try:
-            guest = await self._machine.awake()
-            self._machine.used |= request.is_comm or message.type == "debug_request"
+            guest = await self._session.awake()
+            if request.is_comm or message.type == "debug_request":
+                self._session.send(events.Used())
             await self._forward(guest, request)
         except SandboxError as error:
             if not request.sent:
@@ -248,18 +262,20 @@ class Router:
 
     async def _serve_passively(self, message: ClientMessage) -> None:
         request = Request(message)
-        if (guest := await self._machine.if_awake()) is not None:
+        if (guest := await self._session.if_awake()) is not None:
             with suppress(SandboxError):
                 return await self._forward(guest, request)
         if not request.sent:
             self._clients.status("busy", message.header)
         if not request.is_comm:
             comms = self._relay.filter.comms
-            self._clients.reply(message, asleep.answer(message, self._machine.known_answers(), comms))
+            self._clients.reply(
+                message, asleep.answer(message, self._answers.recall(self._session.state.sleep), comms)
+            )
         elif message.type == "comm_open":
-            # As from a kernel that has not imported ipywidgets; the page then asks for comm_info.
+            # Refuse it, as a kernel without ipywidgets would. The page then falls back on comm_info.
             self._relay.close_comms([str(message.content.get("comm_id"))], message.header)
-        elif self._machine.phase is Phase.HIBERNATED:
+        elif self._session.state.phase is Phase.ASLEEP:
             self._relay.filter.from_client(message.type, message.content)
         self._clients.status("idle", message.header)
 
@@ -267,7 +283,7 @@ class Router:
         message = request.message
         subshell = None
         if message.lane is Lane.SHELL:
-            subshell = await self._machine.subshells.resolve(guest, message.header.get("subshell_id"))
+            subshell = await self._subshells.resolve(guest, message.header.get("subshell_id"))
         self._relay.send(guest, request, subshell)
         if not request.is_comm:
             self._clients.status("busy", message.header)

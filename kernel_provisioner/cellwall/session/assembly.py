@@ -1,0 +1,120 @@
+"""Builds a session and everything around it. Each part is given only parts that were built before it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from cellwall.model.events import EventFeed
+from cellwall.model.messages import ClientMessage
+from cellwall.sandbox.starter import Starter
+from cellwall.session.activity import Activity, LastUse
+from cellwall.session.audit import Audit
+from cellwall.session.cell import RunningCells
+from cellwall.session.cell_display import CellDisplay
+from cellwall.session.cells import Cells
+from cellwall.session.checkpoint_files import CheckpointFiles
+from cellwall.session.clients import Clients
+from cellwall.session.describe import Description
+from cellwall.session.dispatcher import Dispatcher
+from cellwall.session.endings import Endings
+from cellwall.session.file_limit import FileLimit
+from cellwall.session.idleness import IdleWatch
+from cellwall.session.known_answers import KnownAnswers
+from cellwall.session.magics import Magics
+from cellwall.session.relay import Relay
+from cellwall.session.restores import Restores
+from cellwall.session.saves import Saves
+from cellwall.session.session import Session
+from cellwall.session.subshells import Subshells
+from cellwall.session.vscode import Introduction
+from cellwall.workspace.claim import Claim
+from cellwall.workspace.files import Workspace
+from cellwall.workspace.hints import hint_for
+
+
+@dataclass(frozen=True)
+class SessionParts:
+    """Those that the supervisor and its control API call."""
+
+    session: Session
+    saves: Saves
+    restores: Restores
+    endings: Endings
+    checkpoints: CheckpointFiles
+    dispatcher: Dispatcher
+    cells: Cells
+    running: RunningCells
+    activity: Activity
+    idle_watch: IdleWatch
+    description: Description
+    feed: EventFeed
+    audit: Audit
+
+
+def assemble(
+    starter: Starter,
+    claim: Claim,
+    workspace: Workspace,
+    clients: Clients,
+    on_shutdown: Callable[[ClientMessage], None],
+) -> SessionParts:
+    home, settings, slowness = starter.home, starter.settings, starter.backend.slowness
+    profile = settings.profile
+
+    def hint(name: str, value: str) -> str | None:
+        return hint_for(name, value, workspace.rules, list(profile.mounts), profile.python)
+
+    feed, subshells, running, last_use = EventFeed(claim.id), Subshells(), RunningCells(), LastUse()
+    relay = Relay(clients, profile, hint, last_use.touch)
+    activity = Activity(profile.idle_timeout, last_use, lambda: relay.is_busy)
+    checkpoints = CheckpointFiles(home, settings, starter, claim, workspace)
+    answers = KnownAnswers(starter, checkpoints, relay.filter, slowness)
+    file_limit = FileLimit(profile.files, running, workspace)
+
+    session = Session(starter, workspace, relay, checkpoints, subshells, file_limit, feed)
+    saves = Saves(session, checkpoints, workspace, relay.filter, subshells, answers, feed)
+    restores = Restores(session, saves, checkpoints, starter, workspace, relay, subshells, feed)
+    endings = Endings(session, saves, checkpoints, relay, claim, feed)
+
+    description = Description(session, activity, starter, settings, claim, workspace)
+    cells = Cells(
+        session,
+        relay,
+        subshells,
+        running,
+        CellDisplay(clients, session, workspace, checkpoints, claim),
+        Magics(saves, restores, checkpoints, description, activity, workspace, claim),
+        Introduction(session, workspace, claim, home),
+        endings,
+        feed,
+        output_limit=profile.output_limit,
+        in_vscode=claim.in_vscode,
+        slowness=slowness,
+    )
+    dispatcher = Dispatcher(
+        session,
+        clients,
+        relay,
+        cells,
+        running,
+        subshells,
+        activity,
+        answers,
+        checkpoints,
+        cell_timeout=profile.cell_timeout,
+        on_shutdown=on_shutdown,
+    )
+    return SessionParts(
+        session=session,
+        saves=saves,
+        restores=restores,
+        endings=endings,
+        checkpoints=checkpoints,
+        dispatcher=dispatcher,
+        cells=cells,
+        running=running,
+        activity=activity,
+        idle_watch=IdleWatch(session, activity, saves, endings, workspace, settings),
+        description=description,
+        feed=feed,
+        audit=Audit(session, feed, starter, settings, claim, workspace),
+    )

@@ -1,0 +1,120 @@
+"""Ends the interpreter on purpose: when it is idle, when a cell asks it to exit, and at shutdown."""
+
+import asyncio
+import logging
+from collections.abc import Coroutine
+from contextlib import suppress
+from typing import Any
+
+from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.events import EventFeed
+from cellwall.sandbox.guest import Guest
+from cellwall.sandbox.guest_clock import wait_in_guest_time
+from cellwall.session import events
+from cellwall.session.checkpoint_files import CheckpointFiles
+from cellwall.session.events import Move
+from cellwall.session.relay import Relay
+from cellwall.session.saves import Saves
+from cellwall.session.session import Session
+from cellwall.store.checkpoint_names import LAST_SESSION
+from cellwall.store.manifests import CheckpointManifest, Kind
+from cellwall.workspace.claim import Claim
+from cellwall.workspace.files import Collection
+from cellwall_guest.protocol.frames import Lane
+
+_log = logging.getLogger(__name__)
+_EXIT_PATIENCE = 2
+# A busy host stretches that wait by at most this factor. Jupyter kills a kernel a minute after it asked
+# it to stop, and a save must still fit in.
+_EXIT_STRETCH = 10
+
+
+class Endings:
+    def __init__(
+        self,
+        session: Session,
+        saves: Saves,
+        checkpoints: CheckpointFiles,
+        relay: Relay,
+        claim: Claim,
+        feed: EventFeed,
+    ) -> None:
+        self._session = session
+        self._saves = saves
+        self._checkpoints = checkpoints
+        self._relay = relay
+        self._claim = claim
+        self._feed = feed
+
+    async def shut_down_idle(self, cause: str) -> None:
+        async with self._session.held():
+            if (guest := self._session.guest) is None:
+                return
+            await self._session.collect(guest)
+            message = (
+                f"{cause}. Variables are gone; files are kept. Run the cell again for a new interpreter."
+            )
+            message += self._checkpoints.restore_advice()
+            error = SandboxError(ErrorCode.IDLE_SHUTDOWN, message, state_lost=True)
+            await self._session.retire(events.Lost(error), error)
+
+    async def let_exit(self, guest: Guest, into: Collection) -> None:
+        """A cell asked its interpreter to exit. That is no crash, and the next cell gets a new one."""
+        session = self._session
+        async with session.moving(Move.STOPPING):
+            if session.guest is guest:
+                await _wait_a_little(_orderly_exit(guest))
+                await session.collect(guest, session.state.cell_count, into=into)
+                message = "Another cell ended the interpreter."
+                exited = SandboxError(ErrorCode.SANDBOX_DIED, message, state_lost=True)
+                await session.retire(events.Released(), exited)
+
+    async def stop(self, limit: SandboxError | None, *, keep_awake: bool, keep_asleep: bool) -> None:
+        """End the session for good. `limit` is the limit that ran out, if that is why.
+
+        The flags say whether an awake interpreter, and a sleeping one, is kept as last-session.
+        """
+        session = self._session
+        error = limit or SandboxError(ErrorCode.SANDBOX_DIED, "The kernel was shut down.", state_lost=True)
+        session.send(events.StopAsked(error))
+        async with session.moving(Move.STOPPING):
+            sleep, has_notebook = session.state.sleep, self._claim.notebook is not None
+            try:
+                if session.guest is not None and session.state.used:
+                    sleep = await self._wind_down(session.guest, keep_awake and has_notebook)
+            except Exception as failure:
+                _log.warning("The kernel's last files or state may not have been kept: %s", failure)
+            await session.retire(events.Stopped(), error)
+            if sleep is not None and keep_asleep and has_notebook:
+                with suppress(OSError):  # Whoever lists the checkpoints next tries again.
+                    await asyncio.to_thread(self._checkpoints.store.keep_as_last_session, sleep)
+            elif sleep is not None:
+                self._checkpoints.discard(sleep)
+        # A session that ended at its lifetime is stopped a second time, when the kernel is shut down.
+        if error is session.state.stop_cause:
+            self._feed.emit("stopped", error=limit and limit.to_json())
+
+    async def _wind_down(self, guest: Guest, keep: bool) -> CheckpointManifest | None:
+        """Collect the guest's last files, and with `keep` save it."""
+        self._relay.interrupt(guest)
+        # The shell serves requests in order, so its answer shows that a running cell has given way.
+        await _wait_a_little(
+            guest.ask(Lane.SHELL, "kernel_info_request", {}) if keep else _orderly_exit(guest)
+        )
+        await self._session.collect(guest)
+        return await self._saves.save(guest, LAST_SESSION, Kind.SLEEP) if keep else None
+
+
+async def _orderly_exit(guest: Guest) -> None:
+    """Lets the interpreter run its atexit hooks and flush its open files, which can then be collected."""
+    guest.exit_is_expected = True
+    guest.tell(Lane.CONTROL, "shutdown_request", {"restart": False})
+    await guest.exited.wait()
+
+
+async def _wait_a_little(work: Coroutine[Any, Any, object]) -> None:
+    task = asyncio.create_task(work)
+    await wait_in_guest_time(task, _EXIT_PATIENCE, _EXIT_STRETCH)
+    task.cancel()
+    with suppress(asyncio.CancelledError, TimeoutError):
+        await task

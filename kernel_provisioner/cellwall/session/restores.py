@@ -1,0 +1,149 @@
+"""The move that restores a checkpoint. The running sandbox ends only once its replacement has answered."""
+
+import asyncio
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from cellwall.backends.protocol import ClusterError
+from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.events import EventFeed
+from cellwall.sandbox.guest import Guest
+from cellwall.sandbox.starter import REFRESH, Starter
+from cellwall.session import events
+from cellwall.session.asleep import WIDGET
+from cellwall.session.checkpoint_files import CheckpointFiles, SessionRecord, explained
+from cellwall.session.events import Move
+from cellwall.session.known_answers import QUESTION_PATIENCE
+from cellwall.session.lineage import Lineage
+from cellwall.session.relay import Relay
+from cellwall.session.saves import Saves
+from cellwall.session.session import Session
+from cellwall.session.subshells import Subshells
+from cellwall.store.checkpoint_names import BEFORE_RESTORE, LAST_SESSION
+from cellwall.store.disk import remove_tree
+from cellwall.store.manifests import CheckpointManifest, Kind
+from cellwall.workspace.files import Workspace
+from cellwall.workspace.staging import Staging, link_tree
+from cellwall_guest.protocol.frames import Lane
+
+
+@dataclass(frozen=True)
+class RestoreResult:
+    checkpoint: CheckpointManifest
+    can_undo: bool
+
+
+class Restores:
+    def __init__(
+        self,
+        session: Session,
+        saves: Saves,
+        checkpoints: CheckpointFiles,
+        starter: Starter,
+        workspace: Workspace,
+        relay: Relay,
+        subshells: Subshells,
+        feed: EventFeed,
+    ) -> None:
+        self._session = session
+        self._saves = saves
+        self._checkpoints = checkpoints
+        self._starter = starter
+        self._workspace = workspace
+        self._relay = relay
+        self._subshells = subshells
+        self._feed = feed
+
+    async def restore(
+        self, name: str, parent: Mapping[str, Any], *, from_anywhere: bool = False, undo: bool = True
+    ) -> RestoreResult:
+        """`parent` is the header of the request that asked. With `undo`, the present state is kept first.
+
+        `from_anywhere` admits the id of another notebook's checkpoint, so it is never for a cell.
+        """
+        session, relay, store = self._session, self._relay, self._checkpoints.store
+        async with session.moving(Move.RESTORING):
+            session.refuse_if_stopped()
+            manifest = await self._checkpoints.open(name, from_anywhere)
+            record = self._checkpoints.record_of(manifest)
+            self._checkpoints.check_limits(manifest, record)
+            # The way back is the state before the restore. A sleeping kernel's is already in the store.
+            old, way_back = session.guest, session.state.sleep
+            if old is not None and undo:
+                await session.collect(old)
+                way_back = await self._save_way_back(old, manifest.name)
+            old_filter, old_comms = relay.filter.save(), list(relay.filter.comms)
+            # Before the start, since the new guest may send output as soon as it runs.
+            relay.filter.load(record.filter)
+            try:
+                guest, staging = await self._start(manifest, record)
+            except Exception:
+                relay.filter.load(old_filter)
+                if old is None:
+                    self._starter.give_slot_back()
+                elif way_back is not None:
+                    await old.resume()
+                    await asyncio.to_thread(store.delete, way_back)
+                raise
+            session.adopt(
+                guest, events.Restored(Lineage(**record.lineage), record.limits, manifest.after_cell)
+            )
+            self._subshells.load(record.subshells)
+            if manifest.name == LAST_SESSION:
+                self._checkpoints.note_offer(manifest)
+            replaced = f"The kernel was restored to {manifest.name!r} while this ran."
+            relay.abandon(SandboxError(ErrorCode.SANDBOX_DIED, replaced, state_lost=True))
+            relay.close_comms([each for each in old_comms if each not in relay.filter.comms], parent)
+            if old is not None:
+                await old.destroy(replaced)
+            await self._workspace.switch_to(staging, record.ledger)
+            if way_back is not None:
+                with suppress(
+                    OSError
+                ):  # On a full disk it stays hidden, and becomes last-session in the end.
+                    await asyncio.to_thread(store.reveal, way_back, BEFORE_RESTORE)
+            await self._refresh_widgets(guest, old_comms)
+            await self._subshells.prune(guest)
+        self._feed.emit("restored", checkpoint=self._checkpoints.summary(manifest))
+        return RestoreResult(manifest, way_back is not None)
+
+    async def _save_way_back(self, guest: Guest, name: str) -> CheckpointManifest | None:
+        try:
+            with explained(
+                f"{name!r} was not restored, because the present state could not be kept as {BEFORE_RESTORE}",
+                "The kernel is as it was. To restore without a way back, restart the kernel first",
+            ):
+                # Saved as a sleep, which no listing shows, until the restore has succeeded. It must not
+                # replace the earlier before-restore yet, since that may be the one being restored.
+                return await self._saves.save(guest, BEFORE_RESTORE, Kind.SLEEP)
+        except SandboxError as error:
+            if self._session.state.used or error.state_lost:
+                raise
+        return None
+
+    async def _start(self, manifest: CheckpointManifest, record: SessionRecord) -> tuple[Guest, Staging]:
+        inputs = self._starter.new_inputs_path()
+        try:
+            await asyncio.to_thread(link_tree, self._checkpoints.store.folder(manifest).inputs, inputs)
+            staging = await asyncio.to_thread(self._workspace.staging_at, inputs)
+            return await self._session.start_from(manifest, record, inputs), staging
+        except (SandboxError, OSError) as error:
+            remove_tree(inputs)
+            code = error.code if isinstance(error, SandboxError) else ErrorCode.CHECKPOINT_FAILED
+            if code == ErrorCode.BACKEND_UNAVAILABLE and not isinstance(error, ClusterError):
+                code = ErrorCode.CHECKPOINT_INCOMPATIBLE
+            raise SandboxError(
+                code, f"{manifest.name!r} was not restored, and the kernel is as it was. {error}"
+            ) from None
+
+    async def _refresh_widgets(self, guest: Guest, on_page: list[str]) -> None:
+        """Have the guest bring the page's widgets in line with its own."""
+        output_filter = self._relay.filter
+        for comm_id, target in list(output_filter.comms.items()):
+            if target == WIDGET and comm_id not in on_page:
+                # The page lacks this widget, so the guest is about to open it again.
+                output_filter.from_client("comm_close", {"comm_id": comm_id})
+        with suppress(TimeoutError):
+            await guest.ask(Lane.CONTROL, REFRESH, {"known_comms": on_page}, QUESTION_PATIENCE)

@@ -1,0 +1,283 @@
+"""The session: the only holder of a kernel's state and of its present guest.
+
+Others read `state`, which is frozen, and change it by sending events, which state.py checks. The events
+that bring or end a guest go through `adopt` and `retire`, so that the guest and the phase change together.
+One lock makes the moves take turns. A request gets the guest from `awake`, which waits for a move under way.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from pathlib import Path
+
+from cellwall.backends.protocol import Enforcement
+from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.events import EventFeed
+from cellwall.reports.cards import artifact_summary
+from cellwall.sandbox.guest import Guest
+from cellwall.sandbox.guest_json import GuestMessage
+from cellwall.sandbox.starter import Starter
+from cellwall.session import events
+from cellwall.session.checkpoint_files import CheckpointFiles, SessionRecord
+from cellwall.session.events import Event, Move
+from cellwall.session.file_limit import FileLimit
+from cellwall.session.relay import Relay
+from cellwall.session.state import Phase, SessionState, next_state
+from cellwall.session.subshells import Subshells
+from cellwall.store.manifests import CheckpointManifest
+from cellwall.workspace.agent import AgentError
+from cellwall.workspace.files import Collection, Workspace
+from cellwall_guest.protocol.frames import Lane
+
+_Departure = events.Slept | events.Released | events.Lost | events.Stopped
+
+
+class Session:
+    def __init__(
+        self,
+        starter: Starter,
+        workspace: Workspace,
+        relay: Relay,
+        checkpoints: CheckpointFiles,
+        subshells: Subshells,
+        file_limit: FileLimit,
+        feed: EventFeed,
+    ) -> None:
+        self._starter = starter
+        self._workspace = workspace
+        self._relay = relay
+        self._checkpoints = checkpoints
+        self._subshells = subshells
+        self._file_limit = file_limit
+        self._feed = feed
+        self._state = SessionState()
+        self._guest: Guest | None = None
+        self._enforcement = Enforcement("", [], False)
+        self._unshown = Collection()
+        self._lock = asyncio.Lock()
+        self._waiting = 0
+
+    @property
+    def state(self) -> SessionState:
+        return self._state
+
+    @property
+    def guest(self) -> Guest | None:
+        """The running guest, without waking one. It may be paused for a move."""
+        return self._guest
+
+    @property
+    def enforcement(self) -> Enforcement:
+        """How the latest sandbox's limits were enforced."""
+        return self._enforcement
+
+    @property
+    def is_wanted(self) -> bool:
+        """Whether a request waits in `awake` for the move under way."""
+        return self._waiting > 0
+
+    def send(self, event: Event) -> None:
+        self._state = next_state(self._state, event)
+
+    def refuse_if_stopped(self) -> None:
+        if self._state.stop_cause is not None:
+            raise self._state.stop_cause
+
+    # For requests.
+
+    async def awake(self) -> Guest:
+        """The guest, started or woken if need be."""
+        if self._guest is not None and not self._lock.locked() and not self._waiting:
+            return self._guest
+        self._waiting += 1
+        try:
+            async with self._lock:
+                return await self.wake()
+        finally:
+            self._waiting -= 1
+
+    async def if_awake(self) -> Guest | None:
+        """The guest once no move is under way, or None if there is none by then."""
+        async with self._lock:
+            return self._guest
+
+    async def synced(self) -> Guest:
+        """The awake guest, with its inputs brought up to date with the host's."""
+        guest = await self.awake()
+        try:
+            await self._workspace.sync(guest.agent, guest.mirror)
+        except AgentError as error:
+            raise await guest.agent.violated(str(error)) from None
+        return guest
+
+    async def use(self, guest: Guest, event: events.CodeSent | events.Used) -> None:
+        """Call just before giving `guest` work. Raises the loss, if there was one while the caller waited."""
+        if guest is not self._guest:
+            raise self._state.loss or await guest.lose(ErrorCode.SANDBOX_DIED, "The sandbox ended")
+        if self._state.loss is not None and isinstance(event, events.CodeSent):
+            raise self._state.loss
+        self.send(event)
+
+    async def collect(
+        self,
+        guest: Guest,
+        count: int | None = None,
+        cell_id: str | None = None,
+        into: Collection | None = None,
+    ) -> None:
+        """Store the files that the guest has written. Without `into`, the next cell shows them."""
+        try:
+            collection = await self._workspace.collect(guest.agent, count, cell_id)
+        except AgentError as error:
+            raise await guest.agent.violated(str(error)) from None
+        (self._unshown if into is None else into).extend(collection)
+        if collection.artifacts:
+            summaries = [artifact_summary(each) for each in collection.artifacts]
+            self._feed.emit("artifacts", cell=count, artifacts=summaries)
+
+    def take_unshown(self) -> Collection:
+        """The files that were collected outside any cell since the last call."""
+        unshown, self._unshown = self._unshown, Collection()
+        return unshown
+
+    # For moves. Whoever calls `announced`, `wake`, `adopt` or `retire` is inside `held` or `moving`.
+
+    def held(self) -> asyncio.Lock:
+        """For `async with`: waits for the move under way, and keeps other moves and new requests waiting."""
+        return self._lock
+
+    @asynccontextmanager
+    async def moving(self, move: Move) -> AsyncIterator[None]:
+        async with self._lock:
+            with self.announced(move):
+                yield
+
+    @contextmanager
+    def announced(self, move: Move) -> Iterator[None]:
+        self.send(move)
+        try:
+            self._emit_state()
+            yield
+        finally:
+            self.send(events.MoveEnded())
+            self._emit_state()
+
+    async def begin_with(self, guest: Guest) -> None:
+        """Take on the new interpreter that was started before the session existed."""
+        async with self.moving(Move.STARTING):
+            await self._adopt_fresh(guest)
+
+    async def wake(self) -> Guest:
+        self.refuse_if_stopped()
+        try:
+            if self._state.phase is Phase.EMPTY:
+                self._starter.take_slot()
+                with self.announced(Move.STARTING):
+                    await self._workspace.stage()
+                    await self._adopt_fresh(await self._starter.fresh(self._workspace.staging.root))
+            elif self._state.sleep is not None:
+                with self.announced(Move.WAKING):
+                    await self._wake_from(self._state.sleep)
+        finally:
+            if self._guest is None:
+                self._starter.give_slot_back()
+        if self._guest is None:
+            ended = SandboxError(ErrorCode.SANDBOX_DIED, "The sandbox ended.", state_lost=True)
+            raise self._state.loss or ended
+        return self._guest
+
+    async def start_from(self, manifest: CheckpointManifest, record: SessionRecord, inputs: Path) -> Guest:
+        """A checkpoint's guest, which is not the session's until it is adopted."""
+        snapshot = self._checkpoints.store.folder(manifest).snapshot
+        self._starter.take_slot()
+        return await self._starter.restored(manifest.origin, snapshot, inputs, record.mounts, self)
+
+    def adopt(self, guest: Guest, event: events.Started | events.Woke | events.Restored) -> None:
+        self.send(event)
+        self._guest, self._enforcement = guest, guest.instance.enforcement
+        guest.attach(self)
+        if not isinstance(event, events.Started):
+            self._relay.unmute(guest)
+
+    async def retire(self, event: _Departure, error: SandboxError) -> None:
+        """End the sandbox on purpose. Requests that it has not answered fail with `error`."""
+        guest, self._guest = self._guest, None
+        if guest is not None:
+            await guest.destroy(error.message)
+        self._part_with_guest(event, error)
+
+    async def _adopt_fresh(self, guest: Guest) -> None:
+        self.adopt(guest, events.Started(self._starter.guest_limits))
+        try:
+            await guest.mirror()
+            await self._workspace.put_back(guest.agent)
+        except AgentError as error:
+            raise await guest.agent.violated(str(error)) from None
+        if (prelude := self._state.prelude) is not None:
+            with suppress(TimeoutError):
+                await guest.ask(Lane.SHELL, "execute_request", {"code": prelude, "silent": True})
+
+    async def _wake_from(self, sleep: CheckpointManifest) -> None:
+        # The checksums are verified while the sandbox starts. It gets no request until they have passed.
+        verified = asyncio.create_task(asyncio.to_thread(self._checkpoints.store.verify, sleep))
+        guest = None
+        try:
+            try:
+                record = self._checkpoints.record_of(sleep)
+                guest = await self.start_from(sleep, record, self._workspace.staging.root)
+            finally:
+                await verified
+        except Exception as failure:
+            error = failure if isinstance(failure, SandboxError) else SandboxError.from_host_fault(failure)
+            if guest is not None:
+                await guest.destroy()
+            if error.code != ErrorCode.CHECKPOINT_CORRUPT:
+                message = f"The kernel is still asleep, with its variables. {error}"
+                raise SandboxError(error.code, message) from None
+            self._checkpoints.discard(sleep)
+            raise self._lose(
+                SandboxError(error.code, "The sleeping kernel's saved state was damaged")
+            ) from None
+        self.adopt(guest, events.Woke())
+        self._checkpoints.discard(sleep)
+        await self._subshells.prune(guest)
+
+    def _lose(self, cause: SandboxError) -> SandboxError:
+        message = f"{cause}, so it was replaced. Variables are gone; the files of finished cells are kept."
+        error = SandboxError(cause.code, message + self._checkpoints.restore_advice(), state_lost=True)
+        self._part_with_guest(events.Lost(error), error)
+        return error
+
+    def _part_with_guest(self, event: _Departure, error: SandboxError) -> None:
+        self.send(event)
+        self._guest = None
+        self._starter.give_slot_back()
+        self._relay.abandon(error)
+        if self._state.phase is Phase.EMPTY:
+            # The interpreter will not come back, so neither will its widgets or its subshells.
+            self._relay.close_comms(list(self._relay.filter.comms), {})
+            self._relay.filter.load({})
+            self._subshells.load({})
+        if isinstance(event, events.Lost):
+            self._feed.emit("lost", error=error.to_json())
+            self._emit_state()
+
+    def _emit_state(self) -> None:
+        move = self._state.move
+        self._feed.emit("state", state=self._state.status, move=move.value if move else None)
+
+    # As the guest's listener.
+
+    def on_message(self, guest: Guest, lane: Lane, message: GuestMessage) -> None:
+        self._relay.on_message(guest, lane, message)
+
+    def on_file_count(self, count: int) -> None:
+        before = self._state.files_used
+        self.send(events.FilesCounted(count))
+        self._file_limit.enforce(self._guest, before, count)
+
+    def has_open_requests(self) -> bool:
+        return self._relay.has_open_requests()
+
+    def on_loss(self, guest: Guest, cause: SandboxError) -> SandboxError | None:
+        return self._lose(cause) if guest is self._guest else None
