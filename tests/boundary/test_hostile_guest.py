@@ -1,12 +1,13 @@
 """A guest that has taken over the agent's end of the stream, in a real sandbox."""
 
+import psutil
 import pytest
 
 from support.breach import TAKE_STREAM, breached_environment
 from support.kernels import Kernels
 
 TOOLS = """
-import json, os, struct, time
+import json, os, struct, sys, time
 def frame(kind, lane, body=b""):
     data = struct.pack("!BBH", kind, lane, len(body)) + body
     while data:
@@ -45,11 +46,10 @@ def test_the_script_can_speak_for_the_guest(guest):
 
 @pytest.mark.microvm
 def test_in_a_virtual_machine_the_stream_is_a_vsock_socket_that_cells_cannot_imitate(guest, backend):
-    is_socket = guest.value("import stat; stat.S_ISSOCK(os.fstat(stream).st_mode)")
-    assert is_socket == bool(backend)
+    family = guest.value("(end := socket.socket(fileno=os.dup(stream))).family.name")
+    assert family == ("AF_VSOCK" if backend else "AF_UNIX")
     if backend:
-        ends = "(end := socket.socket(fileno=os.dup(stream))).family.name, end.getpeername()[0]"
-        assert guest.value(ends) == ("AF_VSOCK", 2)
+        assert guest.value("end.getpeername()[0]") == 2
         assert "not supported" in guest.run("socket.socket(socket.AF_VSOCK)").content["evalue"]
 
 
@@ -66,6 +66,10 @@ def test_in_a_virtual_machine_the_stream_is_a_vsock_socket_that_cells_cannot_imi
         "packet(IOPUB, b'{}')",
         "packet(IOPUB, b'[' * 10_000, b'{}', b'{}', b'{}')",
         "packet(AGENT, b'[' * 100_000)",
+        "frame(6, 99)",
+        "for _ in range(1000): frame(3, AGENT, struct.pack('!HI', 1, 13) + b'{\"name\": \"x\"}')",
+        "os.write(sys.stdout.channel.fd, b'garbage')",
+        "socket.socket(fileno=sys.stdout.channel.fd).sendall(struct.pack('!BI', 4, 2**31))",
     ],
     ids=[
         "garbage",
@@ -78,6 +82,10 @@ def test_in_a_virtual_machine_the_stream_is_a_vsock_socket_that_cells_cannot_imi
         "few parts",
         "nested header",
         "nested answer",
+        "bad substream",
+        "flood of calls",
+        "garbage from the kernel",
+        "huge message from the kernel",
     ],
 )
 def test_a_broken_stream_is_a_protocol_violation(guest, attack):
@@ -124,6 +132,20 @@ say(SHELL, "execute_reply", {"status": "ok", "execution_count": 10**30, "metadat
     assert "forged" not in str([*outputs, result.reply])
     assert not any("cellwall" in kind for each in result.of("display_data") for kind in each["data"])
     assert guest.ok("1").content["execution_count"] < 1000
+
+
+def test_descriptors_that_the_kernel_sends_stay_closed_on_the_host(guest):
+    held = psutil.Process(guest.pid).num_fds
+    before = held()
+    guest.ok("""
+from cellwall_guest.protocol.kernel_channel import pack
+sys.stdout.channel.flush()
+with socket.socket(fileno=os.dup(sys.stdout.channel.fd)) as end:
+    for _ in range(100):
+        try: socket.send_fds(end, [pack(IOPUB, [b'{"msg_type": "status"}', b"{}", b"{}", b"{}"])], [stream])
+        except OSError: pass
+""")
+    assert held() < before + 10
 
 
 def test_a_wedged_agent_is_replaced(guest):

@@ -157,3 +157,20 @@ def test_the_hosts_fonts_are_found(kernel):
     assert expected, "the machine needs a font, such as fonts-dejavu-core"
     code = "from matplotlib.font_manager import *; print(*sorted({Path(each).name for each in findSystemFonts()}), sep='/')"
     assert kernel.ok(code).stdout.strip().split("/") == expected
+
+
+def test_children_forked_while_other_threads_print_all_finish(kernel):
+    result = kernel.ok("""
+import multiprocessing, threading
+fork, codes = multiprocessing.get_context("fork"), []
+def work(number):
+    print("thread", number)
+    child = fork.Process(target=print, args=[f"child{number}."])
+    child.start(), child.join(30), child.kill()
+    codes.append(child.exitcode)
+for _ in range(3):
+    threads = [threading.Thread(target=work, args=[number]) for number in range(12)]
+    [each.start() for each in threads], [each.join() for each in threads]
+""")
+    assert result.content["status"] == "ok"
+    assert kernel.value("codes") == [0] * 36

@@ -4,30 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cellwall_guest.protocol.frames import CHUNK, WINDOW, Bye, Hello, Lane, Packet, PeerError, Stream
-
-
-def connected(limit=1 << 30, window=WINDOW):
-    host, guest = (Stream(dict.fromkeys(Lane, limit), window) for _ in range(2))
-    greet(host, guest)
-    return host, guest
-
-
-def greet(host, guest):
-    host.greet()
-    assert guest.receive(host.outgoing()) == [Hello(1)]
-    guest.greet()
-    assert host.receive(guest.outgoing()) == [Hello(1)]
-
-
-def carry(sender, receiver, step=1 << 30):
-    events = []
-    while data := sender.outgoing():
-        for start in range(0, len(data), step):
-            events += receiver.receive(data[start : start + step])
-        sender.receive(receiver.outgoing())
-    return events
-
+from cellwall_guest.protocol.frames import WINDOW, Bye, Hello, Lane, Packet, Stream
+from cellwall_guest.protocol.framing import CHUNK, PeerError
+from support.streams import carry, connected, greet
 
 parts = st.lists(
     st.builds(lambda data, times: data * times, st.binary(max_size=20), st.sampled_from([1, 4000])),
@@ -54,7 +33,7 @@ def test_nothing_is_lost_or_repeated_across_a_pause(before, after):
     guest.leave()
     *received, bye = carry(guest, host)
     assert (bye, guest.outgoing(), host.outgoing()) == (Bye(), b"", b"")
-    host = Stream(dict.fromkeys(Lane, 1 << 30))
+    host = Stream(dict.fromkeys(Lane, 1 << 30), is_host=True)
     greet(host, guest)
     for packet in after:
         guest.send(Lane.IOPUB, packet.parts)
@@ -63,7 +42,7 @@ def test_nothing_is_lost_or_repeated_across_a_pause(before, after):
 
 frames = st.builds(
     lambda kind, lane, body: struct.pack("!BBH", kind, lane, len(body)) + body,
-    st.integers(1, 5),
+    st.integers(1, 9),
     st.integers(0, 5),
     st.binary(max_size=12),
 )
@@ -97,15 +76,16 @@ def test_a_sender_stops_at_the_window_and_a_receiver_refuses_more():
         host.receive(struct.pack("!BBH", 2, Lane.IOPUB, 1) + b"x")
 
 
-def test_version_one_on_the_wire_is_fixed():
-    """Checkpoints hold guests that speak exactly this."""
-    stream = Stream(dict.fromkeys(Lane, 100))
-    hello = b"\x01\x00\x00\x0eCELLWALL\x00\x01\x00\x08\x00\x00"
-    stream.greet()
-    stream.receive(hello)
-    stream.send(Lane.SHELL, [b"ab", b""])
-    stream.leave()
-    assert (
-        stream.outgoing()
-        == hello + b"\x03\x03\x00\x0c\x00\x02\x00\x00\x00\x02\x00\x00\x00\x00ab\x05\x00\x00\x00"
+@pytest.mark.parametrize(("version", "listed"), [(1, b""), (2, b"ping put")])
+def test_each_released_version_on_the_wire_is_fixed(version, listed):
+    """Checkpoints hold guests that speak exactly this. The first accepts no longer a greeting."""
+    host = Stream(dict.fromkeys(Lane, 100), is_host=True)
+    host.greet()
+    theirs = b"\x01\x00\x00%cCELLWALL\x00%c\x00\x08\x00\x00%s" % (14 + len(listed), version, listed)
+    assert host.receive(theirs) == [Hello(version, frozenset(listed.decode().split()))]
+    host.send(Lane.SHELL, [b"ab", b""])
+    host.leave()
+    assert host.outgoing() == (
+        b"\x01\x00\x00\x0eCELLWALL\x00\x02\x00\x08\x00\x00"
+        b"\x03\x03\x00\x0c\x00\x02\x00\x00\x00\x02\x00\x00\x00\x00ab\x05\x00\x00\x00"
     )

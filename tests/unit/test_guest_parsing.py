@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 
 from cellwall.sandbox.guest_json import MAX_DEPTH, MAX_VALUES, parse_message, parse_object
 from cellwall.workspace.changes import parse_report, why_unusable
+from cellwall_guest.protocol.calls import ChangeReport
+from cellwall_guest.protocol.shapes import checked
 
 values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(),
@@ -43,7 +45,7 @@ def test_depth_and_number_of_values_are_bounded():
 @given(values)
 def test_any_report_of_changes_is_typed_or_refused(report):
     with suppress(ValueError):
-        changes, more = parse_report(report)
+        changes, more = parse_report(checked(report, ChangeReport))
         assert more >= 0 and all(isinstance(each.path, str) for each in changes)
 
 

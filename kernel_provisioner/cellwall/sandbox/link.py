@@ -80,6 +80,10 @@ class Link:
     def offers(self, capability: str) -> bool:
         return self._version is not None and capability in self._version.capabilities
 
+    def require(self, call: Call[Any]) -> None:
+        if not self.offers(call.name):
+            raise _unsupported(call)
+
     def send(self, lane: Lane, parts: Sequence[bytes]) -> None:
         if self._held is not None:
             self._held.append((lane, parts))
@@ -98,8 +102,8 @@ class Link:
         self.send(call.lane, self._packed(None, call))
 
     def _packed(self, number: str | None, call: Call[Any]) -> list[bytes]:
-        if self._version is None or not self.offers(call.name):
-            raise _unsupported(call)
+        self.require(call)
+        assert self._version is not None
         return calls.pack_call(number, self._version.outgoing(call))
 
     async def call(self, call: Call[Result], patience: float | None = PATIENCE) -> Result:

@@ -35,6 +35,7 @@ from cellwall.workspace.hints import hint_for
 class SessionParts:
     """Those that the supervisor and its control API call."""
 
+    slowness: float
     session: Session
     saves: Saves
     restores: Restores
@@ -104,6 +105,7 @@ def assemble(
         on_shutdown=on_shutdown,
     )
     return SessionParts(
+        slowness=slowness,
         session=session,
         saves=saves,
         restores=restores,

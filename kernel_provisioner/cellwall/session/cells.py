@@ -150,7 +150,7 @@ class Cells:
     async def run_in_guest(self, cell: Cell, code: str, count: int | None) -> dict[str, Any]:
         """Files in, the request under its limits, files out. Raises SandboxError or Interrupted.
 
-        `count` is None for a file call or a shell command, which needs no variables.
+        `count` is None for a job of `kernel_services`, which needs no variables.
         """
         session, message = self._session, cell.message
         guest = await session.synced()
@@ -173,7 +173,7 @@ class Cells:
             metadata=message.metadata | {"cellwall_count": count},
         )
         reply = await ReplyWait(cell, guest, self._relay, self._slowness).reply()
-        if not cell.request.wrote_nothing:
+        if session.owes_collection or not cell.request.wrote_nothing:
             await session.collect(guest, count, cell.id, into=cell.files)
         if cell.request.asks_to_exit:
             await self._endings.let_exit(guest, into=cell.files)

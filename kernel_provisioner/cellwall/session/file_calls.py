@@ -1,73 +1,58 @@
-"""Runs a file call or a shell command in the guest, under the rules of a cell, and checks the answer."""
+"""File calls. The agent serves them, so they neither wait for cells nor depend on what cells have done."""
 
-import errno
-from dataclasses import dataclass
+import asyncio
 from typing import Any
 
 from cellwall.model.errors import ErrorCode, SandboxError
-from cellwall.model.messages import ClientMessage, Headers
-from cellwall.sandbox.guest_json import printable
-from cellwall.session.cell import Cell, Interrupted
-from cellwall.session.cells import Cells
-from cellwall.store.artifacts import Artifact
-from cellwall.workspace.files import Collection
-from cellwall_guest.protocol.frames import Lane
+from cellwall.sandbox.guest import Guest
+from cellwall.sandbox.guest_clock import wait_in_guest_time
+from cellwall.session import events
+from cellwall.session.kernel_services import file_error
+from cellwall.session.session import Session
+from cellwall.workspace.agent import AgentError
+from cellwall_guest.protocol import calls
+from cellwall_guest.protocol.calls import Call
+from cellwall_guest.protocol.shapes import checked
 
-_CODES: dict[object, ErrorCode] = {
-    errno.ENOENT: ErrorCode.FILE_NOT_FOUND,
-    errno.ENOTDIR: ErrorCode.FILE_NOT_FOUND,
-    errno.ENOSPC: ErrorCode.QUOTA_EXCEEDED,
-}
-_ENTRY = {"name": str, "type": str, "size": int, "modified": float}
-_COMMAND = {"stdout": str, "stderr": str, "exit_code": int, "truncated": bool}
-
-
-@dataclass(frozen=True)
-class Served:
-    result: Any
-    data: bytes
-    artifacts: list[Artifact]
+_ACTIONS = {each.name.removeprefix("file."): each for each in calls.FILE_CALLS}
+_READING = (calls.StatFile, calls.ListFolder, calls.ReadFile)
+# A cell can stop the process that serves a call, and moves wait for the call.
+_PATIENCE = 60.0
 
 
-def _shaped(value: Any, fields: dict[str, type]) -> dict[str, Any]:
-    if not isinstance(value, dict) or not all(
-        isinstance(value.get(name), kind) for name, kind in fields.items()
-    ):
-        raise SandboxError(ErrorCode.PROTOCOL_VIOLATION, "The sandbox's answer to a file call is malformed.")
-    return {name: value[name] for name in fields}
+def file_call(action: object, arguments: dict[str, Any], data: bytes) -> Call[Any]:
+    if not isinstance(action, str) or action not in _ACTIONS:
+        raise SandboxError(ErrorCode.INVALID_ARGUMENT, f"There is no file action {action!r}.")
+    try:
+        call: Call[Any] = checked(arguments | {"data": data}, _ACTIONS[action])
+    except ValueError as error:
+        raise SandboxError(ErrorCode.INVALID_ARGUMENT, f"In the file action {action!r}, {error}.") from None
+    return call
 
 
-def _checked(name: str, result: Any) -> Any:
-    if name == "list":
-        return [_shaped(each, _ENTRY) for each in (result if isinstance(result, list) else [None])]
-    return _shaped(result, _ENTRY) if name == "stat" else _shaped(result, _COMMAND) if name == "run" else None
-
-
-class FileCalls:
-    def __init__(self, cells: Cells) -> None:
-        self._cells = cells
-        self._headers = Headers()
-
-    def prepare(self, name: str, arguments: dict[str, Any], data: bytes, timeout: float | None) -> Cell:
-        content = {"code": "", "silent": True, "service": name, "arguments": arguments}
-        header = self._headers.new("cellwall_service_request")
-        message = ClientMessage(Lane.SHELL, [], header, {}, content, [data] if data else [])
-        cell = self._cells.new(message, timeout)
-        cell.request.wants_raw = True
-        return cell
-
-    async def serve(self, cell: Cell) -> Served:
-        """The caller holds the main shell's turn. Files outlive the interpreter, so a loss is no obstacle."""
-        name, arguments = cell.message.content["service"], cell.message.content["arguments"]
+async def serve(session: Session, call: Call[Any], path: str, slowness: float) -> Any:
+    """Raises `unsupported` for a guest whose agent has no file calls."""
+    async with session.held():
+        guest = await session.wake()
+        guest.agent.require(call)
+        await session.bring_inputs(guest)
+        await session.use(guest, events.Used())
         try:
-            with self._cells.tracking(cell):
-                reply = await self._cells.run_in_guest(cell, "", None)
-        except Interrupted:
-            raise SandboxError(ErrorCode.INVALID_ARGUMENT, "The call was interrupted.") from None
-        if "failure" in reply:
-            code = _CODES.get(
-                str(reply.get("errno")).isdigit() and reply["errno"], ErrorCode.INVALID_ARGUMENT
-            )
-            raise SandboxError(code, f"{arguments['path']!r}: {printable(reply['failure'])}.")
-        files, cell.files = cell.files, Collection()
-        return Served(_checked(name, reply.get("result")), b"".join(cell.request.buffers), files.artifacts)
+            result = await _answer(guest, call, _PATIENCE * slowness)
+        except AgentError as error:
+            raise file_error(path, error.errno, str(error)) from None
+        if not isinstance(call, _READING):
+            await session.collect_soon(guest)
+        return result
+
+
+async def _answer(guest: Guest, call: Call[Any], patience: float) -> Any:
+    answer = asyncio.ensure_future(guest.agent.call(call, patience=None))
+    try:
+        await wait_in_guest_time(answer, patience)
+        if not answer.done():
+            guest.agent.notify(calls.AbandonFileCalls())
+            raise SandboxError(ErrorCode.CELL_TIMEOUT, "The file call got no answer. Variables are kept.")
+        return answer.result()
+    finally:
+        answer.cancel()

@@ -54,6 +54,7 @@ class Session:
         self._guest: Guest | None = None
         self._enforcement = Enforcement("", [], False)
         self._unshown = Collection()
+        self._owes_collection = False
         self._lock = asyncio.Lock()
         self._waiting = 0
 
@@ -103,12 +104,14 @@ class Session:
 
     async def synced(self) -> Guest:
         """The awake guest, with its inputs brought up to date with the host's."""
-        guest = await self.awake()
+        await self.bring_inputs(guest := await self.awake())
+        return guest
+
+    async def bring_inputs(self, guest: Guest) -> None:
         try:
             await self._workspace.sync(guest.agent, guest.mirror)
         except AgentError as error:
             raise await guest.agent.violated(str(error)) from None
-        return guest
 
     async def use(self, guest: Guest, event: events.CodeSent | events.Used) -> None:
         """Call just before giving `guest` work. Raises the loss, if there was one while the caller waited."""
@@ -126,6 +129,7 @@ class Session:
         into: Collection | None = None,
     ) -> None:
         """Store the files that the guest has written. Without `into`, the next cell shows them."""
+        self._owes_collection = False
         try:
             collection = await self._workspace.collect(guest.agent, count, cell_id)
         except AgentError as error:
@@ -134,6 +138,17 @@ class Session:
         if collection.artifacts:
             summaries = [artifact_summary(each) for each in collection.artifacts]
             self._feed.emit("artifacts", cell=count, artifacts=summaries)
+
+    async def collect_soon(self, guest: Guest) -> None:
+        """Now, or at the end of the running cell, whose own files may be half written."""
+        if self._relay.has_open_requests():
+            self._owes_collection = True
+        else:
+            await self.collect(guest)
+
+    @property
+    def owes_collection(self) -> bool:
+        return self._owes_collection
 
     def take_unshown(self) -> Collection:
         """The files that were collected outside any cell since the last call."""

@@ -18,12 +18,12 @@ from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.messages import ClientMessage, Headers
 from cellwall.model.settings import Settings
 from cellwall.model.units import format_duration, parse_duration
-from cellwall.session import events
+from cellwall.session import events, file_calls
 from cellwall.session.assembly import SessionParts
 from cellwall.session.cell import Cell
 from cellwall.session.clients import Clients
 from cellwall.session.events import Move
-from cellwall.session.file_calls import FileCalls
+from cellwall.session.kernel_services import KernelServices
 from cellwall.store.checkpoint_names import check_name
 from cellwall.store.home import Home
 from cellwall.store.notebooks import NotebookRegister
@@ -87,7 +87,8 @@ class ControlServer:
         self._stop = stop
         self._profile = settings.profile
         self._ceilings = settings.policy.ceilings
-        self._file_calls = FileCalls(parts.cells)
+        self._services = KernelServices(parts.cells)
+        self._slowness = parts.slowness
         self._headers = Headers()
         self._open: set[asyncio.StreamWriter] = set()
 
@@ -208,29 +209,37 @@ class ControlServer:
         self._cells.interrupt()
 
     async def call_file(self, call: _Call, action: str, path: str, **more: Any) -> Envelope:
-        if action not in ("stat", "list", "read", "write", "remove", "rename", "make_dir") or not isinstance(
-            path, str
-        ):
-            raise SandboxError(ErrorCode.INVALID_ARGUMENT, f"There is no file action {action!r} on {path!r}.")
-        cell = self._file_calls.prepare(action, {"path": path, **more}, call.data, self._cell_timeout(None))
-        async with self._turn(call, cell):
-            served = await self._file_calls.serve(cell)
-        return Envelope({"result": served.result}, served.data)
+        arguments = {"path": path, **more}
+        wanted = file_calls.file_call(action, arguments, call.data)
+        try:
+            with self._activity.request():
+                result = await file_calls.serve(self._session, wanted, path, self._slowness)
+        except SandboxError as error:
+            if error.code != ErrorCode.UNSUPPORTED:
+                raise
+            cell = self._services.prepare(action, arguments, call.data, self._cell_timeout(None))
+            async with self._turn(call, cell):
+                result = (await self._services.serve(cell)).result
+        if isinstance(result, bytes):
+            return Envelope({"result": None}, result)
+        if isinstance(result, list):
+            return Envelope({"result": [asdict(each) for each in result]})
+        return Envelope({"result": result and asdict(result)})
 
     async def call_command(
         self, call: _Call, command: str, timeout: object = None, cwd: str = "."
     ) -> dict[str, Any]:
         most = min(_MAX_COMMAND_OUTPUT, self._profile.output_limit)
         arguments = {"path": cwd, "command": command, "most": most}
-        cell = self._file_calls.prepare("run", arguments, b"", self._cell_timeout(timeout))
+        cell = self._services.prepare("run", arguments, b"", self._cell_timeout(timeout))
         async with self._turn(call, cell):
             try:
-                served = await self._file_calls.serve(cell)
+                served = await self._services.serve(cell)
             except SandboxError as error:
                 self._feed.emit("command", command=command, exit_code=None, error=error.to_json())
                 raise
-        self._feed.emit("command", command=command, exit_code=served.result["exit_code"], error=None)
-        return {**served.result, "artifacts": [asdict(each) for each in served.artifacts]}
+        self._feed.emit("command", command=command, exit_code=served.result.exit_code, error=None)
+        return {**asdict(served.result), "artifacts": [asdict(each) for each in served.artifacts]}
 
     async def call_checkpoint(self, call: _Call, name: str | None = None) -> dict[str, Any]:
         async with self._turn(call):
