@@ -16,7 +16,7 @@ from support.environments import make_environment
 from support.kernels import Kernels
 from support.runsc import copy_runsc
 
-pytest_plugins = ["support.microvm", "support.tiers"]
+pytest_plugins = ["support.cgroups", "support.microvm", "support.tiers"]
 
 _RUNSC = pytest.StashKey()
 

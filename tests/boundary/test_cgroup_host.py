@@ -58,6 +58,7 @@ def watchdog_trial(name, uid, runsc):
         return json.loads(subprocess.check_output(command, cwd=folder, env=environment))
 
 
+@pytest.mark.cgroups
 def test_this_machine_enforces_every_limit(tmp_path):
     described = trials.describe(tmp_path)
     assert described["weaker"] == []
@@ -65,26 +66,31 @@ def test_this_machine_enforces_every_limit(tmp_path):
     assert described["enforces"] == [True, True]
 
 
+@pytest.mark.cgroups
 def test_only_a_cgroup_stops_an_allocation_by_itself(tmp_path, monkeypatch):
     assert trials.too_much_memory(tmp_path) == {"status": -signal.SIGKILL, "ran_out": True}
     monkeypatch.setenv("CELLWALL_CGROUPS", "off")
     assert trials.too_much_memory(tmp_path) == {"status": 0, "ran_out": False}
 
 
+@pytest.mark.cgroups
 def test_an_overrun_spares_the_supervisors_other_sandbox(tmp_path):
     assert trials.neighbour_of_an_overrun(tmp_path) == {"overran": True, "answer": "alive", "blamed": False}
 
 
+@pytest.mark.cgroups
 def test_host_tasks_are_bounded_and_release_ends_those_that_remain(tmp_path):
     outcome = trials.too_many_tasks(tmp_path)
     assert 0 < outcome["started"] < 8
     assert outcome["left"] == []
 
 
+@pytest.mark.cgroups
 def test_a_busy_loop_is_held_to_its_share(tmp_path):
     assert trials.busy_loop(tmp_path) == 0.2
 
 
+@pytest.mark.cgroups
 def test_the_ledger_cleans_up_after_a_killed_supervisor(tmp_path):
     outcome = trials.killed_supervisor(tmp_path)
     assert outcome == {"status": -signal.SIGKILL, "stood": True, "survived": False, "left": []}
@@ -99,6 +105,7 @@ def test_the_ledger_cleans_up_after_a_killed_supervisor(tmp_path):
     ],
     ids=["heap", "tmpfs", "child"],
 )
+@pytest.mark.cgroups
 def test_a_guest_that_takes_too_much_ends_the_whole_sandbox(tmp_path, runsc, line):
     with confined(tmp_path, SMALL) as confinement:
         with bare_sandbox(runsc, tmp_path / "bundle", confinement) as sandbox:
@@ -109,6 +116,7 @@ def test_a_guest_that_takes_too_much_ends_the_whole_sandbox(tmp_path, runsc, lin
     assert confinement.ran_out_of_memory()
 
 
+@pytest.mark.cgroups
 def test_a_nearly_full_sandbox_can_be_saved_and_restored(on_disk, runsc):
     with (
         confined(on_disk, Allowance(memory=400 * MIB, cpus=2, host_tasks=256)) as confinement,
@@ -123,6 +131,7 @@ def test_a_nearly_full_sandbox_can_be_saved_and_restored(on_disk, runsc):
         assert not confinement.ran_out_of_memory()
 
 
+@pytest.mark.cgroups
 def test_the_watchdog_agrees_with_the_cgroup(tmp_path, runsc, monkeypatch):
     with confined(tmp_path, LARGE) as cgroup, bare_sandbox(runsc, tmp_path / "bundle", cgroup) as sandbox:
         monkeypatch.setenv("CELLWALL_CGROUPS", "off")

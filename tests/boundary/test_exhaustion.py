@@ -41,7 +41,7 @@ def peak_memory(kernel):
         return next(int(line.split()[1]) << 10 for line in status if line.startswith("VmHWM"))
 
 
-@pytest.mark.parametrize("cgroups", ["on", "off"])
+@pytest.mark.parametrize("cgroups", [pytest.param("on", marks=pytest.mark.cgroups), "off"])
 def test_memory(kernels, cgroups):
     take = "import time\nheld = []\nfor _ in range(64): held.append(b'x' * (16 << 20)); time.sleep(0.02)"
     environ = {"CELLWALL_CGROUPS": cgroups}
@@ -65,6 +65,7 @@ os.cpu_count(), len(os.sched_getaffinity(0)), psutil.virtual_memory().total, os.
     assert psutil.cpu_count() > 1
 
 
+@pytest.mark.cgroups
 def test_cpu(kernels):
     kernel = kernels.start(cpus=0.25, preload=[])
     kernel.ok("import time")

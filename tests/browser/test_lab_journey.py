@@ -13,6 +13,7 @@ from browser.lab import Notebook, running_lab, wait_until
 from browser.sandbox_ui import SandboxUi, console_errors
 from cellwall.store.checkpoints import Checkpoints
 from cellwall.store.home import Home
+from cellwall.store.notebooks import NotebookRegister
 from cellwall_server.routes import PREFIX
 from support.kernels import SANDBOX, STOCK
 
@@ -213,7 +214,8 @@ def test_a_restarted_server_offers_to_resume(page, errors, tmp_path):
         before.checkpoint("one")
         page.evaluate("() => jupyterapp.shell.currentWidget.context.rename('renamed.ipynb')")
         path = before.notebook.path.replace("test", "renamed")
-        wait_until(lambda: Checkpoints(Home.current()).visible(str(lab.root / path)), "the move")
+        register, store = NotebookRegister(Home.current()), Checkpoints(Home.current())
+        wait_until(lambda: store.visible(register.key_at(str(lab.root / path))), "the move")
         expect(before.section("Sandbox checkpoints").get_by_role("listitem")).to_contain_text("one")
         page.goto("about:blank")
     with running_lab(tmp_path) as lab:
