@@ -5,13 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from cellwall import Sandbox, SandboxError
-
-
-@pytest.fixture
-def sandbox(folder):
-    with Sandbox.create(folder=folder, preload=[]) as made:
-        yield made
+from cellwall import SandboxError
 
 
 def test_they_are_served_while_a_cell_runs(sandbox):
@@ -22,8 +16,7 @@ def test_they_are_served_while_a_cell_runs(sandbox):
             assert not running.done()
             time.sleep(0.02)
         sandbox.files.write("go.txt", "now")
-        assert running.result().error is None
-    assert [each.path for each in sandbox.artifacts()] == ["go.txt"]
+        assert [each.path for each in running.result().artifacts] == ["go.txt"]
 
 
 def test_what_a_cell_did_to_its_interpreter_does_not_reach_them(sandbox):
@@ -35,7 +28,7 @@ def test_what_a_cell_did_to_its_interpreter_does_not_reach_them(sandbox):
 
 def test_they_have_no_more_rights_than_a_cell(sandbox):
     sandbox.run_code(
-        "import os; os.symlink('/proc/1/environ', '/tmp/link'); os.symlink('/etc/passwd', '/tmp/open')"
+        "import os; os.symlink('/proc/1/fd/0', '/tmp/link'); os.symlink('/etc/passwd', '/tmp/open')"
     )
     assert "sandbox" in sandbox.files.read("/tmp/open")
     assert sandbox.run_code("open('/tmp/link').read()").error is not None

@@ -13,15 +13,15 @@ if sys.argv[1:2] in (["gvisor"], ["microvm.boot"]):
     take, run = frames.Stream._take, agent.Agent.run
     frames.Stream._take = lambda self, kind, *rest: None if kind == 4 else take(self, kind, *rest)
 
-    def hand_out(listener):
+    def hand_out(listener, platform):
         while True:
             with listener.accept()[0] as cell:
-                socket.send_fds(cell, [b"."], [1])
+                socket.send_fds(cell, [b"."], [platform.stream_out])
 
     def run_with_a_flaw(self):
         if threading.active_count() == 1:
             listener = socket.create_server("\\0breach", family=socket.AF_UNIX)
-            threading.Thread(target=hand_out, args=[listener]).start()
+            threading.Thread(target=hand_out, args=[listener, self._platform]).start()
         run(self)
 
     agent.Agent.run = run_with_a_flaw

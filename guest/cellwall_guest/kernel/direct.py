@@ -52,7 +52,8 @@ def _parts(frames: list[Any]) -> list[bytes]:
 class _Replies:
     """Stands in for the main shell's socket."""
 
-    def __init__(self, channel: Channel, board: Board, file_events: int | None) -> None:
+    def __init__(self, socket: Any, channel: Channel, board: Board, file_events: int | None) -> None:
+        self._socket = socket
         self._channel = channel
         self._board = board
         self._file_events = file_events
@@ -61,6 +62,10 @@ class _Replies:
             self._poll.register(file_events, select.POLLIN)
 
     def send_multipart(self, frames: list[Any], **options: Any) -> None:
+        if frames[0] != IDENTITY:
+            # The debugger sends the main shell a request of its own.
+            self._socket.send_multipart(frames, **options)
+            return
         parts = _parts(frames)
         if b'"execute_reply"' in parts[0]:
             # In this order: the agent marks the board before it takes the events.
@@ -81,8 +86,9 @@ class Direct:
         self._tasks: set[asyncio.Task[None]] = set()
         self._loop = asyncio.get_event_loop()
 
-        manager, replies = kernel.shell_channel_thread.manager, _Replies(channel, board, file_events)
+        manager = kernel.shell_channel_thread.manager
         of_subshell = manager.get_subshell_to_shell_channel_socket
+        replies = _Replies(of_subshell(None), channel, board, file_events)
         manager.get_subshell_to_shell_channel_socket = lambda id_: of_subshell(id_) if id_ else replies
         kernel.iopub_thread.send_multipart = self._publish
         # A GUI's loop would wait on the shell's ZeroMQ socket for ever, and there is no window to serve.
