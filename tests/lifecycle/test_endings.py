@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from glob import glob
 
 import pytest
 
@@ -87,7 +88,7 @@ def test_a_kill_at_any_point_of_a_save_leaves_the_earlier_checkpoint_whole(own_h
         kernel.ok(f"x = {number}")
         traces = Traces(kernel.pid, kernel.run_folder)
         kernel.submit("%checkpoint a")
-        while not any(own_home.partial.glob(stage)) and not kernel.client.shell_channel.msg_ready():
+        while not glob(stage, root_dir=own_home.partial) and not kernel.client.shell_channel.msg_ready():
             pass
         time.sleep(0.1 * (number == 3))
         os.kill(kernel.pid, signal.SIGKILL)

@@ -94,6 +94,8 @@ def test_a_cell_ends_with_its_timeout_its_client_or_its_sandbox(server, sandbox)
         next(lines)
         os.kill(supervisor_pid(sandbox), 9)
         assert list(lines)[-1]["error"]["code"] == "sandbox_died"
+    # Jupyter restarts the kernel, and would fail a shutdown that came in the middle of that.
+    wait_until(lambda: server.send("GET", sandbox.path).ok)
 
 
 def supervisor_pid(sandbox):
