@@ -10,6 +10,7 @@ import subprocess
 from pathlib import Path
 
 import cellwall.limits
+import cellwall.store.cgroups
 from cellwall.backends.debian import debian_archives, private_apt
 
 PACKAGES = ["systemd", "dbus-user-session", "python3", "dash", "coreutils", "util-linux", "mount"]
@@ -87,6 +88,8 @@ def run_in_machine(folder, runsc, script):
     if (sidecars := runsc.with_name("gvisor-bin")).is_dir():
         shutil.copytree(sidecars, root / "usr/bin/gvisor-bin")
     shutil.copytree(Path(cellwall.limits.__file__).parent, root / "opt/cellwall/limits")
+    (root / "opt/cellwall/store").mkdir()
+    shutil.copy(cellwall.store.cgroups.__file__, root / "opt/cellwall/store")
     for name in ("cgroup_trials.py", "cgroup_sandbox.py"):
         shutil.copy(Path(__file__).with_name(name), root / "opt/boundary")
     call("chmod", "-R", "a+rX", root)

@@ -92,4 +92,4 @@ def test_without_the_names_behind_short_cuts_cells_work_and_doctor_says_so(kerne
 
 
 def test_the_installed_ipykernel_offers_every_short_cut(kernel):
-    assert kernel.value("from cellwall_guest.internals import forgone; forgone") == []
+    assert kernel.value("from cellwall_guest.kernel.internals import forgone; forgone") == []

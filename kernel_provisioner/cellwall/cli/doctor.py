@@ -154,7 +154,7 @@ def _try_sandbox(home: Home, values: dict[str, Any]) -> Iterator[Finding]:
         info = asyncio.run(ControlClient.find(home, str(manager.kernel_id)).call("info"))
         detail = " ".join([f"enforced by {info['enforcement']}.", *info["weaker_limits"]])
         yield Finding("limits", "weak" if info["weaker_limits"] else "ok", detail)
-        if forgone := run("from cellwall_guest.internals import forgone as found"):
+        if forgone := run("from cellwall_guest.kernel.internals import forgone as found"):
             names = printable(", ".join(map(str, forgone)))
             detail = f"This release has no {names}, so cells and their output take a slower path."
             yield Finding("ipykernel", "weak", detail)

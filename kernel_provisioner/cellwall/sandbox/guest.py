@@ -63,6 +63,9 @@ class Guest:
 
     def attach(self, listener: GuestListener) -> None:
         self._listener = listener
+        if self._ending is not None and self._ending.done():
+            # It ended while there was nobody to tell.
+            asyncio.get_running_loop().call_soon(listener.on_loss, self, self._ending.result())
 
     @property
     def agent(self) -> Link:

@@ -47,7 +47,7 @@ class ReplyWait:
                 timer.cancel()
             if self._stopping is not None:
                 await self._stopping
-        if (stop := request.stopped_for) is not None:
+        if (stop := request.stopped_for) is not None and not stop.state_lost:
             message = f"{stop}, so it was interrupted. Variables and files are kept."
             request.stopped_for = SandboxError(stop.code, message)
         return reply
