@@ -15,6 +15,8 @@ from contextvars import copy_context
 from importlib.metadata import version
 from typing import Any
 
+from tornado.ioloop import IOLoop
+
 from cellwall_guest.kernel import internals
 from cellwall_guest.kernel.channel import Channel
 from cellwall_guest.protocol import kernel_channel
@@ -32,6 +34,7 @@ def is_possible(kernel: Any) -> bool:
         and internals.offers(kernel.shell_channel_thread.manager, "get_subshell_to_shell_channel_socket")
         and internals.offers(kernel.iopub_thread, "send_multipart", "io_loop")
         and internals.offers(sys.stdout, "_flush", "_flush_buffers", "_flush_pending")
+        and internals.offers(sys.stdout, "_buffers", "_rotate_buffers", "_buffer_lock")
     )
 
 
@@ -84,7 +87,9 @@ class Direct:
         # One for all requests, so that a context variable outlasts its cell.
         self._context = copy_context()
         self._tasks: set[asyncio.Task[None]] = set()
-        self._loop = asyncio.get_event_loop()
+        # ipykernel will run this one. Since Python 3.14, asyncio alone would not make it.
+        main_loop: Any = IOLoop.current()
+        self._loop: asyncio.AbstractEventLoop = main_loop.asyncio_loop
 
         manager = kernel.shell_channel_thread.manager
         of_subshell = manager.get_subshell_to_shell_channel_socket
