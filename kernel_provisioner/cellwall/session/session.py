@@ -140,11 +140,11 @@ class Session:
             self._feed.emit("artifacts", cell=count, artifacts=summaries)
 
     async def collect_soon(self, guest: Guest) -> None:
-        """Now, or at the end of the running cell, whose own files may be half written."""
+        """Store a caller's files unannounced, or else with the running cell's, which may be half written."""
         if self._relay.has_open_requests():
             self._owes_collection = True
         else:
-            await self.collect(guest)
+            await self.collect(guest, into=Collection())
 
     @property
     def owes_collection(self) -> bool:
