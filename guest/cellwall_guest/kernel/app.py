@@ -1,6 +1,7 @@
 """The stock ipykernel, started with the few hooks that a restored interpreter needs."""
 
 import importlib
+import logging
 import os
 import subprocess
 import sys
@@ -165,6 +166,8 @@ def _start(given: list[int], preload: list[str]) -> IPKernelApp:
             importlib.import_module(module)
     app.initialize([])
     _check_started(app)
+    # Or each message would make several debug records, for a handler that drops them.
+    app.log.setLevel(logging.WARNING)
     assert app.shell is not None
     charts.install(app.shell)
     magics.install(app.shell)

@@ -21,7 +21,7 @@ from cellwall_guest.kernel import internals
 from cellwall_guest.kernel.channel import Channel
 from cellwall_guest.protocol import kernel_channel
 from cellwall_guest.protocol.board import Board
-from cellwall_guest.protocol.frames import NO_FILE_CHANGED, Lane
+from cellwall_guest.protocol.frames import BUSY_WAS_SAID, NO_FILE_CHANGED, Lane
 from cellwall_guest.protocol.ports import DELIMITER, IDENTITY
 
 TESTED = {"7.4"}
@@ -31,6 +31,7 @@ def is_possible(kernel: Any) -> bool:
     return (
         version("ipykernel").rsplit(".", 1)[0] in TESTED
         and internals.offers(kernel, "shell_main", "shell_channel_thread", "shell_channel_thread_main")
+        and internals.offers(kernel, "_publish_status", "get_parent")
         and internals.offers(kernel.shell_channel_thread.manager, "get_subshell_to_shell_channel_socket")
         and internals.offers(kernel.iopub_thread, "send_multipart", "io_loop")
         and internals.offers(sys.stdout, "_flush", "_flush_buffers", "_flush_pending")
@@ -96,6 +97,10 @@ class Direct:
         replies = _Replies(of_subshell(None), channel, board, file_events)
         manager.get_subshell_to_shell_channel_socket = lambda id_: of_subshell(id_) if id_ else replies
         kernel.iopub_thread.send_multipart = self._publish
+        self._stock_status, kernel._publish_status = kernel._publish_status, self._publish_status
+        # This check costs a system call for each message, and can fail only in a forked child.
+        kernel.session.check_pid = False
+        os.register_at_fork(after_in_child=lambda: setattr(kernel.session, "check_pid", True))
         # A GUI's loop would wait on the shell's ZeroMQ socket for ever, and there is no window to serve.
         kernel.enter_eventloop = lambda: None
         output_loop = kernel.iopub_thread.io_loop.asyncio_loop
@@ -110,6 +115,11 @@ class Direct:
         # A cell's `execute_input` follows its busy status at once.
         hold = parts[3] == b'{"execution_state": "busy"}' and b'"execute_request"' in parts[1]
         self._channel.send(Lane.IOPUB, parts, hold=hold)
+
+    def _publish_status(self, status: str, channel: str, parent: dict[str, Any] | None = None) -> None:
+        request = parent or self._kernel.get_parent(channel)
+        if status != "busy" or BUSY_WAS_SAID not in request.get("header", ()):
+            self._stock_status(status, channel, parent)
 
     def _read(self) -> None:
         if not (data := os.read(self._channel.fd, 1 << 17)):

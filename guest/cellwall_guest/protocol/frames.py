@@ -28,6 +28,8 @@ VERSION = 2
 WINDOW = 512 * 1024
 # As the metadata of an execute_reply, this spares the host the question of what the cell wrote.
 NO_FILE_CHANGED = b'{"files": "unchanged"}'
+# In a request's header, this spares the kernel its busy status.
+BUSY_WAS_SAID = "cellwall_busy"
 
 _MAGIC = b"CELLWALL"
 _HELLO = struct.Struct("!8sHI")

@@ -19,7 +19,7 @@ from cellwall.sandbox.guest_json import GuestMessage, parse_object, printable
 from cellwall.session.clients import Clients
 from cellwall.session.requests import Budget, Request
 from cellwall_guest.protocol import calls
-from cellwall_guest.protocol.frames import NO_FILE_CHANGED, Lane
+from cellwall_guest.protocol.frames import BUSY_WAS_SAID, NO_FILE_CHANGED, Lane
 
 if TYPE_CHECKING:
     from cellwall.model.profile import Profile
@@ -78,7 +78,12 @@ class Relay:
             self.at_breakpoint = False
         request.sent, request.in_subshell = True, subshell is not None
         header = message.header | {"subshell_id": subshell, "username": "sandbox"}
+        # With nothing ahead of it, it begins at once. Saying so here shortens a widget's round trip.
+        begins = message.type == "comm_msg" and not self._open and len(self._comm_messages) == 1
+        header |= {BUSY_WAS_SAID: True} if begins else {}
         guest.send(message.lane, header, message.metadata, message.content, message.buffers)
+        if begins:
+            self._on_status(guest, request, "busy")
 
     def unmute(self, guest: Guest) -> None:
         """Also for every restored guest, since its snapshot holds whatever was muted at the time."""
