@@ -160,17 +160,17 @@ def test_the_hosts_fonts_are_found(kernel):
 
 
 def test_children_forked_while_other_threads_print_all_finish(kernel):
-    result = kernel.ok("""
-import multiprocessing, threading
-fork, codes = multiprocessing.get_context("fork"), []
+    kernel.ok("""
+import multiprocessing.connection, threading
+fork, ended = multiprocessing.get_context("fork"), []
 def work(number):
     print("thread", number)
     child = fork.Process(target=print, args=[f"child{number}."])
-    child.start(), child.join(30), child.kill()
-    codes.append(child.exitcode)
+    child.start()
+    # Not `join` and `exitcode`, which race with the reaping in another thread's `start`.
+    ended.append(bool(multiprocessing.connection.wait([child.sentinel], 30)) or child.kill())
 for _ in range(3):
     threads = [threading.Thread(target=work, args=[number]) for number in range(12)]
     [each.start() for each in threads], [each.join() for each in threads]
 """)
-    assert result.content["status"] == "ok"
-    assert kernel.value("codes") == [0] * 36
+    assert kernel.value("ended") == [True] * 36
