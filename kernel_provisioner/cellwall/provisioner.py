@@ -40,8 +40,9 @@ def warm_up(kernel_name: str, spec: KernelSpec, config: Config) -> None:
 class SandboxProvisioner(LocalProvisioner):
     """Profile keys come from `c.SandboxProvisioner`, and over them from the kernelspec.
 
-    A host program may also give `start_kernel` a `cellwall_profile`, which goes over both, and a
-    `cellwall_family`, the owner whose checkpoints a kernel with no notebook shares.
+    A host program may also give `start_kernel` a `cellwall_profile`, which goes over both, a
+    `cellwall_family`, the owner whose checkpoints a kernel with no notebook shares, and a
+    `cellwall_grants_from`, the sandbox whose grants a fork begins with.
     """
 
     def __init__(self, *, kernel_id: str, kernel_spec: Any, parent: Any, **profile: Any) -> None:
@@ -58,6 +59,7 @@ class SandboxProvisioner(LocalProvisioner):
         name = self.kernel_spec.display_name
         self.overrides: dict[str, Any] = kwargs.pop("cellwall_profile", {})
         self._family: str | None = kwargs.pop("cellwall_family", None)
+        self._grants_from: str | None = kwargs.pop("cellwall_grants_from", None)
         profile = self._profile | self.overrides
         self._settings = Settings.check(profile, f"the settings of the kernel {name!r}")
         return await super().pre_launch(**kwargs)
@@ -73,6 +75,7 @@ class SandboxProvisioner(LocalProvisioner):
             ipc_base=os.getcwd(),
             session=environment.get("JPY_SESSION_NAME"),
             family=self._family,
+            grants_from=self._grants_from,
             restarted=self._has_started,
             parent=0 if kwargs.get("independent") else os.getpid(),
         )

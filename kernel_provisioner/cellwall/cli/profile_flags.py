@@ -9,7 +9,7 @@ from cellwall.model.profile import Profile
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 _PAIRS = {"env": "NAME=VALUE", "mounts": "GUEST_PATH=HOST_FOLDER"}
-_REPEATED = (*_PAIRS, "share", "tools", "preload")
+_REPEATED = (*_PAIRS, "share", "writable", "tools", "preload")
 _HELP = {
     "backend": "gvisor, microvm or ray.",
     "accel": "For a microVM: kvm, or tcg, which is for testing.",
@@ -30,7 +30,10 @@ _HELP = {
     "idle_timeout": "Such as 15m, or none.",
     "idle_action": "hibernate or shutdown.",
     "max_lifetime": "Such as 8h, or none.",
-    "share": "folder, none, or a glob.",
+    "share": "folder, project, none, or a glob.",
+    "project": "The project's folder, if it is not the one that is found.",
+    "writable": "A glob, from the project's folder, of files to write back.",
+    "ask": "Whether a refusal leaves a request: true or false.",
     "mounts": "A host folder to show read-only.",
     "outputs": "folder, in_place or none.",
     "artifact_limit": "For each file, such as 256MiB.",
@@ -60,7 +63,9 @@ def profile_values(flags: Mapping[str, Any]) -> dict[str, Any]:
         values[key] = dict(pair.split("=", 1) for pair in values[key])
     for key in values.keys() & {"tools", "preload"}:
         values[key] = ",".join(values[key])
+    if "writable" in values:
+        values["writable"] = [] if values["writable"] == ("none",) else list(values["writable"])
     if "share" in values:
-        is_word = len(values["share"]) == 1 and values["share"][0].lower() in ("folder", "none")
+        is_word = len(values["share"]) == 1 and values["share"][0].lower() in ("folder", "project", "none")
         values["share"] = values["share"][0] if is_word else list(values["share"])
     return values

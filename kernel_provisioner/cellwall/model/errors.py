@@ -23,6 +23,7 @@ class ErrorCode(StrEnum):
     FILE_NOT_FOUND = "file_not_found"
     INVALID_ARGUMENT = "invalid_argument"
     UNSUPPORTED = "unsupported"
+    NOT_ALLOWED = "not_allowed"
 
 
 class SandboxError(Exception):

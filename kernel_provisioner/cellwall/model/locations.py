@@ -1,6 +1,8 @@
 """Where Cellwall keeps its state."""
 
 import os
+import pwd
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -10,3 +12,10 @@ def state_folder() -> Path:
     import platformdirs
 
     return platformdirs.user_data_path("cellwall")
+
+
+def is_home_or_above(folder: Path) -> bool:
+    homes = [Path.home()]
+    with suppress(KeyError):
+        homes.append(Path(pwd.getpwuid(os.geteuid()).pw_dir))
+    return folder.parent == Path("/home") or any(home.resolve().is_relative_to(folder) for home in homes)

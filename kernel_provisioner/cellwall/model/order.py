@@ -13,6 +13,7 @@ class Order:
     ipc_base: str = "/"  # Where a relative ipc address in the connection file starts.
     session: str | None = None  # The notebook, relative to the folder.
     family: str | None = None  # Whose checkpoints it shares, when there is no notebook: a fork's parent's.
+    grants_from: str | None = None  # The sandbox whose own grants a fork begins with.
     restarted: bool = False
     parent: int = 0  # The process that it must not outlive.
     vscode: int = 0  # VS Code's process, if that started it. It must not outlive this one either.

@@ -1,6 +1,9 @@
 """The rules that bind all of a user's sandboxes, from `cellwall_config.json`."""
 
+import fnmatch
 import json
+import os
+import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -8,9 +11,10 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from jupyter_core import paths as jupyter_paths
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.grants import FORBIDDABLE, READ, WRITE, Forbidden
 from cellwall.model.profile import Duration, Number, Profile, Size, check, nearest
 from cellwall.model.units import LEAST_LIKELY_QUOTA, format_duration, format_size, split_quantity
 
@@ -48,6 +52,34 @@ def _room_for_records(size: int) -> int:
     return size
 
 
+def _rule(typed: object) -> str:
+    if not isinstance(typed, str):
+        raise ValueError(f"{typed!r} is not text such as 'write' or 'read:/srv/hr'")
+    kind, colon, pattern = (each.strip() for each in typed.partition(":"))
+    if (kind := kind.lower()) not in FORBIDDABLE:
+        raise ValueError(f"{kind!r} is not a kind of grant. {nearest(kind, FORBIDDABLE).rstrip('.')}")
+    if colon and (not pattern or kind == "ask"):
+        raise ValueError(f"{typed!r} needs either a pattern after its colon, or no colon")
+    if pattern and kind in (READ, WRITE):
+        if not (pattern := os.path.expanduser(pattern.replace("\\", "/"))).startswith(("/", "*")):
+            raise ValueError(f"{typed!r} would match nothing; begin its pattern with /, ~ or *")
+        # Subjects are resolved, so the part before any wildcard must be too.
+        fixed = re.split(r"/[^/]*[*?\[]|^\*", pattern)[0]
+        pattern = (os.path.realpath(fixed) if fixed else "") + pattern[len(fixed) :].rstrip("/")
+    elif pattern and kind == "limit":
+        pattern = pattern.lower().replace("-", "_")
+        if not fnmatch.filter(_BOUNDED, pattern):
+            raise ValueError(f"{pattern!r} is not a limit. {nearest(pattern, _BOUNDED).rstrip('.')}")
+    return f"{kind}:{pattern}" if pattern else kind
+
+
+def _rules(value: object) -> list[str]:
+    listed = value.split(",") if isinstance(value, str) else [] if value is None else value
+    if not isinstance(listed, list):
+        raise ValueError("give a list such as ['write', 'read:/srv/hr']")
+    return [_rule(each) for each in listed]
+
+
 class Policy(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -56,10 +88,25 @@ class Policy(BaseModel):
     retention: Duration = 14 * 86400
     audit_quota: Annotated[Size, AfterValidator(_room_for_records)] = 1 << 30
     ceilings: dict[str, Any] = {}
+    forbid: Annotated[list[str], BeforeValidator(_rules)] = []
+
+    def _refuse_forbidden(self, profile: Profile) -> None:
+        """A pattern's effect on `share` and `writable` is known only file by file."""
+        forbidden = Forbidden(self.forbid)
+        for key, rule in (
+            ("share", profile.share == "project" and forbidden.rule_against(READ)),
+            ("writable", profile.writable and forbidden.rule_against(WRITE)),
+            ("outputs", profile.outputs == "in_place" and forbidden.rule_against(WRITE)),
+            *(("mounts", forbidden.rule_within(folder)) for folder in profile.mounts.values()),
+        ):
+            if rule:
+                message = f"This setting of `{key}` is not allowed: {FILE_NAME} forbids {rule!r}."
+                raise SandboxError(ErrorCode.NOT_ALLOWED, message)
 
     def bind(self, profile: Profile, chosen: Collection[str]) -> Profile:
         """Lower the profile's defaults to the ceilings, and refuse a `chosen` key that is above one."""
-        lowered = {}
+        self._refuse_forbidden(profile)
+        lowered: dict[str, Any] = {"ask": False} if "ask" in self.forbid else {}
         for key, ceiling in self.ceilings.items():
             value = getattr(profile, key)
             if ceiling is None or (value is not None and value <= ceiling):
@@ -154,14 +201,15 @@ def _read_policy(path: Path) -> tuple[dict[str, Any], dict[str, str | None]]:
 
 def load_policy() -> PolicyInForce:
     """Merge the files in Jupyter's config folders. They are listed user first, so the system's wins."""
-    merged: dict[str, Any] = {"ceilings": {}}
+    merged: dict[str, Any] = {"ceilings": {}, "forbid": []}
     doubts: dict[str, str | None] = {}
     # JUPYTER_NO_CONFIG empties Jupyter's list, and must not lift the system's rules.
     for folder in [*jupyter_paths.jupyter_config_path(), *jupyter_paths.SYSTEM_CONFIG_PATH]:
         if (path := Path(folder, FILE_NAME)).exists():
             values, own_doubts = _read_policy(path)
             doubts |= own_doubts
-            merged |= values | {"ceilings": merged["ceilings"] | values["ceilings"]}
+            forbid = list(dict.fromkeys([*merged["forbid"], *values.get("forbid", ())]))
+            merged |= values | {"ceilings": merged["ceilings"] | values["ceilings"], "forbid": forbid}
     standing = {key: doubt for key, doubt in doubts.items() if doubt}
     for key in standing:
         merged |= _SLIPS[key].harmless

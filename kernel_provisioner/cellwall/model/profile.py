@@ -19,7 +19,7 @@ from pydantic import (
 )
 
 from cellwall.model.errors import ErrorCode, SandboxError
-from cellwall.model.locations import state_folder
+from cellwall.model.locations import is_home_or_above, state_folder
 from cellwall.model.units import format_size, parse_duration, parse_size
 from cellwall_guest.protocol import paths
 
@@ -63,14 +63,30 @@ def _modules(names: list[str] | None) -> list[str] | None:
 
 
 def _share(value: object) -> object:
-    if _is_none(value) or _word(value) == "folder":
-        return "none" if _is_none(value) else "folder"
+    if _is_none(value) or _word(value) in ("folder", "project"):
+        return "none" if _is_none(value) else _word(value)
     if not isinstance(value, list | tuple) or not all(isinstance(glob, str) and glob for glob in value):
-        raise ValueError(f"{value!r} is not 'folder', 'none' or a list of globs such as ['*.csv', 'data/**']")
+        raise ValueError(f"{value!r} is not 'folder', 'project', 'none' or a list of globs such as ['*.csv']")
     for glob in value:
         if ".." in glob.split("/"):
             raise ValueError(f"{glob!r} leads out of the notebook's folder; use `mounts` for other folders")
     return list(value)
+
+
+def _writable(value: object) -> object:
+    globs = _names(value)
+    if not isinstance(globs, list | tuple) or not all(isinstance(glob, str) and glob for glob in globs):
+        raise ValueError(f"{value!r} is not a list of globs such as ['models/**', 'data/processed/**']")
+    for glob in globs:
+        if ".." in re.split(r"[/\\]", glob):
+            raise ValueError(f"{glob!r} has '..'; these globs start at the project's folder")
+    return list(globs)
+
+
+def _project(value: object) -> str:
+    if is_home_or_above(Path(folder := _host_folder(value))):
+        raise ValueError(f"{folder} is a home folder or lies above one; choose a narrower folder")
+    return folder
 
 
 def _python(value: object) -> str:
@@ -175,7 +191,10 @@ class Profile(BaseModel):
     idle_timeout: Duration = 15 * 60
     idle_action: Annotated[Literal["hibernate", "shutdown"], Word] = "hibernate"
     max_lifetime: Duration = None
-    share: Annotated[Literal["folder", "none"] | list[str], BeforeValidator(_share)] = "folder"
+    share: Annotated[Literal["folder", "project", "none"] | list[str], BeforeValidator(_share)] = "folder"
+    project: Annotated[str | None, _optional(_project)] = None
+    writable: Annotated[list[str], BeforeValidator(_writable)] = []
+    ask: bool = True
     mounts: Annotated[dict[str, str], BeforeValidator(_mounts)] = {}
     outputs: Annotated[
         Literal["folder", "in_place", "none"],

@@ -51,10 +51,11 @@ class Settings:
 
     @classmethod
     def from_json(cls, value: Mapping[str, Any]) -> Self:
+        # A server of the first release, still running after an upgrade, lacks the later keys.
+        later: dict[str, Any] = {"project": None, "writable": [], "ask": False}
         return cls(
-            cast("Profile", SimpleNamespace(**value["profile"])),
-            # A server of the first release, still running after an upgrade, sends no doubts.
-            cast("PolicyInForce", SimpleNamespace(**{"doubts": [], **value["policy"]})),
+            cast("Profile", SimpleNamespace(**later | value["profile"])),
+            cast("PolicyInForce", SimpleNamespace(**{"doubts": [], "forbid": [], **value["policy"]})),
         )
 
 

@@ -19,7 +19,7 @@ from cellwall.model.settings import Settings
 from cellwall.store.home import Home
 from cellwall.store.running import live_runs
 
-DEFAULTS = {"cell_timeout": 60, "max_lifetime": "8h", "share": "none", "outputs": "none"}
+DEFAULTS = {"cell_timeout": 60, "max_lifetime": "8h", "share": "none", "outputs": "none", "ask": False}
 _MAX_LOG = 1 << 20
 _stopping: set[asyncio.Task[None]] = set()
 
@@ -34,6 +34,7 @@ class Plan:
     session: str | None = None
     family: str | None = None
     ends_with_caller: bool = False
+    grants_from: str | None = None
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,7 @@ async def launch(plan: Plan) -> Supervisor:
     home = Home.current()
     parent = os.getpid() if plan.ends_with_caller else 0
     order = Order(str(uuid.uuid4()), plan.folder, session=plan.session, family=plan.family, parent=parent)
+    order = replace(order, grants_from=plan.grants_from)
     if plan.settings.profile.backend == "ray" and not parent:
         # A dead caller must not keep a part of the cluster, and another may still want to connect.
         order = replace(order, sleeps_without=os.getpid())

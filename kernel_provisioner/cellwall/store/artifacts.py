@@ -11,12 +11,13 @@ from pathlib import Path
 from typing import BinaryIO
 
 from cellwall.model.errors import ErrorCode, SandboxError
-from cellwall.store.disk import NewerFormatError, locked
+from cellwall.store.disk import NewerFormatError, locked, partial_folder, sync_path
 from cellwall.store.home import Home
 from cellwall.store.images import key_of
 from cellwall.store.notebooks import NotebookRegister, Owner
 
 FORMAT = 1
+REPLACED = "replaced"  # The mark of a host's file that was kept when another took its place.
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class Artifact:
     sandbox: str
     created: float
     exported: str | None = None  # Where on the host it was put.
+    root: str | None = None  # The project, if `path` starts there and not at the notebook's folder.
+    why: str | None = None  # Why it was not exported.
 
 
 def parse_line(line: bytes) -> Artifact | None:
@@ -40,7 +43,9 @@ def parse_line(line: bytes) -> Artifact | None:
     with suppress(ValueError, KeyError, TypeError):
         record = json.loads(line)
         if (version := int(record["format"])) == FORMAT:
-            return Artifact(**{field.name: record[field.name] for field in fields(Artifact)})
+            return Artifact(
+                **{each.name: record[each.name] for each in fields(Artifact) if each.name in record}
+            )
     if version > FORMAT:
         raise NewerFormatError(f"a line has format {version}, and this release reads up to {FORMAT}")
     return None
@@ -58,7 +63,8 @@ def _as_it_is_now(artifact: Artifact, owner: Owner) -> Artifact:
     if owner.name == artifact.owner and not owner.folder_moves:
         return artifact
     exported = artifact.exported and owner.present_path(artifact.exported)
-    return replace(artifact, owner=owner.name, exported=exported)
+    root = artifact.root and owner.present_path(artifact.root)
+    return replace(artifact, owner=owner.name, exported=exported, root=root)
 
 
 class Artifacts:
@@ -97,7 +103,7 @@ class Artifacts:
     def find(self, owner: str | None, wanted: str) -> Artifact:
         """The newest version with this path, or the one whose digest begins so."""
         versions = self.versions(owner)
-        matches = [each for each in versions if each.path == wanted] or [
+        matches = [each for each in versions if each.path == wanted and REPLACED not in each.marks] or [
             each for each in versions if len(wanted) >= 8 and each.sha256.startswith(wanted.lower())
         ]
         if not matches:
@@ -106,6 +112,19 @@ class Artifacts:
             message = f"Several notebooks wrote {wanted!r}. Name the notebook, or give the digest."
             raise SandboxError(ErrorCode.INVALID_ARGUMENT, message)
         return matches[-1]
+
+    def keep(self, source: BinaryIO) -> tuple[str, int]:
+        """Store a host file's contents for good, and give their digest and size."""
+        digest = hashlib.sha256()
+        with partial_folder(self._home) as partial:
+            with open(os.open(partial / "kept", os.O_WRONLY | os.O_CREAT, 0o600), "wb") as kept:
+                while block := source.read(1 << 20):
+                    digest.update(block)
+                    kept.write(block)
+                size = kept.tell()
+            sync_path(partial / "kept")
+            (partial / "kept").replace(self.objects / digest.hexdigest())
+        return digest.hexdigest(), size
 
     def copy(self, sha256: str, target: BinaryIO | None) -> None:
         """Write the contents to `target`, and raise afterwards unless they had that digest."""

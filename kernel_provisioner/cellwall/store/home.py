@@ -69,6 +69,11 @@ class Home:
         return self._folder("workspaces")
 
     @property
+    def projects(self) -> Path:
+        """For each project: its remembered grants, and what its notebooks have not written back."""
+        return self._folder("projects")
+
+    @property
     def logs(self) -> Path:
         """The audit log, and what supervisors with no Jupyter server have to say."""
         return self._folder("logs")

@@ -68,7 +68,28 @@ _CONFIGURATION = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-_PROGRAM_FOLDERS = re.compile(r"node_modules|site-packages|requirements|.*\.(dist|egg)-info", re.IGNORECASE)
+_CODE = re.compile(
+    r"""
+      .*\.(py[ciowxz]?|pxd|ipy|ipynb|[rq]md|r|rprofile|rproj|jl|m|do|sas|sql|lua|rb|pl|pm|php|go|rs)
+    | .*\.([cm]?[jt]sx?|vue|c|cc|cpp|cu|h|hpp|f|f90|so(\.[\d.]+)?|dylib|dll|exe|com|msi)
+    | .*\.(java|kts?|scala|jar|class|wasm|node|whl|egg|service|smk|nf)
+    | .*\.((ba|z|k|c|fi)?sh|command|bat|cmd|psm?1|vbs|hta|scpt|appimage|run|desktop|lnk|url|webloc)
+    | .*\.(mk|cmake|gradle|bazel|bzl|nix|tf|dvc|dockerfile|j2|jinja2?|ex[sx]?|el|vim|egg-link)
+    | (gnu)?makefile(\..*)? | (docker|container)file(\..*)? | (snake|just|rake|gem|pip|proc|jenkins|vagrant)file
+    | sconstruct | configure | build | workspace | head
+    """,
+    re.VERBOSE | re.IGNORECASE | re.DOTALL,
+)
+_OBEYED = re.compile(
+    r"""
+      .*\.(toml|ya?ml|ini|cfg|conf|config|properties|plist|lock|in|mplstyle|code-workspace|json[5c]|mdc)
+    | [^.]*rc | config | codeowners | (pom|build|settings)\.xml | (agents?|claude|gemini|skill)(\.\w+)?\.md
+    """,
+    re.VERBOSE | re.IGNORECASE | re.DOTALL,
+)
+_PROGRAM_FOLDERS = re.compile(
+    r"node_modules|(site|dist)-packages|__pycache__|requirements|.*\.(dist|egg)-info", re.IGNORECASE
+)
 _MACRO_SUFFIXES = (".xlsm", ".xlsb", ".xltm", ".xlam", ".docm", ".pptm")
 _FORMULA_CELL = re.compile(
     rb"""(?:^|[,;\t|\r]) {0,8}"? {0,8}(?:[=@][\w("'+-]|[+-][^,;\t\r\n]{0,80}[(|!])""", re.M
@@ -82,6 +103,19 @@ SECRET, FORMULAS, MACROS = "secret", "formulas", "macros"
 def mime_of(path: str) -> str:
     suffix = PurePosixPath(path).suffix.lower()
     return _PASSIVE.get(suffix) or _OTHER.get(suffix, "application/octet-stream")
+
+
+def why_active(path: str) -> str | None:
+    """What kind of file this is, if a program on the host may run or obey it without being asked to."""
+    *folders, name = parts = [part.rstrip(". ") or part for part in path.split("/")]
+    if any(part.startswith(".") for part in parts):
+        return "a hidden file"
+    if is_credential_name(name):
+        return "named like a credential"
+    if _CODE.fullmatch(name) or name.lower().endswith(_MACRO_SUFFIXES):
+        return "a notebook" if name.lower().endswith(".ipynb") else "code"
+    is_obeyed = _OBEYED.fullmatch(name) or _CONFIGURATION.fullmatch(name)
+    return "configuration" if is_obeyed or any(map(_PROGRAM_FOLDERS.fullmatch, folders)) else None
 
 
 def why_not_passive(path: str, marks: list[str]) -> str | None:

@@ -2,7 +2,6 @@
 
 import codecs
 import os
-import pwd
 import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from cellwall.model.credentials import is_credential_name
+from cellwall.model.locations import is_home_or_above
 from cellwall.workspace.patterns import UnusableLine, compile_patterns, read_line
 
 IGNORE_FILE = ".cellwallignore"
@@ -55,13 +55,6 @@ def is_ignore_file(name: str) -> bool:
     return name.startswith(".") and name.lower() in (IGNORE_FILE, f"{IGNORE_FILE}.txt")
 
 
-def is_home_or_above(folder: Path) -> bool:
-    homes = [Path.home()]
-    with suppress(KeyError):
-        homes.append(Path(pwd.getpwuid(os.geteuid()).pw_dir))
-    return folder.parent == Path("/home") or any(home.resolve().is_relative_to(folder) for home in homes)
-
-
 def is_private_name(name: str, is_folder: bool = False) -> bool:
     if is_folder:
         return name.startswith(".") or name.lower() in ("secrets", "credentials")
@@ -69,7 +62,7 @@ def is_private_name(name: str, is_folder: bool = False) -> bool:
 
 
 class Rules:
-    def __init__(self, folder: Path, share: str | list[str]) -> None:
+    def __init__(self, folder: Path, share: str | list[str], setting: str = "share") -> None:
         self.nothing = share in ("none", [])
         self.flat = is_home_or_above(folder)
         self.by_glob = isinstance(share, list)
@@ -80,9 +73,9 @@ class Rules:
         if isinstance(share, list):
             globs = [glob.removeprefix("./") for glob in share]
             try:
-                patterns, self.notices = _read(globs, folder, "`share`", lists_shared=True)
+                patterns, self.notices = _read(globs, folder, f"`{setting}`", lists_shared=True)
             except ValueError as error:
-                patterns, self.notices = [], [f"`share` cannot be used ({error}), so nothing is shared."]
+                patterns, self.notices = [], [f"`{setting}` cannot be used ({error}), so it covers nothing."]
             self._globs = compile_patterns(patterns)
 
     def forget_ignore_files(self) -> None:
@@ -102,7 +95,7 @@ class Rules:
                 problems.append(f"Rename {path} to {IGNORE_FILE}. Until then, its `!` lines do not count.")
             patterns += found
             notices += problems
-        self._ignores[below] = compile_patterns(patterns)
+        self._ignores[below] = compile_patterns(patterns) if patterns else None
         return notices
 
     def admits(self, path: str, is_folder: bool) -> bool:

@@ -1,0 +1,94 @@
+"""Requests and grants, as values. A cell may ask for more, and only a person may give it."""
+
+import os
+import re
+import time
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from fnmatch import fnmatchcase
+from typing import Any
+
+READ, WRITE, LIMIT = "read", "write", "limit"
+KINDS = (READ, WRITE, LIMIT)
+# `forbid` also takes kinds that no grant has yet, so that a policy can be strict ahead of an upgrade.
+FORBIDDABLE = (*KINDS, "package", "network", "ask")
+KERNEL, PROJECT = "kernel", "project"
+
+
+def shown(subject: str) -> str:
+    """In ASCII alone, so that no character can pass for another, hide, or turn the text around."""
+    text = subject.encode("unicode_escape").decode()
+    return re.sub(r"(?<=[ /]) | (?=/|$)", r"\\x20", text)
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+@dataclass(frozen=True)
+class Wish:
+    """What a refusal shows to be lacking. The subject is a resolved host path, or `limit=value`."""
+
+    kind: str
+    subject: str
+    is_active: bool = False  # For a write: of one file that a host program would run or obey.
+
+    def covers(self, other: "Wish") -> bool:
+        if self.kind != other.kind:
+            return False
+        if self.kind == WRITE and not (self.is_active or other.is_active):
+            return is_within(other.subject, self.subject)
+        return self == other
+
+
+@dataclass(frozen=True)
+class Grant:
+    kind: str
+    subject: str
+    scope: str
+    is_active: bool = False
+    id: str = field(default_factory=lambda: f"g{os.urandom(3).hex()}")
+    created: float = field(default_factory=time.time)
+
+    @property
+    def wish(self) -> Wish:
+        return Wish(self.kind, self.subject, self.is_active)
+
+    def to_json(self, note: str | None = None) -> dict[str, Any]:
+        fields = asdict(self) | {"shown": shown(self.subject), "note": note}
+        if fields.pop("is_active") and note is None:
+            fields["note"] = "A program on the host may run or obey this file, so read it before one does."
+        return fields
+
+
+class Forbidden:
+    """A policy's `forbid`. A pattern that matches a folder also forbids all that is in it."""
+
+    def __init__(self, rules: Iterable[str]) -> None:
+        self._rules = [(rule, *rule.partition(":")[::2]) for rule in rules]
+
+    def rule_against(self, kind: str, subject: str = "") -> str | None:
+        """Without a subject, only a rule against the whole kind."""
+        subject = subject.partition("=")[0] if kind == LIMIT else subject
+        for rule, ruled, pattern in self._rules:
+            if ruled == kind and (not pattern or (subject and _matches(subject, pattern))):
+                return rule
+        return None
+
+    def withholds(self, path: str) -> bool:
+        """Whether a pattern keeps this path out, even of a folder that is shared."""
+        return any(kind == READ and pattern and _matches(path, pattern) for _, kind, pattern in self._rules)
+
+    def rule_within(self, folder: str) -> str | None:
+        """A rule against reading anything that this folder could hold."""
+        for rule, kind, pattern in self._rules:
+            fixed = re.split(r"[*?\[]", pattern)[0]
+            is_open_ended = fixed != pattern and f"{folder}/".startswith(fixed)
+            if kind == READ and (is_open_ended or is_within(fixed, folder)):
+                return rule
+        return self.rule_against(READ, folder)
+
+
+def _matches(subject: str, pattern: str) -> bool:
+    subject, pattern = subject.lower(), pattern.lower()
+    return fnmatchcase(subject, pattern) or fnmatchcase(subject, f"{pattern}/*")
