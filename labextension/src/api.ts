@@ -14,8 +14,12 @@ export type Profile = Schemas['Profile'];
 export type Sandbox = Schemas['Sandbox'];
 export type Checkpoint = Schemas['Checkpoint'];
 export type Artifact = Schemas['Artifact'];
-export type ArtifactKey = Pick<Artifact, 'path' | 'sha256'>;
+export type ArtifactKey = Schemas['ArtifactKey'];
 export type Preview = Schemas['Preview'];
+export type Skipped = Schemas['Skipped'];
+export type GrantRequest = Schemas['Request'];
+export type Answer = Schemas['Answer']['answer'];
+export type Grant = Schemas['Grant'];
 
 /** The JSON that a POST to this route answers with. */
 type Posted<Route extends keyof paths> = paths[Route] extends {
@@ -25,6 +29,8 @@ type Posted<Route extends keyof paths> = paths[Route] extends {
   : never;
 type Restored = Posted<'/sandboxes/{sandbox}/restore'>;
 type Saved = Posted<'/artifacts/{sha256}/save'>;
+type SavedAll = Posted<'/artifacts/save'>;
+type Answered = Posted<'/sandboxes/{sandbox}/requests/{request}'>;
 type Failure = components['responses']['Error']['content']['application/json'];
 
 type Query = Record<string, string | undefined>;
@@ -78,6 +84,29 @@ export class Api {
     await this._request('DELETE', this._url(`checkpoints/${id}`));
   }
 
+  requests(id: string): Promise<GrantRequest[]> {
+    return this._json('GET', this._url(`sandboxes/${id}/requests`, { no_track_activity: '1' }));
+  }
+
+  /** The subject goes along, so that nothing is granted but what was shown. */
+  async answer(id: string, request: GrantRequest, answer: Answer): Promise<Grant | null> {
+    const body: Schemas['Answer'] = { answer, subject: request.subject };
+    return (await this._json<Answered>('POST', this._url(`sandboxes/${id}/requests/${request.id}`), body))
+      .grant;
+  }
+
+  grants(id: string): Promise<Grant[]> {
+    return this._json('GET', this._url(`sandboxes/${id}/grants`, { no_track_activity: '1' }));
+  }
+
+  grant(id: string, body: Schemas['NewGrant']): Promise<Grant> {
+    return this._json('POST', this._url(`sandboxes/${id}/grants`), body);
+  }
+
+  async revoke(id: string, grant: string): Promise<void> {
+    await this._request('DELETE', this._url(`sandboxes/${id}/grants/${grant}`));
+  }
+
   artifacts(notebook: string): Promise<Artifact[]> {
     return this._json('GET', this._url('artifacts', { notebook }));
   }
@@ -98,8 +127,19 @@ export class Api {
   }
 
   save({ sha256, path }: ArtifactKey, notebook: string, overwrite: boolean): Promise<Saved> {
-    const body: Schemas['SaveOrder'] = { path, notebook, overwrite };
+    const body: Schemas['SaveOrder'] = { path, notebook, overwrite, keep_folders: true };
     return this._json('POST', this._url(`artifacts/${sha256}/save`), body);
+  }
+
+  saveAll(
+    notebook: string,
+    chosen: ArtifactKey[] | undefined,
+    active: boolean,
+    overwrite: boolean
+  ): Promise<SavedAll> {
+    const files = chosen?.map(({ path, sha256 }) => ({ path, sha256 }));
+    const body: Schemas['SaveAllOrder'] = { notebook, files, active, overwrite };
+    return this._json('POST', this._url('artifacts/save'), body);
   }
 
   private _url(route: string, query: Query = {}): string {

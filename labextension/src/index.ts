@@ -15,6 +15,8 @@ import { markStaleCells } from './notebook/stale';
 import { SandboxPanel } from './panel/panel';
 import { Parts } from './parts';
 import { Preferences } from './preferences';
+import { showRequests } from './requests/cells';
+import { requestTraceFactory } from './requests/trace';
 
 const PLUGIN_ID = 'cellwall-lab:plugin';
 
@@ -43,6 +45,7 @@ function activate(
       panel.disposed.connect(() => models.delete(panel));
       offerResume(model, parts);
       markStaleCells(model, parts);
+      showRequests(model, parts);
     }
     return model;
   }
@@ -61,6 +64,7 @@ function activate(
     panel => new Badge(modelOf(panel), showPanel)
   );
   rendermime.addFactory(cardFactory(parts));
+  rendermime.addFactory(requestTraceFactory);
   app.shell.add(side, 'right', { rank: 200, type: 'Sandbox' });
   restorer?.add(side, side.id);
   addCommands(parts, current, showPanel, palette);

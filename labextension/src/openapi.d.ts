@@ -440,6 +440,218 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/sandboxes/{sandbox}/requests": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description Its kernel id. */
+                sandbox: components["parameters"]["sandbox"];
+            };
+            cookie?: never;
+        };
+        /** List what its cells asked for and nobody has answered. It is not woken. */
+        get: {
+            parameters: {
+                query?: never;
+                header?: never;
+                path: {
+                    /** @description Its kernel id. */
+                    sandbox: components["parameters"]["sandbox"];
+                };
+                cookie?: never;
+            };
+            requestBody?: never;
+            responses: {
+                /** @description The open requests. */
+                200: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content: {
+                        "application/json": components["schemas"]["Request"][];
+                    };
+                };
+                default: components["responses"]["Error"];
+            };
+        };
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/sandboxes/{sandbox}/requests/{request}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description Its kernel id. */
+                sandbox: components["parameters"]["sandbox"];
+                /** @description Its id. */
+                request: string;
+            };
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Answer a request. */
+        post: {
+            parameters: {
+                query?: never;
+                header?: never;
+                path: {
+                    /** @description Its kernel id. */
+                    sandbox: components["parameters"]["sandbox"];
+                    /** @description Its id. */
+                    request: string;
+                };
+                cookie?: never;
+            };
+            requestBody?: {
+                content: {
+                    "application/json": components["schemas"]["Answer"];
+                };
+            };
+            responses: {
+                /** @description The grant, which is null after `no`. */
+                200: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content: {
+                        "application/json": {
+                            grant: components["schemas"]["Grant"] | null;
+                        };
+                    };
+                };
+                default: components["responses"]["Error"];
+            };
+        };
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/sandboxes/{sandbox}/grants": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description Its kernel id. */
+                sandbox: components["parameters"]["sandbox"];
+            };
+            cookie?: never;
+        };
+        /** List the grants of a sandbox and of its project. */
+        get: {
+            parameters: {
+                query?: never;
+                header?: never;
+                path: {
+                    /** @description Its kernel id. */
+                    sandbox: components["parameters"]["sandbox"];
+                };
+                cookie?: never;
+            };
+            requestBody?: never;
+            responses: {
+                /** @description The grants. */
+                200: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content: {
+                        "application/json": components["schemas"]["Grant"][];
+                    };
+                };
+                default: components["responses"]["Error"];
+            };
+        };
+        put?: never;
+        /** Grant something by name. A path must lie below the server's root. */
+        post: {
+            parameters: {
+                query?: never;
+                header?: never;
+                path: {
+                    /** @description Its kernel id. */
+                    sandbox: components["parameters"]["sandbox"];
+                };
+                cookie?: never;
+            };
+            requestBody?: {
+                content: {
+                    "application/json": components["schemas"]["NewGrant"];
+                };
+            };
+            responses: {
+                /** @description The grant. */
+                201: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content: {
+                        "application/json": components["schemas"]["Grant"];
+                    };
+                };
+                default: components["responses"]["Error"];
+            };
+        };
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/sandboxes/{sandbox}/grants/{grant}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description Its kernel id. */
+                sandbox: components["parameters"]["sandbox"];
+                /** @description Its id. */
+                grant: string;
+            };
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post?: never;
+        /** Withdraw a grant. */
+        delete: {
+            parameters: {
+                query?: never;
+                header?: never;
+                path: {
+                    /** @description Its kernel id. */
+                    sandbox: components["parameters"]["sandbox"];
+                    /** @description Its id. */
+                    grant: string;
+                };
+                cookie?: never;
+            };
+            requestBody?: never;
+            responses: {
+                /** @description Done. */
+                204: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content?: never;
+                };
+                default: components["responses"]["Error"];
+            };
+        };
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/sandboxes/{sandbox}/files/{path}": {
         parameters: {
             query?: never;
@@ -767,6 +979,50 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/artifacts/save": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Save several of a notebook's artifacts, each at its own path. */
+        post: {
+            parameters: {
+                query?: never;
+                header?: never;
+                path?: never;
+                cookie?: never;
+            };
+            requestBody?: {
+                content: {
+                    "application/json": components["schemas"]["SaveAllOrder"];
+                };
+            };
+            responses: {
+                /** @description What was saved, by its path below the server's root, and what was not. */
+                200: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content: {
+                        "application/json": {
+                            saved: string[];
+                            skipped: components["schemas"]["Skipped"][];
+                        };
+                    };
+                };
+                default: components["responses"]["Error"];
+            };
+        };
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/artifacts/{sha256}": {
         parameters: {
             query?: {
@@ -877,7 +1133,7 @@ export interface paths {
         };
         get?: never;
         put?: never;
-        /** Save an artifact beside a notebook, under the last part of its path. */
+        /** Save an artifact at its own path, or beside a notebook under the last part of that path. */
         post: {
             parameters: {
                 query?: never;
@@ -931,7 +1187,7 @@ export interface components {
             notebook?: string | null;
             /** @description Any checkpoint's id, or the name of one of the notebook's. */
             checkpoint?: string | null;
-            /** @description Profile keys, but for python, tools, mounts, wheelhouse and pool. */
+            /** @description Profile keys, but for python, tools, mounts, project, wheelhouse and pool. */
             profile?: Record<string, never>;
         };
         SandboxChange: {
@@ -969,6 +1225,86 @@ export interface components {
             path?: string | null;
             /** @default false */
             overwrite?: boolean;
+            /**
+             * @description Save it at its own path. A file that it replaces is kept as an artifact.
+             * @default false
+             */
+            keep_folders?: boolean;
+        };
+        ArtifactKey: {
+            path: string;
+            sha256: string;
+        };
+        SaveAllOrder: {
+            notebook: string;
+            /** @description Null is the newest version of each file that its cells wrote. */
+            files?: components["schemas"]["ArtifactKey"][] | null;
+            /**
+             * @description Also save code, notebooks and configuration.
+             * @default false
+             */
+            active?: boolean;
+            /** @default false */
+            overwrite?: boolean;
+        };
+        Skipped: {
+            path: string;
+            sha256: string;
+            /**
+             * @description `active` or `overwrite` lifts the first two.
+             * @enum {unknown}
+             */
+            reason: "active" | "taken" | "refused";
+            why: string;
+        };
+        Answer: {
+            /**
+             * @description `always` remembers the grant for the project.
+             * @enum {unknown}
+             */
+            answer: "yes" | "always" | "no";
+            /** @description The subject that was shown. Any other is refused. */
+            subject?: string | null;
+        };
+        NewGrant: {
+            kind: components["schemas"]["Kind"];
+            /** @description A path, relative to the project, or a limit such as `memory=8GiB`. */
+            subject: string;
+            /**
+             * @description Keep it for the project.
+             * @default false
+             */
+            remember?: boolean;
+        };
+        /** @enum {unknown} */
+        Kind: "read" | "write" | "limit";
+        Request: {
+            id: string;
+            kind: components["schemas"]["Kind"];
+            subject: string;
+            /** @description The subject to display, with misleading characters escaped. */
+            shown: string;
+            /** @description What is asked. */
+            title: string;
+            /** @description What allowing it would expose or change. */
+            exposes: string;
+            /** @description The last cell that asked. */
+            cell_id: string | null;
+            /** @description False if allowing it is enough. */
+            needs_rerun: boolean;
+        };
+        Grant: {
+            id: string;
+            kind: components["schemas"]["Kind"];
+            subject: string;
+            /** @description The subject to display, with misleading characters escaped. */
+            shown: string;
+            /** @enum {unknown} */
+            scope: "kernel" | "project";
+            /** @description Seconds since 1970. */
+            created: number;
+            /** @description A warning to show with it. */
+            note: string | null;
         };
         Error: {
             code: string;
@@ -999,6 +1335,9 @@ export interface components {
             weaker_limits: string[] | null;
             /** @description What it sees of the host's files. */
             shared: string | null;
+            /** @description The project's folder on the host. */
+            project: string | null;
+            shares_project: boolean | null;
             /** @description Whether it has run or restored anything. */
             used: boolean | null;
             /** @description After a restore or a loss, the execution count of each cell id that the state comes from. */
@@ -1053,20 +1392,27 @@ export interface components {
         };
         Artifact: {
             path: string;
+            /** @description The project's folder, if `path` starts there and not at the notebook. */
+            root: string | null;
             size: number;
             sha256: string;
             mime: string;
-            marks: ("secret" | "formulas" | "macros")[];
-            /** @description The marks in words. */
+            /** @description `replaced` marks the host's own version, kept when another was put in its place. */
+            marks: ("secret" | "formulas" | "macros" | "replaced")[];
+            /** @description The other marks in words. */
             warning: string | null;
             /** @description Why a host program might run or obey it. */
             not_passive: string | null;
+            /** @description Why it counts as code or configuration. */
+            active: string | null;
             cell: number | null;
             cell_id: string | null;
             sandbox: string;
             notebook: string | null;
             /** @description Where it was put below the server's root. */
             exported: string | null;
+            /** @description Why it was not. */
+            not_exported: string | null;
             created: number;
         };
         Preview: {
@@ -1076,6 +1422,11 @@ export interface components {
             lines: string[] | null;
             /** @description Whether something beside the notebook has its name. */
             name_taken: boolean;
+            /** @description Why a table or a text has no rows or lines. */
+            no_preview: string | null;
+            /** @description Where `keep_folders` saves it. Null outside the server's root. */
+            destination: string | null;
+            destination_taken: boolean;
         };
         Entry: {
             name: string;
@@ -1094,7 +1445,7 @@ export interface components {
             type: string;
             /** @description As in Jupyter's messaging protocol. */
             content?: Record<string, never>;
-            /** @description With execute_reply: artifacts, truncated and error. */
+            /** @description With execute_reply: artifacts, requests, truncated and error. */
             cellwall?: Record<string, never>;
             /** @description With failure. */
             error?: components["schemas"]["Error"];

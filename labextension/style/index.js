@@ -1,3 +1,4 @@
 import './controls.css';
 import './notebook.css';
 import './panel.css';
+import './requests.css';

@@ -1,8 +1,8 @@
 """What requests may carry."""
 
-from typing import Any
+from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, field_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from cellwall.model.profile import Profile
 
@@ -12,7 +12,7 @@ OPEN_PROFILE_KEYS = frozenset(
     {
         *("backend", "preload", "env", "memory", "cpus", "disk", "processes", "open_files", "files"),
         *("cell_timeout", "output_limit", "idle_timeout", "idle_action", "max_lifetime"),
-        *("share", "outputs", "artifact_limit", "scripts"),
+        *("share", "outputs", "artifact_limit", "scripts", "writable", "ask"),
     }
 )
 
@@ -65,3 +65,27 @@ class SaveOrder(Body):
     notebook: str
     path: str | None = None
     overwrite: bool = False
+    keep_folders: bool = False
+
+
+class ArtifactKey(Body):
+    path: str
+    sha256: str
+
+
+class SaveAllOrder(Body):
+    notebook: str
+    files: list[ArtifactKey] | None = None
+    active: bool = False
+    overwrite: bool = False
+
+
+class Answer(Body):
+    answer: Literal["yes", "always", "no"]
+    subject: str | None = None
+
+
+class NewGrant(Body):
+    kind: Literal["read", "write", "limit"]
+    subject: str = Field(min_length=1)
+    remember: bool = False

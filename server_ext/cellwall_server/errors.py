@@ -9,6 +9,7 @@ from cellwall.model.errors import ErrorCode, SandboxError
 RETRY_AFTER = 10
 _STATUSES = {
     ErrorCode.INVALID_ARGUMENT: HTTPStatus.BAD_REQUEST,
+    ErrorCode.NOT_ALLOWED: HTTPStatus.FORBIDDEN,
     ErrorCode.SANDBOX_NOT_FOUND: HTTPStatus.NOT_FOUND,
     ErrorCode.CHECKPOINT_NOT_FOUND: HTTPStatus.NOT_FOUND,
     ErrorCode.FILE_NOT_FOUND: HTTPStatus.NOT_FOUND,

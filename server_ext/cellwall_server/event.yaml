@@ -20,6 +20,10 @@ properties:
       - notebook_renamed
       - restored
       - settings
+      - request
+      - answered
+      - granted
+      - revoked
       - lost
       - ended
   sandbox:
@@ -45,6 +49,8 @@ properties:
     type: string
   seconds:
     type: number
+  answer:
+    enum: ["yes", always, "no"]
   idle_timeout:
     type: [number, "null"]
   checkpoint:

@@ -23,6 +23,10 @@ _PASSED = {
     "notebook_renamed": (),
     "restored": (),
     "settings": ("idle_timeout",),
+    "request": (),
+    "answered": ("answer",),
+    "granted": (),
+    "revoked": (),
     "lost": (),
     "ended": (),
 }

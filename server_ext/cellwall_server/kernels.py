@@ -4,7 +4,7 @@ import asyncio
 import os
 import posixpath
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from jupyter_client.kernelspec import NoSuchKernel
@@ -22,6 +22,7 @@ _WITHOUT_NOTEBOOK = {"share": "none", "outputs": "none"}
 class Recipe:
     kernel_name: str
     profile: Mapping[str, Any] = field(default_factory=dict)
+    grants_from: str | None = None  # The sandbox whose kernel grants a fork inherits.
 
 
 class Kernels:
@@ -38,7 +39,11 @@ class Kernels:
 
     def recipe_of(self, kernel_id: str) -> Recipe:
         manager = self._kernels.get_kernel(kernel_id)
-        return Recipe(manager.kernel_name, getattr(manager.provisioner, "overrides", {}))
+        return Recipe(manager.kernel_name, getattr(manager.provisioner, "overrides", {}), kernel_id)
+
+    def is_a_persons(self, kernel_id: str) -> bool:
+        """Whether Jupyter itself started it, or what it is a fork of. This API always sets `ask`."""
+        return self.manages(kernel_id) and "ask" not in self.recipe_of(kernel_id).profile
 
     async def notebook_of(self, kernel_id: str) -> str | None:
         """None for a console too, which the supervisor cannot tell from a notebook."""
@@ -50,7 +55,7 @@ class Kernels:
         if notebook is None:
             environment = {name: value for name, value in os.environ.items() if name != "JPY_SESSION_NAME"}
             profile = _WITHOUT_NOTEBOOK | dict(recipe.profile)
-            return await self._start(Recipe(recipe.kernel_name, profile), "", environment, family)
+            return await self._start(replace(recipe, profile=profile), "", environment, family)
         if not await ensure_async(self._contents.file_exists(notebook)):
             raise SandboxError(ErrorCode.FILE_NOT_FOUND, f"There is no notebook {notebook!r}.")
         if await self._sessions.session_exists(notebook):
@@ -81,6 +86,7 @@ class Kernels:
             env=env,
             cellwall_profile=dict(recipe.profile),
             cellwall_family=family,
+            cellwall_grants_from=recipe.grants_from,
         )
         try:
             # With `use_pending_kernels`, the start has only begun.

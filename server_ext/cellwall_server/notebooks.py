@@ -1,9 +1,11 @@
 """Translates between Jupyter's paths, which REST speaks, and the host's, which the store keeps."""
 
 import os
+import posixpath
 from pathlib import Path
 
 from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.store.artifacts import Artifact
 from cellwall.store.home import Home
 from cellwall.store.notebooks import NotebookRegister
 
@@ -30,6 +32,16 @@ class Notebooks:
         if host_path is None or not Path(host_path).is_relative_to(self._root):
             return None
         return str(Path(host_path).relative_to(self._root))
+
+    def holds(self, host_path: str) -> bool:
+        """Whether it is the root or lies below it, wherever links lead."""
+        return "\0" not in host_path and Path(os.path.realpath(host_path)).is_relative_to(self._root)
+
+    def place_of(self, artifact: Artifact, notebook: str) -> str | None:
+        """Where a save that keeps folders puts it. None if that is outside the root."""
+        if artifact.root is None:
+            return posixpath.join(posixpath.dirname(notebook.strip("/")), artifact.path)
+        return self.in_jupyter(os.path.join(os.path.realpath(artifact.root), artifact.path))
 
 
 def _is_file_name(name: str) -> bool:

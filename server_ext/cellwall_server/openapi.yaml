@@ -93,6 +93,54 @@ paths:
       summary: Save a checkpoint, in place of any with that name.
       requestBody: { content: { application/json: { schema: { $ref: "#/components/schemas/NewCheckpoint" } } } }
       responses: { "201": &checkpoint { $ref: "#/components/responses/Checkpoint" }, default: *error }
+  /sandboxes/{sandbox}/requests:
+    parameters: [*id]
+    get:
+      summary: List what its cells asked for and nobody has answered. It is not woken.
+      responses:
+        "200":
+          description: The open requests.
+          content:
+            application/json: { schema: { type: array, items: { $ref: "#/components/schemas/Request" } } }
+        default: *error
+  /sandboxes/{sandbox}/requests/{request}:
+    parameters: [*id, { name: request, in: path, required: true, schema: { type: string }, description: Its id. }]
+    post:
+      summary: Answer a request.
+      requestBody: { content: { application/json: { schema: { $ref: "#/components/schemas/Answer" } } } }
+      responses:
+        "200":
+          description: The grant, which is null after `no`.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [grant]
+                properties: { grant: { oneOf: [{ $ref: "#/components/schemas/Grant" }, { type: "null" }] } }
+        default: *error
+  /sandboxes/{sandbox}/grants:
+    parameters: [*id]
+    get:
+      summary: List the grants of a sandbox and of its project.
+      responses:
+        "200":
+          description: The grants.
+          content:
+            application/json: { schema: { type: array, items: { $ref: "#/components/schemas/Grant" } } }
+        default: *error
+    post:
+      summary: Grant something by name. A path must lie below the server's root.
+      requestBody: { content: { application/json: { schema: { $ref: "#/components/schemas/NewGrant" } } } }
+      responses:
+        "201":
+          description: The grant.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Grant" } } }
+        default: *error
+  /sandboxes/{sandbox}/grants/{grant}:
+    parameters: [*id, { name: grant, in: path, required: true, schema: { type: string }, description: Its id. }]
+    delete:
+      summary: Withdraw a grant.
+      responses: { "204": *done, default: *error }
   /sandboxes/{sandbox}/files/{path}:
     parameters:
       - *id
@@ -149,6 +197,22 @@ paths:
     get:
       summary: List all versions of all artifacts, or of a notebook's. No kernel need run.
       responses: { "200": *artifacts, default: *error }
+  /artifacts/save:
+    post:
+      summary: Save several of a notebook's artifacts, each at its own path.
+      requestBody: { content: { application/json: { schema: { $ref: "#/components/schemas/SaveAllOrder" } } } }
+      responses:
+        "200":
+          description: What was saved, by its path below the server's root, and what was not.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [saved, skipped]
+                properties:
+                  saved: { type: array, items: { type: string } }
+                  skipped: { type: array, items: { $ref: "#/components/schemas/Skipped" } }
+        default: *error
   /artifacts/{sha256}:
     parameters: [*sha256, *path, *notebook]
     get:
@@ -166,7 +230,7 @@ paths:
   /artifacts/{sha256}/save:
     parameters: [*sha256]
     post:
-      summary: Save an artifact beside a notebook, under the last part of its path.
+      summary: Save an artifact at its own path, or beside a notebook under the last part of that path.
       requestBody: { content: { application/json: { schema: { $ref: "#/components/schemas/SaveOrder" } } } }
       responses:
         "200":
@@ -215,7 +279,7 @@ components:
         kernel_name: { type: string, default: sandboxed-python }
         notebook: { type: [string, "null"], description: Start a session for this notebook. }
         checkpoint: { type: [string, "null"], description: "Any checkpoint's id, or the name of one of the notebook's." }
-        profile: { type: object, description: "Profile keys, but for python, tools, mounts, wheelhouse and pool." }
+        profile: { type: object, description: "Profile keys, but for python, tools, mounts, project, wheelhouse and pool." }
     SandboxChange:
       type: object
       additionalProperties: false
@@ -260,6 +324,77 @@ components:
         notebook: { type: string }
         path: { type: [string, "null"], description: Picks among files with equal bytes. }
         overwrite: { type: boolean, default: false }
+        keep_folders:
+          type: boolean
+          default: false
+          description: Save it at its own path. A file that it replaces is kept as an artifact.
+    ArtifactKey:
+      type: object
+      additionalProperties: false
+      required: [path, sha256]
+      properties:
+        path: { type: string }
+        sha256: { type: string }
+    SaveAllOrder:
+      type: object
+      additionalProperties: false
+      required: [notebook]
+      properties:
+        notebook: { type: string }
+        files:
+          type: [array, "null"]
+          items: { $ref: "#/components/schemas/ArtifactKey" }
+          description: Null is the newest version of each file that its cells wrote.
+        active: { type: boolean, default: false, description: "Also save code, notebooks and configuration." }
+        overwrite: { type: boolean, default: false }
+    Skipped:
+      type: object
+      required: [path, sha256, reason, why]
+      properties:
+        path: { type: string }
+        sha256: { type: string }
+        reason: { enum: [active, taken, refused], description: "`active` or `overwrite` lifts the first two." }
+        why: { type: string }
+    Answer:
+      type: object
+      additionalProperties: false
+      required: [answer]
+      properties:
+        answer: { enum: ["yes", always, "no"], description: "`always` remembers the grant for the project." }
+        subject: { type: [string, "null"], description: "The subject that was shown. Any other is refused." }
+    NewGrant:
+      type: object
+      additionalProperties: false
+      required: [kind, subject]
+      properties:
+        kind: { $ref: "#/components/schemas/Kind" }
+        subject: { type: string, description: "A path, relative to the project, or a limit such as `memory=8GiB`." }
+        remember: { type: boolean, default: false, description: Keep it for the project. }
+    Kind:
+      enum: [read, write, limit]
+    Request:
+      type: object
+      required: [id, kind, subject, shown, title, exposes, cell_id, needs_rerun]
+      properties:
+        id: { type: string }
+        kind: { $ref: "#/components/schemas/Kind" }
+        subject: { type: string }
+        shown: &shown { type: string, description: "The subject to display, with misleading characters escaped." }
+        title: { type: string, description: What is asked. }
+        exposes: { type: string, description: What allowing it would expose or change. }
+        cell_id: { type: [string, "null"], description: The last cell that asked. }
+        needs_rerun: { type: boolean, description: False if allowing it is enough. }
+    Grant:
+      type: object
+      required: [id, kind, subject, shown, scope, created, note]
+      properties:
+        id: { type: string }
+        kind: { $ref: "#/components/schemas/Kind" }
+        subject: { type: string }
+        shown: *shown
+        scope: { enum: [kernel, project] }
+        created: { type: number, description: Seconds since 1970. }
+        note: { type: [string, "null"], description: A warning to show with it. }
     Error:
       type: object
       required: [code, message, state_lost]
@@ -272,7 +407,7 @@ components:
       description: While it is starting, most fields are null.
       required:
         [id, state, move, backend, notebook, started_by, profile, memory_used, files_used, sleeps_in, caveat,
-         enforcement, weaker_limits, shared, used, cells_in_state, requests_in_state, lost]
+         enforcement, weaker_limits, shared, used, cells_in_state, requests_in_state, lost, project, shares_project]
       properties:
         id: { type: string }
         state: { enum: [starting, idle, busy, hibernated, stopped] }
@@ -288,6 +423,8 @@ components:
         enforcement: { type: [string, "null"] }
         weaker_limits: { type: [array, "null"], items: { type: string } }
         shared: { type: [string, "null"], description: What it sees of the host's files. }
+        project: { type: [string, "null"], description: The project's folder on the host. }
+        shares_project: { type: [boolean, "null"] }
         used: { type: [boolean, "null"], description: Whether it has run or restored anything. }
         cells_in_state:
           type: [object, "null"]
@@ -337,24 +474,31 @@ components:
     Artifact:
       type: object
       required:
-        [path, size, sha256, mime, marks, warning, not_passive, cell, cell_id, sandbox, notebook, exported, created]
+        [path, root, size, sha256, mime, marks, warning, not_passive, active, cell, cell_id, sandbox, notebook,
+         exported, not_exported, created]
       properties:
         path: { type: string }
+        root: { type: [string, "null"], description: "The project's folder, if `path` starts there and not at the notebook." }
         size: { type: integer }
         sha256: { type: string }
         mime: { type: string }
-        marks: { type: array, items: { enum: [secret, formulas, macros] } }
-        warning: { type: [string, "null"], description: The marks in words. }
+        marks:
+          type: array
+          items: { enum: [secret, formulas, macros, replaced] }
+          description: "`replaced` marks the host's own version, kept when another was put in its place."
+        warning: { type: [string, "null"], description: The other marks in words. }
         not_passive: { type: [string, "null"], description: Why a host program might run or obey it. }
+        active: { type: [string, "null"], description: "Why it counts as code or configuration." }
         cell: { type: [integer, "null"] }
         cell_id: { type: [string, "null"] }
         sandbox: { type: string }
         notebook: { type: [string, "null"] }
         exported: { type: [string, "null"], description: Where it was put below the server's root. }
+        not_exported: { type: [string, "null"], description: Why it was not. }
         created: { type: number }
     Preview:
       type: object
-      required: [artifact, rows, lines, name_taken]
+      required: [artifact, rows, lines, no_preview, name_taken, destination, destination_taken]
       properties:
         artifact:
           oneOf: [{ $ref: "#/components/schemas/Artifact" }, { type: "null" }]
@@ -362,6 +506,9 @@ components:
         rows: { type: [array, "null"], items: { type: array, items: { type: string } } }
         lines: { type: [array, "null"], items: { type: string } }
         name_taken: { type: boolean, description: Whether something beside the notebook has its name. }
+        no_preview: { type: [string, "null"], description: Why a table or a text has no rows or lines. }
+        destination: { type: [string, "null"], description: "Where `keep_folders` saves it. Null outside the server's root." }
+        destination_taken: { type: boolean }
     Entry:
       type: object
       required: [name, type, size, modified]
@@ -376,5 +523,5 @@ components:
       properties:
         type: { type: string, description: "A Jupyter message type. The last is execute_reply, or failure." }
         content: { type: object, description: As in Jupyter's messaging protocol. }
-        cellwall: { type: object, description: "With execute_reply: artifacts, truncated and error." }
+        cellwall: { type: object, description: "With execute_reply: artifacts, requests, truncated and error." }
         error: { $ref: "#/components/schemas/Error", description: With failure. }

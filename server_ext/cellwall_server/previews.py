@@ -2,40 +2,68 @@
 
 import csv
 import io
+import re
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+from charset_normalizer import from_bytes
+
+from cellwall_server.views import Json
+
 _READ = 32 << 10
+_SNIFFED = 2 << 10  # The sniffer's patterns take more than linear time.
 _ROWS, _COLUMNS = 6, 12
 _CELL, _LINE = 60, 200
-_DELIMITERS = {"text/csv": ",", "text/tab-separated-values": "\t"}
+_DELIMITERS = {"text/csv": ";\t,|", "text/tab-separated-values": "\t"}
 _TEXTS = ("text/", "application/json", "application/x-ndjson", "application/yaml", "application/toml")
+_BINARY_TABLES = re.compile(r"spreadsheetml|parquet|arrow|orc$|avro$")
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+# Two ASCII bytes at an even offset end a character in each of those encodings.
+_WHOLE_CHARACTERS = re.compile(rb"(?:..)*[\0-\x7f]{2}", re.DOTALL)
 
 
 def _cut(text: str, most: int) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
-def _start(contents: Path) -> str:
+def _start(contents: Path) -> str | None:
     with open(contents, "rb") as file:
         start = file.read(_READ)
-    text = start.decode("utf-16" if start.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig", "replace")
-    return "" if "\0" in text else text
+    if len(start) == _READ and (whole := _WHOLE_CHARACTERS.match(start)):
+        start = whole[0]
+    best = from_bytes(start, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+    return None if best is None or "\0" in str(best) else str(best)
 
 
-def first_rows(contents: Path, mime: str) -> list[list[str]] | None:
-    if mime not in _DELIMITERS:
-        return None
+def _delimiter(text: str, choices: str) -> str:
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(choices)  # With decimal commas, a comma may fit as well as the semicolon.
+    lines = list(filter(None, text[:_SNIFFED].splitlines()))
+    try:
+        return sniffer.sniff("\n".join(lines[:-1] if len(text) > _SNIFFED else lines), choices).delimiter
+    except csv.Error:
+        return "," if "," in choices else choices
+
+
+def _first_rows(text: str, delimiters: str) -> list[list[str]]:
     rows = []
     with suppress(csv.Error):
-        reader = csv.reader(io.StringIO(_start(contents), newline=""), delimiter=_DELIMITERS[mime])
+        reader = csv.reader(io.StringIO(text, newline=""), delimiter=_delimiter(text, delimiters))
         for row in islice(filter(None, reader), _ROWS):
             rows.append([_cut(cell, _CELL) for cell in row[:_COLUMNS]] + ["…"] * (len(row) > _COLUMNS))
-    return rows or None
+    return rows
 
 
-def first_lines(contents: Path, mime: str) -> list[str] | None:
-    if mime in _DELIMITERS or not mime.startswith(_TEXTS):
-        return None
-    return [_cut(line, _LINE) for line in _start(contents).splitlines()[:_ROWS]] or None
+def glimpse(contents: Path, mime: str) -> Json:
+    """`rows` for a table or `lines` for other text; else `no_preview` may say why there is neither."""
+    found: Json = {"rows": None, "lines": None, "no_preview": None}
+    if _BINARY_TABLES.search(mime):
+        return found | {"no_preview": "No preview: this format is not parsed outside the sandbox."}
+    if not mime.startswith(_TEXTS):
+        return found
+    if (text := _start(contents)) is None:
+        return found | {"no_preview": "No preview: it is not text in UTF-8, UTF-16 or Windows-1252."}
+    if mime in _DELIMITERS:
+        return found | {"rows": _first_rows(text, _DELIMITERS[mime]) or None}
+    return found | {"lines": [_cut(line, _LINE) for line in text.splitlines()[:_ROWS]] or None}

@@ -3,7 +3,16 @@
 import re
 from typing import Any
 
-from cellwall_server.handlers import artifacts, checkpoints, execute, files, sandboxes, specification
+from cellwall_server.handlers import (
+    artifacts,
+    checkpoints,
+    execute,
+    files,
+    grants,
+    sandboxes,
+    saving,
+    specification,
+)
 from cellwall_server.handlers.base import Handler, Parts
 
 PREFIX = "/cellwall/v1"
@@ -17,15 +26,20 @@ ROUTES: dict[str, type[Handler]] = {
     "/sandboxes/{sandbox}/fork": sandboxes.Fork,
     "/sandboxes/{sandbox}/restore": checkpoints.Restore,
     "/sandboxes/{sandbox}/checkpoints": checkpoints.SandboxCheckpoints,
+    "/sandboxes/{sandbox}/requests": grants.Requests,
+    "/sandboxes/{sandbox}/requests/{request}": grants.Request,
+    "/sandboxes/{sandbox}/grants": grants.Grants,
+    "/sandboxes/{sandbox}/grants/{grant}": grants.Grant,
     "/sandboxes/{sandbox}/files/{path}": files.File,
     "/sandboxes/{sandbox}/artifacts": artifacts.SandboxArtifacts,
     "/sandboxes/{sandbox}/artifacts/{sha256}": artifacts.SandboxArtifact,
     "/checkpoints": checkpoints.AllCheckpoints,
     "/checkpoints/{checkpoint}": checkpoints.Checkpoint,
     "/artifacts": artifacts.AllArtifacts,
+    "/artifacts/save": saving.SaveAll,
     "/artifacts/{sha256}": artifacts.Download,
     "/artifacts/{sha256}/preview": artifacts.Preview,
-    "/artifacts/{sha256}/save": artifacts.Save,
+    "/artifacts/{sha256}/save": saving.Save,
 }
 
 

@@ -1,11 +1,12 @@
-"""The public forms of sandboxes, checkpoints and artifacts. Notebooks are named as Jupyter names them."""
+"""The public forms of what the routes answer with. Notebooks are named as Jupyter names them."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from cellwall.reports.cards import warnings_of
-from cellwall.store.artifacts import Artifact
-from cellwall.workspace.kinds import why_not_passive
+from cellwall.store.artifacts import REPLACED, Artifact
+from cellwall.workspace.kinds import why_active, why_not_passive
 from cellwall_server.notebooks import Notebooks
 
 Json = dict[str, Any]
@@ -13,7 +14,7 @@ Json = dict[str, Any]
 _SANDBOX = (
     *("id", "state", "move", "backend", "profile", "memory_used", "files_used", "sleeps_in"),
     *("caveat", "enforcement", "weaker_limits", "shared", "used", "lost"),
-    *("cells_in_state", "requests_in_state"),
+    *("cells_in_state", "requests_in_state", "project", "shares_project"),
 )
 _CHECKPOINT = (
     "id",
@@ -26,7 +27,9 @@ _CHECKPOINT = (
     "after_cell_id",
     "after_code",
 )
-_ARTIFACT = ("path", "size", "sha256", "mime", "marks", "cell", "cell_id", "sandbox", "created")
+_REQUEST = ("id", "kind", "subject", "shown", "title", "exposes", "cell_id", "needs_rerun")
+_GRANT = ("id", "kind", "subject", "shown", "scope", "created", "note")
+_ARTIFACT = ("path", "root", "size", "sha256", "mime", "marks", "cell", "cell_id", "sandbox", "created")
 
 
 def sandbox_view(info: Mapping[str, Any], notebooks: Notebooks, managed: bool) -> Json:
@@ -45,9 +48,20 @@ def checkpoint_view(summary: Mapping[str, Any], notebooks: Notebooks) -> Json:
 
 
 def artifact_view(artifact: Artifact, notebooks: Notebooks) -> Json:
+    warnings = warnings_of(replace(artifact, marks=[mark for mark in artifact.marks if mark != REPLACED]))
     return {name: getattr(artifact, name) for name in _ARTIFACT} | {
         "notebook": notebooks.in_jupyter(artifact.owner),
         "exported": notebooks.in_jupyter(artifact.exported),
         "not_passive": why_not_passive(artifact.path, artifact.marks),
-        "warning": warnings_of(artifact) or None,
+        "warning": warnings or None,
+        "not_exported": artifact.why,
+        "active": why_active(artifact.path),
     }
+
+
+def request_view(request: Mapping[str, Any]) -> Json:
+    return {name: request[name] for name in _REQUEST}
+
+
+def grant_view(grant: Mapping[str, Any]) -> Json:
+    return {name: grant[name] for name in _GRANT}

@@ -139,12 +139,15 @@ def test_artifacts_are_previewed_downloaded_and_saved(lab, page, errors):
     ui.open_panel()
     ui.run(2)
     listed = ui.section("Artifacts")
-    listed.get_by_text("1 earlier version").click()
-    assert ui.download("Download: version 1 of out.csv", listed)[1] == first
+    listed.get_by_text("2 earlier versions").click()
+    assert ui.download("Download: version 2 of out.csv", listed)[1] == first
     assert ui.download("Download: out.csv", listed)[1] == "second"
     expect(listed).to_contain_text(f"{MARKUP}.py")
     expect(page.locator("img[src=x]")).to_have_count(0)
     ui.screenshot("artifacts")
+    ui.press("Put back: version 1 of out.csv", listed)
+    ui.answer("Put back")
+    wait_until(lambda: mine.read_text() == "mine", "the version that was replaced")
 
 
 def test_a_restore_leaves_the_cell_that_made_the_checkpoint_unmarked(lab, page, errors):

@@ -1,6 +1,8 @@
 """Artifacts over REST."""
 
+import csv
 import hashlib
+import io
 import secrets
 from urllib.parse import unquote
 
@@ -8,7 +10,7 @@ import pytest
 
 from cellwall.store.artifacts import Artifacts
 from cellwall.store.home import Home
-from cellwall_server.previews import first_lines, first_rows
+from cellwall_server.previews import glimpse
 
 
 def write(sandbox, path, data):
@@ -84,7 +86,7 @@ def test_saving_beside_the_notebook_replaces_only_when_told(server, sandbox):
     [
         (b"", None),
         (b"\0\1\2", None),
-        (b'\xef\xbb\xbfa,"b,\nc"\r\n\r\n1,\xff', [["a", "b,\nc"], ["1", "\ufffd"]]),
+        (b'\xef\xbb\xbfa,"b,\nc"\r\n\r\n1,2', [["a", "b,\nc"], ["1", "2"]]),
         ("é,b\r1,2".encode("utf-16"), [["é", "b"], ["1", "2"]]),
         (b"1\n" * 10**6, [["1"]] * 6),
         (b"," * 10**6, [[""] * 12 + ["…"]]),
@@ -94,5 +96,64 @@ def test_saving_beside_the_notebook_replaces_only_when_told(server, sandbox):
 )
 def test_a_preview_is_bounded_whatever_the_file_holds(tmp_path, data, rows):
     (path := tmp_path / "contents").write_bytes(data)
-    assert first_rows(path, "text/csv") == rows
-    assert sum(map(len, first_lines(path, "text/plain") or [])) <= 1200
+    assert glimpse(path, "text/csv")["rows"] == rows
+    assert sum(map(len, glimpse(path, "text/plain")["lines"] or [])) <= 1200
+
+
+TABLE = [["Stadt", "Größe", "Preis in €"], ["Köln", "1,5", "2,25"], ["Zürich, Süd", "3,0", "4,75"]]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-be"])
+@pytest.mark.parametrize("delimiter", ";\t,")
+@pytest.mark.parametrize("copies", [1, 3000])
+def test_a_table_is_previewed_as_spreadsheets_save_it(tmp_path, encoding, delimiter, copies):
+    rows, text = [TABLE[0], *TABLE[1:] * copies], io.StringIO()
+    csv.writer(text, delimiter=delimiter).writerows(rows)
+    mark = "\ufeff" * (encoding == "utf-16-be")
+    (path := tmp_path / "contents").write_bytes((mark + text.getvalue()).encode(encoding))
+    assert glimpse(path, "text/csv")["rows"] == rows[:6]
+
+
+def test_what_cannot_be_previewed_says_so(tmp_path):
+    (path := tmp_path / "contents").write_bytes("都市,値、。\n東京,1\n".encode("shift_jis"))
+    assert "not text in UTF-8" in glimpse(path, "text/csv")["no_preview"]
+    assert "not parsed" in glimpse(path, "application/vnd.apache.parquet")["no_preview"]
+    assert glimpse(path, "image/png")["no_preview"] is None
+
+
+def test_a_save_keeps_folders_and_the_version_that_it_replaces(server, sandbox):
+    sandbox.run("import os; os.mkdir('models')")
+    path, mine = write(sandbox, "models/fit.pkl", b"theirs"), {"notebook": sandbox.notebook}
+    order, place = mine | {"keep_folders": True}, sandbox.folder / "models" / "fit.pkl"
+    place.parent.mkdir()
+    place.write_text("mine")
+    preview = server.ok("GET", f"{path}/preview", params=mine)
+    assert (server.root / preview["destination"], preview["destination_taken"]) == (place, True)
+    assert server.refusal("POST", f"{path}/save", order) == (409, "conflict")
+    assert server.root / server.ok("POST", f"{path}/save", order | {"overwrite": True})["path"] == place
+    assert place.read_text() == "theirs"
+    (kept,) = (each for each in server.ok("GET", "artifacts", params=mine) if "replaced" in each["marks"])
+    assert kept["warning"] is None
+    server.ok("POST", f"artifacts/{kept['sha256']}/save", order | {"overwrite": True})
+    assert place.read_text() == "mine"
+
+
+def test_saving_all_names_what_it_leaves(server, sandbox):
+    sandbox.run("import os; os.mkdir('out')")
+    for name in ("out/a.pkl", "out/a.pkl", "out/taken.svg", "run.py", ".profile"):
+        write(sandbox, name, newest := f"{name} {secrets.token_hex(4)}".encode())
+        if name == "out/a.pkl":
+            model = newest
+    (sandbox.folder / "out").mkdir()
+    (sandbox.folder / "out" / "taken.svg").write_text("mine")
+    order = {"notebook": sandbox.notebook}
+    first = server.ok("POST", "artifacts/save", order)
+    assert [(server.root / each).read_bytes() for each in first["saved"]] == [model]
+    reasons = {each["path"]: each["reason"] for each in first["skipped"]}
+    assert reasons == {"out/taken.svg": "taken", "run.py": "active", ".profile": "refused"}
+    assert not (sandbox.folder / "run.py").exists()
+    files = [{"path": each["path"], "sha256": each["sha256"]} for each in first["skipped"]]
+    second = server.ok("POST", "artifacts/save", order | {"files": files, "active": True, "overwrite": True})
+    assert (len(second["saved"]), [each["path"] for each in second["skipped"]]) == (2, [".profile"])
+    anothers = {"notebook": server.notebook(), "files": files}
+    assert server.refusal("POST", "artifacts/save", anothers) == (404, "file_not_found")

@@ -43,7 +43,17 @@ def test_bodies_are_those_described(model):
 
 
 def test_every_profile_key_is_open_or_known_to_reach_the_host():
-    closed = {"accel", "cluster", "queue_timeout", "python", "tools", "mounts", "wheelhouse", "pool"}
+    closed = {
+        "accel",
+        "cluster",
+        "queue_timeout",
+        "python",
+        "tools",
+        "mounts",
+        "project",
+        "wheelhouse",
+        "pool",
+    }
     assert Profile.model_fields.keys() - bodies.OPEN_PROFILE_KEYS == closed
 
 

@@ -35,6 +35,10 @@ export function announce(message: string, action?: Notification.IAction): void {
   Notification.success(message, { autoClose: action ? 8000 : 3000, actions: action && [action] });
 }
 
+export function warn(message: string): void {
+  Notification.warning(message, { autoClose: 12_000 });
+}
+
 /** With `danger`, Enter cancels. */
 export async function confirm(title: string, body: string, label: string, danger = true): Promise<boolean> {
   const buttons = [Dialog.cancelButton(), (danger ? Dialog.warnButton : Dialog.okButton)({ label })];

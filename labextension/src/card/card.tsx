@@ -3,17 +3,20 @@
 import { downloadIcon, fileIcon, imageIcon, saveIcon, spreadsheetIcon } from '@jupyterlab/ui-components';
 import React, { useEffect, useState } from 'react';
 
-import { download, saveBeside } from '../actions/artifacts';
-import { Api, Artifact, ArtifactKey, Preview } from '../api';
+import { download } from '../actions/artifacts';
+import { save, saveLabel } from '../actions/saving';
+import { Api, Artifact, Preview } from '../api';
 import { Icon, TextButton } from '../controls';
+import { restoreIcon } from '../icons';
 import { Parts } from '../parts';
 import { reason, size } from '../wording';
+import { ListedFile } from './listing';
 
 const PICTURE = /^image\/(png|jpeg|gif|webp|bmp)$/;
 const LARGEST_PICTURE = 16 << 20;
 
 interface CardProps {
-  file: ArtifactKey;
+  file: ListedFile;
   notebook: () => string | undefined;
   parts: Parts;
 }
@@ -60,9 +63,12 @@ function FirstRows({ rows: [head, ...rows] }: { rows: string[][] }) {
 }
 
 function Glimpse({ preview, api, notebook }: { preview: Preview; api: Api; notebook?: string }) {
-  const { artifact, rows, lines } = preview;
+  const { artifact, rows, lines, no_preview } = preview;
   if (artifact && PICTURE.test(artifact.mime) && !artifact.not_passive && artifact.size <= LARGEST_PICTURE) {
     return <Thumbnail api={api} artifact={artifact} notebook={notebook} />;
+  }
+  if (no_preview) {
+    return <p className="cw-Card-remark cw-detail">{no_preview}</p>;
   }
   return rows || lines ? (
     <div className="cw-Card-preview">{rows ? <FirstRows rows={rows} /> : <pre>{lines?.join('\n')}</pre>}</div>
@@ -80,16 +86,23 @@ export function ArtifactCard({ file, notebook, parts }: CardProps): JSX.Element 
   const artifact = preview?.artifact;
   const icon = artifact?.mime.startsWith('image/') ? imageIcon : preview?.rows ? spreadsheetIcon : fileIcon;
   return (
-    <div className="cw-Card" role="group" aria-label={`Artifact ${file.path}`}>
+    <div
+      className="cw-Card"
+      role="group"
+      aria-label={`${file.isReplaced ? 'Replaced' : 'Artifact'} ${file.path}`}
+    >
       <div className="cw-Card-head">
         <Icon icon={icon} />
         <bdi className="cw-name" title={artifact?.exported ? `Also at ${artifact.exported}` : file.path}>
           {file.path}
         </bdi>
         {artifact && <span className="cw-detail">{size(artifact.size)}</span>}
+        {file.isReplaced && <span className="cw-detail">the version that this cell replaced</span>}
         {artifact?.warning && <span className="cw-tag cw-mod-warning">{artifact.warning}</span>}
         {preview && !artifact && (
-          <span className="cw-detail">Expired. Run the cell again to make it anew.</span>
+          <span className="cw-detail">
+            Expired.{file.isReplaced || ' Run the cell again to make it anew.'}
+          </span>
         )}
         {error && !preview && <span className="cw-detail">{error}</span>}
         {artifact && (
@@ -102,16 +115,17 @@ export function ArtifactCard({ file, notebook, parts }: CardProps): JSX.Element 
             />
             {path && (
               <TextButton
-                label="Save beside notebook"
+                label={saveLabel({ root: artifact.root, marks: file.isReplaced ? ['replaced'] : [] })}
                 subject={file.path}
-                icon={saveIcon}
-                onClick={() => saveBeside(parts, artifact, notebook() ?? path)}
+                icon={file.isReplaced ? restoreIcon : saveIcon}
+                onClick={() => save(parts, artifact, notebook() ?? path)}
               />
             )}
           </span>
         )}
       </div>
-      {preview && parts.preferences.isOn('showPreviews') && (
+      {artifact && file.why && <p className="cw-Card-remark cw-detail">Not exported: {file.why}</p>}
+      {preview && !file.isReplaced && parts.preferences.isOn('showPreviews') && (
         <Glimpse preview={preview} api={parts.api} notebook={path} />
       )}
     </div>

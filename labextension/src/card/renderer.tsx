@@ -1,12 +1,32 @@
 /** Shows the files that a cell wrote, under that cell. */
 
 import { IRenderMime } from '@jupyterlab/rendermime';
-import { ReactWidget } from '@jupyterlab/ui-components';
+import { ReactWidget, saveIcon } from '@jupyterlab/ui-components';
 import React from 'react';
 
+import { isReplaced, saveAll } from '../actions/saving';
+import { Api, Artifact, ArtifactKey } from '../api';
+import { TextButton } from '../controls';
 import { Parts } from '../parts';
 import { ArtifactCard } from './card';
 import { CARD_MIME, Listing, readListing } from './listing';
+
+/** A card lists only the first of a cell's files. The rest follow them in the notebook's records. */
+async function withUnlisted(api: Api, notebook: string, listed: ArtifactKey[]): Promise<ArtifactKey[]> {
+  const records = (await api.artifacts(notebook)).filter(each => !isReplaced(each));
+  const keys = records.map(({ sha256, path }) => sha256 + path);
+  const wanted = listed.map(({ sha256, path }) => sha256 + path);
+  let start = keys.length - wanted.length;
+  while (start >= 0 && !wanted.every((key, index) => keys[start + index] === key)) {
+    start--;
+  }
+  if (start < 0) {
+    return listed;
+  }
+  const runOf = ({ sandbox, cell, cell_id }: Artifact) => `${sandbox} ${cell} ${cell_id}`;
+  const end = records.findIndex((each, index) => index > start && runOf(each) !== runOf(records[start]));
+  return records.slice(start, end < 0 ? undefined : end);
+}
 
 class CardList extends ReactWidget implements IRenderMime.IRenderer {
   private _listing: Listing = { files: [], notes: [] };
@@ -32,9 +52,16 @@ class CardList extends ReactWidget implements IRenderMime.IRenderer {
       const path = (this._resolver as { path?: string } | null)?.path;
       return path?.endsWith('.ipynb') ? this._parts.app.serviceManager.contents.localPath(path) : undefined;
     };
+    const { files, notes } = this._listing;
+    const written = files.filter(file => !file.isReplaced);
+    const saveWritten = (path = notebook()) =>
+      path &&
+      saveAll(this._parts, path, () =>
+        notes.length ? withUnlisted(this._parts.api, path, written) : Promise.resolve(written)
+      );
     return (
       <>
-        {this._listing.files.map((file, index) => (
+        {files.map((file, index) => (
           <ArtifactCard
             key={`${index} ${file.sha256} ${file.path}`}
             file={file}
@@ -42,11 +69,16 @@ class CardList extends ReactWidget implements IRenderMime.IRenderer {
             parts={this._parts}
           />
         ))}
-        {this._listing.notes.map((note, index) => (
+        {notes.map((note, index) => (
           <p key={index} className="cw-note">
             {note}
           </p>
         ))}
+        {written.length > 1 && notebook() && (
+          <div className="cw-Cards-foot">
+            <TextButton label="Save all" icon={saveIcon} onClick={() => saveWritten()} />
+          </div>
+        )}
       </>
     );
   }

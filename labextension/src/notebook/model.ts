@@ -7,10 +7,11 @@ import { Artifact, Checkpoint, Sandbox } from '../api';
 import { Monitor, SandboxEvent } from '../monitor';
 import { Parts } from '../parts';
 import { Refresher } from '../refresher';
+import { Permissions } from '../requests/model';
 import { reason } from '../wording';
 import { ShownRuns } from './runs';
 
-const STORE_EVENTS = /^(started|ended|artifacts|restored|notebook_renamed|checkpoint.*)$/;
+const STORE_EVENTS = /^(started|ended|artifacts|restored|notebook_renamed|granted|checkpoint.*)$/;
 
 export class NotebookSandbox {
   /** Oldest first, and null until they are known. */
@@ -21,6 +22,7 @@ export class NotebookSandbox {
   operation: string | null = null;
   readonly changed = new Signal<this, void>(this);
   readonly runs: ShownRuns;
+  readonly permissions: Permissions;
   private _refresher = new Refresher(() => this._load());
   private _loadedFor: string | null = null;
   private _isShown = false;
@@ -31,6 +33,7 @@ export class NotebookSandbox {
   ) {
     const { monitor, preferences, app } = _parts;
     this.runs = new ShownRuns(panel, () => this.isSandboxed);
+    this.permissions = new Permissions(this, _parts);
     const update = () => this._update();
     const look = () => {
       update();

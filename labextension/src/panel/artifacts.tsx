@@ -3,9 +3,11 @@
 import { downloadIcon, saveIcon } from '@jupyterlab/ui-components';
 import React, { useMemo, useState } from 'react';
 
-import { download, saveBeside } from '../actions/artifacts';
+import { download } from '../actions/artifacts';
+import { isReplaced, save, saveAll, saveLabel } from '../actions/saving';
 import { Artifact } from '../api';
 import { IconButton, TextButton } from '../controls';
+import { restoreIcon } from '../icons';
 import { NotebookSandbox } from '../notebook/model';
 import { Parts } from '../parts';
 import { count, moment, size } from '../wording';
@@ -18,20 +20,22 @@ interface ListProps {
   parts: Parts;
 }
 
+const placeOf = ({ root, path }: Artifact) => `${root}/${path}`;
+
 function byPath(artifacts: Artifact[]): Artifact[][] {
   const groups = new Map<string, Map<string, Artifact>>();
   for (const artifact of [...artifacts].reverse()) {
-    const versions = groups.get(artifact.path) ?? new Map<string, Artifact>();
-    groups.set(
-      artifact.path,
-      versions.has(artifact.sha256) ? versions : versions.set(artifact.sha256, artifact)
-    );
+    const place = placeOf(artifact);
+    const versions = groups.get(place) ?? new Map<string, Artifact>();
+    groups.set(place, versions.has(artifact.sha256) ? versions : versions.set(artifact.sha256, artifact));
   }
   return [...groups.values()].map(versions => [...versions.values()]);
 }
 
-function describe({ created, size: bytes, cell }: Artifact): string {
-  return `${moment(created)} · ${size(bytes)}${cell === null ? '' : ` · [${cell}]`}`;
+function describe(artifact: Artifact): string {
+  const { created, size: bytes, cell } = artifact;
+  const origin = isReplaced(artifact) ? 'replaced' : cell !== null && `[${cell}]`;
+  return [moment(created), size(bytes), origin].filter(Boolean).join(' · ');
 }
 
 function Actions({ model, parts, artifact, subject }: ListProps & { artifact: Artifact; subject: string }) {
@@ -44,10 +48,10 @@ function Actions({ model, parts, artifact, subject }: ListProps & { artifact: Ar
         onClick={() => download(parts, artifact, model.path)}
       />
       <IconButton
-        label="Save beside notebook"
+        label={saveLabel(artifact)}
         subject={subject}
-        icon={saveIcon}
-        onClick={() => saveBeside(parts, artifact, model.path)}
+        icon={isReplaced(artifact) ? restoreIcon : saveIcon}
+        onClick={() => save(parts, artifact, model.path).then(() => model.reload())}
       />
     </span>
   );
@@ -64,6 +68,7 @@ function File({ versions: [newest, ...earlier], ...props }: ListProps & { versio
         <Actions artifact={newest} subject={newest.path} {...props} />
       </div>
       <div className="cw-detail">{describe(newest)}</div>
+      {newest.not_exported && <div className="cw-detail">Not exported: {newest.not_exported}</div>}
       {newest.warning && <span className="cw-tag cw-mod-warning">{newest.warning}</span>}
       {earlier.length > 0 && (
         <details onToggle={event => setOpen(event.currentTarget.open)}>
@@ -86,15 +91,26 @@ function File({ versions: [newest, ...earlier], ...props }: ListProps & { versio
 }
 
 export function Artifacts(props: ListProps): JSX.Element {
-  const { artifacts } = props.model;
+  const { model, parts } = props;
+  const { artifacts } = model;
   const files = useMemo(() => byPath(artifacts ?? []), [artifacts]);
   const [shown, setShown] = useState(PAGE);
   return (
-    <Section title="Artifacts">
+    <Section
+      title="Artifacts"
+      action={
+        files.length > 0 && (
+          <TextButton
+            label="Save all"
+            onClick={() => saveAll(parts, model.path).then(() => model.reload())}
+          />
+        )
+      }
+    >
       {artifacts?.length === 0 && <p className="cw-note">None yet. Files that cells write appear here.</p>}
       <ul>
         {files.slice(0, shown).map(versions => (
-          <File key={versions[0].path} versions={versions} {...props} />
+          <File key={placeOf(versions[0])} versions={versions} {...props} />
         ))}
       </ul>
       {files.length > shown && (

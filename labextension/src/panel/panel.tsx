@@ -9,6 +9,7 @@ import { sandboxIcon } from '../icons';
 import { NotebookSandbox } from '../notebook/model';
 import { Parts } from '../parts';
 import { Artifacts } from './artifacts';
+import { Grants } from './grants';
 import { Limits } from './limits';
 import { Sandboxes } from './sandboxes';
 import { Timeline } from './timeline';
@@ -22,6 +23,7 @@ function CurrentNotebook({ model, parts }: { model: NotebookSandbox; parts: Part
       )}
       {sandbox?.lost && <p className="cw-alert">{sandbox.lost.message}</p>}
       <Timeline model={model} parts={parts} />
+      {model.permissions.sandbox && <Grants model={model} parts={parts} />}
       <Artifacts model={model} parts={parts} />
       {sandbox?.profile && <Limits sandbox={sandbox} profile={sandbox.profile} parts={parts} />}
     </>

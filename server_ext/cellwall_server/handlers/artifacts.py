@@ -1,4 +1,4 @@
-"""Listing, previewing, downloading and saving the files that cells wrote."""
+"""Listing, previewing and downloading the files that cells wrote."""
 
 import asyncio
 import os
@@ -8,18 +8,15 @@ from pathlib import Path
 
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.store.artifacts import Artifact, Artifacts
-from cellwall.workspace.export import TakenError, export_artifact
 from cellwall.workspace.kinds import why_not_passive
-from cellwall_server.bodies import SaveOrder
-from cellwall_server.errors import conflict
 from cellwall_server.handlers.base import BYTES, Handler
-from cellwall_server.previews import first_lines, first_rows
+from cellwall_server.previews import glimpse
 from cellwall_server.views import Json, artifact_view
 
 _PIECE = 1 << 20
 
 
-class _ArtifactHandler(Handler):
+class ArtifactHandler(Handler):
     needs = {"GET": ("read", "contents")}
 
     @property
@@ -65,67 +62,41 @@ async def _pieces_of(path: Path) -> AsyncIterator[bytes]:
             yield piece
 
 
-class SandboxArtifacts(_ArtifactHandler):
+class SandboxArtifacts(ArtifactHandler):
     async def get(self, sandbox: str) -> None:
         await self.answer_list(await self.owner_of(sandbox))
 
 
-class SandboxArtifact(_ArtifactHandler):
+class SandboxArtifact(ArtifactHandler):
     async def get(self, sandbox: str, sha256: str) -> None:
         await self.send_artifact(await self.find(sha256, self.query("path"), await self.owner_of(sandbox)))
 
 
-class AllArtifacts(_ArtifactHandler):
+class AllArtifacts(ArtifactHandler):
     async def get(self) -> None:
         await self.answer_list(self.owner_in_query())
 
 
-class Download(_ArtifactHandler):
+class Download(ArtifactHandler):
     async def get(self, sha256: str) -> None:
         await self.send_artifact(await self.find(sha256, self.query("path"), self.owner_in_query(), None))
 
 
-class Preview(_ArtifactHandler):
+class Preview(ArtifactHandler):
     async def get(self, sha256: str) -> None:
         self.answer(await asyncio.to_thread(self._preview, sha256))
 
     def _preview(self, sha256: str) -> Json:
         # Old notebooks are full of expired artifacts, so that is an answer and not an error.
         if (found := self.look_up(sha256, self.query("path"), self.owner_in_query(), None)) is None:
-            return {"artifact": None, "rows": None, "lines": None, "name_taken": False}
-        contents, notebook = self.store.objects / found.sha256, self.query("notebook")
+            absent = dict.fromkeys(("artifact", "rows", "lines", "no_preview", "destination"))
+            return absent | {"name_taken": False, "destination_taken": False}
+        notebooks, notebook = self.parts.notebooks, self.query("notebook")
+        destination = notebooks.place_of(found, notebook) if notebook else None
         name = posixpath.basename(found.path)
-        return {
-            "artifact": artifact_view(found, self.parts.notebooks),
-            "rows": first_rows(contents, found.mime),
-            "lines": first_lines(contents, found.mime),
-            "name_taken": bool(
-                notebook and os.path.lexists(self.parts.notebooks.on_host(notebook).parent / name)
-            ),
+        return glimpse(self.store.objects / found.sha256, found.mime) | {
+            "artifact": artifact_view(found, notebooks),
+            "name_taken": bool(notebook and os.path.lexists(notebooks.on_host(notebook).parent / name)),
+            "destination": destination,
+            "destination_taken": bool(destination and os.path.lexists(notebooks.on_host(destination))),
         }
-
-
-class Save(_ArtifactHandler):
-    needs = {"POST": ("write", "contents")}
-
-    async def post(self, sha256: str) -> None:
-        order, notebooks = self.body(SaveOrder), self.parts.notebooks
-        found = await self.find(sha256, order.path, notebooks.owner(order.notebook), None)
-        name, notebook = posixpath.basename(found.path), notebooks.on_host(order.notebook)
-        path = posixpath.join(posixpath.dirname(order.notebook.strip("/")), name)
-        if not await asyncio.to_thread(notebook.is_file):
-            raise SandboxError(ErrorCode.FILE_NOT_FOUND, f"There is no notebook {order.notebook!r}.")
-        if any(part.startswith(".") for part in path.split("/")) and not self.contents_manager.allow_hidden:
-            message = (
-                f"{path!r} would be a hidden file, which this server does not allow. Download it instead."
-            )
-            raise SandboxError(ErrorCode.INVALID_ARGUMENT, message)
-        try:
-            await asyncio.to_thread(
-                export_artifact, self.store, found.sha256, notebook.parent, name, lambda _: order.overwrite
-            )
-        except TakenError as error:
-            raise conflict(f"{path!r} was not saved: {error}.") from None
-        except OSError as error:
-            raise conflict(f"{path!r} was not saved: {error.strerror}.") from None
-        self.answer({"path": path})

@@ -11,7 +11,7 @@ from jupyter_core.utils import ensure_async
 from jupyter_server.utils import url_path_join
 
 from cellwall.client.control import list_sandboxes, owner_key
-from cellwall.model.errors import SandboxError
+from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.store.checkpoints import Checkpoints
 from cellwall.store.manifests import Kind
 from cellwall_server.bodies import OPEN_PROFILE_KEYS, ForkOrder, NewSandbox, SandboxChange
@@ -19,6 +19,10 @@ from cellwall_server.errors import conflict
 from cellwall_server.handlers.base import Handler
 from cellwall_server.kernels import Recipe
 from cellwall_server.views import Json, sandbox_view
+
+# As in the SDK, a program's sandbox leaves no requests unless the program says so.
+_DEFAULTS = {"ask": False}
+_FILE_KEYS = frozenset({"share", "outputs", "writable"})
 
 
 class _SandboxHandler(Handler):
@@ -40,11 +44,25 @@ class _SandboxHandler(Handler):
         async with AsyncExitStack() as undo:
             undo.push_async_callback(self.parts.kernels.stop, sandbox)
             await self.parts.watcher.discover()
+            if recipe.profile.keys() & {"share", "writable"}:
+                self._keep_within_root(recipe, await self.call(sandbox, "info"))
             if checkpoint is not None:
                 await self.call(sandbox, "restore", name=checkpoint, undo=False)
             info: Json = await self.call(sandbox, "info")
             undo.pop_all()
         return info
+
+    def _keep_within_root(self, recipe: Recipe, info: Json) -> None:
+        """A project is found by looking upwards from the notebook, which may lead out of the root."""
+        profile = info["profile"]
+        shares = "share" in recipe.profile and profile["share"] == "project"
+        writes = "writable" in recipe.profile and profile["writable"]
+        if (shares or writes) and not self.parts.notebooks.holds(info["project"]):
+            message = (
+                "The project lies outside the server's root folder, so only a kernelspec may share it or "
+                "make it writable; `cellwall install` writes one."
+            )
+            raise SandboxError(ErrorCode.NOT_ALLOWED, message)
 
     def answer_created(self, info: Json) -> None:
         self.set_header("Location", url_path_join(self.base_url, "cellwall/v1/sandboxes", info["id"]))
@@ -65,11 +83,11 @@ class Sandboxes(_SandboxHandler):
                 await self.require(action, resource)
             self.parts.notebooks.on_host(order.notebook)
             notebook = order.notebook.strip("/")
-        elif order.profile.keys() & {"share", "outputs"}:
+        elif order.profile.keys() & _FILE_KEYS:
             for action in ("read", "write"):
                 await self.require(action, "contents")
         self.answer_created(
-            await self.start(Recipe(order.kernel_name, order.profile), notebook, order.checkpoint)
+            await self.start(Recipe(order.kernel_name, _DEFAULTS | order.profile), notebook, order.checkpoint)
         )
 
 
@@ -141,8 +159,8 @@ class Fork(_SandboxHandler):
         if self.parts.kernels.manages(parent["id"]):
             return self.parts.kernels.recipe_of(parent["id"])
         # The variables come with the checkpoint, and the parent's folder is not the server's to share.
-        keys = OPEN_PROFILE_KEYS - {"env", "share", "outputs"}
-        return Recipe(NewSandbox().kernel_name, {key: parent["profile"][key] for key in keys})
+        keys = OPEN_PROFILE_KEYS - _FILE_KEYS - {"env", "ask"}
+        return Recipe(NewSandbox().kernel_name, _DEFAULTS | {key: parent["profile"][key] for key in keys})
 
     async def _copy(self, notebook: str) -> str:
         contents: Any = self.contents_manager

@@ -1,4 +1,4 @@
-"use strict";(self.rspackChunkcellwall_lab=self.rspackChunkcellwall_lab||[]).push([[1],{23(e,r,o){var a=o(24),t=o.n(a),n=o(25),i=(o.n(n))()(t());i.push([e.id,`/* What the badge, the cards and the panel share. Colours are the theme's. */
+"use strict";(self.rspackChunkcellwall_lab=self.rspackChunkcellwall_lab||[]).push([[1],{23(e,r,a){var t=a(24),o=a.n(t),i=a(25),n=(a.n(i))()(o());n.push([e.id,`/* What the badge, the cards and the panel share. Colours are the theme's. */
 
 .cw-icon {
   display: inline-flex;
@@ -102,7 +102,7 @@
 .cw-meter.cw-mod-high > span {
   background: var(--jp-warn-color1);
 }
-`,""]),o.d(r,{},{A:i})},26(e,r,o){var a=o(24),t=o.n(a),n=o(25),i=(o.n(n))()(t());i.push([e.id,`/* The badge. It drops its lesser facts as the toolbar narrows; its tooltip keeps them all. */
+`,""]),a.d(r,{},{A:n})},26(e,r,a){var t=a(24),o=a.n(t),i=a(25),n=(a.n(i))()(o());n.push([e.id,`/* The badge. It drops its lesser facts as the toolbar narrows; its tooltip keeps them all. */
 
 .jp-Toolbar > .jp-Toolbar-item.cw-Badge {
   display: flex;
@@ -282,6 +282,25 @@
   font-weight: 600;
 }
 
+.cw-Card-remark {
+  margin: 0;
+  padding: 0 8px 5px 32px;
+  overflow-wrap: anywhere;
+}
+.cw-Cards-foot {
+  display: flex;
+  justify-content: flex-end;
+}
+.cw-Skipped {
+  max-width: 560px;
+  overflow-wrap: anywhere;
+}
+.cw-Skipped ul {
+  max-height: 240px;
+  padding-left: 20px;
+  overflow-y: auto;
+}
+
 /* Contained, so that a wide table scrolls here and does not widen the cell. */
 .cw-Card-preview {
   padding: 6px 8px;
@@ -316,7 +335,7 @@
   font-family: var(--jp-code-font-family);
   white-space: pre;
 }
-`,""]),o.d(r,{},{A:i})},27(e,r,o){var a=o(24),t=o.n(a),n=o(25),i=(o.n(n))()(t());i.push([e.id,`.cw-Panel {
+`,""]),a.d(r,{},{A:n})},27(e,r,a){var t=a(24),o=a.n(t),i=a(25),n=(a.n(i))()(o());n.push([e.id,`.cw-Panel {
   min-width: var(--jp-sidebar-min-width);
   overflow-y: auto !important; /* Lumino hides a widget's overflow. */
   background: var(--jp-layout-color1);
@@ -479,4 +498,131 @@
   border-radius: var(--jp-border-radius);
   font-size: inherit;
 }
-`,""]),o.d(r,{},{A:i})},25(e){e.exports=function(e){var r=[];return r.toString=function(){return this.map(function(r){var o="",a=void 0!==r[5];return r[4]&&(o+="@supports (".concat(r[4],") {")),r[2]&&(o+="@media ".concat(r[2]," {")),a&&(o+="@layer".concat(r[5].length>0?" ".concat(r[5]):""," {")),o+=e(r),a&&(o+="}"),r[2]&&(o+="}"),r[4]&&(o+="}"),o}).join("")},r.i=function(e,o,a,t,n){"string"==typeof e&&(e=[[null,e,void 0]]);var i={};if(a)for(var l=0;l<this.length;l++){var p=this[l][0];null!=p&&(i[p]=!0)}for(var c=0;c<e.length;c++){var d=[].concat(e[c]);a&&i[d[0]]||(void 0!==n&&(void 0===d[5]||(d[1]="@layer".concat(d[5].length>0?" ".concat(d[5]):""," {").concat(d[1],"}")),d[5]=n),o&&(d[2]&&(d[1]="@media ".concat(d[2]," {").concat(d[1],"}")),d[2]=o),t&&(d[4]?(d[1]="@supports (".concat(d[4],") {").concat(d[1],"}"),d[4]=t):d[4]="".concat(t)),r.push(d))}},r}},24(e){e.exports=function(e){return e[1]}},17(e){var r=[];function o(e){for(var o=-1,a=0;a<r.length;a++)if(r[a].identifier===e){o=a;break}return o}function a(e,a){for(var t={},n=[],i=0;i<e.length;i++){var l=e[i],p=a.base?l[0]+a.base:l[0],c=t[p]||0,d="".concat(p," ").concat(c);t[p]=c+1;var s=o(d),u={css:l[1],media:l[2],sourceMap:l[3],supports:l[4],layer:l[5]};if(-1!==s)r[s].references++,r[s].updater(u);else{var w=function(e,r){var o=r.domAPI(r);return o.update(e),function(r){r?(r.css!==e.css||r.media!==e.media||r.sourceMap!==e.sourceMap||r.supports!==e.supports||r.layer!==e.layer)&&o.update(e=r):o.remove()}}(u,a);a.byIndex=i,r.splice(i,0,{identifier:d,updater:w,references:1})}n.push(d)}return n}e.exports=function(e,t){var n=a(e=e||[],t=t||{});return function(e){e=e||[];for(var i=0;i<n.length;i++){var l=o(n[i]);r[l].references--}for(var p=a(e,t),c=0;c<n.length;c++){var d=o(n[c]);0===r[d].references&&(r[d].updater(),r.splice(d,1))}n=p}}},19(e){var r={};e.exports=function(e,o){var a=function(e){if(void 0===r[e]){var o=document.querySelector(e);if(window.HTMLIFrameElement&&o instanceof window.HTMLIFrameElement)try{o=o.contentDocument.head}catch(e){o=null}r[e]=o}return r[e]}(e);if(!a)throw Error("Couldn't find a style target. This probably means that the value for the 'insert' parameter is invalid.");a.appendChild(o)}},21(e){e.exports=function(e){var r=document.createElement("style");return e.setAttributes(r,e.attributes),e.insert(r,e.options),r}},20(e,r,o){e.exports=function(e){var r=o.nc;r&&e.setAttribute("nonce",r)}},18(e){e.exports=function(e){if("u"<typeof document)return{update:function(){},remove:function(){}};var r=e.insertStyleElement(e);return{update:function(o){var a,t,n;a="",o.supports&&(a+="@supports (".concat(o.supports,") {")),o.media&&(a+="@media ".concat(o.media," {")),(t=void 0!==o.layer)&&(a+="@layer".concat(o.layer.length>0?" ".concat(o.layer):""," {")),a+=o.css,t&&(a+="}"),o.media&&(a+="}"),o.supports&&(a+="}"),(n=o.sourceMap)&&"u">typeof btoa&&(a+="\n/*# sourceMappingURL=data:application/json;base64,".concat(btoa(unescape(encodeURIComponent(JSON.stringify(n))))," */")),e.styleTagTransform(a,r,e.options)},remove:function(){var e;null===(e=r).parentNode||e.parentNode.removeChild(e)}}}},22(e){e.exports=function(e,r){if(r.styleSheet)r.styleSheet.cssText=e;else{for(;r.firstChild;)r.removeChild(r.firstChild);r.appendChild(document.createTextNode(e))}}},16(e,r,o){var a=o(17),t=o.n(a),n=o(18),i=o.n(n),l=o(19),p=o.n(l),c=o(20),d=o.n(c),s=o(21),u=o.n(s),w=o(22),f=o.n(w),h=o(23),m={};m.styleTagTransform=f(),m.setAttributes=d(),m.insert=p().bind(null,"head"),m.domAPI=i(),m.insertStyleElement=u(),t()(h.A,m),h.A&&h.A.locals&&h.A.locals;var v=o(26),g={};g.styleTagTransform=f(),g.setAttributes=d(),g.insert=p().bind(null,"head"),g.domAPI=i(),g.insertStyleElement=u(),t()(v.A,g),v.A&&v.A.locals&&v.A.locals;var b=o(27),x={};x.styleTagTransform=f(),x.setAttributes=d(),x.insert=p().bind(null,"head"),x.domAPI=i(),x.insertStyleElement=u(),t()(b.A,x),b.A&&b.A.locals&&b.A.locals}}]);
+`,""]),a.d(r,{},{A:n})},28(e,r,a){var t=a(24),o=a.n(t),i=a(25),n=(a.n(i))()(o());n.push([e.id,`/* A request. Every rule starts outside the outputs, so that an output gains nothing by these class names. */
+
+.jp-Cell > .cw-Requests {
+  position: relative;
+  z-index: 1;
+}
+.jp-Cell > .cw-Requests .cw-Request {
+  display: flex;
+  max-width: calc(720px + var(--jp-cell-prompt-width));
+  margin: 6px 0 2px calc(var(--jp-cell-collapser-width) + 2px);
+}
+:is(.jp-Cell > .cw-Requests, #cellwall-panel) .cw-Request {
+  border: var(--jp-border-width) solid var(--jp-brand-color1);
+  border-radius: var(--jp-border-radius);
+  background: color-mix(in srgb, var(--jp-brand-color1) 7%, var(--jp-layout-color1));
+  color: var(--jp-ui-font-color1);
+  font-family: var(--jp-ui-font-family);
+  font-size: var(--jp-ui-font-size1);
+  line-height: 1.4;
+}
+
+.jp-Cell > .cw-Requests .cw-Request-seal {
+  display: flex;
+  flex: 0 0 calc(var(--jp-cell-prompt-width) - 3px);
+  flex-direction: column;
+  align-items: center;
+  justify-content: center;
+  gap: 2px;
+  background: var(--jp-accept-color-normal, var(--jp-brand-color1));
+  color: white;
+  font-size: var(--jp-ui-font-size0);
+}
+.jp-Cell > .cw-Requests .cw-Request-seal svg {
+  width: 22px;
+  height: 22px;
+}
+.jp-Cell > .cw-Requests .cw-Request-seal .jp-icon3[stroke] {
+  stroke: white;
+}
+
+:is(.jp-Cell > .cw-Requests, #cellwall-panel) .cw-Request-body {
+  min-width: 0;
+  padding: 8px 12px;
+  overflow-wrap: anywhere;
+}
+:is(.jp-Cell > .cw-Requests, #cellwall-panel) .cw-Request-title {
+  margin: 0;
+  font-weight: 600;
+}
+:is(.jp-Cell > .cw-Requests, #cellwall-panel) .cw-Request code {
+  font-family: var(--jp-code-font-family);
+  font-size: calc(var(--jp-ui-font-size1) - 1px);
+  white-space: pre-wrap;
+}
+:is(.jp-Cell > .cw-Requests, #cellwall-panel) .cw-Request-exposes {
+  margin: 2px 0 8px;
+}
+:is(.jp-Cell > .cw-Requests, #cellwall-panel) .cw-Request-answers {
+  display: flex;
+  flex-wrap: wrap;
+  gap: 6px;
+}
+:is(.jp-Cell > .cw-Requests, #cellwall-panel) .cw-Request-answers .cw-button:not(.cw-mod-primary) {
+  border: var(--jp-border-width) solid var(--jp-border-color1);
+}
+
+#cellwall-panel .cw-Request {
+  margin: 4px 8px 8px;
+}
+#cellwall-panel .cw-Request-seal {
+  display: none;
+}
+
+/* What a request leaves among the outputs. */
+
+.jp-OutputArea-output.cw-Asked {
+  padding: 2px 0 2px 1ch;
+  overflow: hidden;
+  color: var(--jp-ui-font-color2);
+  font-size: calc(var(--jp-ui-font-size1) - 1px);
+  text-overflow: ellipsis;
+  white-space: nowrap;
+  contain: inline-size;
+}
+.jp-Cell:has(> .cw-Requests) .jp-OutputArea-child:has(> .cw-Asked) {
+  display: none;
+}
+
+/* Grants in the panel. */
+
+.cw-Grant-subject {
+  display: block;
+  padding-top: 3px;
+  overflow-wrap: anywhere;
+}
+.cw-Item .cw-alert {
+  margin: 0 0 2px;
+  font-size: calc(var(--jp-ui-font-size1) - 1px);
+}
+.cw-Share {
+  display: flex;
+  flex-wrap: wrap;
+  align-items: center;
+  justify-content: space-between;
+  gap: 2px;
+  padding: 4px 6px 2px 12px;
+}
+.cw-Share > input {
+  box-sizing: border-box;
+  width: calc(100% - 6px);
+  height: 24px;
+  padding: 0 6px;
+  border: var(--jp-border-width) solid var(--jp-border-color1);
+  border-radius: var(--jp-border-radius);
+  background: var(--jp-input-active-background);
+  color: inherit;
+  font: inherit;
+  font-size: calc(var(--jp-ui-font-size1) - 1px);
+}
+.cw-Share label {
+  display: flex;
+  align-items: center;
+  gap: 4px;
+}
+.cw-Share label input {
+  margin: 0;
+}
+`,""]),a.d(r,{},{A:n})},25(e){e.exports=function(e){var r=[];return r.toString=function(){return this.map(function(r){var a="",t=void 0!==r[5];return r[4]&&(a+="@supports (".concat(r[4],") {")),r[2]&&(a+="@media ".concat(r[2]," {")),t&&(a+="@layer".concat(r[5].length>0?" ".concat(r[5]):""," {")),a+=e(r),t&&(a+="}"),r[2]&&(a+="}"),r[4]&&(a+="}"),a}).join("")},r.i=function(e,a,t,o,i){"string"==typeof e&&(e=[[null,e,void 0]]);var n={};if(t)for(var l=0;l<this.length;l++){var p=this[l][0];null!=p&&(n[p]=!0)}for(var c=0;c<e.length;c++){var d=[].concat(e[c]);t&&n[d[0]]||(void 0!==i&&(void 0===d[5]||(d[1]="@layer".concat(d[5].length>0?" ".concat(d[5]):""," {").concat(d[1],"}")),d[5]=i),a&&(d[2]&&(d[1]="@media ".concat(d[2]," {").concat(d[1],"}")),d[2]=a),o&&(d[4]?(d[1]="@supports (".concat(d[4],") {").concat(d[1],"}"),d[4]=o):d[4]="".concat(o)),r.push(d))}},r}},24(e){e.exports=function(e){return e[1]}},17(e){var r=[];function a(e){for(var a=-1,t=0;t<r.length;t++)if(r[t].identifier===e){a=t;break}return a}function t(e,t){for(var o={},i=[],n=0;n<e.length;n++){var l=e[n],p=t.base?l[0]+t.base:l[0],c=o[p]||0,d="".concat(p," ").concat(c);o[p]=c+1;var s=a(d),w={css:l[1],media:l[2],sourceMap:l[3],supports:l[4],layer:l[5]};if(-1!==s)r[s].references++,r[s].updater(w);else{var u=function(e,r){var a=r.domAPI(r);return a.update(e),function(r){r?(r.css!==e.css||r.media!==e.media||r.sourceMap!==e.sourceMap||r.supports!==e.supports||r.layer!==e.layer)&&a.update(e=r):a.remove()}}(w,t);t.byIndex=n,r.splice(n,0,{identifier:d,updater:u,references:1})}i.push(d)}return i}e.exports=function(e,o){var i=t(e=e||[],o=o||{});return function(e){e=e||[];for(var n=0;n<i.length;n++){var l=a(i[n]);r[l].references--}for(var p=t(e,o),c=0;c<i.length;c++){var d=a(i[c]);0===r[d].references&&(r[d].updater(),r.splice(d,1))}i=p}}},19(e){var r={};e.exports=function(e,a){var t=function(e){if(void 0===r[e]){var a=document.querySelector(e);if(window.HTMLIFrameElement&&a instanceof window.HTMLIFrameElement)try{a=a.contentDocument.head}catch(e){a=null}r[e]=a}return r[e]}(e);if(!t)throw Error("Couldn't find a style target. This probably means that the value for the 'insert' parameter is invalid.");t.appendChild(a)}},21(e){e.exports=function(e){var r=document.createElement("style");return e.setAttributes(r,e.attributes),e.insert(r,e.options),r}},20(e,r,a){e.exports=function(e){var r=a.nc;r&&e.setAttribute("nonce",r)}},18(e){e.exports=function(e){if("u"<typeof document)return{update:function(){},remove:function(){}};var r=e.insertStyleElement(e);return{update:function(a){var t,o,i;t="",a.supports&&(t+="@supports (".concat(a.supports,") {")),a.media&&(t+="@media ".concat(a.media," {")),(o=void 0!==a.layer)&&(t+="@layer".concat(a.layer.length>0?" ".concat(a.layer):""," {")),t+=a.css,o&&(t+="}"),a.media&&(t+="}"),a.supports&&(t+="}"),(i=a.sourceMap)&&"u">typeof btoa&&(t+="\n/*# sourceMappingURL=data:application/json;base64,".concat(btoa(unescape(encodeURIComponent(JSON.stringify(i))))," */")),e.styleTagTransform(t,r,e.options)},remove:function(){var e;null===(e=r).parentNode||e.parentNode.removeChild(e)}}}},22(e){e.exports=function(e,r){if(r.styleSheet)r.styleSheet.cssText=e;else{for(;r.firstChild;)r.removeChild(r.firstChild);r.appendChild(document.createTextNode(e))}}},16(e,r,a){var t=a(17),o=a.n(t),i=a(18),n=a.n(i),l=a(19),p=a.n(l),c=a(20),d=a.n(c),s=a(21),w=a.n(s),u=a(22),f=a.n(u),h=a(23),x={};x.styleTagTransform=f(),x.setAttributes=d(),x.insert=p().bind(null,"head"),x.domAPI=n(),x.insertStyleElement=w(),o()(h.A,x),h.A&&h.A.locals&&h.A.locals;var v=a(26),m={};m.styleTagTransform=f(),m.setAttributes=d(),m.insert=p().bind(null,"head"),m.domAPI=n(),m.insertStyleElement=w(),o()(v.A,m),v.A&&v.A.locals&&v.A.locals;var g=a(27),b={};b.styleTagTransform=f(),b.setAttributes=d(),b.insert=p().bind(null,"head"),b.domAPI=n(),b.insertStyleElement=w(),o()(g.A,b),g.A&&g.A.locals&&g.A.locals;var j=a(28),y={};y.styleTagTransform=f(),y.setAttributes=d(),y.insert=p().bind(null,"head"),y.domAPI=n(),y.insertStyleElement=w(),o()(j.A,y),j.A&&j.A.locals&&j.A.locals}}]);

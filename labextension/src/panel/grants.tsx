@@ -1,0 +1,99 @@
+/** What a notebook's cells have asked for, and what they were given. */
+
+import React, { useState } from 'react';
+
+import { shareByName, withdraw } from '../actions/grants';
+import { Grant } from '../api';
+import { TextButton } from '../controls';
+import { NotebookSandbox } from '../notebook/model';
+import { Parts } from '../parts';
+import { RequestCard } from '../requests/card';
+import { moment } from '../wording';
+import { Section } from './section';
+
+const KINDS = { read: 'Read', write: 'Write', limit: 'Limit' };
+const SCOPES = { kernel: 'this kernel', project: 'this project' };
+
+interface ListProps {
+  model: NotebookSandbox;
+  parts: Parts;
+}
+
+function GrantItem({ grant, model, parts }: ListProps & { grant: Grant }) {
+  return (
+    <li className="cw-Item">
+      <bdi className="cw-Grant-subject">{grant.shown}</bdi>
+      <div className="cw-Item-head">
+        <span className="cw-detail">
+          {KINDS[grant.kind]} · {SCOPES[grant.scope]} · {moment(grant.created)}
+        </span>
+        <span className="cw-actions">
+          <TextButton
+            label="Withdraw"
+            subject={`${grant.kind} ${grant.shown}`}
+            onClick={() => withdraw(parts, model, grant)}
+          />
+        </span>
+      </div>
+      {grant.note && <p className="cw-alert">{grant.note}</p>}
+    </li>
+  );
+}
+
+function ShareByName({ model, parts }: ListProps) {
+  const [subject, setSubject] = useState('');
+  const [remember, setRemember] = useState(false);
+  const share = async () => {
+    if (subject.trim() && (await shareByName(parts, model, subject.trim(), remember))) {
+      setSubject('');
+    }
+  };
+  return (
+    <div className="cw-Share">
+      <input
+        type="text"
+        aria-label="Share by name"
+        placeholder="Share by name: .env, .git, data/raw"
+        title="A file or folder that cells may read, relative to the project"
+        spellCheck={false}
+        value={subject}
+        onChange={event => setSubject(event.target.value)}
+        onKeyDown={event => event.key === 'Enter' && void share()}
+      />
+      <label className="cw-detail">
+        <input type="checkbox" checked={remember} onChange={event => setRemember(event.target.checked)} />
+        Always for this project
+      </label>
+      <TextButton label="Share" disabled={!subject.trim()} onClick={share} />
+    </div>
+  );
+}
+
+export function Grants(props: ListProps): JSX.Element {
+  const { permissions, panel } = props.model;
+  const { requests, grants, error } = permissions;
+  const present = (cell: string | null) =>
+    panel.content.widgets.some(each => each.model.id === cell) ? cell : null;
+  return (
+    <Section title="Grants">
+      {error && <p className="cw-alert">{error}</p>}
+      {requests.map(request => (
+        <RequestCard
+          key={`${request.id} ${request.subject}`}
+          request={request}
+          cell={present(request.cell_id)}
+          {...props}
+        />
+      ))}
+      {!error && !requests.length && !grants.length && (
+        <p className="cw-note">None yet. A cell that needs more than it has will ask.</p>
+      )}
+      <ul>
+        {grants.map(grant => (
+          <GrantItem key={grant.id} grant={grant} {...props} />
+        ))}
+      </ul>
+      <ShareByName {...props} />
+    </Section>
+  );
+}

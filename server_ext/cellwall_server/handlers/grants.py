@@ -1,0 +1,84 @@
+"""Answering what cells asked for, and giving and withdrawing grants."""
+
+import os
+from http import HTTPStatus
+
+from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall_server.bodies import Answer, NewGrant
+from cellwall_server.handlers.base import Handler
+from cellwall_server.views import Json, grant_view, request_view
+
+# The kinds whose subject is a path, and what a caller must be allowed to do to Jupyter's contents.
+_FILE_RIGHTS = {"read": ("read",), "write": ("read", "write")}
+
+
+class _GrantHandler(Handler):
+    needs = {"GET": ("read", "kernels"), "POST": ("execute", "kernels"), "DELETE": ("execute", "kernels")}
+
+    async def require_rights_for(self, kind: str) -> None:
+        for action in _FILE_RIGHTS.get(kind, ()):
+            await self.require(action, "contents")
+
+    async def below_root(self, sandbox: str, kind: str, subject: str) -> str:
+        """The subject's full path. A caller of this API never chooses a path outside the server's root."""
+        project = (await self.call(sandbox, "info"))["project"]
+        path = os.path.normpath(os.path.join(project, os.path.expanduser(subject)))
+        if not self.parts.notebooks.holds(path):
+            message = (
+                f"{subject!r} lies outside the server's root folder, so it cannot be granted from here. "
+                f"Run `cellwall allow {kind} PATH` in the project's folder."
+            )
+            raise SandboxError(ErrorCode.NOT_ALLOWED, message)
+        return path
+
+
+class Requests(_GrantHandler):
+    needs = {"GET": _GrantHandler.needs["GET"]}
+
+    async def get(self, sandbox: str) -> None:
+        self.answer([request_view(each) for each in await self.call(sandbox, "requests")])
+
+
+class Request(_GrantHandler):
+    needs = {"POST": _GrantHandler.needs["POST"]}
+
+    async def post(self, sandbox: str, request: str) -> None:
+        order = self.body(Answer)
+        asked: Json | None = next(
+            (each for each in await self.call(sandbox, "requests") if each["id"] == request), None
+        )
+        if asked is None:
+            message = f"No request {request!r} is open. It may have been answered already."
+            raise SandboxError(ErrorCode.INVALID_ARGUMENT, message)
+        if order.answer != "no":
+            await self.require_rights_for(asked["kind"])
+            # Otherwise a program could name any path by running a cell that asks for it.
+            if asked["kind"] in _FILE_RIGHTS and not self.parts.kernels.is_a_persons(sandbox):
+                await self.below_root(sandbox, asked["kind"], asked["subject"])
+        subject = asked["subject"] if order.subject is None else order.subject
+        grant = await self.call(sandbox, "answer", request=request, answer=order.answer, subject=subject)
+        self.answer({"grant": grant and grant_view(grant)})
+
+
+class Grants(_GrantHandler):
+    needs = {method: _GrantHandler.needs[method] for method in ("GET", "POST")}
+
+    async def get(self, sandbox: str) -> None:
+        self.answer([grant_view(each) for each in await self.call(sandbox, "grants")])
+
+    async def post(self, sandbox: str) -> None:
+        order = self.body(NewGrant)
+        await self.require_rights_for(order.kind)
+        subject = order.subject
+        if order.kind in _FILE_RIGHTS:
+            subject = await self.below_root(sandbox, order.kind, subject)
+        grant = await self.call(sandbox, "grant", kind=order.kind, subject=subject, remember=order.remember)
+        self.answer(grant_view(grant), HTTPStatus.CREATED)
+
+
+class Grant(_GrantHandler):
+    needs = {"DELETE": _GrantHandler.needs["DELETE"]}
+
+    async def delete(self, sandbox: str, grant: str) -> None:
+        await self.call(sandbox, "revoke", grant=grant)
+        self.answer_nothing()
