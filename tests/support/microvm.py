@@ -17,7 +17,13 @@ MICROVM_KERNEL = "sandboxed-python-microvm"
 
 # The conformance suite has its own list of targets.
 _ON_BOTH_BACKENDS = (
-    *("boundary/test_isolation", "boundary/test_exhaustion", "boundary/test_hostile_guest", "files/"),
+    *(
+        "boundary/test_isolation",
+        "boundary/test_exhaustion",
+        "boundary/test_hostile_guest",
+        "files/",
+        "projects/",
+    ),
     *("lifecycle/test_checkpoints", "lifecycle/test_endings", "lifecycle/test_hibernation"),
     "lifecycle/test_templates",
 )
@@ -39,7 +45,10 @@ def pytest_collection_modifyitems(config, items):
         if "microvm" not in item.nodeid.lower():
             return True
         item.add_marker(pytest.mark.timeout(1800))
-        if item.get_closest_marker("gvisor_only"):
+        # A microVM needs no FUSE on the host, so it is never given links.
+        if item.get_closest_marker("gvisor_only") or (
+            "serving" in item.fixturenames and "linked" in item.name
+        ):
             return False
         is_representative = item.get_closest_marker("microvm") and "hibernating" not in item.nodeid
         return config.option.microvm or is_representative

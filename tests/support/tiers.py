@@ -4,7 +4,7 @@ import pytest
 
 _FIRST = (
     *("cluster/test_cluster", "microvm/", "boundary/test_cgroup_v2", "browser/", "boundary/"),
-    *("pythons/", "conformance/", "install/", "lifecycle/", "sdk/", "files/", "server/"),
+    *("pythons/", "conformance/", "install/", "lifecycle/", "sdk/", "files/", "projects/", "server/"),
 )
 
 

@@ -9,6 +9,8 @@ from cellwall_guest.agent.kernel_process import KernelProcess
 from cellwall_guest.agent.layer import Layer
 from cellwall_guest.agent.platform import Platform
 from cellwall_guest.agent.processes import cpu_time
+from cellwall_guest.agent.resizing import resize
+from cellwall_guest.agent.shares import Shares
 from cellwall_guest.agent.view import View
 from cellwall_guest.protocol import calls
 from cellwall_guest.protocol.board import Board
@@ -18,6 +20,8 @@ Handlers = dict[type[calls.Call[Any]], Callable[..., object]]
 
 
 def handlers(platform: Platform, view: View, layer: Layer, board: Board, kernel: KernelProcess) -> Handlers:
+    shares = Shares(platform, view, layer, board, kernel.pid)
+
     def furnish(disk: int, installable: bool) -> None:
         platform.mount_disk(disk)
         view.furnish(installable)
@@ -28,14 +32,14 @@ def handlers(platform: Platform, view: View, layer: Layer, board: Board, kernel:
         view.set_mounts(mounts)
 
     def reveal(added: list[str], removed: list[str], yielded: list[str]) -> None:
-        platform.forget_names()
+        shares.forget_names()
         inputs.reveal(layer, added, removed, yielded)
-        platform.forget_names()
+        shares.forget_names()
 
     return {
         calls.Furnish: furnish,
         calls.Configure: configure,
-        calls.Ping: lambda: calls.Vitals(layer.file_count(), cpu_time()),
+        calls.Ping: lambda: calls.Vitals(layer.file_count(), cpu_time(), platform.memory_share()),
         calls.Interrupt: kernel.interrupt,
         calls.Mute: board.mute,
         calls.ListChanges: layer.changes,
@@ -45,4 +49,8 @@ def handlers(platform: Platform, view: View, layer: Layer, board: Board, kernel:
         calls.ListHeld: lambda names: inputs.held(names, view.mount_points()),
         calls.Reveal: reveal,
         calls.StandIn: partial(inputs.stand_in, layer),
+        calls.Shed: lambda names: inputs.shed(layer, names, shares.forget_names),
+        calls.Arrange: lambda **wanted: shares.arrange(calls.Arrange(**wanted)),
+        calls.Refresh: shares.refresh,
+        calls.Resize: partial(resize, view, shares, layer, kernel.pid),
     }

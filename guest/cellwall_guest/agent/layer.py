@@ -4,10 +4,13 @@ import os
 import stat
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
+from cellwall_guest.agent import databases
 from cellwall_guest.agent.platform import WriteWatch
+from cellwall_guest.agent.roots import roots
+from cellwall_guest.agent.scratch import TMP, Scratch
 from cellwall_guest.protocol import paths
 from cellwall_guest.protocol.board import Board
 from cellwall_guest.protocol.calls import ChangeReport
@@ -16,6 +19,8 @@ OPAQUE = "trusted.overlay.opaque"
 CACHES = frozenset(
     {"__pycache__", ".ipynb_checkpoints", ".cache", ".pytest_cache", ".mypy_cache", ".ruff_cache"}
 )
+_LOGGED = ":wal"  # Ends the token of a database that has a log.
+_NEARLY_NOTHING = 64 << 10
 _MAX_DEPTH = 40
 _MAX_GLANCE = 200
 _MAX_STALE_WHITEOUTS = 1000
@@ -50,15 +55,20 @@ def _stamp(status: os.stat_result) -> Stamp:
     return "folder" if stat.S_ISDIR(mode) else "link" if stat.S_ISLNK(mode) else "special", 0, ""
 
 
+def _token_with_log(database: str) -> str:
+    main, log = os.lstat(database), os.lstat(f"{database}-wal")
+    return f"{main.st_ino}:{max(main.st_mtime_ns, log.st_mtime_ns)}:{log.st_size}{_LOGGED}"
+
+
 def stamp_of(path: str) -> Stamp | None:
     try:
-        return _stamp(os.lstat(f"{paths.LAYER}/{path}"))
+        return _stamp(os.lstat(f"{roots.upper}/{path}"))
     except OSError:
         return None
 
 
 def is_shared(path: str) -> bool:
-    return os.path.lexists(f"{paths.INPUTS}/{path}")
+    return os.path.lexists(f"{roots.lower}/{path}")
 
 
 class Layer:
@@ -67,6 +77,7 @@ class Layer:
         self._has_forgotten = False
         self.seen: dict[str, Stamp] = {}
         self._mapped = writes
+        self._scratch = Scratch()
         self._count = 0
         self._count_due = 0.0
 
@@ -89,7 +100,8 @@ class Layer:
         now: dict[str, Stamp] = {}
         stale: list[str] = []
         self._scan("", now, stale)
-        if len(stale) > _MAX_STALE_WHITEOUTS:
+        # Nothing announces a new file in a project, so no whiteout may be left to hide one.
+        if len(stale) > _MAX_STALE_WHITEOUTS or roots.is_project:
             self._drop_whiteouts(stale)
         changed = [(path, *stamp) for path, stamp in now.items() if self.seen.get(path) != stamp]
         changed.sort(key=lambda entry: (entry[0].count("/"), entry[0]))
@@ -102,8 +114,15 @@ class Layer:
             room -= len(ascii(entry[0])) + 80
             if room < 0:
                 break
-            entries.append(entry)
-        return ChangeReport(entries, len(changed) + len(removed) - len(entries))
+            path, kind, size, token = entry
+            if _LOGGED in token:
+                size = databases.size_with_log(f"{roots.upper}/{path}") or size
+            entries.append((path, kind, size, token))
+        room_left = os.statvfs(paths.DISK)
+        is_full = room_left.f_bavail * room_left.f_frsize < _NEARLY_NOTHING
+        return ChangeReport(
+            entries, len(changed) + len(removed) - len(entries), self._scratch.take_news(), is_full
+        )
 
     def is_unchanged(self) -> bool:
         """Whether `changes` would report nothing. False for a large layer, not to scan it twice."""
@@ -114,14 +133,19 @@ class Layer:
         now: dict[str, Stamp] = {}
         stale: list[str] = []
         self._scan("", now, stale, _MAX_GLANCE)
-        return now == self.seen and len(now) + len(stale) < _MAX_GLANCE
+        is_same = now == self.seen and not (stale and roots.is_project)
+        return is_same and len(now) + len(stale) < _MAX_GLANCE and not self._scratch.has_news()
 
     def _scan(self, folder: str, found: dict[str, Stamp], stale: list[str], most: int = sys.maxsize) -> None:
         try:
-            entries = list(os.scandir(f"{paths.LAYER}/{folder}"))
+            entries = list(os.scandir(f"{roots.upper}/{folder}"))
         except OSError:
             return
+        logged = {each.name[:-4] for each in entries if each.name.endswith("-wal") and each.is_file()}
+        logged = {name for name in logged if databases.is_database(f"{roots.upper}/{folder}{name}")}
         for entry in entries:
+            if entry.name.endswith(databases.COMPANIONS) and entry.name[:-4] in logged:
+                continue
             if len(found) + len(stale) >= most:
                 return
             if entry.name in CACHES or entry.name.startswith(paths.UPLOAD_PREFIX):
@@ -129,8 +153,13 @@ class Layer:
             path = folder + entry.name
             try:
                 stamp = _stamp(entry.stat(follow_symlinks=False))
-                if stamp[0] == "folder" and OPAQUE in os.listxattr(entry.path) and is_shared(path):
-                    stamp = ("new-folder", 0, "")
+                if entry.name in logged:
+                    stamp = (stamp[0], stamp[1], _token_with_log(entry.path))
+                if stamp[0] == "folder" and OPAQUE in os.listxattr(entry.path):
+                    if is_shared(path):
+                        stamp = ("new-folder", 0, "")
+                    elif roots.is_project:
+                        os.removexattr(entry.path, OPAQUE)  # Or it would hide one that the host makes later.
             except OSError:
                 continue
             if stamp[0] == "deleted" and not is_shared(path):
@@ -146,13 +175,25 @@ class Layer:
     def _drop_whiteouts(self, stale: list[str]) -> None:
         # gVisor leaves a whiteout for every deleted file, and each would slow every later scan.
         for path in stale:
-            with suppress(OSError), parent_of(paths.LAYER, path) as (fd, name):
+            with suppress(OSError), parent_of(roots.upper, path) as (fd, name):
                 if _stamp(os.lstat(name, dir_fd=fd))[0] == "deleted":
                     os.unlink(name, dir_fd=fd)
 
     def begin(self) -> None:
         """Call once the layer exists."""
         self._mapped.watch("")
+        self._mapped.watch_scratch(TMP)
+
+    def moved(self, below: str = "", copied: Iterable[str] = ()) -> None:
+        """The layer's files are now in `below`. Those that were `copied` are as they were reported."""
+        self.seen = {os.path.join(below, path): stamp for path, stamp in self.seen.items()}
+        for path in copied:
+            self.accept(path)
+        self._has_forgotten = True  # The next scan watches the folders in their new places.
+        self.begin()
+
+    def is_as_reported(self, path: str) -> bool:
+        return path in self.seen and stamp_of(path) == self.seen[path]
 
     def accept(self, path: str) -> None:
         """Take the agent's own change as one that the host knows of."""
@@ -167,7 +208,12 @@ class Layer:
             self.seen[path] = ("file", -1, "")
 
     def read(self, path: str, offset: int, size: int, token: str) -> bytes:
-        with parent_of(paths.LAYER, path) as (parent, name):
+        if _LOGGED in token:
+            data = databases.read(f"{roots.upper}/{path}", offset, size)
+            if _token_with_log(f"{roots.upper}/{path}") != token:
+                raise OSError("it changed while it was read")
+            return data
+        with parent_of(roots.upper, path) as (parent, name):
             fd = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent)
         try:
             data = os.pread(fd, size, offset)
@@ -179,7 +225,7 @@ class Layer:
 
     def put(self, path: str, kind: str, offset: int, data: bytes) -> None:
         """Put back an entry of an earlier sandbox. Only for a layer that the kernel has not used yet."""
-        target = f"{paths.LAYER}/{path}"
+        target = f"{roots.upper}/{path}"
         os.makedirs(os.path.dirname(target), exist_ok=True)
         if kind == "deleted":
             os.mknod(target, stat.S_IFCHR, 0)

@@ -18,6 +18,9 @@ class WriteWatch(Protocol):
     def watch(self, folder: str) -> None:
         """Called for each folder of the layer, before it is scanned."""
 
+    def watch_scratch(self, path: str) -> None:
+        """Also take a new file in this folder of the agent's for news."""
+
     def take_events(self) -> None:
         """Called before each scan, and after the agent has written a file."""
 
@@ -40,8 +43,11 @@ class Platform(Protocol):
 
     def mount_disk(self, size: int) -> None: ...
 
-    def forget_names(self) -> None:
-        """Drop what is cached of the workspace's names: a layer has changed beneath the overlay."""
+    def memory_share(self) -> float | None:
+        """How much of the memory is in use. None where the host can tell."""
+
+    def forget_names(self, overlay: str) -> None:
+        """Drop what is cached of an overlay's names: a layer has changed beneath it."""
 
     def connect(self) -> None:
         """Wait until `stream_in` and `stream_out` lead to the host. Raises EOFError if they never will."""

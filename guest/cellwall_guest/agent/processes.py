@@ -1,7 +1,6 @@
-"""What the guest's processes are using: processor time, and files. Paths are relative to the workspace."""
+"""What the guest's processes are using: processor time, and files. Paths are as the kernel sees them."""
 
 import os
-from collections.abc import Iterable
 from contextlib import suppress
 
 from cellwall_guest.protocol import paths
@@ -21,27 +20,36 @@ def cpu_time() -> float:
     return ticks / os.sysconf("SC_CLK_TCK") + reaped.children_user + reaped.children_system
 
 
-def in_workspace(found: Iterable[str]) -> set[str]:
-    prefix = paths.WORKSPACE + "/"
-    plain = (path.removeprefix(paths.VIEW).removesuffix(" (deleted)") for path in found)
-    return {path.removeprefix(prefix) for path in plain if path.startswith(prefix)}
+def _guest_path(found: str) -> str:
+    return found.removeprefix(paths.VIEW).removesuffix(" (deleted)")
 
 
 def mapped_files(*, writable: bool) -> set[str]:
     found = []
     for process in _processes():
         with suppress(OSError), open(f"{process}/maps", errors="surrogateescape") as maps:
-            rows = (line.rstrip("\n").split(None, 5) for line in maps if paths.WORKSPACE in line)
+            rows = (line.rstrip("\n").split(None, 5) for line in maps if "/" in line)
             found += [row[-1] for row in rows if not writable or row[1][1::2] == "ws"]
-    return in_workspace(found)
+    return set(map(_guest_path, set(found)))
+
+
+def working_folders() -> dict[int, str]:
+    found = {}
+    for process in _processes():
+        with suppress(OSError):
+            found[int(os.path.basename(process))] = _guest_path(os.readlink(f"{process}/cwd"))
+    return found
 
 
 def open_files() -> set[str]:
-    """Working directories too."""
     found = []
     for process in _processes():
         with suppress(OSError):
-            for link in [f"{process}/cwd", *(entry.path for entry in os.scandir(f"{process}/fd"))]:
+            for entry in os.scandir(f"{process}/fd"):
                 with suppress(OSError):
-                    found.append(os.readlink(link))
-    return in_workspace(found)
+                    found.append(os.readlink(entry.path))
+    return set(map(_guest_path, found))
+
+
+def in_use() -> set[str]:
+    return {*working_folders().values(), *open_files(), *mapped_files(writable=False)}

@@ -2,8 +2,8 @@
 
 import os
 import sys
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 
 from cellwall_guest import linux
 from cellwall_guest.protocol import paths
@@ -22,13 +22,13 @@ def tmpfs(target: str, size: int) -> None:
     linux.mount("tmpfs", target, "tmpfs", linux.MS_NOSUID, f"size={size},mode=755")
 
 
-def _overlay(lower: str, upper: str, target: str) -> None:
+def overlay(lower: str, upper: str, target: str) -> None:
     for folder in (upper, f"{upper}.work"):
-        os.mkdir(folder)
+        os.makedirs(folder, exist_ok=True)
     linux.mount("overlay", target, "overlay", 0, f"lowerdir={lower},upperdir={upper},workdir={upper}.work")
 
 
-def _inside(path: str) -> str:
+def inside(path: str) -> str:
     return paths.VIEW + path
 
 
@@ -36,10 +36,10 @@ def _add_devices() -> None:
     # One by one: gVisor's own /dev is a tmpfs of no fixed size, with devices that no kernel needs.
     for folder in ("/dev/pts", "/dev/shm"):
         os.mkdir(_TOP + folder)
-    bind("/dev/pts", _inside("/dev/pts"))
+    bind("/dev/pts", inside("/dev/pts"))
     for name in ("null", "zero", "full", "random", "urandom", "tty"):
         os.close(os.open(f"{_TOP}/dev/{name}", os.O_CREAT))
-        bind(f"/dev/{name}", _inside(f"/dev/{name}"))
+        bind(f"/dev/{name}", inside(f"/dev/{name}"))
     for name in ("fd", "stdin", "stdout", "stderr", "ptmx"):
         os.symlink(os.readlink(f"/dev/{name}"), f"{_TOP}/dev/{name}")
 
@@ -49,6 +49,7 @@ class View:
 
     def __init__(self) -> None:
         self._mounted: dict[str, str] = {}
+        self._frames = {"": _TOP}  # Read-only folders of the view, and where the agent can add to each.
         for folder in (_TOP, paths.VIEW, paths.DISK):
             os.mkdir(folder)
         tmpfs(_TOP, 1 << 20)
@@ -59,41 +60,108 @@ class View:
             elif entry.is_dir() and entry.path != paths.PRIVATE:
                 os.mkdir(_TOP + entry.path)
                 if entry.path != "/dev" and os.listdir(entry.path):
-                    bind(entry.path, _inside(entry.path))
+                    bind(entry.path, inside(entry.path))
         _add_devices()
-        bind("/proc/sys", _inside("/proc/sys"), read_only=True)
+        bind("/proc/sys", inside("/proc/sys"), read_only=True)
         os.makedirs(_TOP + paths.SOCKETS)
-        tmpfs(_inside(paths.SOCKETS), 64 << 10)
+        tmpfs(inside(paths.SOCKETS), 64 << 10)
+        with suppress(OSError):
+            self.link(paths.MODELS_WORKSPACE, paths.WORKSPACE)
         # Only for the template's imports: `furnish` replaces these with the bounded disk.
         for place in ("/tmp", paths.HOME):
-            tmpfs(_inside(place), 256 << 20)
+            tmpfs(inside(place), 256 << 20)
 
     def furnish(self, installable: bool) -> None:
         """Put a new sandbox's one bounded disk behind every place that can be written."""
-        for place, name in _SCRATCH.items():
-            os.mkdir(folder := f"{paths.DISK}/{name}")
-            os.chmod(folder, 0o1777)
-            bind(folder, _inside(place))
-        # The template's home holds caches, such as matplotlib's fonts.
-        _overlay(_inside(paths.HOME), f"{paths.DISK}/home", _inside(paths.HOME))
-        _overlay(paths.INPUTS, paths.LAYER, _inside(paths.WORKSPACE))
+        self.mount_scratch(_SCRATCH)
+        self.mount_workspace()
         if installable:
-            _overlay(sys.prefix, f"{paths.DISK}/packages", _inside(sys.prefix))
+            overlay(sys.prefix, f"{paths.DISK}/packages", inside(sys.prefix))
+
+    def mount_scratch(self, places: Iterable[str]) -> None:
+        """These, and the home folder."""
+        for place in places:
+            os.makedirs(folder := f"{paths.DISK}/{_SCRATCH[place]}", exist_ok=True)
+            os.chmod(folder, 0o1777)
+            bind(folder, inside(place))
+        # The template's home holds caches, such as matplotlib's fonts.
+        overlay(inside(paths.HOME), f"{paths.DISK}/home", inside(paths.HOME))
+
+    def mount_workspace(self) -> None:
+        overlay(paths.INPUTS, paths.LAYER, inside(paths.WORKSPACE))
+
+    def _addable(self, folder: str) -> str:
+        """Where the agent can add to a folder of the view."""
+        if f"{folder}/".startswith(tuple(f"{place}/" for place in (*_SCRATCH, paths.HOME))):
+            return inside(folder)
+        for place, frame in self._frames.items():
+            with suppress(OSError):
+                if os.path.samefile(own := frame + folder.removeprefix(place), inside(folder)):
+                    return own
+        # It is the image's. Put a frame in its place, with each of its entries mounted in that.
+        os.mkdir(frame := f"{paths.PRIVATE}/frame-{len(self._frames)}", 0o755)
+        bind(frame, frame)
+        for entry in os.scandir(inside(folder)):
+            target = f"{frame}/{entry.name}"
+            if entry.is_symlink():
+                os.symlink(os.readlink(entry.path), target)
+                continue
+            os.mkdir(target) if entry.is_dir() else os.close(os.open(target, os.O_CREAT))
+            bind(entry.path, target)
+        bind(frame, inside(folder), read_only=True)
+        self._frames[folder] = frame
+        return frame
+
+    def make_folder(self, place: str) -> str:
+        """See that the view has this folder, and give the agent's path to it."""
+        above = ""
+        for name in place.strip("/").split("/"):
+            if os.path.islink(inside(f"{above}/{name}")):
+                self.unlink(f"{above}/{name}")
+            if not os.path.isdir(inside(f"{above}/{name}")):
+                os.mkdir(f"{self._addable(above)}/{name}")
+            above += f"/{name}"
+        return inside(place)
+
+    def link(self, place: str, target: str) -> None:
+        """By a relative path, which leads to the same place for the agent as for the kernel."""
+        folder, name = place.rsplit("/", 1)
+        if folder:
+            self.make_folder(folder)
+        own = f"{self._addable(folder)}/{name}"
+        with suppress(FileNotFoundError):
+            os.unlink(own) if os.path.islink(own) else os.rmdir(own)
+        os.symlink(os.path.relpath(target, folder or "/"), own)
+
+    def unlink(self, place: str) -> None:
+        folder, name = place.rsplit("/", 1)
+        os.unlink(f"{self._addable(folder)}/{name}")
 
     def set_mounts(self, wanted: Mapping[str, str]) -> None:
         """Show the host's read-only folders: `wanted` maps a guest path to a name under MOUNTS."""
         for place, name in list(self._mounted.items()):
             if wanted.get(place) != name:
-                linux.unmount(_inside(place))
+                linux.unmount(inside(place))
                 del self._mounted[place]
         for place, name in wanted.items():
             if place not in self._mounted:
                 in_workspace = place.startswith(paths.WORKSPACE + "/")
-                if not in_workspace and os.path.ismount(_inside("/" + place.split("/")[1])):
+                if not in_workspace and os.path.ismount(inside("/" + place.split("/")[1])):
                     raise OSError(f"{place} lies in a folder of the sandbox's own; choose one like /data")
-                os.makedirs(_inside(place) if in_workspace else _TOP + place, exist_ok=True)
-                bind(f"{paths.MOUNTS}/{name}", _inside(place), read_only=True)
+                os.makedirs(inside(place), exist_ok=True) if in_workspace else self.make_folder(place)
+                bind(f"{paths.MOUNTS}/{name}", inside(place), read_only=True)
                 self._mounted[place] = name
+
+    @contextmanager
+    def without_mounts(self) -> Iterator[None]:
+        """For changing what lies beneath them."""
+        mounted = dict(self._mounted)
+        inner = {place for place in mounted if place.startswith(paths.WORKSPACE + "/")}
+        self.set_mounts({place: mounted[place] for place in mounted.keys() - inner})
+        try:
+            yield
+        finally:
+            self.set_mounts(mounted)
 
     def mount_points(self) -> list[str]:
         return list(self._mounted)

@@ -38,6 +38,8 @@ _SLOWEST_NATIVE_START = 4
 
 
 class SandboxKernel(IPythonKernel):
+    board: Board
+
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
         internals.require("ipykernel", self, "control_handlers", "shell_handlers", "comm_manager", "session")
@@ -87,6 +89,7 @@ class SandboxKernel(IPythonKernel):
         self.session.send(stream, "cellwall_refresh_reply", reply, parent, ident)
 
     async def execute_request(self, stream: Any, ident: Any, parent: dict[str, Any]) -> None:
+        refresh.follow_mounts(self.board)
         # Prompt numbers go on across the supervisor's own cells, restores and new interpreters.
         count = parent["metadata"].pop("cellwall_count", None) or 0
         shell: Any = self.shell
@@ -131,8 +134,8 @@ def _check_started(app: IPKernelApp) -> None:
 
 
 def _open_channel(app: IPKernelApp, channel_fd: int, board_fd: int, file_events: int | None = None) -> None:
+    SandboxKernel.board = board = Board(board_fd)
     if direct.is_possible(app.kernel):
-        board = Board(board_fd)
         SandboxStream.channel = Channel(channel_fd, board)
         direct.Direct(app.kernel, SandboxStream.channel, board, file_events)
 

@@ -7,9 +7,11 @@ import resource
 import sys
 import time
 import uuid
+from contextlib import suppress
 from typing import Any
 
 from cellwall_guest.protocol import paths, sealed
+from cellwall_guest.protocol.board import Board
 
 
 def start_afresh(shell: Any, session: Any, env: dict[str, str], processes: int, open_files: int) -> None:
@@ -26,6 +28,19 @@ def start_afresh(shell: Any, session: Any, env: dict[str, str], processes: int, 
     history = shell.history_manager.dir_hist
     history[:] = [type(history[0])(paths.WORKSPACE)]
     importlib.invalidate_caches()
+
+
+def follow_mounts(board: Board) -> None:
+    """A working directory stays on the mount that it was entered on, even when another takes its place."""
+    if (move := board.move) is not None:
+        board.move = None
+        with suppress(OSError):
+            os.chdir(move["cwd"])
+        for name, value in move["env"].items():
+            os.environ.setdefault(name, value)
+        if "HF_HUB_OFFLINE" in move["env"] and (hub := sys.modules.get("huggingface_hub.constants")):
+            vars(hub)["HF_HUB_OFFLINE"] = True
+        importlib.invalidate_caches()
 
 
 def _reseed() -> None:

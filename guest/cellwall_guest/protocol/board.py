@@ -1,15 +1,17 @@
-"""A page of memory on which the agent and the kernel leave each other notes. Reading it wakes nobody."""
+"""Some memory on which the agent and the kernel leave each other notes. Reading it wakes nobody."""
 
 import json
 import mmap
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Any
 
 from cellwall_guest.protocol.frames import Lane
 from cellwall_guest.protocol.framing import MAX_PARTS
 
-_SIZE = 4096
+_SIZE = 16384
+_NOTE_SIZE, _NOTE = slice(512, 514), 514
 _HAS_CHANNEL, _FILES_CHANGED, _LIMIT, _MUTED_SIZE, _MUTED = 0, 1, slice(8, 16), 16, 17
 _TEXT_PIECE = 256 * 1024
 
@@ -40,6 +42,18 @@ class Board:
     @files_changed.setter
     def files_changed(self, value: bool) -> None:
         self._page[_FILES_CHANGED] = value
+
+    @property
+    def move(self) -> dict[str, Any] | None:
+        """After a change of mounts: the `cwd` and `env` that the kernel must take on before its next cell."""
+        size = int.from_bytes(self._page[_NOTE_SIZE])
+        return json.loads(self._page[_NOTE : _NOTE + size]) if size else None
+
+    @move.setter
+    def move(self, value: dict[str, Any] | None) -> None:
+        note = json.dumps(value).encode() if value else b""
+        self._page[_NOTE : _NOTE + len(note)] = note
+        self._page[_NOTE_SIZE] = len(note).to_bytes(2)
 
     def set_limit(self, size: int) -> None:
         self._page[_LIMIT] = size.to_bytes(8)

@@ -50,6 +50,7 @@ class Configure(Call[None], name="configure"):
 class Vitals:
     files: int
     cpu: float | None  # Seconds that the guest's processes have used.
+    memory: float | None = None  # The share that is in use, where only the guest can tell it from its cache.
 
 
 @dataclass(frozen=True)
@@ -74,13 +75,15 @@ class Pause(Call[None], name="pause"):
     """Answered by BYE."""
 
 
-# From the host: the workspace's layers. Paths are relative to the workspace.
+# From the host: the workspace's layers. Paths start at the workspace, or at the project once it is shown.
 
 
 @dataclass(frozen=True)
 class ChangeReport:
     entries: list[tuple[str, str, int, str]]  # A path, its kind, its size and a token for its version.
     more: int
+    scratch: list[str] | None = None  # Files in /tmp, new or changed, that a person may have meant to keep.
+    is_full: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -127,6 +130,42 @@ class Reveal(Call[None], name="reveal"):
 class StandIn(Call[None], name="stand_in"):
     path: str
     source: str | None
+
+
+@dataclass(frozen=True)
+class Shed(Call[list[str]], name="shed"):
+    """Drop the layer's version of these files, for the host's. Gives those that were dropped."""
+
+    names: list[str]
+
+
+# From the host: the shared tree.
+
+
+@dataclass(frozen=True)
+class Arrange(Call[None], name="arrange"):
+    """Show these parts of it, and no others. A project that is shown stays for the sandbox's life."""
+
+    is_live: bool
+    project: list[str]  # The guest paths at which it appears; the first is the main one.
+    below: str  # The notebook's folder, from the project.
+    folders: dict[str, str]  # A guest path, and the folder of the tree that is shown there, read-only.
+    files: dict[str, str]
+    env: dict[str, str]
+    is_new: bool  # No cell has run, so no variable holds a path from before.
+
+
+@dataclass(frozen=True)
+class Refresh(Call[list[str]], name="refresh"):
+    """These have changed, or with `everything` any folder may have. Gives those that are in use."""
+
+    names: list[str]
+    everything: bool
+
+
+@dataclass(frozen=True)
+class Resize(Call[None], name="resize"):
+    disk: int
 
 
 # From the host: files as the kernel's user sees them. A relative path starts at the workspace.

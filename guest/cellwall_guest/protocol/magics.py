@@ -22,6 +22,15 @@ the notebook's folder are never rolled back.""",
     "hibernate": """Save the interpreter and free its memory. The next cell wakes it.
 
 Usage: %hibernate""",
+    "allow": """Answer a request for more than the sandbox has, such as a folder or a higher limit.
+
+Usage: %allow [id]
+
+The host asks you yes, always or no, for that request or for the last cell's. yes is for this kernel,
+and always is remembered for the project. Variables are kept.""",
+    "grants": """List the grants in force, and the requests that wait for an answer.
+
+Usage: %grants""",
     "artifacts": """List, save or verify the files that cells have written.
 
 Usage: %artifacts

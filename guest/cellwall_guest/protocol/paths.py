@@ -9,6 +9,7 @@ WORKSPACE = "/workspace"
 HOME = f"/home/{USER}"
 SOCKETS = "/run/cellwall"
 WHEELHOUSE = "/wheelhouse"
+MODELS_WORKSPACE = "/mnt/data"  # Where language models have learnt to write. It leads to WORKSPACE.
 PROGRAM = "/opt/cellwall"
 UPLOAD_PREFIX = ".cellwall-upload-"  # Of a file that is still arriving.
 
@@ -19,6 +20,11 @@ INPUTS = f"{PRIVATE}/inputs"
 MOUNTS = f"{PRIVATE}/mounts"
 DISK = f"{PRIVATE}/disk"
 LAYER = f"{DISK}/layer"
+
+# The shared tree holds the project and each granted folder. The host serves it live, under MOUNTS, or
+# where it cannot, as a part of INPUTS.
+LIVE, LINKED = "live", ".cellwall-shared"
+PROJECT = "project"  # Its name in the shared tree.
 
 # Mounted over at run time, so an image can keep nothing beneath them.
 RESERVED = (WORKSPACE, HOME, WHEELHOUSE, PRIVATE, "/tmp", "/var/tmp", "/run", "/dev", "/proc", "/sys")

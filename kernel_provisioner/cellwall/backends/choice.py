@@ -7,18 +7,19 @@ from cellwall.store.home import Home
 
 if TYPE_CHECKING:
     from cellwall.model.profile import Profile
+    from cellwall.workspace.shared_tree import SharedTree
 
 
-def backend_for(profile: "Profile", home: Home) -> Backend:
+def backend_for(profile: "Profile", home: Home, tree: "SharedTree | None" = None) -> Backend:
     """Each is imported when it is asked for, so that none slows the start of another."""
     if profile.backend == "microvm":
         from cellwall.backends.microvm.backend import MicrovmBackend
 
-        return MicrovmBackend(home, profile.accel, profile.memory)
+        return MicrovmBackend(home, profile.accel, profile.memory, tree)
     if profile.backend == "ray":
         from cellwall.backends.ray.backend import RayBackend
 
         return RayBackend(profile, home)
     from cellwall.backends.gvisor.backend import GvisorBackend
 
-    return GvisorBackend(home)
+    return GvisorBackend(home, tree)

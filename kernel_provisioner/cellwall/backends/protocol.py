@@ -79,6 +79,14 @@ class Distant(Protocol):
         """Bring that machine's copies of the inputs and mounts up to date. Raises `SandboxError`."""
 
 
+@runtime_checkable
+class Elastic(Protocol):
+    """What an instance does besides, if its memory can change while it runs."""
+
+    def set_memory(self, memory: int) -> None:
+        """Raises OSError."""
+
+
 class Backend(Protocol):
     title: str
     caveat: str | None  # Why it must not be trusted with hostile code, if that is so.

@@ -16,6 +16,8 @@ _COMMANDS = (
     "ls",
     "checkpoints",
     "artifacts",
+    "allow",
+    "grants",
     "log",
     "sbom",
     "gc",

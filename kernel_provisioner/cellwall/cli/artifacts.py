@@ -7,6 +7,7 @@ import click
 
 from cellwall.cli.display import json_option, plain, print_json, print_table
 from cellwall.cli.owners import notebook_option
+from cellwall.cli.save_all import folder_of, save_all
 from cellwall.model.units import format_size
 from cellwall.reports.cards import warnings_of, when
 from cellwall.store.artifacts import Artifacts
@@ -14,6 +15,7 @@ from cellwall.store.home import Home
 from cellwall.store.notebooks import NotebookRegister
 from cellwall.workspace.export import TakenError, export_artifact
 from cellwall.workspace.kinds import why_not_passive
+from cellwall.workspace.saving import save_in_place
 
 
 @click.group("artifacts", invoke_without_command=True)
@@ -52,29 +54,56 @@ def list_(notebook: str | None, as_json: bool) -> None:
 
 
 @command.command()
-@click.argument("artifact")
-@click.argument("destination", type=click.Path(path_type=Path), default=".")
+@click.argument("artifact", required=False)
+@click.argument("destination", type=click.Path(path_type=Path), required=False)
 @notebook_option
+@click.option("--all", "everything", is_flag=True, help="Save the newest version of every file.")
+@click.option("--in-place", is_flag=True, help="Save it where the cell wrote it.")
 @click.option("--force", is_flag=True, help="Replace a file that is already there.")
-def save(artifact: str, destination: Path, notebook: str | None, force: bool) -> None:
-    """Copy an ARTIFACT, given by path or digest, to a file or into a folder, checking its digest."""
-    store = Artifacts(Home.current())
+def save(
+    artifact: str | None,
+    destination: Path | None,
+    notebook: str | None,
+    everything: bool,
+    in_place: bool,
+    force: bool,
+) -> None:
+    """Copy an ARTIFACT, given by path or digest, to a file or into a folder, checking its digest.
+
+    With no DESTINATION it keeps its own folders, from the current one. With --all, the only argument is a
+    folder; without that, each file of the current project's notebooks goes where its cell wrote it.
+    """
+    home = Home.current()
+    if everything and destination is None:
+        return save_all(home, notebook, Path(artifact) if artifact else None, force)
+    if artifact is None or everything or (in_place and destination):
+        raise click.UsageError("Give an ARTIFACT with a DESTINATION or --in-place, or give --all.")
+    store = Artifacts(home)
     found = store.find(notebook, artifact)
-    if destination.is_dir():
-        if (name := Path(found.path).name).startswith("."):
-            raise click.ClickException(f"{plain(name)} would be a hidden file. Give the name to save it as.")
-        destination /= name
+    if is_into_folder := destination is None or destination.is_dir():
+        # Into a folder that is named, it goes by its name alone.
+        path = found.path if destination is None else Path(found.path).name
+        root = Path(found.root or ".") if destination is None else destination
+    else:
+        assert destination is not None
+        root, path = destination.parent, destination.name
+    if is_into_folder and not in_place and any(part.startswith(".") for part in path.split("/")):
+        raise click.ClickException(f"{plain(path)} would be a hidden file. Give the name to save it as.")
     try:
-        export_artifact(store, found.sha256, destination.parent, destination.name, lambda digest: force)
+        if in_place or (destination is None and (found.root or Path.cwd() == folder_of(found))):
+            saved = save_in_place(home, found, folder_of(found), force=force)
+        else:
+            export_artifact(store, found.sha256, root, path, lambda digest: force)
+            saved = root / path
     except TakenError as error:
         raise click.ClickException(
-            f"{plain(str(destination))} was not saved: {error}. --force replaces a file."
+            f"{plain(path)} was not saved: {error}. --force replaces a file."
         ) from None
-    click.echo(f"Saved {plain(str(destination))} ({format_size(found.size)}).")
+    click.echo(f"Saved {plain(str(saved))} ({format_size(found.size)}).")
     if why := ", ".join(filter(None, [why_not_passive(found.path, found.marks), warnings_of(found)])):
-        click.echo(
-            f"Warning: {why}. Sandboxed code wrote it, so read it before you run or open it.", err=True
-        )
+        warning = f"Warning for {plain(found.path)}: {why}."
+        click.echo(f"{warning} Sandboxed code wrote it, so read it before you run or open it.", err=True)
+    return None
 
 
 @command.command()

@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Callable, Mapping
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -120,3 +120,20 @@ async def list_sandboxes(home: Home) -> list[dict[str, Any]]:
         describe(folder, record) for folder, record in live_runs(home).items() if record.id is not None
     ]
     return sorted(await asyncio.gather(*claimed), key=lambda each: (each["notebook"] or "", each["id"]))
+
+
+async def ask_all(home: Home, call: str) -> dict[str, Any]:
+    """Each running sandbox's answer, by its id. One that is starting or too old for the call is left out."""
+    answers = {}
+
+    async def ask(folder: Path, sandbox_id: str) -> None:
+        with suppress(SandboxError, TimeoutError):
+            answers[sandbox_id] = await asyncio.wait_for(ControlClient(folder).call(call), _INFO_PATIENCE)
+
+    await asyncio.gather(*(ask(folder, record.id) for folder, record in live_runs(home).items() if record.id))
+    return answers
+
+
+async def refresh_grants(home: Home) -> None:
+    """Have every sandbox notice now, and not at its next cell, that a remembered grant has gone."""
+    await ask_all(home, "grants")

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from cellwall.limits.cgroup import CONTROLLERS, Allowance, Cgroup
@@ -55,6 +56,17 @@ class Confinement:
             return self._memory.memory_used()
         except OSError:
             return 0
+
+    def set_memory(self, memory: int) -> None:
+        """Raises OSError."""
+        allowance = replace(self._allowance, memory=memory)
+        if self._memory is not None:
+            # In v1 the limit on memory may never be above that on memory and swap together.
+            if memory > self._allowance.memory:
+                self._memory.forbid_swap(allowance)
+            self._memory.limit("memory", allowance)
+            self._memory.forbid_swap(allowance)
+        self._allowance = allowance
 
     def over_limit(self, pid: int) -> bool:
         """Whether the caller must kill the sandbox. Poll this when `enforces_memory` is false."""

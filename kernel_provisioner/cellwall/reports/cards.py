@@ -1,5 +1,6 @@
 """What the supervisor itself shows under a cell, as text and as HTML. No I/O."""
 
+import os
 import time
 from collections.abc import Sequence
 from html import escape
@@ -7,14 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from cellwall.model.units import format_size
-from cellwall.store.artifacts import Artifact
+from cellwall.store.artifacts import REPLACED, Artifact
 from cellwall.store.manifests import CheckpointManifest
-from cellwall.workspace.files import Collection
 from cellwall.workspace.kinds import FORMULAS, MACROS, SECRET
+from cellwall.workspace.publisher import OUTPUTS_ARE_OFF, Collection
 
 ARTIFACTS_MIME = "application/vnd.cellwall.artifacts+json"
+REQUESTS_MIME = "application/vnd.cellwall.requests+json"
 _ROWS_ON_CARD = 20
 _WARNINGS = {SECRET: "may hold a secret", FORMULAS: "has formulas", MACROS: "may have macros"}
+_WARNINGS[REPLACED] = "the host's earlier version"
 _BOX = (
     '<div class="tex2jax_ignore mathjax_ignore" '
     'style="border-left: 3px solid var(--jp-brand-color2, #64b5f6); '
@@ -64,24 +67,51 @@ def warnings_of(artifact: Artifact) -> str:
 
 def artifact_row(artifact: Artifact, folder: Path) -> list[str]:
     exported = Path(artifact.exported) if artifact.exported else None
-    if exported is not None and exported.is_relative_to(folder):
-        where = f"saved as {exported.relative_to(folder)}"
+    if exported is not None and exported.is_relative_to(artifact.root or folder):
+        where = f"saved as {os.path.relpath(exported, folder)}"
     else:
-        where = f"to save: cellwall artifacts save {artifact.sha256[:12]}"
+        where = f"not saved: {artifact.why}; " * bool(artifact.why)
+        where += f"to save: cellwall artifacts save {artifact.sha256[:12]}"
     warnings = warnings_of(artifact)
     return [artifact.path, format_size(artifact.size), where + (f" ({warnings})" if warnings else "")]
 
 
 def artifact_summary(artifact: Artifact) -> dict[str, Any]:
     summary = {"path": artifact.path, "size": artifact.size, "sha256": artifact.sha256, "mime": artifact.mime}
-    return summary | ({"marks": artifact.marks} if artifact.marks else {})
+    why = None if artifact.why == OUTPUTS_ARE_OFF else artifact.why
+    more = {"marks": artifact.marks, "root": artifact.root, "why": why}
+    return summary | {key: value for key, value in more.items() if value}
 
 
 def artifact_card(collection: Collection, folder: Path) -> Bundle:
     files, notes = collection.artifacts, list(collection.notes)
     if len(files) > _ROWS_ON_CARD:
         notes.insert(0, f"… and {len(files) - _ROWS_ON_CARD:,} more; %artifacts lists them.")
+        marked = [each for each in files[_ROWS_ON_CARD:] if each.marks][:_ROWS_ON_CARD]
+        notes += [f"{each.path!r}: {warnings_of(each)}." for each in marked]
     title = f"{len(files):,} file{'s' * (len(files) > 1)} written in the sandbox" if files else ""
     card = report(title, [artifact_row(each, folder) for each in files[:_ROWS_ON_CARD]], notes=notes)
     listed = [artifact_summary(each) for each in files[:_ROWS_ON_CARD]]
     return card | {ARTIFACTS_MIME: {"version": 1, "artifacts": listed, "notes": notes}}
+
+
+def request_card(requests: Sequence[dict[str, Any]]) -> Bundle:
+    """It may be saved in a notebook, so it holds nothing that could answer a request."""
+    lines = [
+        f"{each['title']} To answer, run `%allow {each['id']}`, or `cellwall allow {each['id']}`."
+        for each in requests
+    ]
+    listed = [{key: each[key] for key in ("id", "kind", "title")} for each in requests]
+    return report("", notes=lines) | {REQUESTS_MIME: {"version": 1, "requests": listed}}
+
+
+def grant_rows(grants: Sequence[dict[str, Any]], requests: Sequence[dict[str, Any]]) -> list[list[str]]:
+    return [
+        [
+            each["id"],
+            each["kind"],
+            each["shown"],
+            f"this {each['scope']}" if "scope" in each else "not answered",
+        ]
+        for each in (*grants, *requests)
+    ]

@@ -45,6 +45,7 @@ class Guest:
         self.launch = launch
         self._listener: GuestListener | None = None
         self.exit_is_expected = False
+        self.memory_share: float | None = None  # By its own word, where the host cannot tell.
         self.exited = asyncio.Event()
         self._backend = backend
         self._headers = Headers()
@@ -229,4 +230,5 @@ class Guest:
             with suppress(AgentError):
                 vitals = None if self.link.is_paused else await self.link.call(calls.Ping())
                 if vitals is not None and self._listener is not None:
+                    self.memory_share = vitals.memory if 0 <= (vitals.memory or -1) <= 1 else None
                     self._listener.on_file_count(vitals.files)

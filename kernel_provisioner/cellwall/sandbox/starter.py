@@ -23,6 +23,7 @@ from cellwall.store.images import current_image, environment_record, key_of
 from cellwall.store.running import RunFolder, take_slot
 from cellwall.store.templates import Origin, Template, find_template, open_template
 from cellwall.workspace.agent import AgentError
+from cellwall.workspace.shared_tree import SharedTree
 from cellwall_guest.protocol import calls, paths
 from cellwall_guest.protocol.frames import Lane
 
@@ -50,14 +51,29 @@ class Starter:
         self.home = home
         self.settings = settings
         self.run = run
-        self.backend = backend_for(settings.profile, home)
+        self.tree = SharedTree()
+        self.backend = backend_for(settings.profile, home, self.tree)
+        # Edits to source in this folder need no new image. Until the claim names it, any folder may be it.
+        self.live_folder: str | None = "/"
+        self._is_outgrown = False
         self.built_template = False
         self._template: Template | None = None
         self._slot: int | None = None
         profile = settings.profile
         self._mounts = profile.mounts | ({paths.WHEELHOUSE: profile.wheelhouse} if profile.wheelhouse else {})
-        self.guest_limits = {key: getattr(profile, key) for key in ("disk", "processes", "open_files")}
-        self._message_limit = max(profile.output_limit, _LEAST_MESSAGE_LIMIT)
+
+    @property
+    def guest_limits(self) -> dict[str, int]:
+        return {key: getattr(self.settings.profile, key) for key in ("disk", "processes", "open_files")}
+
+    @property
+    def _message_limit(self) -> int:
+        return max(self.settings.profile.output_limit, _LEAST_MESSAGE_LIMIT)
+
+    def note_new_limits(self) -> None:
+        """A grant has changed the profile. A sandbox that was started before has the old limits."""
+        old, self.backend = self.backend, backend_for(self.settings.profile, self.home, self.tree)
+        self._is_outgrown |= old.machine != self.backend.machine
 
     @property
     def template(self) -> Template:
@@ -89,7 +105,7 @@ class Starter:
     def _current_origin(self) -> Origin | None:
         """None if the environment has changed since it was sealed."""
         profile, runtime = self.settings.profile, self.backend.runtime()
-        image = current_image(self.home, profile.python, profile.tools)
+        image = current_image(self.home, profile.python, profile.tools, self.live_folder)
         return origin_of(profile, self.backend, runtime, image) if image else None
 
     def has_gone_bad(self, booting: "asyncio.Task[Guest | None]") -> bool:
@@ -123,8 +139,8 @@ class Starter:
         return template
 
     async def ensure_template(self) -> None:
-        if self._template is None or not self._template.folder.exists():
-            self._template = await self._find_template()
+        if self._template is None or self._is_outgrown or not self._template.folder.exists():
+            self._template, self._is_outgrown = await self._find_template(), False
 
     async def fresh(self, inputs: Path) -> Guest:
         """A new interpreter. All of a supervisor's come from one image, whatever was installed since."""

@@ -5,6 +5,7 @@ from cellwall.sdk.blocking import Sandbox, run_python
 from cellwall.sdk.commands import CommandResult
 from cellwall.sdk.execution import CellError, Execution, ExecutionError, Logs, Result, StreamOutput
 from cellwall.sdk.files import FileInfo
+from cellwall.sdk.grants import Grant, Request
 from cellwall.sdk.records import Checkpoint, SandboxInfo
 from cellwall.sdk.sandbox import AsyncSandbox
 
@@ -17,7 +18,9 @@ __all__ = [
     "Execution",
     "ExecutionError",
     "FileInfo",
+    "Grant",
     "Logs",
+    "Request",
     "Result",
     "Sandbox",
     "SandboxInfo",

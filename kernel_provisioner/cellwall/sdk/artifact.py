@@ -23,11 +23,20 @@ class Artifact:
     mime: str
     marks: tuple[str, ...]
     _home: Home = field(repr=False, compare=False)
+    root: str | None = None  # The project, if `path` starts there and not at the working folder.
 
     @classmethod
     def _from(cls, summary: Mapping[str, Any], home: Home) -> Self:
         marks = tuple(summary.get("marks", ()))
-        return cls(summary["path"], summary["size"], summary["sha256"], summary["mime"], marks, home)
+        return cls(
+            summary["path"],
+            summary["size"],
+            summary["sha256"],
+            summary["mime"],
+            marks,
+            home,
+            summary.get("root"),
+        )
 
     def read(self) -> bytes:
         """The contents, checked against the digest."""

@@ -5,6 +5,7 @@ from typing import Any
 
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.sdk.artifact import Artifact
+from cellwall.sdk.grants import Request
 
 
 @dataclass(frozen=True)
@@ -106,6 +107,9 @@ class Execution:
     artifacts: list[Artifact]
     truncated: bool  # Whether output was cut at the `output_limit`.
     notes: list[str]  # What Cellwall has to say of the files, such as why one was not collected.
+    requests: list[Request] = field(
+        default_factory=list
+    )  # With `ask`: what it was refused, and could be given.
 
     @property
     def results(self) -> list[Result]:

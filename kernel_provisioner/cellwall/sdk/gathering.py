@@ -6,9 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 from cellwall.model.errors import ErrorCode, SandboxError
-from cellwall.reports.cards import ARTIFACTS_MIME
+from cellwall.reports.cards import ARTIFACTS_MIME, REQUESTS_MIME
 from cellwall.sdk.artifact import Artifact
 from cellwall.sdk.execution import Execution, ExecutionError, Output, Result, StreamOutput
+from cellwall.sdk.grants import Request
 from cellwall.store.home import Home
 
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
@@ -40,6 +41,8 @@ class Gathering:
                 return self._add(_error_of(content))
             case "display_data" if ARTIFACTS_MIME in content["data"]:
                 self._notes += content["data"][ARTIFACTS_MIME]["notes"]
+            case "display_data" if REQUESTS_MIME in content["data"]:
+                pass
             case "display_data" | "execute_result":
                 result = self._add(Result(content["data"], content["metadata"], kind == "execute_result"))
                 if display_id := content.get("transient", {}).get("display_id"):
@@ -78,7 +81,8 @@ class Gathering:
             self._settle(shown, error)
         artifacts = [Artifact._from(each, self._home) for each in own["artifacts"]]
         count = reply.get("execution_count")
-        return Execution(self._outputs, error, count, artifacts, own["truncated"], self._notes)
+        requests = [Request._from(each) for each in own.get("requests", ())]
+        return Execution(self._outputs, error, count, artifacts, own["truncated"], self._notes, requests)
 
     def _settle(self, shown: ExecutionError, error: ExecutionError) -> None:
         """Put the cell's error in place of the one that was published, which has no code."""

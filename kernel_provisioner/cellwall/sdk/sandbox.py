@@ -8,7 +8,7 @@ from contextlib import aclosing
 from pathlib import Path
 from typing import Any, Self
 
-from cellwall.client.control import list_sandboxes, owner_key
+from cellwall.client.control import list_sandboxes, owner_key, refresh_grants
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.settings import Settings, require_linux
 from cellwall.sdk import functions
@@ -16,6 +16,7 @@ from cellwall.sdk.commands import AsyncCommands
 from cellwall.sdk.execution import Execution, ExecutionError, Output, Result, StreamOutput
 from cellwall.sdk.files import AsyncFiles
 from cellwall.sdk.gathering import Gathering
+from cellwall.sdk.grants import Grant, Request
 from cellwall.sdk.launch import DEFAULTS, Plan, Supervisor, check_count, launch_many
 from cellwall.sdk.records import Checkpoint, SandboxInfo
 from cellwall.sdk.transcript import Step, Transcript
@@ -175,6 +176,26 @@ class AsyncSandbox:
         )
         return functions.value_of(execution)
 
+    async def allow(self, request: Request | str, remember: bool = False) -> Grant:
+        """Grant a request, with variables kept. `remember` keeps it for the project's later kernels too."""
+        known = (
+            {"request": request.id, "subject": request.subject}
+            if isinstance(request, Request)
+            else {"request": request}
+        )
+        return Grant._from(
+            await self._control.call("answer", None, answer="always" if remember else "yes", **known)
+        )
+
+    async def grants(self) -> builtins.list[Grant]:
+        """Those in force: this sandbox's own, and those remembered for its project."""
+        return [Grant._from(each) for each in await self._control.call("grants")]
+
+    async def revoke(self, grant: Grant | str) -> None:
+        """Withdraw a grant at once. A remembered one ends for the whole project."""
+        await self._control.call("revoke", grant=grant.id if isinstance(grant, Grant) else grant)
+        await refresh_grants(self._supervisor.home)
+
     async def checkpoint(self, name: str | None = None) -> Checkpoint:
         """Save memory, processes and files. A named one stays until it is deleted; another expires."""
         summary = await self._control.call("checkpoint", name=None if name is None else check_name(name))
@@ -204,7 +225,9 @@ class AsyncSandbox:
         check_count(count, settings)
         origin, steps = await self.checkpoint(), self._transcript.steps[:]
         try:
-            plan = Plan(settings, info["folder"], origin.id, family=owner_key(info))
+            plan = Plan(
+                settings, info["folder"], origin.id, family=owner_key(info), grants_from=self.sandbox_id
+            )
             forks = [type(self)(each, self._env) for each in await launch_many(plan, count)]
         finally:
             origin.delete()

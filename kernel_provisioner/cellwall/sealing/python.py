@@ -12,7 +12,7 @@ from cellwall.sealing import conda
 from cellwall.sealing.contents import Contents, MadeFile, guest_path
 from cellwall.sealing.installer import install_command
 from cellwall.sealing.probe import Environment
-from cellwall.store.images import Watch
+from cellwall.store.images import Source, Watch
 from cellwall_guest.protocol import paths, sealed
 
 _SYSTEM_PREFIXES = ("/", "/usr", "/usr/local")
@@ -38,7 +38,9 @@ main(sys.argv[2:])
 """
 
 
-def add_python(contents: Contents, environment: Environment, activated: dict[str, list[str]]) -> Watch:
+def add_python(
+    contents: Contents, environment: Environment, activated: dict[str, list[str]]
+) -> tuple[Watch, list[Source]]:
     """Returns what to watch for changes, apart from the files that were added singly.
 
     `activated` has the paths that conda's variables name.
@@ -72,16 +74,19 @@ def add_python(contents: Contents, environment: Environment, activated: dict[str
     for entry in installed:
         contents.add(entry, is_unused)
     roots = [entry for entry in environment.path if entry not in installed]
-    sources = [source for root in roots for source in _importable(root)]
-    sources += [path if os.path.isdir(path) else f"{path}.py" for path in environment.editable]
-    for source in sources:
-        contents.add(source, _is_private)
+    sources = [Source(root, sorted(_importable(root))) for root in roots]
+    sources += [
+        Source(path, [path if os.path.isdir(path) else f"{path}.py"]) for path in environment.editable
+    ]
+    for path in (path for source in sources for path in source.sealed):
+        contents.add(path, _is_private)
+        contents.singles.discard(path)
     prefixes = [environment.prefix, environment.base_prefix]
     contents.rewrite_moved_paths([*prefixes, *roots, *map(os.path.dirname, environment.editable)])
     _add_guest(contents, guest_path(environment.executable))
     _add_record(contents, environment)
     records = conda_records(environment)
-    return Watch(folders=[*installed, *roots, *records, *named], trees=[*sources, str(_GUEST)], files=[])
+    return Watch(folders=[*installed, *records, *named], trees=[str(_GUEST)], files=[]), sources
 
 
 def conda_records(environment: Environment) -> list[str]:

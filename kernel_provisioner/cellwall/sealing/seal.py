@@ -59,11 +59,12 @@ def _seal_once(home: Home, python: str, tools: list[str], record: Path, progress
     before = packages.fingerprint()
     activated = activated_paths(environment.conda_prefix) if environment.conda_prefix else {}
     contents = Contents()
-    watch = add_python(contents, environment, activated)
+    watch, sources = add_python(contents, environment, activated)
     add_system(contents, tools)
     contents.add_linked_libraries(environment.executable)
     watch = replace(watch, files=sorted(contents.singles))
-    fingerprint = watch.fingerprint()
+    watched: dict[str, object] = {"watch": asdict(watch), "fingerprint": watch.fingerprint()}
+    watched["sources"] = [(each.path, each.sealed, each.fingerprint()) for each in sources]
     known_file = record.with_suffix(".files")
     try:
         known = read_record(known_file, FORMAT)["objects"]
@@ -102,7 +103,7 @@ def _seal_once(home: Home, python: str, tools: list[str], record: Path, progress
     write_record(
         record,
         FORMAT,
-        {"python": python, "image": digest, "watch": asdict(watch), "fingerprint": fingerprint},
+        {"python": python, "image": digest, **watched},
     )
     return open_image(home, digest)
 

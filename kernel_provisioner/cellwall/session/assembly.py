@@ -7,6 +7,7 @@ from cellwall.model.events import EventFeed
 from cellwall.model.messages import ClientMessage
 from cellwall.sandbox.starter import Starter
 from cellwall.session.activity import Activity, LastUse
+from cellwall.session.asking import Asking
 from cellwall.session.audit import Audit
 from cellwall.session.cell import RunningCells
 from cellwall.session.cell_display import CellDisplay
@@ -17,9 +18,14 @@ from cellwall.session.describe import Description
 from cellwall.session.dispatcher import Dispatcher
 from cellwall.session.endings import Endings
 from cellwall.session.file_limit import FileLimit
+from cellwall.session.grant_magics import GrantMagics
+from cellwall.session.grants import Grants
 from cellwall.session.idleness import IdleWatch
 from cellwall.session.known_answers import KnownAnswers
+from cellwall.session.limit_grants import LimitGrants
 from cellwall.session.magics import Magics
+from cellwall.session.prompt import Prompt
+from cellwall.session.refusals import Refusals
 from cellwall.session.relay import Relay
 from cellwall.session.restores import Restores
 from cellwall.session.saves import Saves
@@ -28,7 +34,8 @@ from cellwall.session.subshells import Subshells
 from cellwall.session.vscode import Introduction
 from cellwall.workspace.claim import Claim
 from cellwall.workspace.files import Workspace
-from cellwall.workspace.hints import hint_for
+from cellwall.workspace.hints import hint_for, path_hint_for
+from cellwall.workspace.sought import Sought
 
 
 @dataclass(frozen=True)
@@ -47,6 +54,8 @@ class SessionParts:
     activity: Activity
     idle_watch: IdleWatch
     description: Description
+    grants: Grants
+    asking: Asking
     feed: EventFeed
     audit: Audit
 
@@ -61,33 +70,46 @@ def assemble(
     home, settings, slowness = starter.home, starter.settings, starter.backend.slowness
     profile = settings.profile
 
+    sought = Sought(list(profile.mounts))
+
     def hint(name: str, value: str) -> str | None:
-        return hint_for(name, value, workspace.rules, list(profile.mounts), profile.python)
+        return hint_for(name, value, profile.python) or path_hint_for(
+            name, value, sought, claim.folder, workspace.rules, workspace.is_shared
+        )
 
     feed, subshells, running, last_use = EventFeed(claim.id), Subshells(), RunningCells(), LastUse()
     relay = Relay(clients, profile, hint, last_use.touch)
     activity = Activity(profile.idle_timeout, last_use, lambda: relay.is_busy)
     checkpoints = CheckpointFiles(home, settings, starter, claim, workspace)
     answers = KnownAnswers(starter, checkpoints, relay.filter, slowness)
-    file_limit = FileLimit(profile.files, running, workspace)
+    file_limit = FileLimit(lambda: profile.files, running, workspace)
 
     session = Session(starter, workspace, relay, checkpoints, subshells, file_limit, feed)
     saves = Saves(session, checkpoints, workspace, relay.filter, subshells, answers, feed)
     restores = Restores(session, saves, checkpoints, starter, workspace, relay, subshells, feed)
     endings = Endings(session, saves, checkpoints, relay, claim, feed)
 
+    limits, prompt = LimitGrants(starter, settings), Prompt(clients, relay)
+    grants = Grants(home, settings, session, workspace, limits, feed)
+    asking = Asking(profile.ask, grants, limits, workspace, feed)
+    display = CellDisplay(clients, session, workspace, checkpoints, claim)
+    refusals = Refusals(home, settings, claim, session, workspace, sought, asking, limits, display, running)
+    file_limit.on_count += [refusals.watch_memory, lambda guest: grants.refresh()]
+
     description = Description(session, activity, starter, settings, claim, workspace)
+    grant_magics = GrantMagics(asking, grants, prompt, claim)
     cells = Cells(
         session,
         relay,
         subshells,
         running,
-        CellDisplay(clients, session, workspace, checkpoints, claim),
-        Magics(saves, restores, checkpoints, description, activity, workspace, claim),
+        display,
+        Magics(saves, restores, checkpoints, description, activity, workspace, claim, grant_magics),
         Introduction(session, workspace, claim, home),
         endings,
         feed,
-        output_limit=profile.output_limit,
+        refusals,
+        profile=profile,
         in_vscode=claim.in_vscode,
         slowness=slowness,
     )
@@ -101,7 +123,8 @@ def assemble(
         activity,
         answers,
         checkpoints,
-        cell_timeout=profile.cell_timeout,
+        prompt,
+        cell_timeout=lambda: profile.cell_timeout,
         on_shutdown=on_shutdown,
     )
     return SessionParts(
@@ -117,6 +140,8 @@ def assemble(
         activity=activity,
         idle_watch=IdleWatch(session, activity, saves, endings, workspace, settings),
         description=description,
+        grants=grants,
+        asking=asking,
         feed=feed,
         audit=Audit(session, feed, starter, settings, claim, workspace),
     )

@@ -23,7 +23,18 @@ _log = logging.getLogger(__name__)
 _MAX_TEXT = 256 * 1024
 # A shorter value, such as "1" or "true", is no secret, and hiding it would garble every cell.
 _LEAST_SECRET = 6
-_FREE_TEXT = ("code", "command", "ename", "message", "after_code", "path", "name")
+_FREE_TEXT = (
+    "code",
+    "command",
+    "ename",
+    "message",
+    "after_code",
+    "path",
+    "name",
+    "subject",
+    "shown",
+    "title",
+)
 # The record that is written when each of these moves has succeeded.
 _MOVES = {"hibernating": "hibernated", "waking": "woken", "starting": "replaced"}
 

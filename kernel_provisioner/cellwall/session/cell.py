@@ -7,7 +7,7 @@ from typing import Any
 
 from cellwall.model.errors import SandboxError
 from cellwall.model.messages import ClientMessage, timestamp
-from cellwall.reports.cards import artifact_summary
+from cellwall.reports.cards import Bundle, artifact_summary
 from cellwall.session.requests import Budget, Request
 from cellwall.workspace.files import Collection
 
@@ -34,6 +34,9 @@ class Cell:
         self.stops_on_error = not self.silent and bool(message.content.get("stop_on_error", True))
         self.started = timestamp()
         self.files = Collection()
+        self.notices: list[str] = []  # Those that it has shown.
+        self.requests: list[dict[str, Any]] = []
+        self.request_card: Bundle | None = None
         self.error: SandboxError | None = None
         self.must_stop: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
@@ -47,6 +50,7 @@ class Cell:
         """What the reply carries as `metadata.cellwall`."""
         return {
             "artifacts": [artifact_summary(each) for each in self.files.artifacts],
+            "requests": self.requests,
             "truncated": self.budget.cut,
             "error": self.error.to_json() if self.error else None,
         }

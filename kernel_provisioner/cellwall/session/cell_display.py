@@ -3,7 +3,7 @@
 from typing import Any
 
 from cellwall.model.errors import SandboxError
-from cellwall.reports.cards import ARTIFACTS_MIME, Bundle, artifact_card, report, when
+from cellwall.reports.cards import ARTIFACTS_MIME, REQUESTS_MIME, Bundle, artifact_card, report, when
 from cellwall.session import events
 from cellwall.session.cell import Cell
 from cellwall.session.checkpoint_files import CheckpointFiles
@@ -59,6 +59,7 @@ class CellDisplay:
         notices = self._workspace.notices
         if notices and cell.is_seen:
             self.show(cell, report("", notes=list(notices)))
+            cell.notices += notices
             notices.clear()
 
     def show_files(self, cell: Cell) -> None:
@@ -73,6 +74,10 @@ class CellDisplay:
             if self._claim.in_vscode:
                 # VS Code would pick Cellwall's own MIME type over the HTML, and has no renderer for it.
                 del card[ARTIFACTS_MIME]
+            self.show(cell, card)
+        if (card := cell.request_card or {}) and self._claim.in_vscode:
+            del card[REQUESTS_MIME]
+        if card:
             self.show(cell, card)
 
     def show(self, cell: Cell, bundle: Bundle) -> None:

@@ -3,7 +3,7 @@
 import logging
 import time
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.events import EventFeed
@@ -15,12 +15,16 @@ from cellwall.session.endings import Endings
 from cellwall.session.lineage import CellRun
 from cellwall.session.magic_lines import Magic, plan_cell
 from cellwall.session.magics import Magics
+from cellwall.session.refusals import Refusals
 from cellwall.session.relay import Relay
 from cellwall.session.reply_wait import ReplyWait
 from cellwall.session.session import Session
 from cellwall.session.subshells import Subshells
 from cellwall.session.vscode import Introduction
 from cellwall.store.checkpoint_names import LAST_SESSION
+
+if TYPE_CHECKING:
+    from cellwall.model.profile import Profile
 
 _log = logging.getLogger(__name__)
 _EXITED = (
@@ -43,8 +47,9 @@ class Cells:
         introduction: Introduction,
         endings: Endings,
         feed: EventFeed,
+        refusals: Refusals,
         *,
-        output_limit: int,
+        profile: "Profile",
         in_vscode: bool,
         slowness: float,
     ) -> None:
@@ -57,7 +62,8 @@ class Cells:
         self._introduction = introduction
         self._endings = endings
         self._feed = feed
-        self._output_limit = output_limit
+        self._refusals = refusals
+        self._profile = profile
         self._in_vscode = in_vscode
         self._slowness = slowness
 
@@ -68,7 +74,7 @@ class Cells:
             self._relay.interrupt(guest)
 
     def new(self, message: ClientMessage, timeout: float | None) -> Cell:
-        return Cell(message, self._output_limit, timeout, self._in_vscode)
+        return Cell(message, self._profile.output_limit, timeout, self._in_vscode)
 
     def tracking(self, cell: Cell) -> AbstractContextManager[None]:
         return self._running.tracking(cell)
@@ -100,6 +106,10 @@ class Cells:
         if cell.counts:
             session.send(events.CountReached(count))
             self._note(cell, reply["execution_count"])
+        try:
+            self._refusals.after(cell, reply, time.monotonic() - began)
+        except Exception:
+            _log.exception("A cell's requests could not be made")
         self._display.show_files(cell)
         self._display.answer(cell, reply)
         outcome = {
@@ -137,7 +147,7 @@ class Cells:
     async def _serve(self, cell: Cell, magic: Magic) -> None:
         if cell.request.interrupted and not cell.request.sent:
             raise Interrupted
-        self._display.show(cell, await self._magics.serve(magic, cell.message.header))
+        self._display.show(cell, await self._magics.serve(magic, cell))
 
     async def _run_code(self, cell: Cell, code: str, count: int) -> dict[str, Any]:
         if (loss := self._session.state.loss) is not None:
@@ -155,6 +165,7 @@ class Cells:
         session, message = self._session, cell.message
         guest = await session.synced()
         subshell = await self._subshells.resolve(guest, message.header.get("subshell_id"))
+        self._refusals.before(guest)
         self._display.show_notices(cell)
         if cell.request.interrupted or cell.must_stop.done():
             raise Interrupted

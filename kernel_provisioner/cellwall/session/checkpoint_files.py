@@ -18,6 +18,7 @@ from cellwall.store.checkpoint_names import BEFORE_RESTORE, check_own_name
 from cellwall.store.checkpoints import Checkpoints
 from cellwall.store.disk import partial_folder, read_record, remove_tree, set_aside, write_record
 from cellwall.store.home import Home
+from cellwall.store.ledger import layout_of
 from cellwall.store.manifests import FORMAT, CheckpointFolder, CheckpointManifest, Kind, new_id, unreadable
 from cellwall.store.notebooks import NotebookRegister
 from cellwall.store.quota import over_quota, storage_used
@@ -167,7 +168,8 @@ class CheckpointFiles:
     def check_limits(self, manifest: CheckpointManifest, record: SessionRecord) -> None:
         """A restore must not be a way to raise a limit."""
         for key, allowed in self._starter.guest_limits.items():
-            if (saved := record.limits[key]) > allowed:
+            resized = layout_of(record.ledger).disk if key == "disk" else None
+            if (saved := resized or record.limits[key]) > allowed:
                 shown = format_size(saved) if key == "disk" else saved
                 message = f"Checkpoint {manifest.name!r} needs a kernel whose `{key}` is at least {shown}."
                 raise SandboxError(ErrorCode.CHECKPOINT_INCOMPATIBLE, message)

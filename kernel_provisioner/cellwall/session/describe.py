@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from cellwall.model.grants import shown
 from cellwall.model.settings import Settings
 from cellwall.model.units import format_duration, format_size
 from cellwall.reports.cards import Bundle, report
@@ -72,6 +73,8 @@ class Description:
             "enforcement": self._session.enforcement.mechanism,
             "weaker_limits": self._session.enforcement.weaker,
             "shared": self._shared(),
+            "project": str(self._workspace.project),
+            "shares_project": self._workspace.shares_project,
             "used": state.used,
             "cells_in_state": state.lineage.cells if state.was_rewound else None,
             "requests_in_state": state.lineage.requests if state.was_rewound else None,
@@ -79,11 +82,20 @@ class Description:
         }
 
     def _shared(self) -> str:
+        workspace = self._workspace
+        granted = sorted(workspace.shares.tree.named - {str(workspace.project)})
+        more = f"; and {', '.join(map(shown, granted))}" * bool(granted)
+        if workspace.shares_project:
+            return f"the project {shown(str(workspace.project))}, copy-on-write{more}"
+        return self._shared_folder() + more
+
+    def _shared_folder(self) -> str:
         rules, share = self._workspace.rules, self._settings.profile.share
         if rules.nothing:
             return "nothing"
         count = self._workspace.staging.file_count()
-        text = f"{count:,} file{'s' * (count != 1)} of the notebook's folder"
+        text = "" if self._workspace.has_project else f"{count:,} file{'s' * (count != 1)} of "
+        text += "the notebook's folder"
         text += f", as a copy-on-write {paths.WORKSPACE}"
         text += f"; only {', '.join(share)}" if rules.by_glob else ""
         return text + ("; no subfolders, since this is a home folder" if rules.flat else "")
@@ -121,6 +133,7 @@ class Description:
             ["Shared", info["shared"]],
             *([["Mounts", ", ".join(profile.mounts) + " (read-only)"]] if profile.mounts else []),
             *([["Packages", "%pip install uses the wheelhouse"]] if profile.wheelhouse else []),
+            *([["Written back", ", ".join(profile.writable)]] if profile.writable else []),
             ["Outputs", f"{outputs[profile.outputs]}; up to {format_size(profile.artifact_limit)} a file"],
             ["Id", info["id"]],
         ]

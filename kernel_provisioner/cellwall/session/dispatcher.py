@@ -19,6 +19,7 @@ from cellwall.session.checkpoint_files import CheckpointFiles
 from cellwall.session.clients import Clients
 from cellwall.session.known_answers import KnownAnswers
 from cellwall.session.magic_lines import name_being_restored
+from cellwall.session.prompt import Prompt
 from cellwall.session.relay import Relay
 from cellwall.session.requests import Request
 from cellwall.session.session import Session
@@ -56,8 +57,9 @@ class Dispatcher:
         activity: Activity,
         answers: KnownAnswers,
         checkpoints: CheckpointFiles,
+        prompt: Prompt,
         *,
-        cell_timeout: float | None,
+        cell_timeout: Callable[[], float | None],
         on_shutdown: Callable[[ClientMessage], None],
     ) -> None:
         self._session = session
@@ -69,6 +71,7 @@ class Dispatcher:
         self._activity = activity
         self._answers = answers
         self._checkpoints = checkpoints
+        self._prompt = prompt
         self._cell_timeout = cell_timeout
         self._on_shutdown = on_shutdown
         # By subshell id, with None for the main shell. A queue exists while a task works through it.
@@ -88,7 +91,7 @@ class Dispatcher:
     def on_message(self, message: ClientMessage) -> None:
         subshell = message.header.get("subshell_id")
         if message.lane is Lane.STDIN:
-            if self._session.guest is not None:
+            if not self._prompt.takes(message) and self._session.guest is not None:
                 self._relay.pass_input(self._session.guest, message)
         elif message.type == "shutdown_request":
             self._on_shutdown(message)
@@ -190,7 +193,7 @@ class Dispatcher:
             del self._queues[subshell]
 
     async def _run_cell(self, message: ClientMessage, queue: deque[ClientMessage | _Turn]) -> None:
-        timeout = self._cell_timeout
+        timeout = self._cell_timeout()
         cell = self._cells.new(message, timeout)
         reply = await self._cells.run(cell)
         loss = cell.error if cell.error and cell.error.state_lost else None

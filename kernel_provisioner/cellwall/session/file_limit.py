@@ -1,5 +1,7 @@
 """Enforces the profile's `files`. gVisor's tmpfs has no limit on inodes, so the agent counts them."""
 
+from collections.abc import Callable
+
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.sandbox.guest import Guest
 from cellwall.session.cell import RunningCells
@@ -10,7 +12,9 @@ _STRIKES_ALLOWED = 3
 
 
 class FileLimit:
-    def __init__(self, limit: int, running: RunningCells, workspace: Workspace) -> None:
+    def __init__(self, limit: Callable[[], int], running: RunningCells, workspace: Workspace) -> None:
+        # Counts come every few seconds from an awake guest, so other watches keep time by them.
+        self.on_count: list[Callable[[Guest | None], None]] = []
         self._limit = limit
         self._running = running
         self._workspace = workspace
@@ -18,11 +22,14 @@ class FileLimit:
 
     def enforce(self, guest: Guest | None, before: int, count: int) -> None:
         """Act on a new count. `before` is the one that came before it."""
+        for watch in self.on_count:
+            watch(guest)
+        limit = self._limit()
         # Only growth counts, so that a cell which deletes files may run.
-        if count <= max(self._limit, before):
-            self._strikes = 0 if count <= self._limit else self._strikes
+        if count <= max(limit, before):
+            self._strikes = 0 if count <= limit else self._strikes
             return
-        cause = f"The sandbox holds more than the {self._limit:,} files and folders that `files` allows"
+        cause = f"The sandbox holds more than the {limit:,} files and folders that `files` allows"
         self._strikes += 1
         cells = self._running.in_guest()
         if self._strikes > _STRIKES_ALLOWED and guest is not None:

@@ -8,8 +8,10 @@ from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.units import format_size
 from cellwall.reports.cards import Bundle, artifact_row, checkpoint_rows, report, when
 from cellwall.session.activity import Activity
+from cellwall.session.cell import Cell
 from cellwall.session.checkpoint_files import CheckpointFiles
 from cellwall.session.describe import Description
+from cellwall.session.grant_magics import GrantMagics
 from cellwall.session.magic_lines import Magic
 from cellwall.session.restores import Restores
 from cellwall.session.saves import Saves
@@ -34,7 +36,9 @@ class Magics:
         activity: Activity,
         workspace: Workspace,
         claim: Claim,
+        grants: GrantMagics,
     ) -> None:
+        self._grants = grants
         self._saves = saves
         self._restores = restores
         self._checkpoints = checkpoints
@@ -43,8 +47,11 @@ class Magics:
         self._workspace = workspace
         self._claim = claim
 
-    async def serve(self, magic: Magic, parent: Mapping[str, Any]) -> Bundle:
+    async def serve(self, magic: Magic, cell: Cell) -> Bundle:
+        parent = cell.message.header
         match magic.name:
+            case "allow":
+                return await self._grants.allow(cell, magic.argument)
             case "checkpoint":
                 return await self._checkpoint(magic.argument)
             case "restore":
@@ -56,6 +63,8 @@ class Magics:
         match magic.name:
             case "checkpoints":
                 return self._list_checkpoints()
+            case "grants":
+                return self._grants.listing()
             case "hibernate":
                 return await self._hibernate()
         return self._description.report()

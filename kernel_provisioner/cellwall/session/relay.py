@@ -45,7 +45,8 @@ class Relay:
         self._hint_for = hint_for
         self._on_comm_handled = on_comm_handled
         self._clients = clients
-        self._limit = profile.output_limit
+        self._profile = profile
+        self.has_unanswered_input = False  # The guest asked a person something, and got no reply.
         self._open: dict[str, Request] = {}
         self._comm_messages: dict[str, Request] = {}
         self._between_cells = Budget(self._limit)
@@ -55,6 +56,14 @@ class Relay:
     def is_busy(self) -> bool:
         """Whether the guest is at work on something that no open request accounts for."""
         return self.at_breakpoint or any(each.begun for each in self._comm_messages.values())
+
+    @property
+    def _limit(self) -> int:
+        return self._profile.output_limit
+
+    @property
+    def awaits_input(self) -> bool:
+        return any(each.awaits_input for each in self._open.values())
 
     def has_open_requests(self) -> bool:
         return bool(self._open) or self.is_busy
@@ -96,6 +105,7 @@ class Relay:
             return await request.finished()
         finally:
             self._open.pop(request.message.id, None)
+            self.has_unanswered_input |= request.awaits_input
 
     def interrupt(self, guest: Guest) -> None:
         for request in self._open.values():

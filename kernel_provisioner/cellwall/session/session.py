@@ -134,17 +134,22 @@ class Session:
             collection = await self._workspace.collect(guest.agent, count, cell_id)
         except AgentError as error:
             raise await guest.agent.violated(str(error)) from None
+        self.announce(collection, count, into)
+
+    def announce(
+        self, collection: Collection, count: int | None = None, into: Collection | None = None
+    ) -> None:
         (self._unshown if into is None else into).extend(collection)
         if collection.artifacts:
             summaries = [artifact_summary(each) for each in collection.artifacts]
             self._feed.emit("artifacts", cell=count, artifacts=summaries)
 
-    async def collect_soon(self, guest: Guest) -> None:
+    async def collect_soon(self, guest: Guest, *, shown: bool = False) -> None:
         """Store a caller's files unannounced, or else with the running cell's, which may be half written."""
         if self._relay.has_open_requests():
             self._owes_collection = True
         else:
-            await self.collect(guest, into=Collection())
+            await self.collect(guest, into=None if shown else Collection())
 
     @property
     def owes_collection(self) -> bool:
@@ -225,7 +230,7 @@ class Session:
         self.adopt(guest, events.Started(self._starter.guest_limits))
         try:
             await guest.mirror()
-            await self._workspace.put_back(guest.agent)
+            await self._workspace.furnish(guest.agent, guest.mirror)
         except AgentError as error:
             raise await guest.agent.violated(str(error)) from None
         if (prelude := self._state.prelude) is not None:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from cellwall.model.grants import is_within
 from cellwall.store.disk import read_record
 from cellwall.store.home import Home
 
@@ -32,7 +33,7 @@ class Watch:
     """What is looked at on every start."""
 
     folders: list[str]  # Their entries only: installers add, remove or rewrite a dist-info there.
-    trees: list[str]  # Source that people edit in place.
+    trees: list[str]  # All that is beneath them.
     files: list[str]
 
     def fingerprint(self) -> str:
@@ -50,6 +51,23 @@ class Watch:
                 else:
                     facts.append(_fact(entry.path))
         return hashlib.sha256(os.fsencode("\0".join(sorted(facts)))).hexdigest()
+
+
+@dataclass(frozen=True)
+class Source:
+    """What an editable install puts on the path. It is sealed too, but a shared project shows it live."""
+
+    path: str
+    sealed: list[str]  # The packages and modules that were taken from it.
+
+    def fingerprint(self) -> str:
+        code = [
+            entry.path
+            for entry in _entries(self.path)
+            if entry.name.endswith((".py", ".so")) or os.path.exists(f"{entry.path}/__init__.py")
+        ]
+        files = [path for path in self.sealed if not os.path.isdir(path)]
+        return key_of(sorted(code), Watch([], self.sealed, files).fingerprint())
 
 
 def _entries(folder: str) -> list[os.DirEntry[str]]:
@@ -82,10 +100,20 @@ def open_image(home: Home, digest: str) -> Image:
     return Image(digest, folder / "root", **read_record(folder / "image.json", FORMAT))
 
 
-def current_image(home: Home, python: str, tools: Iterable[str]) -> Image | None:
-    """The image of this environment, unless it has changed since it was sealed."""
+def sources_of(home: Home, python: str, tools: Iterable[str]) -> list[Source]:
     with suppress(OSError, ValueError):
         record = read_record(environment_record(home, python, tools), FORMAT)
-        if Watch(**record["watch"]).fingerprint() == record["fingerprint"]:
+        return [Source(path, sealed) for path, sealed, _ in record.get("sources", ())]
+    return []
+
+
+def current_image(home: Home, python: str, tools: Iterable[str], live: str | None = None) -> Image | None:
+    """The image of this environment, unless it has changed. Source within the folder `live` may have."""
+    with suppress(OSError, ValueError):
+        record = read_record(environment_record(home, python, tools), FORMAT)
+        if Watch(**record["watch"]).fingerprint() == record["fingerprint"] and all(
+            (live and is_within(os.path.realpath(path), live)) or Source(path, sealed).fingerprint() == then
+            for path, sealed, then in record.get("sources", ())
+        ):
             return open_image(home, record["image"])
     return None

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import astuple, dataclass
+from dataclasses import asdict, astuple, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,8 @@ from cellwall.store.images import key_of
 
 FileStamp = tuple[int, int, int]  # A host file's inode, size and time of change.
 
-FORMAT = 1
+FORMAT = 2  # Format 1 had no layout or grants, and four fields in an entry.
+_LAYOUT = "/"  # Its key among the entries. No path is that.
 MAX_ENTRIES = 50_000
 FILE_KINDS = ("file", "program")
 # A copy of the host's file, put in the layer because the guest held the older one open.
@@ -25,32 +26,66 @@ class Entry:
     sha256: str | None = None  # None for a file that was not collected.
     host: FileStamp | None = None  # The host's file at this path when it was last looked at.
     same_as_host: bool = False
+    base: FileStamp | None = None  # The host's file that this version may replace.
+    written: str = ""  # When the guest last wrote it, by the guest's word.
+
+
+@dataclass
+class Layout:
+    """How the guest's mounts differ from a new one's."""
+
+    disk: int | None = None
+    is_live: bool | None = None  # How it is given the shared tree; None until it has been.
+    places: list[str] = field(default_factory=list)  # Where the project is, if it is shown.
+    below: str | None = None  # The notebook's folder in the project, if the entries start at the project.
 
 
 def _path(home: Home, sandbox: str) -> Path:
     return home.workspaces / f"{key_of(sandbox)}.json"
 
 
+def _stamp(saved: Any) -> FileStamp | None:
+    return (saved[0], saved[1], saved[2]) if saved else None
+
+
+def _entry(kind: str, sha256: str | None, host: Any, same: bool, *later: Any) -> Entry:
+    base, written = later or (host, "")
+    return Entry(kind, sha256, _stamp(host), same, _stamp(base), written)
+
+
 def _entries(saved: Mapping[str, Any]) -> dict[str, Entry]:
-    return {
-        path: Entry(kind, sha256, (host[0], host[1], host[2]) if host else None, same)
-        for path, (kind, sha256, host, same) in saved.items()
-    }
+    return {path: _entry(*fields) for path, fields in saved.items() if path != _LAYOUT}
+
+
+def layout_of(saved: Mapping[str, Any]) -> Layout:
+    return Layout(**saved.get(_LAYOUT, {}))
 
 
 class Ledger:
     def __init__(self, home: Home, sandbox: str) -> None:
         self.entries: dict[str, Entry] = {}
+        self.layout = Layout()
+        # These two belong to the kernel, so they pass to a restart and never into a checkpoint.
         self.moves: dict[str, Any] = {}  # Where its folder and its notebook have gone.
+        self.grants: dict[str, Any] = {}
         self._home = home
         self._path = _path(home, sandbox)
 
     def to_json(self) -> dict[str, Any]:
-        return {path: astuple(entry) for path, entry in self.entries.items()}
+        return {_LAYOUT: asdict(self.layout)} | {path: astuple(entry) for path, entry in self.entries.items()}
 
     def load(self, saved: Mapping[str, Any]) -> None:
-        self.entries = _entries(saved)
+        self.entries, self.layout = _entries(saved), layout_of(saved)
         self.store()
+
+    def start_at(self, below: str | None) -> None:
+        """Start the paths at the project, where the notebook's folder is `below`, or else at that folder."""
+        old, self.layout.below = self.layout.below, below
+        if old is None and below:
+            self.entries = {f"{below}/{path}": entry for path, entry in self.entries.items()}
+        elif old and below is None:
+            inside = (path for path in self.entries if path.startswith(f"{old}/"))
+            self.entries = {path.removeprefix(f"{old}/"): self.entries[path] for path in inside}
 
     def store(self) -> None:
         self._write(self._path)
@@ -58,13 +93,15 @@ class Ledger:
     def _write(self, path: Path) -> None:
         # On a full disk the record in memory still serves this supervisor.
         with suppress(OSError):
-            write_record(path, FORMAT, {"entries": self.to_json(), "moves": self.moves}, durable=False)
+            record = {"entries": self.to_json(), "moves": self.moves, "grants": self.grants}
+            write_record(path, FORMAT, record, durable=False)
 
     def take_over(self) -> None:
         """Go on from the supervisor that this one replaces in a restart."""
         with suppress(OSError, ValueError):
             record = read_record(self._path, FORMAT)
-            self.entries, self.moves = _entries(record["entries"]), record.get("moves", {})
+            self.entries, self.layout = _entries(record["entries"]), layout_of(record["entries"])
+            self.moves, self.grants = record.get("moves", {}), record.get("grants", {})
 
     def leave_for(self, successor: str) -> None:
         """For a client that restarts a kernel under a new id. Both can work out the name `successor`."""
@@ -74,7 +111,9 @@ class Ledger:
         """Take what `leave_for` left, unless that was before `since`."""
         with suppress(OSError, ValueError):
             if (path := _path(self._home, successor)).stat().st_mtime >= since:
-                self.load(read_record(path, FORMAT)["entries"])
+                record = read_record(path, FORMAT)
+                self.grants = record.get("grants", {})
+                self.load(record["entries"])
             path.unlink()
 
     def erase(self) -> None:

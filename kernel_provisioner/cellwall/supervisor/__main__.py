@@ -126,10 +126,12 @@ async def _supervise(caller: Caller, home: Home) -> None:
                 # Import pyzmq now, so that the claim need not wait for it. SDK sandboxes never load it.
                 importlib.import_module("cellwall.supervisor.sockets")
             order = await caller.claim()
-            if starter.has_gone_bad(booting):
+            limits = vars(starter.settings.profile).copy()
+            supervisor = Supervisor(starter, order, inputs)
+            # The kernel's grants are known only now, and may have raised a limit.
+            if starter.has_gone_bad(booting) or limits != vars(starter.settings.profile):
                 await starter.abandon(booting)
                 booting = boot()
-            supervisor = Supervisor(starter, order, inputs)
             await supervisor.begin(booting, checkpoint)
             caller.tell({"ready": str(run.path)})
             await supervisor.serve()

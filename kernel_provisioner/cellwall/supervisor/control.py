@@ -31,6 +31,7 @@ from cellwall.store.running import socket_path
 from cellwall.supervisor.control_wire import Envelope, read_envelope, write_envelope
 from cellwall.workspace.claim import Claim
 from cellwall.workspace.files import Workspace
+from cellwall.workspace.wishes import named_wish
 from cellwall_guest.protocol.frames import Lane
 
 _log = logging.getLogger(__name__)
@@ -80,6 +81,8 @@ class ControlServer:
         self._activity = parts.activity
         self._description = parts.description
         self._feed = parts.feed
+        self._grants = parts.grants
+        self._asking = parts.asking
         self._clients = clients
         self._workspace = workspace
         self._claim = claim
@@ -240,6 +243,27 @@ class ControlServer:
                 raise
         self._feed.emit("command", command=command, exit_code=served.result.exit_code, error=None)
         return {**asdict(served.result), "artifacts": [asdict(each) for each in served.artifacts]}
+
+    async def call_requests(self, call: _Call) -> list[dict[str, Any]]:
+        return [self._asking.describe(each) for each in self._asking.open()]
+
+    async def call_answer(self, call: _Call, request: str, answer: str, subject: object = None) -> Any:
+        grant = await self._asking.answer(request, answer, subject)
+        return grant and self._grants.describe(grant)
+
+    async def call_grants(self, call: _Call) -> list[dict[str, Any]]:
+        self._asking.open()
+        return [self._grants.describe(each) for each in self._grants.in_force]
+
+    async def call_grant(
+        self, call: _Call, kind: str, subject: str, remember: bool = False
+    ) -> dict[str, Any]:
+        grant = await self._grants.give(named_wish(kind, subject, self._workspace.project), remember is True)
+        self._asking.open()
+        return self._grants.describe(grant)
+
+    async def call_revoke(self, call: _Call, grant: str) -> dict[str, Any]:
+        return self._grants.describe(self._grants.withdraw(grant))
 
     async def call_checkpoint(self, call: _Call, name: str | None = None) -> dict[str, Any]:
         async with self._turn(call):

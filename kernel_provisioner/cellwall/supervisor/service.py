@@ -17,6 +17,7 @@ from cellwall.session.assembly import assemble
 from cellwall.session.clients import Clients
 from cellwall.session.lifetime import stop_after
 from cellwall.store import cleanup
+from cellwall.store.ledger import Ledger
 from cellwall.store.running import reap_abandoned
 from cellwall.supervisor.control import ControlServer
 from cellwall.workspace.claim import Claim
@@ -56,11 +57,15 @@ class Supervisor:
         self._sleeps_without = order.sleeps_without
         self._clients = clients = _clients_of(order)
         self._workspace = workspace = Workspace(
-            home, settings, claim, inputs, order.restarted, self._note_notebook_moved
+            home, settings, claim, inputs, starter.tree, order.restarted, self._note_notebook_moved
         )
+        if order.grants_from and not order.restarted:
+            (parent := Ledger(home, order.grants_from)).take_over()
+            workspace.ledger.grants = parent.grants
         if claim.is_kernel:  # In the SDK, a notice would take the place of a cell's first result.
             workspace.notices += settings.policy.doubts
         self._parts = parts = assemble(starter, claim, workspace, clients, self._on_shutdown_request)
+        starter.live_folder = str(workspace.project) if workspace.shares.wants_project else None
         self._control = ControlServer(parts, clients, workspace, claim, settings, home, self._on_stop_call)
         self._shutdown_requests: list[ClientMessage] = []
         self._was_asked = False

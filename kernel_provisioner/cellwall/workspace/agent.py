@@ -14,8 +14,11 @@ class AgentError(Exception):
 
 
 class Agent(Protocol):
-    async def call(self, call: Call[Result]) -> Result:
+    async def call(self, call: Call[Result], patience: float | None = ...) -> Result:
         """The result has its type, but is hostile. Raises `AgentError`, or `SandboxError` at a loss."""
+
+    def offers(self, capability: str) -> bool:
+        """The guest of an older checkpoint lacks some calls."""
 
     async def violated(self, what: str) -> Exception:
         """End a sandbox whose answer broke the protocol. Gives the error to raise."""

@@ -20,6 +20,11 @@ class Change:
     size: int
     token: str
 
+    @property
+    def written(self) -> str:
+        """The time of the last write, in nanoseconds. A file that was only opened keeps it."""
+        return self.token.partition(":")[2].partition(":")[0]
+
 
 def parse_report(report: ChangeReport) -> tuple[list[Change], int]:
     """The changes, and how many more were left out. Raises ValueError."""

@@ -13,17 +13,18 @@ from cellwall.model.units import format_size
 from cellwall.store.artifacts import Artifacts
 from cellwall.store.disk import partial_folder
 from cellwall.store.home import Home
-from cellwall.store.ledger import FILE_KINDS, MAX_ENTRIES, Entry, Ledger
+from cellwall.store.ledger import FILE_KINDS, MAX_ENTRIES, Entry, FileStamp, Ledger
 from cellwall.store.quota import over_quota, storage_used_lately
 from cellwall.workspace.agent import Agent, AgentError
 from cellwall.workspace.changes import MAX_PER_CELL, UNSUPPORTED, Change, parse_report, why_unusable
-from cellwall.workspace.inbound import has_contents, name_some
-from cellwall.workspace.staging import Staging
+from cellwall.workspace.inbound import Inputs, has_contents, name_some
+from cellwall.workspace.write_back import WriteBack
 from cellwall_guest.protocol import calls
 
 _BLOCK = 512 * 1024
 _READS_AHEAD = 3
 _TIME_LIMIT = 120
+_SLOWEST = 1 << 20  # Bytes a second.
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class Fetched:
     path: str
     size: int
     sha256: str
+    is_repeat: bool = False  # It was written again, with the same bytes.
+    is_passing: bool = False  # The quota has no room for it, so it is stored only until it is written back.
 
 
 @dataclass
@@ -38,6 +41,9 @@ class Haul:
     files: list[Fetched] = field(default_factory=list)
     skipped: dict[str, list[str]] = field(default_factory=dict)  # Paths, by the reason.
     unlisted: int = 0
+    too_large: dict[str, int] = field(default_factory=dict)  # The artifact_limit that each would need.
+    scratch: list[str] = field(default_factory=list)
+    is_full: bool = False
 
     def skip(self, path: str, why: str) -> None:
         self.skipped.setdefault(why, []).append(path)
@@ -49,18 +55,35 @@ class Haul:
                 f"Not collected: {self.unlisted:,} more (a cell may give {MAX_PER_CELL:,} files and "
                 "folders). They are still in the sandbox; put them in one archive to keep them."
             )
+        if self.scratch:
+            notes.append(
+                f"{name_some(self.scratch)} stay{'s' * (len(self.scratch) == 1)} inside the sandbox, "
+                "as all of /tmp does. To get a file, write or move it to the working folder."
+            )
         return notes
+
+
+def _has_time(host: FileStamp | None, change: Change) -> bool:
+    return host is not None and str(host[2]) == change.written
 
 
 class Collector:
     """One pass over the guest's changes. It updates the ledger, and stores each new file's contents."""
 
     def __init__(
-        self, agent: Agent, home: Home, staging: Staging, ledger: Ledger, limit: int, quota: int
+        self,
+        agent: Agent,
+        home: Home,
+        inputs: Inputs,
+        ledger: Ledger,
+        write_back: WriteBack,
+        limit: int,
+        quota: int,
     ) -> None:
         self._agent = agent
         self._home = home
-        self._staging = staging
+        self._inputs = inputs
+        self._write_back = write_back
         self._ledger = ledger
         self._limit = limit
         self._quota = quota
@@ -72,11 +95,11 @@ class Collector:
 
     async def run(self) -> Haul:
         try:
-            changes, self._haul.unlisted = parse_report(
-                await self._agent.call(calls.ListChanges(MAX_PER_CELL))
-            )
+            report = await self._agent.call(calls.ListChanges(MAX_PER_CELL))
+            changes, self._haul.unlisted = parse_report(report)
         except (ValueError, AgentError) as error:
             raise await self._agent.violated(str(error)) from None
+        self._haul.scratch, self._haul.is_full = (report.scratch or [])[:20], bool(report.is_full)
         if not changes:
             return self._haul
         self._ledger.remove_beneath({each.path for each in changes if not each.kind.endswith("folder")})
@@ -100,46 +123,66 @@ class Collector:
             why = f"the workspace has more than {MAX_ENTRIES:,} collected files"
         if why is not None:
             return self._haul.skip(change.path, why)
-        entry = self._ledger.entries[change.path] = Entry(
-            change.kind, host=self._staging.host_stamp(change.path)
+        target, host = self._inputs.folder / change.path, self._inputs.host_stamp(change.path)
+        entry = self._ledger.entries[change.path] = Entry(change.kind, host=host, written=change.written)
+        is_second = before is not None and not before.kind.endswith("folder")
+        entry.base = (
+            before.base if before and is_second else self._write_back.base_for(target, change.written)
         )
         if change.kind not in FILE_KINDS:
             return
-        if why := await self._why_not_now(change):
+        goes_back = self._write_back.covers(target)
+        if why := None if goes_back else self._why_not_now(change):
             return self._haul.skip(change.path, why)
+        if (no_room := await self._take_room(change.size)) and not goes_back:
+            self._retry.append(change.path)
+            return self._haul.skip(change.path, no_room)
         try:
             if folder is None:
                 raise OSError("Cellwall's state folder cannot be written")
-            entry.sha256 = await self._fetch(change, folder / "incoming")
+            # What is written back may be of any size, so it gets time by its size.
+            self._deadline += goes_back * change.size / _SLOWEST
+            entry.sha256, is_new = await self._fetch(change, folder / "incoming")
         except (AgentError, OSError) as error:
             self._retry.append(change.path)
             entry.sha256 = before.sha256 if before else None
             cause = error.strerror if isinstance(error, OSError) and error.strerror else error
             return self._haul.skip(change.path, f"{cause}; it will be tried again after the next cell")
-        if entry.host is not None:
-            host_file = self._staging.folder / change.path
-            entry.same_as_host = await asyncio.to_thread(has_contents, host_file, change.size, entry.sha256)
+        if host is not None and await asyncio.to_thread(has_contents, target, change.size, entry.sha256):
+            entry.same_as_host, entry.base = True, host
         # Opening an input for writing copies it into the layer, even if nothing is written.
-        if not (before.sha256 == entry.sha256 if before and before.sha256 else entry.same_as_host):
-            self._haul.files.append(Fetched(change.path, change.size, entry.sha256))
+        is_repeat = before is not None and before.sha256 == entry.sha256
+        if before and is_repeat:
+            is_untouched = before.written in ("", change.written)
+        else:
+            is_untouched = not (before and before.sha256) and entry.same_as_host and _has_time(host, change)
+        if not is_untouched:
+            fetched = Fetched(change.path, change.size, entry.sha256, is_repeat, bool(no_room) and is_new)
+            self._haul.files.append(fetched)
 
-    async def _why_not_now(self, change: Change) -> str | None:
+    def _why_not_now(self, change: Change) -> str | None:
+        if change.size > min(self._limit, self._room):
+            self._haul.too_large[change.path] = max(change.size, self._limit + 1)
         if change.size > self._limit:
             return f"larger than the artifact_limit of {format_size(self._limit)}"
         if change.size > self._room:
             return f"a cell's files may come to {format_size(4 * self._limit)}, four times the artifact_limit"
         if time.monotonic() > self._deadline:
             return f"collecting took more than {_TIME_LIMIT} s"
-        if self._used is None:
-            self._used = await asyncio.to_thread(storage_used_lately, self._home)
-        if self._used + change.size > self._quota:
-            self._retry.append(change.path)
-            return over_quota(self._quota, change.size, self._used).message
         self._room -= change.size
-        self._used += change.size
         return None
 
-    async def _fetch(self, change: Change, incoming: Path) -> str:
+    async def _take_room(self, size: int) -> str | None:
+        """Gives the reason if there is none."""
+        if self._used is None:
+            self._used = await asyncio.to_thread(storage_used_lately, self._home)
+        if self._used + size > self._quota:
+            return over_quota(self._quota, size, self._used).message
+        self._used += size
+        return None
+
+    async def _fetch(self, change: Change, incoming: Path) -> tuple[str, bool]:
+        """Gives its digest, and whether the store lacked it."""
         digest = hashlib.sha256()
         offsets = iter(range(0, change.size, _BLOCK))
         reads: deque[asyncio.Task[bytes]] = deque()
@@ -153,12 +196,13 @@ class Collector:
                     block = await reads.popleft()
                     digest.update(block)
                     file.write(block)
-            incoming.replace(Artifacts(self._home).objects / digest.hexdigest())
+            is_new = not (stored := Artifacts(self._home).objects / digest.hexdigest()).exists()
+            incoming.replace(stored)
         except BaseException:
             incoming.unlink(missing_ok=True)
             await asyncio.gather(*reads, return_exceptions=True)
             raise
-        return digest.hexdigest()
+        return digest.hexdigest(), is_new
 
     async def _read(self, change: Change, offset: int) -> bytes:
         if time.monotonic() > self._deadline:

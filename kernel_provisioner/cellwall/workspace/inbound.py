@@ -5,10 +5,11 @@ import hashlib
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Protocol
 
 from cellwall.model.errors import SandboxError
 from cellwall.store.artifacts import Artifacts
-from cellwall.store.ledger import FILE_KINDS, STAND_IN, Entry, Ledger
+from cellwall.store.ledger import FILE_KINDS, STAND_IN, Entry, FileStamp, Ledger
 from cellwall.workspace.agent import Agent, AgentError
 from cellwall.workspace.staging import Applied, Staging
 from cellwall_guest.protocol import calls
@@ -31,65 +32,40 @@ def name_some(paths: list[str]) -> str:
     return ", ".join(repr(path[:200]) for path in paths[:5]) + more
 
 
-async def bring_up_to_date(
-    agent: Agent, staging: Staging, ledger: Ledger, store: Artifacts, mirror: Mirror
-) -> Applied:
-    """Show the guest the folder as it is now."""
+class Inputs(Protocol):
+    """The host's files beneath the guest's layer."""
+
+    @property
+    def folder(self) -> Path: ...
+
+    def host_stamp(self, path: str) -> FileStamp | None:
+        """The state of the host's file, if it is one that is shared."""
+
+
+async def stage_changes(agent: Agent, staging: Staging, ledger: Ledger, mirror: Mirror) -> Applied:
+    """Show the guest the notebook's folder as it is now."""
     applied = Applied()
     if staging.is_stale():
         outdated = await asyncio.to_thread(staging.outdated)
         held = await agent.call(calls.ListHeld(outdated)) if outdated else []
         applied = await asyncio.to_thread(staging.apply, outdated, held)
     await mirror()
-    overlaid = {path for path, entry in ledger.entries.items() if entry.host or entry.kind == STAND_IN}
-    yielded, conflicts, changed = [], [], False
-    for path in sorted(overlaid | staging.deferred | (ledger.entries.keys() & applied.added)):
+    for path in sorted(staging.deferred):
         entry, now = ledger.entries.get(path), staging.host_stamp(path)
-        in_use = path in staging.deferred
-        if in_use and staging.staged[path].kind == "folder":
+        if staging.staged[path].kind == "folder" or (entry and (entry.host == now or not entry.same_as_host)):
             continue
-        if entry and entry.host == now and (in_use or entry.kind != STAND_IN):
-            continue
-        changed = True
-        if entry is None or (entry.same_as_host and in_use):
-            ledger.entries[path] = Entry(STAND_IN, None, now, same_as_host=True)
-            try:
-                with staging.offer(path) as source:
-                    await mirror()
-                    await agent.call(calls.StandIn(path, source))
-            except (AgentError, OSError) as error:
-                applied.notices.append(f"{path!r} changed on the host. Close it to see that ({error}).")
-        elif _host_wins(entry, now is not None, staging.folder / path):
-            yielded.append(path)
-            del ledger.entries[path]
-        else:
-            entry.host = now
-            entry.same_as_host = await asyncio.to_thread(_is_saved_copy, entry, staging.folder / path, store)
-            if not entry.same_as_host and not entry.kind.endswith("folder"):
-                conflicts.append(path)
-    if changed:
+        ledger.entries[path] = Entry(STAND_IN, None, now, same_as_host=True, base=now)
+        try:
+            with staging.offer(path) as source:
+                await mirror()
+                await agent.call(calls.StandIn(path, source))
+        except (AgentError, OSError) as error:
+            applied.notices.append(f"{path!r} changed on the host. Close it to see that ({error}).")
         await mirror()
-    if applied.added or applied.removed or yielded:
-        await agent.call(calls.Reveal(applied.added, applied.removed, yielded))
-    if changed:
         ledger.store()
-    applied.conflicts = conflicts
+    if applied.added or applied.removed:
+        await agent.call(calls.Reveal(applied.added, applied.removed, []))
     return applied
-
-
-def _host_wins(entry: Entry, shared: bool, host_file: Path) -> bool:
-    if entry.kind == STAND_IN:
-        return True
-    if entry.kind == "deleted":
-        return not shared
-    return entry.same_as_host and (shared or not host_file.exists())
-
-
-def _is_saved_copy(entry: Entry, host_file: Path, store: Artifacts) -> bool:
-    with suppress(OSError):
-        if entry.sha256 and entry.host:
-            return has_contents(host_file, (store.objects / entry.sha256).stat().st_size, entry.sha256)
-    return False
 
 
 async def put_back(agent: Agent, ledger: Ledger, store: Artifacts) -> list[str]:

@@ -75,7 +75,8 @@ _CODE = re.compile(
     | .*\.(java|kts?|scala|jar|class|wasm|node|whl|egg|service|smk|nf)
     | .*\.((ba|z|k|c|fi)?sh|command|bat|cmd|psm?1|vbs|hta|scpt|appimage|run|desktop|lnk|url|webloc)
     | .*\.(mk|cmake|gradle|bazel|bzl|nix|tf|dvc|dockerfile|j2|jinja2?|ex[sx]?|el|vim|egg-link)
-    | (gnu)?makefile(\..*)? | (docker|container)file(\..*)? | (snake|just|rake|gem|pip|proc|jenkins|vagrant)file
+    | (gnu)?makefile(\..*)? | (docker|container)file(\..*)?
+    | (snake|just|rake|gem|pip|proc|jenkins|vagrant)file
     | sconstruct | configure | build | workspace | head
     """,
     re.VERBOSE | re.IGNORECASE | re.DOTALL,
@@ -112,6 +113,8 @@ def why_active(path: str) -> str | None:
         return "a hidden file"
     if is_credential_name(name):
         return "named like a credential"
+    if any(part.startswith("-") for part in parts) or re.search(r"`|\$[({]", path):
+        return "named like a command"
     if _CODE.fullmatch(name) or name.lower().endswith(_MACRO_SUFFIXES):
         return "a notebook" if name.lower().endswith(".ipynb") else "code"
     is_obeyed = _OBEYED.fullmatch(name) or _CONFIGURATION.fullmatch(name)

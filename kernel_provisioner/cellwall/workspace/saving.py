@@ -34,8 +34,13 @@ def put_in_place(
     return replaced[0] if replaced else None
 
 
-def save_in_place(home: Home, artifact: Artifact, folder: Path, *, force: bool = False) -> Path:
-    """For a person. `folder` is the notebook's. Raises TakenError, OSError or SandboxError."""
+def save_in_place(
+    home: Home, artifact: Artifact, folder: Path, *, force: bool = False, record: bool = True
+) -> Path:
+    """For a person. `folder` is the notebook's. Raises TakenError, OSError or SandboxError.
+
+    With `record`, it is listed as saved there, so that a later edit of that file reaches the guest.
+    """
 
     def check(old: os.stat_result) -> None:
         if not force:
@@ -46,5 +51,6 @@ def save_in_place(home: Home, artifact: Artifact, folder: Path, *, force: bool =
     owner = NotebookRegister(home).key_for_person(owner) if os.path.isabs(owner) else owner
     saved = replace(artifact, owner=owner, exported=str(root / artifact.path), why=None, created=time.time())
     put_in_place(store, saved, root, artifact.path, check)
-    store.record(owner, [replace(saved, marks=[each for each in saved.marks if each != REPLACED])])
+    if record:
+        store.record(owner, [replace(saved, marks=[each for each in saved.marks if each != REPLACED])])
     return root / artifact.path

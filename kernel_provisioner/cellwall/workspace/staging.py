@@ -12,12 +12,13 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cellwall.model.credentials import KEY_FILE_SIZE, holds_key
+from cellwall.model.credentials import KEY_FILE_SIZE, holds_key, may_hold_key
 from cellwall.model.units import format_size
 from cellwall.store.disk import remove_tree
 from cellwall.store.ledger import FileStamp
 from cellwall.workspace.sharing import Rules
 from cellwall.workspace.survey import FOLDER, Node, Survey, stamp_of, survey
+from cellwall_guest.protocol import paths
 
 MAX_COPIED = 1 << 30
 _INCOMING = ".cellwall-incoming"
@@ -29,7 +30,6 @@ class Applied:
     added: list[str] = field(default_factory=list)
     removed: list[str] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
-    conflicts: list[str] = field(default_factory=list)  # Changed on both sides.
 
 
 def link_tree(source: Path, target: Path) -> None:
@@ -39,16 +39,6 @@ def link_tree(source: Path, target: Path) -> None:
             link_tree(Path(entry.path), target / entry.name)
         else:
             os.link(entry.path, f"{target}/{entry.name}", follow_symlinks=False)
-
-
-def _looks_like_key(path: str, status: os.stat_result) -> bool:
-    suffix = os.path.splitext(path)[1]
-    is_usual = suffix.lower() in ("", ".json", ".txt")
-    if status.st_size > KEY_FILE_SIZE or (not is_usual and status.st_mode & 0o077):
-        return False
-    with open(path, "rb") as file:
-        # Python and Jupyter know their files by these very letters, so KEY.PY is not code.
-        return suffix not in (".py", ".ipynb") and holds_key(file.read(KEY_FILE_SIZE))
 
 
 class Staging:
@@ -63,18 +53,32 @@ class Staging:
         self._state = state
         self._copies: dict[str, FileStamp] = {}
         self._survey: Survey | None = None
+        self._lacks_room = False
         self._take_stock("")
+
+    def source_of(self, path: str) -> str:
+        return f"{self.folder}/{path}"
+
+    def _is_withheld(self, source: str, status: os.stat_result) -> bool:
+        if not may_hold_key(source, status.st_mode, status.st_size):
+            return False
+        with open(source, "rb") as file:
+            return holds_key(file.read(KEY_FILE_SIZE))
+
+    def _look(self) -> Survey:
+        return survey(self.folder, self.rules, self._state)
 
     def _take_stock(self, below: str) -> None:
         for entry in os.scandir(self.root / below):
-            path = os.path.join(below, entry.name)
+            if (path := os.path.join(below, entry.name)) == paths.LINKED:
+                continue
             if entry.is_symlink():
                 self.staged[path] = Node("link", os.readlink(entry.path))
             elif entry.is_dir():
                 self.staged[path] = FOLDER
                 self._take_stock(path)
             else:
-                kept, original = stamp_of(entry.path), stamp_of(self.folder / path)
+                kept, original = stamp_of(entry.path), stamp_of(self.source_of(path))
                 same = kept is not None and original is not None and kept[1:] == original[1:]
                 self.staged[path] = Node("file", original[0]) if original and same else _STALE
                 if original and same and kept != original:
@@ -86,11 +90,11 @@ class Staging:
         )
 
     def _old_copies(self) -> Iterator[str]:
-        return (path for path, stamp in self._copies.items() if stamp_of(f"{self.folder}/{path}") != stamp)
+        return (path for path, stamp in self._copies.items() if stamp_of(self.source_of(path)) != stamp)
 
     def outdated(self) -> list[str]:
         """Look at the folder again, and give the staged paths that must go or be replaced."""
-        self._survey = survey(self.folder, self.rules, self._state)
+        self._survey = self._look()
         for path in list(self._old_copies()):
             self.staged[path] = _STALE
         return [path for path, node in self.staged.items() if self._survey.wanted.get(path) != node]
@@ -132,9 +136,9 @@ class Staging:
         elif node.kind == "link":
             os.symlink(str(node.identity), target)
         else:
-            source = f"{self.folder}/{path}"
+            source = self.source_of(path)
             status = os.lstat(source)
-            if not stat.S_ISREG(status.st_mode) or _looks_like_key(source, status):
+            if not stat.S_ISREG(status.st_mode) or self._is_withheld(source, status):
                 return False
             # Another owner's file would be read-only in the guest, so it is linked only if it is large.
             if status.st_uid == os.geteuid() or status.st_size > room:
@@ -147,6 +151,7 @@ class Staging:
 
     def _copy(self, source: str, status: os.stat_result, target: str, room: int) -> None:
         if status.st_size > room:
+            self._lacks_room = True
             raise OSError(
                 f"they cannot be linked into {self._state}, and at most {format_size(MAX_COPIED)} is copied. "
                 "Set CELLWALL_HOME to a folder on the notebook's file system, or put large data in `mounts`"
@@ -163,9 +168,7 @@ class Staging:
         """The state of the host's file, if it is one that is shared."""
         node = self._survey.wanted.get(path) if self._survey else None
         return (
-            stamp_of(f"{self.folder}/{path}")
-            if node and node.kind == "file" and path in self.staged
-            else None
+            stamp_of(self.source_of(path)) if node and node.kind == "file" and path in self.staged else None
         )
 
     @contextmanager
@@ -181,6 +184,11 @@ class Staging:
             self._copies.pop(path, None)
             self._copies.update({path: copied} if copied else {})
             remove_tree(self.root / _INCOMING)
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether a limit left something out."""
+        return self._lacks_room or (self._survey is not None and self._survey.is_cut_short)
 
     def file_count(self) -> int:
         return sum(node.kind == "file" for node in self.staged.values())

@@ -13,7 +13,7 @@ from cellwall.workspace.sharing import IGNORE_FILE, Rules, is_ignore_file
 
 MAX_ENTRIES = 20_000
 MAX_FOLDERS = 2_000
-_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
+ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 
 
 class Node(NamedTuple):
@@ -32,7 +32,7 @@ def stamp_of(path: str | Path) -> FileStamp | None:
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
-def _settled_stamp(path: str) -> FileStamp | None:
+def settled_stamp(path: str) -> FileStamp | None:
     """None for something so new that another change could still leave the same time on it."""
     stamp = stamp_of(path)
     if stamp is None:
@@ -46,6 +46,7 @@ class Survey:
     wanted: dict[str, Node] = field(default_factory=dict)  # Folders come before what they hold.
     notices: list[str] = field(default_factory=list)
     watched: dict[str, FileStamp | None] = field(default_factory=dict)
+    is_cut_short: bool = False
 
     def is_stale(self) -> bool:
         return any(stamp is None or stamp_of(path) != stamp for path, stamp in self.watched.items())
@@ -60,14 +61,14 @@ def survey(folder: Path, rules: Rules, state: Path) -> Survey:
     while pending and room >= 0 and folders < MAX_FOLDERS:
         below = pending.popleft()
         place = os.path.join(folder, below).rstrip("/") or "/"
-        found.watched[place] = _settled_stamp(place)
+        found.watched[place] = settled_stamp(place)
         try:
             with os.scandir(place) as listing:
                 entries = {entry.name: entry for entry in islice(listing, room + 1)}
         except OSError:
             continue
         folders += 1
-        if below and (place == str(state) or any(mark in entries for mark in _ENVIRONMENT_MARKS)):
+        if below and (place == str(state) or any(mark in entries for mark in ENVIRONMENT_MARKS)):
             found.wanted.pop(below, None)
             continue
         room -= len(entries)
@@ -77,7 +78,7 @@ def survey(folder: Path, rules: Rules, state: Path) -> Survey:
             ignore_files.add(IGNORE_FILE)
         for name in ignore_files:
             for path in {(typed := os.path.join(place, name)), os.path.realpath(typed)}:
-                found.watched[path] = _settled_stamp(path)
+                found.watched[path] = settled_stamp(path)
         if ignore_files:
             found.notices += rules.read_ignore_files(below, ignore_files)
         for name, entry in entries.items():
@@ -91,9 +92,10 @@ def survey(folder: Path, rules: Rules, state: Path) -> Survey:
                 found.wanted[path] = FOLDER
                 pending.append(path)
     if pending or room < 0:
+        found.is_cut_short = True
         found.notices.append(
             f"The notebook's folder has more than {MAX_ENTRIES:,} entries or {MAX_FOLDERS:,} folders, so "
-            f"only the nearest are shared. Leave some out in {IGNORE_FILE}, or use `mounts`."
+            f"only the nearest are shared. Share the project, or leave some out in {IGNORE_FILE}."
         )
     for path in links:
         target = os.path.relpath(os.path.realpath(folder / path), folder)

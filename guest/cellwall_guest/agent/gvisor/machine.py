@@ -49,7 +49,10 @@ class Gvisor:
     def mount_disk(self, size: int) -> None:
         view.tmpfs(paths.DISK, size)
 
-    def forget_names(self) -> None:
+    def memory_share(self) -> float | None:
+        return None
+
+    def forget_names(self, overlay: str) -> None:
         """gVisor's overlay looks each name up afresh."""
 
     def connect(self) -> None:

@@ -12,9 +12,10 @@ from contextlib import suppress
 
 from cellwall_guest import linux
 from cellwall_guest.agent.processes import mapped_files
-from cellwall_guest.protocol import paths
+from cellwall_guest.agent.roots import roots
 
 _CLOSE_WRITE, _OPEN, _OVERFLOW, _IS_FOLDER = 0x8, 0x20, 0x4000, 0x40000000
+_MOVED_TO, _CREATED = 0x80, 0x100
 _CHANGES = 0x3C6  # Written, attributes set, moved from or to, created, deleted.
 _EVENT = struct.Struct("iIII")
 _MAX_SUMMED = 256 << 20
@@ -37,7 +38,7 @@ class MappedWrites:
     def watch(self, folder: str) -> None:
         try:
             watch = linux.inotify_watch(
-                self._events, f"{paths.LAYER}/{folder}", _CHANGES | _CLOSE_WRITE | _OPEN
+                self._events, f"{roots.upper}/{folder}", _CHANGES | _CLOSE_WRITE | _OPEN
             )
         except OSError:
             self._has_changed = True
@@ -45,6 +46,9 @@ class MappedWrites:
         # What was opened in a new folder so far went unseen.
         self._may_be_mapped |= bool(folder) and watch not in self._folders
         self._folders[watch] = folder
+
+    def watch_scratch(self, path: str) -> None:
+        linux.inotify_watch(self._events, path, _CLOSE_WRITE | _MOVED_TO | _CREATED)
 
     def take_events(self) -> None:
         closed = set()
@@ -67,7 +71,7 @@ class MappedWrites:
         """Reading every process's maps is slow, so it waits for a sign that there may be one."""
         if self._may_be_mapped or self._checksums:
             before, self._checksums, self._may_be_mapped = self._checksums, {}, False
-            for path in mapped_files(writable=True):
+            for path in roots.within(mapped_files(writable=True)):
                 with suppress(OSError):
                     self._checksums[path] = _checksum(path)
                     if self._checksums[path] != before.get(path):
@@ -76,7 +80,7 @@ class MappedWrites:
 
 def _checksum(path: str) -> int:
     total = 0
-    fd = os.open(f"{paths.LAYER}/{path}", os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    fd = os.open(f"{roots.upper}/{path}", os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     with open(fd, "rb", buffering=0) as file:
         if (size := os.fstat(file.fileno()).st_size) <= _MAX_SUMMED:
             for _ in range(0, size, 1 << 20):
@@ -86,5 +90,5 @@ def _checksum(path: str) -> int:
 
 def _renew(path: str) -> None:
     with suppress(OSError):
-        if stat.S_ISREG((status := os.lstat(f"{paths.LAYER}/{path}")).st_mode):
-            os.chmod(f"{paths.LAYER}/{path}", stat.S_IMODE(status.st_mode))
+        if stat.S_ISREG((status := os.lstat(f"{roots.upper}/{path}")).st_mode):
+            os.chmod(f"{roots.upper}/{path}", stat.S_IMODE(status.st_mode))

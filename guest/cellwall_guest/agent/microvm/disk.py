@@ -37,6 +37,9 @@ class Disk:
     def watch(self, folder: str) -> None:
         """`take_events` covers the whole disk."""
 
+    def watch_scratch(self, path: str) -> None:
+        """See `watch`."""
+
     def check_mapped(self) -> None:
         """`take_events` has done all."""
 

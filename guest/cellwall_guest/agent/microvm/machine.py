@@ -46,9 +46,13 @@ class Microvm:
         """The host has made it of that size."""
         self._disk.mount()
 
-    def forget_names(self) -> None:
+    def memory_share(self) -> float | None:
+        sizes = dict(re.findall(r"(\w+): +(\d+)", Path("/proc/meminfo").read_text()))
+        return 1 - int(sizes["MemAvailable"]) / int(sizes["MemTotal"])
+
+    def forget_names(self, overlay: str) -> None:
         # A remount drops the unused names of one file system alone. The overlay's hold those beneath.
-        linux.mount("", paths.VIEW + paths.WORKSPACE, flags=linux.MS_REMOUNT)
+        linux.mount("", overlay, flags=linux.MS_REMOUNT)
         linux.mount("", fuse.PLACE, flags=linux.MS_REMOUNT | fuse.FLAGS)
 
     def connect(self) -> None:

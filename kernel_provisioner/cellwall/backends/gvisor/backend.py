@@ -15,6 +15,7 @@ from pathlib import Path
 from cellwall.backends.children import adopt_orphans, end_family, output_of, spawn
 from cellwall.backends.gvisor import bundle, diagnosis, flags, launcher
 from cellwall.backends.gvisor.dozing import Dozing
+from cellwall.backends.gvisor.fuse import TreeServer
 from cellwall.backends.gvisor.runtime import current_runtime, pinned_runtime
 from cellwall.backends.protocol import Ending, Enforcement, Launch
 from cellwall.limits import confine
@@ -25,7 +26,9 @@ from cellwall.store.home import Home
 from cellwall.store.images import open_image
 from cellwall.store.running import CGROUP_LEDGER
 from cellwall.store.templates import Origin
+from cellwall.workspace.shared_tree import SharedTree
 from cellwall_guest import linux
+from cellwall_guest.protocol import paths
 from cellwall_guest.protocol.frames import WINDOW
 
 # A Go panic begins with its cause, and a Python traceback ends with it, so both ends are kept.
@@ -38,8 +41,9 @@ class GvisorBackend:
     caveat: str | None = None
     slowness = 1
 
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: Home, tree: SharedTree | None = None) -> None:
         self._home = home
+        self._tree = None if os.environ.get("CELLWALL_FUSE") == "off" else tree
         self.machine: dict[str, str | int] = {}
 
     def runtime(self) -> str:
@@ -54,7 +58,7 @@ class GvisorBackend:
         return None
 
     def start(self, launch: Launch) -> "GvisorInstance":
-        return GvisorInstance(self._home, launch)
+        return GvisorInstance(self._home, launch, self._tree)
 
     def explain(self, log: str) -> str:
         return diagnosis.explain(log)
@@ -63,7 +67,7 @@ class GvisorBackend:
 class GvisorInstance:
     window = WINDOW
 
-    def __init__(self, home: Home, launch: Launch) -> None:
+    def __init__(self, home: Home, launch: Launch, tree: SharedTree | None) -> None:
         self._name = os.urandom(8).hex()
         self._folder = launch.folder / self._name
         runtime = pinned_runtime(home, launch.origin.runtime)
@@ -74,7 +78,9 @@ class GvisorInstance:
             cleanup.callback(remove_tree, self._folder)
             self._confinement = confine(self._name, launch.allowance, launch.folder / CGROUP_LEDGER)
             cleanup.callback(self._confinement.release)
-            self._write_bundle(home, launch)
+            self._tree = TreeServer(tree, launch.snapshot) if tree else None
+            given = [self._tree.launchers_end.fileno()] if self._tree else []
+            self._write_bundle(home, launch, given)
             sources = str(Path(linux.__file__).parents[1])
             with ExitStack() as given_away:
                 stdin, stdout = self._connect(cleanup, given_away)
@@ -85,6 +91,7 @@ class GvisorInstance:
                     stdout=stdout,
                     stderr=subprocess.PIPE,
                     start_new_session=True,
+                    pass_fds=given,
                 )
             assert self._process.stderr is not None
             self._errors = cleanup.enter_context(self._process.stderr).fileno()
@@ -115,9 +122,13 @@ class GvisorInstance:
                 fcntl.fcntl(ours, fcntl.F_SETPIPE_SZ, _PIPE_SIZE)
         return stdin, stdout
 
-    def _write_bundle(self, home: Home, launch: Launch) -> None:
+    def _write_bundle(self, home: Home, launch: Launch, for_tree: list[int]) -> None:
         mounts = self._folder / "mounts"
-        for folder in (self._folder / "proc", mounts, *(mounts / name for name in launch.mounts)):
+        for folder in (
+            self._folder / "proc",
+            mounts,
+            *(mounts / name for name in (*launch.mounts, paths.LIVE)),
+        ):
             folder.mkdir(parents=True)
         image = open_image(home, launch.origin.image)
         if launch.snapshot is None:
@@ -135,6 +146,7 @@ class GvisorInstance:
             "cgroups": [str(path) for path in self._confinement.join_files],
             "affinity": random.sample(available, min(launch.origin.cpus, len(available))) if pinned else [],
             "mounts": [(source, str(mounts / name)) for name, source in launch.mounts.items() if source],
+            "tree": (str(mounts / paths.LIVE), *for_tree) if for_tree else None,
             "parent": os.getpid(),
             "command": [*self._runsc, *flags.LAST_WORDS, *action, self._name],
         }
@@ -162,17 +174,23 @@ class GvisorInstance:
             str(folder),
             self._name,
         ]
+        held = self._tree.held() if self._tree else {}
         status, said = await output_of([*self._runsc, *save], cwd=self._folder, stderr=subprocess.STDOUT)
         if status != 0:
             cause = diagnosis.why_not_saved(said.decode(errors="replace"))
             raise SandboxError(ErrorCode.CHECKPOINT_FAILED, cause)
         try:
             bundle.keep(self._description, folder)
+            if self._tree:
+                self._tree.keep(held | self._tree.held(), folder)
         except OSError as error:
             raise SandboxError(ErrorCode.CHECKPOINT_FAILED, diagnosis.why_not_saved(str(error))) from None
 
     def memory_used(self) -> int:
         return self._confinement.memory_used(self._process.pid)
+
+    def set_memory(self, memory: int) -> None:
+        self._confinement.set_memory(memory)
 
     def over_memory_limit(self) -> bool:
         if self._confinement.enforces_memory:
@@ -187,4 +205,6 @@ class GvisorInstance:
             return Ending(self._confinement.ran_out_of_memory(), self._log.decode(errors="replace"))
         finally:
             asyncio.get_running_loop().remove_reader(self._errors)
+            if self._tree:
+                self._tree.close()
             await asyncio.to_thread(self._cleanup.close)

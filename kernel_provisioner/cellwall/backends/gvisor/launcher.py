@@ -14,6 +14,25 @@ import sys
 NAMESPACE_REFUSED = "cellwall: no user namespace"
 
 
+def _mount_shared_tree(target: str, supervisor: int) -> None:
+    """Hands the supervisor the device. Without FUSE it gets none, and links the files instead."""
+    import _socket
+
+    from cellwall_guest import linux
+
+    connection = _socket.socket(fileno=supervisor)
+    try:
+        device = os.open("/dev/fuse", os.O_RDWR)
+        options = f"fd={device},rootmode=40000,user_id=0,group_id=0,allow_other"
+        linux.mount("shared", target, "fuse", linux.MS_RDONLY | linux.MS_NOSUID | linux.MS_NODEV, options)
+        connection.sendmsg(
+            [b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, device.to_bytes(4, sys.byteorder))]
+        )
+    except OSError:
+        connection.send(b".")
+    connection.close()
+
+
 def main() -> None:
     sys.path.append(sys.argv[1])
     from cellwall_guest import linux
@@ -37,6 +56,8 @@ def main() -> None:
         linux.mount(source, target, flags=linux.MS_BIND | linux.MS_REC)
         kept = os.statvfs(target).f_flag & (os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC)
         linux.mount("", target, flags=linux.MS_BIND | linux.MS_REMOUNT | linux.MS_RDONLY | kept)
+    if plan["tree"]:
+        _mount_shared_tree(*plan["tree"])
     # runsc tells the guest the memory size that it reads here. Linux lets it mount a new /proc only
     # while an uncovered one is in the namespace, hence the spare.
     linux.mount("/proc", "proc", flags=linux.MS_BIND | linux.MS_REC)

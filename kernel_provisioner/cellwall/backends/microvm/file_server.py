@@ -3,6 +3,7 @@
 Its root holds those folders, read-only, and nothing else, so no path or link can lead out.
 
 Run as a program in the instance's folder. Each connection to the guest arrives over the socket on stdin.
+Its argument is a socket to the supervisor, which answers for the shared tree.
 """
 
 import array  # noqa: F401  (Newer Pythons import it inside `recv_fds`, and the jail has no modules.)
@@ -18,8 +19,10 @@ from cellwall.backends.microvm import jail
 from cellwall.backends.microvm.plan import Plan
 from cellwall_guest import linux
 from cellwall_guest.protocol import microvm as wire
+from cellwall_guest.protocol import paths
 from cellwall_guest.protocol.microvm import Operation
 
+TREE = f"/mounts/{paths.LIVE}".encode()
 _MOST_OPEN = 64
 
 
@@ -72,6 +75,24 @@ def _open_regular(path: bytes) -> int:
     return os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
 
 
+class Forwarding(Files):
+    """Passes questions about the shared tree on to the supervisor, since this process cannot see it."""
+
+    def __init__(self, supervisor: socket.socket) -> None:
+        super().__init__()
+        self._supervisor = supervisor.makefile("rwb")
+
+    def answer(self, operation: int, path: bytes, identity: int, offset: int, size: int) -> bytes:
+        if not (path + b"/").startswith(TREE + b"/"):
+            return super().answer(operation, path, identity, offset, size)
+        self._supervisor.write(wire.REQUEST.pack(operation, identity, offset, size, len(path)) + path)
+        self._supervisor.flush()
+        error, length = wire.ANSWER.unpack(self._supervisor.read(wire.ANSWER.size))
+        if error:
+            raise OSError(error, "")
+        return self._supervisor.read(length)
+
+
 def serve(connection: socket.socket, files: Files) -> None:
     with connection.makefile("rb") as requests:
         while len(header := requests.read(wire.REQUEST.size)) == wire.REQUEST.size:
@@ -98,7 +119,7 @@ def main() -> None:
     jail.show_read_only(root, root)
     jail.confine(root)
     linux.prctl(linux.PR_SET_DUMPABLE, 0)
-    supervisor, files = socket.socket(fileno=0), Files()
+    supervisor, files = socket.socket(fileno=0), Forwarding(socket.socket(fileno=int(sys.argv[1])))
     while fds := socket.recv_fds(supervisor, 1, 1)[1]:
         with socket.socket(fileno=fds[0]) as connection, suppress(ConnectionError):
             connection.setblocking(True)

@@ -18,6 +18,7 @@ from cellwall.backends.microvm import disks, extents, plan, qemu
 from cellwall.backends.microvm.channel import Channel
 from cellwall.backends.microvm.console import Console
 from cellwall.backends.microvm.monitor import MachineError, Monitor
+from cellwall.backends.microvm.tree_files import serve_tree
 from cellwall.backends.protocol import Ending, Enforcement, Launch
 from cellwall.limits import confine
 from cellwall.model.errors import ErrorCode, SandboxError
@@ -25,6 +26,7 @@ from cellwall.store.disk import read_record, remove_tree, write_record
 from cellwall.store.home import Home
 from cellwall.store.images import open_image
 from cellwall.store.running import CGROUP_LEDGER
+from cellwall.workspace.shared_tree import SharedTree
 from cellwall_guest import linux
 from cellwall_guest.protocol import microvm as wire
 from cellwall_guest.protocol import paths
@@ -38,7 +40,7 @@ class MicrovmInstance:
     window = wire.WINDOW
     kernel_channel: tuple[socket.socket, socket.socket] | None = None
 
-    def __init__(self, home: Home, launch: Launch, programs: Path) -> None:
+    def __init__(self, home: Home, launch: Launch, programs: Path, tree: SharedTree) -> None:
         name = os.urandom(8).hex()
         self._folder = launch.folder / name
         self._snapshot = launch.snapshot
@@ -60,7 +62,7 @@ class MicrovmInstance:
             self._cleanup.callback(self._confinement.release)
             self._folder.mkdir()
             self._plan(home, launch, programs).write(self._folder)
-            self._start_processes()
+            self._start_processes(tree)
             self._cleanup = self._cleanup.pop_all()
         self.enforcement = Enforcement(
             self._confinement.mechanism, self._confinement.weaker, not self._confinement.enforces_memory
@@ -89,7 +91,7 @@ class MicrovmInstance:
             shared={"inputs": str(launch.inputs), "mounts": None, **mounts},
         )
 
-    def _start_processes(self) -> None:
+    def _start_processes(self, tree: SharedTree) -> None:
         with ExitStack() as given_away:
 
             def pair(keeper: ExitStack = given_away) -> tuple[socket.socket, int]:
@@ -103,7 +105,8 @@ class MicrovmInstance:
             self.writer = self.reader
             fds = [serial[1], monitor[1], back[1]]
             self._spawn("launcher", *map(str, fds), stdin=subprocess.DEVNULL, stderr=errors[1], pass_fds=fds)
-            self._spawn("file_server", stdin=files[1], stderr=errors[1])
+            asks = given_away.enter_context(serve_tree(tree)).fileno()
+            self._spawn("file_server", str(asks), stdin=files[1], stderr=errors[1], pass_fds=[asks])
         self._back = back[0]
         self._monitor = Monitor(monitor[0])
         self._console = Console(serial[0], errors[0].fileno())

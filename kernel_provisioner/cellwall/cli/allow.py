@@ -1,0 +1,109 @@
+"""`cellwall allow`."""
+
+import asyncio
+import os
+import sys
+from typing import Any
+
+import click
+
+from cellwall.cli.display import plain
+from cellwall.cli.remembered import announce, current_project
+from cellwall.client.control import ControlClient, ask_all
+from cellwall.model.grants import KINDS, LIMIT, shown
+from cellwall.model.policy import load_policy
+from cellwall.store.home import Home
+from cellwall.store.projects import RememberedGrants
+from cellwall.store.running import live_runs
+from cellwall.workspace import wishes
+
+Waiting = list[tuple[str, dict[str, Any]]]  # A sandbox's id, and one of its requests.
+
+
+@click.command("allow")
+@click.argument("request", required=False, metavar="[REQUEST | KIND SUBJECT]")
+@click.argument("subject", required=False, metavar="")
+@click.option("--sandbox", metavar="ID", help="The sandbox or kernel, or the start of its id.")
+@click.option("--always", is_flag=True, help="Remember the answer for the project.")
+def command(request: str | None, subject: str | None, sandbox: str | None, always: bool) -> None:
+    """Allow what a cell has asked for, or grant something by name.
+
+    \b
+    cellwall allow r3                    answer a request, for its kernel
+    cellwall allow read .git             remember a grant for this folder's project
+    cellwall allow write models
+    cellwall allow limit memory=16GiB
+    """
+    home = Home.current()
+    if request is not None and subject is not None and sandbox is None:
+        return _remember(home, request, subject)
+    if request is not None and subject is not None:
+        named = {"kind": request, "subject": _typed_path(request, subject), "remember": always}
+        return _report(asyncio.run(_client(home, sandbox).call("grant", None, **named)))
+    if request is not None and request.lower() in KINDS:
+        raise click.UsageError(f"Say what to allow: cellwall allow {request.lower()} SUBJECT.")
+    owner, found = _find_request(home, request, sandbox)
+    click.echo(f"{found['title']}\n{found['exposes']}")
+    if sys.stdin.isatty():
+        click.confirm("Allow it", abort=True)
+    answer = {"request": found["id"], "subject": found["subject"], "answer": "always" if always else "yes"}
+    return _report(asyncio.run(ControlClient.find(home, owner).call("answer", None, **answer)))
+
+
+def _report(grant: dict[str, Any], scope: str | None = None) -> None:
+    click.echo(
+        f"Allowed for {scope or 'this ' + grant['scope']}: {grant['kind']} {grant['shown']} ({grant['id']})."
+    )
+    if grant["note"]:
+        click.echo(grant["note"], err=True)
+
+
+def _client(home: Home, typed: str | None) -> ControlClient:
+    ids = [each.id for each in live_runs(home).values() if each.id and each.id.startswith(typed or "")]
+    if len(ids) > 1:
+        raise click.ClickException(f"Several sandboxes' ids begin with {typed!r}. Give more of it.")
+    return ControlClient.find(home, ids[0] if ids else str(typed))
+
+
+def _find_request(home: Home, wanted: str | None, sandbox: str | None) -> tuple[str, dict[str, Any]]:
+    if sandbox is not None:
+        _client(home, sandbox)
+    waiting: Waiting = [
+        (owner, each)
+        for owner, requests in sorted(asyncio.run(ask_all(home, "requests")).items())
+        for each in requests
+        if owner.startswith(sandbox or "") and (wanted is None or each["id"] == wanted.lower())
+    ]
+    if len({owner for owner, _ in waiting}) > 1:
+        infos, project = asyncio.run(ask_all(home, "info")), str(current_project())
+        waiting = [each for each in waiting if infos.get(each[0], {}).get("project") == project] or waiting
+    if len(waiting) == 1:
+        return waiting[0]
+    if not waiting:
+        raise click.ClickException(
+            f"No open request has the id {wanted!r}." if wanted else "No request is waiting."
+        )
+    lines = [
+        f"  cellwall allow {each['id']} --sandbox {plain(owner)}   {each['kind']} {each['shown']}"
+        for owner, each in waiting
+    ]
+    raise click.ClickException("Several requests are waiting. Choose one:\n" + "\n".join(lines))
+
+
+def _typed_path(kind: str, subject: str) -> str:
+    """From the current folder, as any path that is typed; failing that, from the project."""
+    is_from_here = os.path.lexists(subject) or not os.path.lexists(current_project() / subject)
+    return (
+        os.path.abspath(os.path.expanduser(subject))
+        if subject and is_from_here and kind.lower() != LIMIT
+        else subject
+    )
+
+
+def _remember(home: Home, kind: str, subject: str) -> None:
+    project = current_project()
+    wish = wishes.named_wish(kind, _typed_path(kind, subject), project)
+    wishes.check(wish, project, load_policy())
+    grant = RememberedGrants(home, str(project)).add(wish)
+    announce(home, "granted", str(project), grant)
+    _report(grant.to_json(), f"the project {shown(str(project))}")

@@ -1,0 +1,25 @@
+"""Changes a project's remembered grants from the command line, where no kernel need be running."""
+
+import asyncio
+import getpass
+from pathlib import Path
+
+from cellwall.client.control import refresh_grants
+from cellwall.model.grants import Grant
+from cellwall.model.policy import load_policy
+from cellwall.store.audit import AuditLog
+from cellwall.store.home import Home
+from cellwall.workspace.project import find_project
+
+
+def current_project() -> Path:
+    return find_project(Path.cwd().resolve())
+
+
+def announce(home: Home, event: str, project: str, grant: Grant) -> None:
+    """To the audit log, and to the kernels that are running."""
+    log = AuditLog(home, load_policy().audit_quota)
+    who = {"user": getpass.getuser(), "sandbox": None, "notebook": None}
+    log.append({"event": event, **who, "project": project, "grant": grant.to_json()})
+    log.close()
+    asyncio.run(refresh_grants(home))

@@ -1,0 +1,67 @@
+"""Puts limit grants into the profile, and from there into the running sandbox where its backend can."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+
+from cellwall.backends.protocol import Elastic
+from cellwall.model.grants import LIMIT, Wish
+from cellwall.model.limit_subjects import RAISABLE, parse_subject, subject_of
+from cellwall.model.settings import Settings
+from cellwall.sandbox.guest import Guest
+from cellwall.sandbox.starter import Starter
+
+_AT_NEXT_START = (
+    "This backend cannot change it in a running sandbox, so it applies from the next start of the "
+    "interpreter. A restart keeps the collected files, and not the variables."
+)
+
+
+class LimitGrants:
+    def __init__(self, starter: Starter, settings: Settings) -> None:
+        self._starter = starter
+        self._profile = settings.profile
+        self._ceilings = settings.policy.ceilings
+        self._own = {key: getattr(settings.profile, key) for key in RAISABLE}
+
+    def apply(self, subjects: Iterable[str]) -> None:
+        values = dict(self._own)
+        for key, value in map(parse_subject, subjects):
+            values[key] = values[key] and max(values[key], value)  # None is no limit.
+        if any(getattr(self._profile, key) != value for key, value in values.items()):
+            vars(self._profile).update(values)
+            self._starter.note_new_limits()
+
+    def adjust(self, guest: Guest | None) -> None:
+        """Memory that is in use is never taken away, so a lower limit waits until the sandbox fits in it."""
+        memory = self._profile.memory
+        if (
+            guest is None
+            or guest.launch.allowance.memory == memory
+            or not isinstance(guest.instance, Elastic)
+        ):
+            return
+        if guest.instance.memory_used() < memory * 0.9 or memory > guest.launch.allowance.memory:
+            with suppress(OSError):
+                guest.instance.set_memory(memory)
+                guest.launch = replace(guest.launch, allowance=replace(guest.launch.allowance, memory=memory))
+
+    def wish_for(self, key: str, wanted: float | None = None) -> Wish | None:
+        """Twice as much, as far as the policy and the machine go. None if that is no more."""
+        if (now := getattr(self._profile, key)) is None:
+            return None
+        most = min(RAISABLE[key].most, self._ceilings.get(key) or RAISABLE[key].most)
+        if key == "memory" and self._profile.backend != "ray":
+            most = min(most, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 28 << 28)
+        value = min(wanted or 2 * now, most)
+        return Wish(LIMIT, subject_of(key, value)) if value > now else None
+
+    def is_met(self, subject: str) -> bool:
+        key, value = parse_subject(subject)
+        return (now := getattr(self._profile, key)) is None or now >= value
+
+    def caveat(self, subject: str) -> str | None:
+        key, backend = subject.partition("=")[0], self._profile.backend
+        fixed = {"gvisor": (), "ray": ("memory",), "microvm": ("memory", "disk")}[backend]
+        return _AT_NEXT_START if key in (*fixed, "processes", "open_files") else None

@@ -1,0 +1,145 @@
+"""Looks at a finished cell for what the sandbox refused it, and turns that into requests and notes."""
+
+from pathlib import Path
+from typing import Any
+
+from cellwall.model.errors import ErrorCode
+from cellwall.model.grants import LIMIT, READ, Wish, is_within
+from cellwall.model.limit_subjects import parse_subject
+from cellwall.model.settings import Settings
+from cellwall.model.units import format_size
+from cellwall.reports.cards import request_card
+from cellwall.sandbox.guest import Guest
+from cellwall.session.asking import Asking
+from cellwall.session.cell import Cell, RunningCells
+from cellwall.session.cell_display import CellDisplay
+from cellwall.session.limit_grants import LimitGrants
+from cellwall.session.session import Session
+from cellwall.store.home import Home
+from cellwall.workspace.claim import Claim
+from cellwall.workspace.files import Workspace
+from cellwall.workspace.sought import Sought, secrets_sought
+
+_LIMITS_BY_ERROR = {
+    "No space left on device": "disk",
+    "database or disk is full": "disk",
+    "Too many open files": "open_files",
+    "can't start new thread": "processes",
+    "Resource temporarily unavailable": "processes",
+}
+_NEARLY_ALL = 0.85
+_LONG_ENOUGH_TO_FILL = 0.02  # Seconds. After a shorter cell, memory is not worth measuring.
+_NEEDS_GIT = ' To run git here, the kernel also needs `tools=["git"]`.'
+
+
+class Refusals:
+    def __init__(
+        self,
+        home: Home,
+        settings: Settings,
+        claim: Claim,
+        session: Session,
+        workspace: Workspace,
+        sought: Sought,
+        asking: Asking,
+        limits: LimitGrants,
+        display: CellDisplay,
+        running: RunningCells,
+    ) -> None:
+        self._images = home.images
+        self._profile = settings.profile
+        self._claim = claim
+        self._session = session
+        self._workspace = workspace
+        self._sought = sought
+        self._asking = asking
+        self._limits = limits
+        self._display = display
+        self._running = running
+        self._warned_at: int | None = None
+
+    def before(self, guest: Guest) -> None:
+        """Say so before a cell runs old code."""
+        workspace = self._workspace
+        if not workspace.editable.sources or workspace.rules.nothing:
+            return
+        live = str(workspace.project) if workspace.has_project else None
+        for module in workspace.editable.newly_outdated(
+            self._images / guest.launch.origin.image / "root", live
+        ):
+            is_near = is_within(module, str(workspace.project))
+            workspace.notices.append(
+                f"This kernel runs an older copy of {module!r}, which was edited since. "
+                + ("Share the project to make its source live, or restart" if is_near else "Restart")
+                + " the kernel to seal it again."
+            )
+            workspace.wishes += [Wish(READ, str(workspace.project))] * is_near
+
+    def watch_memory(self, guest: Guest | None, finished: Cell | None = None) -> None:
+        """Warn once for each limit."""
+        if guest is None or self._warned_at == (limit := self._profile.memory):
+            return
+        share = guest.memory_share or guest.instance.memory_used() / limit
+        if share < _NEARLY_ALL or (self._profile.backend == "microvm" and guest.memory_share is None):
+            return
+        self._warned_at = limit
+        self._workspace.notices.append(
+            f"The sandbox uses {share:.0%} of its {format_size(limit)} of memory. At the limit it is replaced, "
+            "and its variables are gone."
+        )
+        self._workspace.wishes += filter(None, [self._limits.wish_for("memory")])
+        for cell in [finished] if finished else self._running.in_guest():
+            self._display.show_notices(cell)
+
+    def after(self, cell: Cell, reply: dict[str, Any], seconds: float) -> None:
+        if not cell.is_seen:
+            return
+        workspace, code = self._workspace, cell.message.content.get("code")
+        code = code if isinstance(code, str) and cell.request.sent else ""
+        error = (str(reply.get("ename", "")), str(reply.get("evalue", ""))[:2000])
+        if seconds > _LONG_ENOUGH_TO_FILL:
+            self.watch_memory(self._session.guest, cell)
+        wishes = list(
+            self._sought.wishes(code, error, self._claim.folder, workspace.project, workspace.is_shared)
+        )
+        notes = workspace.newer_versions_named_in(code, error[1]) + self._withheld(f"{code}\n{error}")
+        for wish in workspace.wishes:
+            wishes += filter(
+                None, [self._limits.wish_for(*parse_subject(wish.subject)) if wish.kind == LIMIT else wish]
+            )
+        wishes += filter(None, map(self._limits.wish_for, self._limits_reached(cell, error[1])))
+        workspace.wishes, workspace.is_full = [], False
+        if wishes:
+            requests, more = self._asking.ask(wishes, cell.id, reply["status"] != "ok")
+            cell.requests, notes = [each.brief() for each in requests], notes + more
+            cell.request_card = (
+                request_card([self._asking.describe(each) for each in requests]) if requests else None
+            )
+        cell.files.notes += [note for note in notes if note not in cell.notices]
+
+    def _limits_reached(self, cell: Cell, error: str) -> list[str]:
+        keys = [key for text, key in _LIMITS_BY_ERROR.items() if text in error]
+        keys += ["disk"] * self._workspace.is_full + ["output_limit"] * cell.budget.cut
+        match cell.error and cell.error.code:
+            case ErrorCode.MEMORY_LIMIT:
+                keys.append("memory")
+            case ErrorCode.CELL_TIMEOUT if cell.timeout == self._profile.cell_timeout:
+                keys.append("cell_timeout")
+            case ErrorCode.QUOTA_EXCEEDED if "`files`" in error:
+                keys.append("files")
+        return keys
+
+    def _withheld(self, text: str) -> list[str]:
+        """It does not depend on whether the host has them."""
+        workspace, notes = self._workspace, []
+        for name in () if workspace.rules.nothing else secrets_sought(text):
+            places = {str(Path(each, name)) for each in (workspace.project, self._claim.folder)}
+            if not places & workspace.shares.tree.named:
+                what = "The project's git history" if name == ".git" else "A .env file"
+                lacks_git = name == ".git" and not any(each.endswith("git") for each in self._profile.tools)
+                notes.append(
+                    f"{what} stays on the host unless a person grants it by name: "
+                    f"`cellwall allow read {name}`, "
+                    'or "Share by name" in JupyterLab\'s Sandbox panel.' + _NEEDS_GIT * lacks_git
+                )
+        return notes

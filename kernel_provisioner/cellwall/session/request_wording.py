@@ -1,0 +1,41 @@
+"""Says what a request asks and what allowing it would expose. Only its subject is the guest's."""
+
+from pathlib import Path
+
+from cellwall.model.grants import LIMIT, READ, Wish, shown
+from cellwall.workspace.kinds import why_active
+from cellwall.workspace.project import model_cache
+
+_FILTERED = "Hidden files, credentials and what .cellwallignore lists stay out."
+
+
+def wording(wish: Wish, project: Path, limit_caveat: str | None) -> tuple[str, str]:
+    subject = shown(wish.subject)
+    if wish.kind == LIMIT:
+        key, _, value = subject.partition("=")
+        cost = "The sandbox may then use that much of this machine. "
+        return f"Raise {key} to {value}?", cost + (limit_caveat or "It takes effect with no restart.")
+    if wish.kind == READ and wish.subject == str(project):
+        exposes = f"Cells could read every file in it, and its source code would be live. {_FILTERED}"
+        return f"Share the project {subject}?", f"{exposes} Nothing there can be changed."
+    if wish.kind == READ and wish.subject == model_cache():
+        exposes = "Cells could read every model and dataset in it, private ones too. Your token stays out."
+        return f"Share the Hugging Face cache {subject}?", exposes
+    if wish.kind == READ:
+        return (
+            f"Share {subject}?",
+            f"Cells could read it and every file beneath it, but change nothing. {_FILTERED}",
+        )
+    if wish.is_active:
+        what = why_active(Path(wish.subject).name) or "in a folder of programs"
+        return (
+            f"Write {subject}, which a program on this machine may run or obey?",
+            f"It is {what}. Whatever cells put in it, now or later, could then act outside the sandbox, with "
+            "all your rights. The version that it replaces is kept.",
+        )
+    return (
+        f"Write files back to {subject}?",
+        "Cells could create and replace data files there, but no code, notebook, hidden file or "
+        "configuration. Each replaced version is kept. A pickle runs code when it is loaded, "
+        "so load one only in a sandbox.",
+    )

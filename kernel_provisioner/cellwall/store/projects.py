@@ -1,0 +1,118 @@
+"""What is kept for a project: its remembered grants, and the files that wait to be written back.
+
+None of it lies in the project's folder, where a clone or an export could plant it.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.grants import PROJECT, Grant, Wish
+from cellwall.store.disk import locked, read_record, write_record
+from cellwall.store.file_identity import identity_of
+from cellwall.store.home import Home
+from cellwall.store.images import key_of
+
+FORMAT = 1
+_MOST_UNWRITTEN = 2000
+
+
+class _Shared:
+    """A record that several processes change. Reading it costs one `stat` while it stays the same."""
+
+    def __init__(self, home: Home, project: str, what: str) -> None:
+        self.project = project
+        self._home = home
+        self._path = home.projects / f"{key_of(project)}.{what}.json"
+        self._stamp: tuple[int, int, int] | None = None
+        self._items: dict[str, Any] = {}
+
+    def _read(self) -> dict[str, Any]:
+        try:
+            record = read_record(self._path, FORMAT)
+        except FileNotFoundError:
+            return {}
+        except ValueError as error:
+            message = f"{self._path} cannot be read: {error}. Delete it to begin again."
+            raise SandboxError(ErrorCode.INVALID_ARGUMENT, message) from None
+        # Another project that was put at the same path inherits nothing.
+        return dict(record["items"]) if record["identity"] == identity_of(self.project) else {}
+
+    def has_changed(self) -> bool:
+        """Since the last call. One that cannot be read counts as empty."""
+        stamp = None
+        with suppress(OSError):
+            stamp = (status := os.stat(self._path)).st_ino, status.st_size, status.st_ctime_ns
+        if stamp == self._stamp:
+            return False
+        self._stamp, self._items = stamp, {}
+        with suppress(OSError, SandboxError):
+            self._items = self._read()
+        return True
+
+    @contextmanager
+    def _changing(self, durable: bool) -> Iterator[dict[str, Any]]:
+        with locked(self._home.locks / "projects"):
+            yield (items := self._read())
+            if items:
+                fields = {"project": self.project, "identity": identity_of(self.project), "items": items}
+                write_record(self._path, FORMAT, fields, durable=durable)
+            else:
+                self._path.unlink(missing_ok=True)
+
+
+class RememberedGrants(_Shared):
+    def __init__(self, home: Home, project: str) -> None:
+        super().__init__(home, project, "grants")
+
+    @classmethod
+    def of_all_projects(cls, home: Home) -> Iterator["RememberedGrants"]:
+        for path in sorted(home.projects.glob("*.grants.json")):
+            with suppress(OSError, ValueError):
+                yield cls(home, read_record(path, FORMAT)["project"])
+
+    def all(self) -> list[Grant]:
+        self.has_changed()
+        return [Grant(**each) for each in self._items.values()]
+
+    def add(self, wish: Wish) -> Grant:
+        with self._changing(durable=True) as items:
+            same = (grant for each in items.values() if (grant := Grant(**each)).wish == wish)
+            grant = next(same, Grant(wish.kind, wish.subject, PROJECT, wish.is_active))
+            items[grant.id] = asdict(grant)
+        return grant
+
+    def remove(self, grant_id: str) -> None:
+        with self._changing(durable=True) as items:
+            items.pop(grant_id, None)
+
+
+@dataclass(frozen=True)
+class Unwritten:
+    sha256: str
+    writer: str  # The notebook's file name, or the sandbox's id.
+    host: list[int] | None  # The stamp of the host's file that it is newer than.
+
+
+class UnwrittenFiles(_Shared):
+    """By host path, the newest version that any of the project's notebooks has written and not put there."""
+
+    def __init__(self, home: Home, project: Path) -> None:
+        super().__init__(home, str(project), "unwritten")
+
+    @property
+    def known(self) -> dict[str, Unwritten]:
+        """As of the last `has_changed`."""
+        return {path: Unwritten(**each) for path, each in self._items.items()}
+
+    def update(self, versions: dict[str, Unwritten | None]) -> None:
+        with self._changing(durable=False) as items:
+            for path, version in versions.items():
+                items.pop(path, None)
+                items |= {path: asdict(version)} if version else {}
+            for path in list(items)[:-_MOST_UNWRITTEN]:
+                del items[path]

@@ -1,0 +1,78 @@
+"""Finds a notebook's project, and says which host paths may be given to a sandbox."""
+
+import os
+from pathlib import Path
+
+from cellwall.model.grants import is_within
+from cellwall.model.locations import is_home_or_above, state_folder
+from cellwall.workspace.sharing import is_private_name
+
+_MARKERS = (
+    *(".git", ".hg", ".jj", ".dvc", ".here", "pyproject.toml", "setup.py", "setup.cfg"),
+    *("pixi.toml", "Pipfile", "environment.yml", "environment.yaml"),
+)
+# Folders that many people or programs share, and the sandbox's own.
+_NO_PROJECT = ("/tmp", "/var", "/var/tmp", "/dev/shm", "/mnt", "/media", "/srv", "/opt", "/run", "/run/media")
+_SYSTEM = (
+    "/bin",
+    "/boot",
+    "/dev",
+    "/etc",
+    "/lib",
+    "/lib64",
+    "/proc",
+    "/sbin",
+    "/sys",
+    "/run",
+    "/opt/cellwall",
+)
+_DATA_IN_SYSTEM = ("/dev/shm", "/run/media")
+_PROGRAMS = ("/usr", "/usr/local", "/usr/share")
+
+
+def find_project(folder: Path) -> Path:
+    """The nearest folder with a marker, short of a home folder; failing that, `folder` itself."""
+    for each in (folder, *folder.parents):
+        if is_too_wide(str(each)):
+            break
+        if any(os.path.lexists(each / marker) for marker in _MARKERS):
+            return each
+    return folder
+
+
+def is_too_wide(path: str) -> bool:
+    return path in (*_NO_PROJECT, *_PROGRAMS, "/home") or is_home_or_above(Path(path))
+
+
+def jupyter_folders() -> list[str]:
+    from jupyter_core import paths
+
+    own = (paths.jupyter_runtime_dir(), paths.jupyter_data_dir(), paths.jupyter_config_dir())
+    return [os.path.realpath(each) for each in own]
+
+
+def why_never_given(path: str) -> str | None:
+    """For a resolved path, by its name alone. Not even a person can grant these."""
+    if is_too_wide(path):
+        return "it is a home folder, or one that many people share. Name a narrower one"
+    is_system = any(is_within(path, each) for each in (*_SYSTEM, "/usr/bin", "/usr/lib", "/usr/sbin"))
+    if is_system and not any(is_within(path, each) for each in _DATA_IN_SYSTEM):
+        return "it is a folder of the system's"
+    if any(is_within(path, each) for each in (os.path.realpath(state_folder()), *jupyter_folders())):
+        return "it is Cellwall's or Jupyter's own state"
+    return None
+
+
+def may_be_offered(path: str, project: Path) -> bool:
+    """A hidden or credential file is granted only by a person who types its name."""
+    below = os.path.relpath(path, project) if is_within(path, str(project)) else path
+    parts = [part for part in below.split("/") if part not in ("", ".")]
+    is_private = any(is_private_name(part, True) or is_private_name(part) for part in parts)
+    return (not is_private or path == model_cache()) and why_never_given(path) is None
+
+
+def model_cache() -> str:
+    """Where Hugging Face's libraries keep models on the host. Their token lies outside it."""
+    cache = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    home = os.environ.get("HF_HOME") or f"{cache}/huggingface"
+    return os.path.realpath(os.path.expanduser(os.environ.get("HF_HUB_CACHE") or f"{home}/hub"))

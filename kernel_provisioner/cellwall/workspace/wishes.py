@@ -1,0 +1,56 @@
+"""Checks what is about to be granted, whether a request asked for it or a person named it."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.grants import KINDS, LIMIT, READ, WRITE, Forbidden, Wish, is_within, shown
+from cellwall.model.limit_subjects import RAISABLE, parse_subject, subject_of
+from cellwall.workspace.kinds import why_active
+from cellwall.workspace.project import why_never_given
+
+if TYPE_CHECKING:
+    from cellwall.model.policy import Policy
+
+
+def named_wish(kind: object, subject: object, project: Path) -> Wish:
+    """A relative path starts at the project."""
+    if not isinstance(kind, str) or (kind := kind.strip().lower()) not in KINDS:
+        raise SandboxError(
+            ErrorCode.INVALID_ARGUMENT, f"{kind!r} is not a kind of grant. Use {', '.join(KINDS)}."
+        )
+    if not isinstance(subject, str) or not subject.strip() or "\0" in subject:
+        raise SandboxError(ErrorCode.INVALID_ARGUMENT, f"A {kind} grant needs its subject, as text.")
+    if kind == LIMIT:
+        try:
+            return Wish(LIMIT, subject_of(*parse_subject(subject)))
+        except ValueError as error:
+            raise SandboxError(ErrorCode.INVALID_ARGUMENT, f"{subject!r} is not a limit: {error}.") from None
+    path = os.path.realpath(project / os.path.expanduser(subject))
+    if not os.path.lexists(path) and (kind == READ or any(sign in subject for sign in "*\\")):
+        raise SandboxError(ErrorCode.FILE_NOT_FOUND, f"There is no {shown(path)}. Name a file or a folder.")
+    is_own_file = kind == WRITE and is_within(path, str(project)) and not os.path.isdir(path)
+    return Wish(kind, path, is_own_file and why_active(os.path.relpath(path, project)) is not None)
+
+
+def why_refused(wish: Wish, project: Path, policy: "Policy") -> str | None:
+    """Half a sentence."""
+    if rule := Forbidden(policy.forbid).rule_against(wish.kind, wish.subject):
+        return f"the policy forbids {rule!r}"
+    if wish.kind == LIMIT:
+        key, value = parse_subject(wish.subject)
+        if (ceiling := policy.ceilings.get(key)) is not None and value > ceiling:
+            return f"it is above the policy's ceiling of {RAISABLE[key].show(ceiling)}"
+        return None
+    if wish.kind == WRITE and not is_within(wish.subject, str(project)):
+        return f"files are written back only within the project, {shown(str(project))}"
+    return why_never_given(wish.subject)
+
+
+def check(wish: Wish, project: Path, policy: "Policy") -> None:
+    why = why_refused(wish, project, policy)
+    if wish.kind != LIMIT and os.path.realpath(wish.subject) != wish.subject:
+        why = "a link has been put in its path since it was asked for"
+    if why is not None:
+        raise SandboxError(ErrorCode.NOT_ALLOWED, f"{shown(wish.subject)} cannot be granted: {why}.")

@@ -1,0 +1,1 @@
+from support.projects import folder, project, serving  # noqa: F401

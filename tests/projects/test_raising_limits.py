@@ -1,0 +1,62 @@
+import pytest
+
+from support.projects import allow, asked
+
+FILL = "open({!r}, 'wb').write(b'x' * (6 << 20))"
+
+
+@pytest.mark.gvisor_only
+@pytest.mark.parametrize("share", ["folder", "project"])
+def test_a_full_disk_is_raised_with_variables_and_files_kept(kernels, share):
+    kernel = kernels.start(disk="8MiB", share=share, outputs="none")
+    kernel.ok(
+        f"import os; kept = 7; os.mkdir('sub'); os.chdir('sub'); {FILL.format('a.bin')}; held = open('/tmp/held', 'w'); held.write('held'); held.flush()"
+    )
+    refused = kernel.run("with open('/tmp/b', 'wb') as file: file.write(bytes(4 << 20))")
+    assert "No space left" in refused.content["evalue"] and asked(refused) == [("limit", "disk=16 MiB")]
+    grant = allow(kernel, refused)
+    assert "as soon as you close '/tmp/held'" in kernel.ok("held.close()").shown
+    result = kernel.ok(
+        f"{FILL.format('c.bin')}; kept, sorted(os.listdir()), open('/tmp/held').read(), os.listdir('/tmp').count('b')"
+    )
+    assert result.value == (7, ["a.bin", "c.bin"], "held", 1) and result.artifacts == ["sub/c.bin"]
+    assert (
+        "No space left"
+        in kernel.run(f"%checkpoint large\n%hibernate\n{FILL.format('d.bin')}").content["evalue"]
+    )
+    kernel.control("revoke", grant=grant["id"])
+    assert "`disk` is at least 16 MiB" in kernel.run("%restore large").traceback
+
+
+@pytest.mark.gvisor_only
+def test_memory_is_warned_of_once_and_raised_before_it_runs_out(kernels):
+    kernel = kernels.start(memory="512MiB")
+    missing = (470 << 20) - kernel.control("info")["memory_used"]
+    warned = kernel.ok(f"kept = b'x' * {missing}; import time; time.sleep(1)")
+    assert "of its 512 MiB of memory" in warned.shown and asked(warned) == [("limit", "memory=1 GiB")]
+    assert kernel.ok("time.sleep(0.1)").shown == ""
+    allow(kernel, warned)
+    assert kernel.value("more = b'x' * (250 << 20); len(kept)") == missing
+    killed = kernel.run("most = b'x' * (600 << 20); time.sleep(2)")
+    assert killed.code == "memory_limit" and asked(killed) == [("limit", "memory=2 GiB")]
+
+
+def test_other_limits_are_raised_at_once_or_say_what_is_kept(kernels, policy):
+    policy(ceilings={"output_limit": "3KiB"})
+    kernel = kernels.start(artifact_limit="1MiB", output_limit="2KiB", open_files=128)
+    allow(kernel, large := kernel.ok("print('x' * 2500)"))
+    assert (
+        asked(large) == [("limit", "output_limit=3 KiB")]
+        and not kernel.ok("print('x' * 2500)").own["truncated"]
+    )
+    at_ceiling = kernel.ok("print('x' * 5000)")
+    assert at_ceiling.own["truncated"] and asked(at_ceiling) == []
+
+    request = kernel.ok("open('a.npy', 'wb').write(bytes(3 << 20))").own["requests"][-1]
+    kernel.control("answer", request=request["id"], answer="yes")
+    assert request["subject"] == "artifact_limit=4 MiB" and kernel.ok("pass").artifacts == ["a.npy"]
+
+    many = "len([open('/dev/null') for _ in range(150)])"
+    assert "not the variables" in allow(kernel, kernel.run(many))["note"]
+    kernel.restart()
+    assert kernel.value(many) == 150

@@ -1,0 +1,46 @@
+"""A repository as people lay one out, and what tests do to it."""
+
+import pytest
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+
+
+def replace(path, text):
+    """As editors and git save: a new file takes the name."""
+    path.with_name("new.tmp").write_text(text)
+    path.with_name("new.tmp").replace(path)
+
+
+def asked(result):
+    return [(each["kind"], each["subject"]) for each in result.own["requests"]]
+
+
+def allow(kernel, result, answer="yes"):
+    (request,) = result.own["requests"]
+    return kernel.control("answer", request=request["id"], answer=answer)
+
+
+@pytest.fixture
+def project(tmp_path):
+    root = tmp_path / "churn"
+    write(root, {"pyproject.toml": "", "data/raw/x.csv": "raw", "data/processed/old.csv": "old"})
+    (root / "models").mkdir()
+    return root
+
+
+@pytest.fixture
+def folder(project):
+    (path := project / "notebooks").mkdir()
+    return path
+
+
+@pytest.fixture(params=["live", "linked"])
+def serving(request, monkeypatch):
+    """How the host gives a sandbox the shared tree. Without FUSE, gVisor gets links."""
+    if request.param == "linked":
+        monkeypatch.setenv("CELLWALL_FUSE", "off")
+    return request.param
