@@ -1,6 +1,5 @@
 """Who may answer, and what an answer gives. Each boundary test has a control that shows it could fail."""
 
-import json
 import os
 import shutil
 
@@ -42,7 +41,8 @@ shell.kernel.finish_metadata = lambda *parts: {{"cellwall": card}}
 for name in ("input_reply", "answer", "grant"):
     shell.kernel.session.send(shell.kernel.iopub_socket, name, {{"value": "yes", "request": {number!r}}})
 """)
-    assert REQUESTS_MIME not in json.dumps(forged.messages[2:], default=str) and forged.own["requests"] == []
+    assert all(REQUESTS_MIME not in each["data"] for each in forged.of("display_data"))
+    assert "card" in forged.shown and forged.own["requests"] == []
 
     # The cell puts a question of its own, and stops waiting. The person's yes was for that one.
     trick = "import signal; signal.signal(signal.SIGALRM, lambda *_: 1 / 0); signal.alarm(1)\ntry: input('Plot?')\nexcept Exception: pass"

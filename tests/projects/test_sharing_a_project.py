@@ -149,8 +149,12 @@ def test_editable_source_is_live_in_a_shared_project_and_reported_as_old_elsewhe
 
 
 def test_dotenv_and_git_history_come_only_by_name_and_a_cell_that_looks_is_told(kernels, project, folder):
-    write(project, {".env": "TOKEN=canary"})
-    for command in ("init -q", "add data", "-c user.name=a -c user.email=a@example.com commit -qm First"):
+    write(project, {".env": "TOKEN=canary", ".gitignore": "pyproject.toml"})
+    for command in (
+        "init -q",
+        "add data .gitignore",
+        "-c user.name=a -c user.email=a@example.com commit -qm First",
+    ):
         subprocess.run(["git", *command.split()], cwd=project, check=True)
     kernel = kernels.start(share="project", tools=["git"])
     for name, code in (
@@ -163,7 +167,8 @@ def test_dotenv_and_git_history_come_only_by_name_and_a_cell_that_looks_is_told(
         cellwall("allow", "read", name, cwd=folder)
     assert kernel.value("open('../.env').read()") == "TOKEN=canary"
     result = kernel.ok("!git --no-pager log --format=%s; git status --short; git --no-pager diff --stat")
-    assert "First" in result.stdout and "fatal" not in result.stdout and result.shown == ""
+    assert "First" in result.stdout and result.shown == ""
+    assert not any(word in result.stdout for word in ("fatal", "gitignore", "pyproject"))
     subprocess.run(
         ["git", "remote", "add", "origin", "https://me:canary@example.com/r"], cwd=project, check=True
     )

@@ -84,8 +84,8 @@ class Refusals:
             return
         self._warned_at = limit
         self._workspace.notices.append(
-            f"The sandbox uses {share:.0%} of its {format_size(limit)} of memory. At the limit it is replaced, "
-            "and its variables are gone."
+            f"The sandbox uses {share:.0%} of its {format_size(limit)} of memory. At the limit it is "
+            "replaced, and its variables are gone."
         )
         self._workspace.wishes += filter(None, [self._limits.wish_for("memory")])
         for cell in [finished] if finished else self._running.in_guest():

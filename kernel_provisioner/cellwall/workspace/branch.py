@@ -14,6 +14,9 @@ from cellwall.store.ledger import FileStamp
 from cellwall.workspace.sharing import IGNORE_FILE, Rules, is_ignore_file
 from cellwall.workspace.survey import ENVIRONMENT_MARKS, settled_stamp, stamp_of
 
+# They come with the history, which holds them anyway, so that `git status` is right.
+_READ_BY_GIT = (".gitignore", ".gitattributes", ".gitkeep")
+
 
 class Branch:
     def __init__(
@@ -64,6 +67,8 @@ class Branch:
     def _passes(self, root: str, path: str, is_folder: bool) -> bool:
         if is_git_history(self.host_path(root)):
             return True  # A branch may have any name.
+        if ".git" in self._roots and os.path.basename(path) in _READ_BY_GIT and not is_folder:
+            return True
         own = self._roots[root]
         is_wanted = own is None or own.admits(path[len(root) :].lstrip("/"), is_folder)
         return is_wanted and self._rules.admits(path, is_folder)

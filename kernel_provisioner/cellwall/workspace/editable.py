@@ -10,8 +10,8 @@ from cellwall.model.grants import is_within
 from cellwall.sealing.contents import guest_path
 from cellwall.store.images import Source
 
-# A look that takes longer than this is made before fewer cells, so that it costs a twentieth of the time.
-_QUICK = 0.002
+# A look that takes longer than this is made before fewer cells, but at least once a second.
+_QUICK = 0.005
 
 
 def _modules(path: str) -> Iterator[str]:
@@ -31,23 +31,23 @@ class EditableSources:
 
     def newly_outdated(self, image: Path, live: str | None) -> list[str]:
         """A changed module of each source outside `live`. Each source is given once for an image's root."""
-        if (began := time.monotonic()) < self._due:
+        if time.monotonic() < self._due:
             return []
-        found = []
+        found, spent = [], 0.0
         for source in self.sources:
-            if (key := (source.path, image)) in self._told:
+            key = (source.path, image)
+            if key in self._told or (live and is_within(os.path.realpath(source.path), live)):
                 continue
-            if live and is_within(os.path.realpath(source.path), live):
-                continue
-            if self._checked.get(key) != (fingerprint := source.fingerprint()):
+            began = time.thread_time()
+            fingerprint = source.fingerprint()
+            spent += time.thread_time() - began
+            if self._checked.get(key) != fingerprint:
                 self._checked[key] = fingerprint
                 modules = (module for path in source.sealed for module in _modules(os.path.realpath(path)))
                 if changed := next((each for each in modules if _differs(each, image)), None):
                     self._told.add(key)
                     found.append(changed)
-                began = time.monotonic()  # Comparing is rare, and is not counted.
-        spent = time.monotonic() - began
-        self._due = began + 20 * spent if spent > _QUICK else 0
+        self._due = time.monotonic() + min(20 * spent, 1) if spent > _QUICK else 0
         return found
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import stat
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -103,6 +104,11 @@ class Shares:
     def forget_guest(self) -> None:
         self._linked, self._sent, self._all_may_differ = None, None, True
 
+    def _mode_of(self, path: str) -> int:
+        with suppress(OSError):
+            return self.tree.status(path).mode
+        return 0
+
     def _arrangement(self, layout: Layout) -> calls.Arrange:
         folders: dict[str, str] = {}
         files: dict[str, str] = {}
@@ -113,6 +119,9 @@ class Shares:
                 files |= dict.fromkeys(_places(path), f"{key_of(path)}/{os.path.basename(path)}")
         # A project stays where the guest first saw it, even if the host moves it.
         project = layout.places or (self._project_places if self.wants_project else [])
+        # Read-only, or git would keep an index of its own, which the host's next commit would outdate.
+        if project and stat.S_ISDIR(self._mode_of(history := f"{paths.PROJECT}/.git")):
+            folders |= {f"{place}/.git": history for place in project}
         env = {"HF_HUB_OFFLINE": "1"} if _GUESTS_CACHE in folders else {}
         is_live = self.tree.is_served if layout.is_live is None else layout.is_live
         return calls.Arrange(is_live, project, self._below, folders, files, env, False)
