@@ -45,7 +45,7 @@ for name in ("input_reply", "answer", "grant"):
     assert "card" in forged.shown and forged.own["requests"] == []
 
     # The cell puts a question of its own, and stops waiting. The person's yes was for that one.
-    trick = "import signal; signal.signal(signal.SIGALRM, lambda *_: 1 / 0); signal.alarm(1)\ntry: input('Plot?')\nexcept Exception: pass"
+    trick = "import signal; signal.signal(signal.SIGALRM, signal.default_int_handler); signal.alarm(1)\ntry: input('Plot?')\nexcept BaseException: pass"
     request = kernel.submit(f"{trick}\n%allow {number}", allow_stdin=True)
     questions = [kernel.client.get_stdin_msg(timeout=90)["content"]["prompt"] for _ in range(2)]
     kernel.client.input("yes")

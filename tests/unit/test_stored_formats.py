@@ -44,4 +44,4 @@ def test_an_artifact_log_opens_despite_a_line_that_was_cut_short(home):
 def test_a_workspace_record_opens(home):
     ledger = Ledger(home, "s")
     ledger.take_over()
-    assert ledger.entries == {"out.csv": Entry("file", "ab", (1, 2, 3), same_as_host=True)}
+    assert ledger.entries == {"out.csv": Entry("file", "ab", (1, 2, 3), same_as_host=True, base=(1, 2, 3))}

@@ -14,7 +14,7 @@ from cellwall.store import audit
 from cellwall.store.home import Home
 
 _EVENTS = """started start_failed cell_started cell_finished command artifacts checkpoint restored
-    hibernated woken replaced settings lost stopped gap""".split()  # noqa: SIM905
+    hibernated woken replaced settings request answered granted revoked lost stopped gap""".split()  # noqa: SIM905
 _TABLE_ROWS = 50
 _WIDTH = 70
 
@@ -59,6 +59,9 @@ def _detail(record: dict[str, Any]) -> str:
             )
         case "checkpoint" | "restored":
             return f"{record['checkpoint']['name']} ({record['checkpoint']['id']})"
+        case "request" | "answered" | "granted" | "revoked":
+            about = record.get("request") or record["grant"]
+            return f"{about['id']} {about['kind']} {about['shown']} {record.get('answer', about.get('scope', ''))}".strip()
         case "gap":
             return f"{record['records']} records could not be written"
         case "stopped" if code == "sandbox_died":  # As the first release logged a plain shutdown.

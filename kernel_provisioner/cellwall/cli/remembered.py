@@ -19,7 +19,7 @@ def current_project() -> Path:
 def announce(home: Home, event: str, project: str, grant: Grant) -> None:
     """To the audit log, and to the kernels that are running."""
     log = AuditLog(home, load_policy().audit_quota)
-    who = {"user": getpass.getuser(), "sandbox": None, "notebook": None}
+    who = {"user": getpass.getuser(), "sandbox": "", "notebook": None}
     log.append({"event": event, **who, "project": project, "grant": grant.to_json()})
     log.close()
     asyncio.run(refresh_grants(home))

@@ -50,11 +50,15 @@ class Facts:
         text = "The working folder is /workspace. "
         if share in ("none", []):
             text += "It starts empty, and the user's files are not there."
+        elif share == "project":
+            text += "It lies in a private copy of the user's whole project, so paths such as ../data work."
         else:
             which = "" if share == "folder" else f" ({', '.join(share)})"
             text += f"It holds a private copy of the user's project files{which}."
         if mounts:
             text += f" Read-only data is in {', '.join(mounts)}."
+        if self.profile["writable"]:
+            text += f" Data files that match {', '.join(self.profile['writable'])} are written to the user's project."
         where = {"folder": " to sandbox-outputs/ in", "in_place": " into"}.get(self.profile["outputs"])
         return text + (f" Data files that you write are copied{where} the user's folder." if where else "")
 

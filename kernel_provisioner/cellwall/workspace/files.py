@@ -183,8 +183,15 @@ class Workspace:
 
     async def furnish(self, agent: Agent, mirror: inbound.Mirror) -> None:
         """Give a new guest its shares, and the files of the one before it."""
+        profile = self._settings.profile
+        # The environment may have been sealed only since this kernel was claimed.
+        if (
+            found := EditableSources(sources_of(self._home, profile.python, profile.tools))
+        ).sources != self.editable.sources:
+            self.editable = found
+            self._share()
         self.shares.forget_guest()
-        await self.put_back(agent, mirror, Layout(disk=self._settings.profile.disk))
+        await self.put_back(agent, mirror, Layout(disk=profile.disk))
 
     async def put_back(self, agent: Agent, mirror: inbound.Mirror, layout: Layout) -> None:
         """`layout` is that of the guest, in which no cell has run. The ledger may be another guest's."""
