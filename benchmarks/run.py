@@ -16,7 +16,7 @@ from cellwall.backends.gvisor.runtime import current_runtime
 from cellwall.store.home import Home
 from driver import HEADER
 
-GROUPS = ("speed", "cells", "scale", "checkpoints", "files", "sealing", "microvm", "cluster")
+GROUPS = ("speed", "cells", "scale", "checkpoints", "files", "projects", "sealing", "microvm", "cluster")
 
 
 def main() -> None:

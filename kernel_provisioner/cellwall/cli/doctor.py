@@ -33,6 +33,7 @@ from cellwall.model.units import format_size
 from cellwall.sandbox.guest_json import printable
 from cellwall.store.home import Home
 from cellwall.store.images import current_image
+from cellwall.workspace.survey import MAX_ENTRIES
 
 _QUESTIONS = """
 import os, socket
@@ -88,6 +89,20 @@ def _microvm(home: Home, profile: Profile) -> Finding:
     return Finding("microvm", "weak" if backend.caveat else "ok", detail)
 
 
+def _fuse() -> Finding:
+    try:
+        os.close(os.open("/dev/fuse", os.O_RDWR))
+    except OSError as error:
+        return Finding(
+            "projects",
+            "weak",
+            f"/dev/fuse cannot be opened ({error.strerror}), so a shared project is limited to {MAX_ENTRIES:,} "
+            "entries, and is copied from another file system. To mend that, have its mode set to 666, as "
+            "desktops do, or start the container with `--device /dev/fuse`.",
+        )
+    return Finding("projects", "ok", "granted folders are served live, whatever their size")
+
+
 def _examine(values: dict[str, Any]) -> Iterator[Finding]:
     home, subject = Home.current(), "settings"
     try:
@@ -102,6 +117,8 @@ def _examine(values: dict[str, Any]) -> Iterator[Finding]:
                 "FAIL",
                 "Jupyter does not find it. Run: cellwall install --name sandboxed-python",
             )
+        if profile.backend == "gvisor":
+            yield _fuse()
         if profile.backend == "ray":
             from cellwall.cli.cluster_health import check_nodes
 

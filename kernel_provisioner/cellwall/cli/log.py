@@ -14,7 +14,8 @@ from cellwall.store import audit
 from cellwall.store.home import Home
 
 _EVENTS = """started start_failed cell_started cell_finished command artifacts checkpoint restored
-    hibernated woken replaced settings request answered granted revoked lost stopped gap""".split()  # noqa: SIM905
+    hibernated woken replaced settings request answered granted revoked
+    lost stopped gap""".split()  # noqa: SIM905
 _TABLE_ROWS = 50
 _WIDTH = 70
 
@@ -61,7 +62,8 @@ def _detail(record: dict[str, Any]) -> str:
             return f"{record['checkpoint']['name']} ({record['checkpoint']['id']})"
         case "request" | "answered" | "granted" | "revoked":
             about = record.get("request") or record["grant"]
-            return f"{about['id']} {about['kind']} {about['shown']} {record.get('answer', about.get('scope', ''))}".strip()
+            outcome = record.get("answer") or about.get("scope", "")
+            return f"{about['id']} {about['kind']} {about['shown']} {outcome}".strip()
         case "gap":
             return f"{record['records']} records could not be written"
         case "stopped" if code == "sandbox_died":  # As the first release logged a plain shutdown.

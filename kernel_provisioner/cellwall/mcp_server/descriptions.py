@@ -58,7 +58,7 @@ class Facts:
         if mounts:
             text += f" Read-only data is in {', '.join(mounts)}."
         if self.profile["writable"]:
-            text += f" Data files that match {', '.join(self.profile['writable'])} are written to the user's project."
+            text += f" Data files that match {', '.join(self.profile['writable'])} reach the user's project."
         where = {"folder": " to sandbox-outputs/ in", "in_place": " into"}.get(self.profile["outputs"])
         return text + (f" Data files that you write are copied{where} the user's folder." if where else "")
 
