@@ -1,6 +1,5 @@
 """The stock ipykernel, started with the few hooks that a restored interpreter needs."""
 
-import importlib
 import logging
 import os
 import subprocess
@@ -15,10 +14,23 @@ from ipykernel.ipkernel import IPythonKernel
 from ipykernel.kernelapp import IPKernelApp
 from traitlets.config import Config
 
-from cellwall_guest.kernel import charts, commands, direct, internals, magics, offline, refresh, widgets
+from cellwall_guest.kernel import (
+    charts,
+    commands,
+    direct,
+    internals,
+    magics,
+    offline,
+    refresh,
+    renames,
+    stored,
+    widgets,
+)
 from cellwall_guest.kernel.channel import Channel
 from cellwall_guest.kernel.heap import Heap
 from cellwall_guest.kernel.interrupts import Interrupts
+from cellwall_guest.kernel.preload import recording
+from cellwall_guest.kernel.preload.first_import import FirstImports
 from cellwall_guest.kernel.streams import SandboxStream
 from cellwall_guest.protocol import sealed
 from cellwall_guest.protocol.board import Board
@@ -143,6 +155,7 @@ def _open_channel(app: IPKernelApp, channel_fd: int, board_fd: int, file_events:
 def _start(given: list[int], preload: list[str]) -> IPKernelApp:
     _check_classes()
     sealed.link_old_paths()
+    renames.install()
     config = Config()
     if internals.offers(IPythonKernel, "_execute_sleep"):
         # The pause lets output overtake the reply. The supervisor sees to that order itself.
@@ -165,8 +178,7 @@ def _start(given: list[int], preload: list[str]) -> IPKernelApp:
     os.environ.setdefault("MPLBACKEND", "module://matplotlib_inline.backend_inline")
     is_emulated = time.process_time() > _SLOWEST_NATIVE_START
     with nullcontext() if is_emulated else subprocess.Popen([sys.executable, "-c", _FILL_COMPLETION_CACHE]):
-        for module in preload:
-            importlib.import_module(module)
+        preloaded = recording.preload(preload)
     app.initialize([])
     _check_started(app)
     # Or each message would make several debug records, for a handler that drops them.
@@ -175,7 +187,9 @@ def _start(given: list[int], preload: list[str]) -> IPKernelApp:
     charts.install(app.shell)
     magics.install(app.shell)
     offline.install(app.shell)
+    stored.install(app.shell)
     _open_channel(app, *given)
+    FirstImports(preloaded)
     return app
 
 

@@ -36,6 +36,11 @@ main = importlib.import_module("cellwall_guest." + programs[sys.argv[1]]).main
 del sys.path[0]
 main(sys.argv[2:])
 """
+# A .pth line, so that the kernel's child Pythons rename across mounts as it does. The agent is not that user.
+_AT_EVERY_START = (
+    f"import os, sys; os.getuid() == {paths.UID} and (sys.path.insert(0, {paths.PROGRAM!r}), "
+    "__import__('cellwall_guest.kernel.renames').kernel.renames.install(), sys.path.pop(0))\n"
+)
 
 
 def add_python(
@@ -84,6 +89,10 @@ def add_python(
     prefixes = [environment.prefix, environment.base_prefix]
     contents.rewrite_moved_paths([*prefixes, *roots, *map(os.path.dirname, environment.editable)])
     _add_guest(contents, guest_path(environment.executable))
+    for entry in [each for each in installed if each.endswith(("/site-packages", "/dist-packages"))][:1]:
+        contents.entries[guest_path(f"{os.path.realpath(entry)}/cellwall-renames.pth")] = MadeFile(
+            _AT_EVERY_START.encode()
+        )
     _add_record(contents, environment)
     records = conda_records(environment)
     return Watch(folders=[*installed, *records, *named], trees=[str(_GUEST)], files=[]), sources

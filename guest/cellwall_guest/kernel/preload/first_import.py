@@ -1,0 +1,102 @@
+"""Notices when a cell first imports a preloaded package, and compares what that package would now find.
+
+Importing a module that is already loaded runs no finder and no hook. Python does ask the module's spec
+whether it is still `_initializing`, so that question is listened for. Unlike a replaced `__import__`, this
+adds no frame to tracebacks and warnings, and costs a cell that imports nothing no time.
+"""
+
+import os
+import sys
+from collections.abc import Iterator
+from importlib.machinery import ModuleSpec, PathFinder
+from opcode import opmap
+from types import FrameType
+from typing import Any
+
+from cellwall_guest.kernel.preload import catching_up
+from cellwall_guest.kernel.preload.recording import Package
+
+_THREADS = ("OMP_", "OPENBLAS_", "GOTO_", "MKL_", "BLIS_", "KMP_")
+# Compiled code reads variables out of the recorder's sight. These are the prefixes that it is known to use.
+_READ_NATIVELY = {
+    "numpy": (*_THREADS, "NPY_", "NUMPY_"),
+    "scipy": _THREADS,
+    "sklearn": _THREADS,
+    "torch": (*_THREADS, "TORCH_", "PYTORCH_"),
+    "pyarrow": ("ARROW_",),
+    "polars": ("POLARS_",),
+    "tensorflow": ("TF_",),
+}
+# These import numpy only because it is there, as a cell shows a value or lists its variables.
+_IMPORT_IF_LOADED = ("IPython.core.formatters", "IPython.core.magics.namespace")
+_REMEDY = "With `preload` set to none, the kernel imports nothing ahead of the notebook."
+
+
+def _is_importing(frame: FrameType) -> bool:
+    """A module's missing attribute raises the same question."""
+    if frame.f_globals.get("__name__") in _IMPORT_IF_LOADED:
+        return False
+    code = frame.f_code
+    return code.co_name == "_find_and_load" or code.co_code[frame.f_lasti] == opmap["IMPORT_NAME"]
+
+
+class FirstImports:
+    def __init__(self, packages: dict[str, Package]) -> None:
+        self._waiting = dict(packages)
+        self._variables = dict(os.environ)
+        self._origins = {name: self._found(name) for name in packages}
+        for name, package in packages.items():
+            listening = self._listening_spec(name)
+            for module in package.modules:
+                if type(spec := getattr(sys.modules.get(module), "__spec__", None)) is ModuleSpec:
+                    spec.__class__ = listening
+
+    def _listening_spec(self, name: str) -> type[ModuleSpec]:
+        def ask(spec: ModuleSpec) -> bool:
+            if name not in self._waiting:
+                spec.__class__ = ModuleSpec
+            elif _is_importing(sys._getframe(1)):
+                self._settle(name)
+            return False
+
+        def tell(spec: ModuleSpec, value: bool) -> None:
+            vars(spec)["_initializing"] = value
+
+        return type("ModuleSpec", (ModuleSpec,), {"_initializing": property(ask, tell)})
+
+    @staticmethod
+    def _found(name: str) -> str | None:
+        spec = PathFinder.find_spec(name)
+        return spec.origin if spec else None
+
+    def _with_imports(self, name: str) -> Iterator[tuple[str, Package]]:
+        if package := self._waiting.pop(name, None):
+            for each in sorted(package.imports):
+                yield from self._with_imports(each)
+            yield name, package
+
+    def _settle(self, imported: str) -> None:
+        # All are taken off the list first, because catching up imports them too.
+        missed = [
+            each
+            for name, package in list(self._with_imports(imported))
+            for each in self._missed(name, package)
+        ]
+        if missed:
+            print("Cellwall:", *missed, _REMEDY, file=sys.stderr)
+
+    def _missed(self, name: str, package: Package) -> Iterator[str]:
+        if (origin := self._found(name)) not in (None, self._origins[name]):
+            yield f"{origin} is not used, because another {name} was preloaded."
+            return
+        prefixes = _READ_NATIVELY.get(name, ())
+        watched = package.variables | {each for each in os.environ if each.startswith(prefixes)}
+        changed = {each for each in watched if os.environ.get(each) != self._variables.get(each)}
+        changed |= {each for each in package.files if os.path.exists(each)}
+        module: Any = sys.modules.get(name)
+        try:
+            changed -= catching_up.catch_up(name, module, changed)
+        except Exception as error:
+            yield f"The preloaded {name} could not take up its settings ({error})."
+        if changed:
+            yield f"{name} was preloaded, so it has not read {', '.join(sorted(changed))}."

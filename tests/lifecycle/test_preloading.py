@@ -1,0 +1,71 @@
+"""Preloading never changes what a notebook does without saying so."""
+
+import pytest
+
+from support.kernels import STOCK
+
+PLOT = """
+import matplotlib.pyplot as plt
+figure = plt.figure()
+drawn = figure.get_facecolor(), plt.plot([1, 2])[0].get_linewidth(), plt.get_backend().lower()
+plt.close()
+drawn
+"""
+THREADS = "import pandas, threadpoolctl; [each['num_threads'] for each in threadpoolctl.threadpool_info()]"
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        ([PLOT], ((1, 0, 0, 1), 7)),
+        (["import os; os.chdir('plain')", f"os.environ.update(MATPLOTLIBRC='../other', MPLBACKEND='svg')\n{PLOT}"], ((1, 1, 1, 1), 3)),
+        (["import os; os.chdir('plain'); from matplotlib.colors import to_hex", f"os.chdir('..'); os.environ['MPLBACKEND'] = 'svg'\n{PLOT}"], ((1, 1, 1, 1), 1.5)),
+    ],
+    ids=["beside the notebook", "named by variables", "too late"],
+)  # fmt: skip
+def test_matplotlib_reads_its_settings_as_on_the_stock_kernel(kernels, folder, cells, expected):
+    (folder / "matplotlibrc").write_text("figure.facecolor: red\nlines.linewidth: 7\nbackend: pdf\n")
+    (folder / "other").write_text("lines.linewidth: 3\n")
+    (folder / "plain").mkdir()
+    (folder / "plain" / "data.csv").touch()
+    sandboxed, stock = (
+        [kernel.ok(each) for each in cells][-1]
+        for kernel in (kernels.start(preload=None), kernels.start(STOCK))
+    )
+    assert sandboxed.value == stock.value
+    assert (sandboxed.value[:2], sandboxed.stderr) == (expected, "")
+
+
+@pytest.mark.gvisor_only
+def test_a_thread_count_that_is_set_before_the_first_import_holds(kernels):
+    if (usual := kernels.start(preload=None).value(THREADS)) == [1]:
+        pytest.skip("This machine has one CPU.")
+    kernel = kernels.start(preload=None)
+    # Looking for an attribute in every module, as several tools do, is no import. Nor is showing a value.
+    kernel.ok("import os, sys; [hasattr(sys.modules[each], 'absent') for each in ('numpy', 'pandas')]")
+    result = kernel.ok(f"os.environ['OMP_NUM_THREADS'] = '1'\n{THREADS}")
+    assert (result.value, result.stderr) == ([1] * len(usual), "")
+
+
+def test_what_cannot_take_effect_is_reported_once(kernels, folder):
+    (folder / "cycler.py").write_text("mine = True")
+    kernel = kernels.start(preload=None, env={"NUMPY_MADVISE_HUGEPAGE": "0"})
+    quiet = "import os; os.environ['PATH'] += ':/opt'; os.environ['NPY_DISABLE_CPU_FEATURES'] = 'AVX2'"
+    assert kernel.ok(quiet).stderr == ""
+    said = kernel.ok("import importlib; importlib.import_module('pandas');").stderr
+    assert "numpy was preloaded, so it has not read NPY_DISABLE_CPU_FEATURES, NUMPY_MADVISE_HUGEPAGE." in said
+    assert "`preload`" in said and "cycler" not in said
+    assert "cycler.py is not used" in kernel.ok("import cycler").stderr
+    assert kernel.ok("import cycler, numpy, pandas, matplotlib.pyplot").stderr == ""
+
+
+@pytest.mark.thorough
+def test_any_preloaded_module_is_watched(kernels, environment, folder):
+    (environment.packages / "tool.py").write_text(
+        "import os\nfrom os import stat\nmode = os.getenv('TOOL_MODE')\nset_up = os.path.exists('tool.ini')\n"
+    )
+    (folder / "tool.ini").touch()
+    kernel = kernels.start(python=environment.python, preload=["tool"])
+    result = kernel.ok("import os; os.environ['TOOL_MODE'] = 'x'; import tool; tool.stat is os.stat")
+    assert result.value
+    assert "tool was preloaded, so it has not read TOOL_MODE, tool.ini." in result.stderr
