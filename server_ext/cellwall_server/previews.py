@@ -36,20 +36,22 @@ def _start(contents: Path) -> str | None:
     return None if best is None or "\0" in str(best) else str(best)
 
 
-def _delimiter(text: str, choices: str) -> str:
+def _delimiter(text: str, choices: str) -> str | None:
+    """None if several occur and none fits every line."""
     sniffer = csv.Sniffer()
     sniffer.preferred = list(choices)  # With decimal commas, a comma may fit as well as the semicolon.
     lines = list(filter(None, text[:_SNIFFED].splitlines()))
     try:
         return sniffer.sniff("\n".join(lines[:-1] if len(text) > _SNIFFED else lines), choices).delimiter
     except csv.Error:
-        return "," if "," in choices else choices
+        present = [each for each in choices if each in text] or [choices[0]]
+        return present[0] if len(present) == 1 else None
 
 
-def _first_rows(text: str, delimiters: str) -> list[list[str]]:
+def _first_rows(text: str, delimiter: str) -> list[list[str]]:
     rows = []
     with suppress(csv.Error):
-        reader = csv.reader(io.StringIO(text, newline=""), delimiter=_delimiter(text, delimiters))
+        reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
         for row in islice(filter(None, reader), _ROWS):
             rows.append([_cut(cell, _CELL) for cell in row[:_COLUMNS]] + ["…"] * (len(row) > _COLUMNS))
     return rows
@@ -64,6 +66,6 @@ def glimpse(contents: Path, mime: str) -> Json:
         return found
     if (text := _start(contents)) is None:
         return found | {"no_preview": "No preview: it is not text in UTF-8, UTF-16 or Windows-1252."}
-    if mime in _DELIMITERS:
-        return found | {"rows": _first_rows(text, _DELIMITERS[mime]) or None}
+    if mime in _DELIMITERS and (delimiter := _delimiter(text, _DELIMITERS[mime])):
+        return found | {"rows": _first_rows(text, delimiter) or None}
     return found | {"lines": [_cut(line, _LINE) for line in text.splitlines()[:_ROWS]] or None}

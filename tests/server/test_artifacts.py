@@ -119,6 +119,8 @@ def test_what_cannot_be_previewed_says_so(tmp_path):
     assert "not text in UTF-8" in glimpse(path, "text/csv")["no_preview"]
     assert "not parsed" in glimpse(path, "application/vnd.apache.parquet")["no_preview"]
     assert glimpse(path, "image/png")["no_preview"] is None
+    path.write_text(ragged := "Report\na;b\n1,5;2,5\n3;4,5;6\n")
+    assert glimpse(path, "text/csv") == {"rows": None, "lines": ragged.splitlines(), "no_preview": None}
 
 
 def test_a_save_keeps_folders_and_the_version_that_it_replaces(server, sandbox):
