@@ -30,6 +30,7 @@ from cellwall.session.relay import Relay
 from cellwall.session.restores import Restores
 from cellwall.session.saves import Saves
 from cellwall.session.session import Session
+from cellwall.session.stored_values import StoredValues
 from cellwall.session.subshells import Subshells
 from cellwall.session.vscode import Introduction
 from cellwall.workspace.claim import Claim
@@ -109,6 +110,7 @@ def assemble(
         endings,
         feed,
         refusals,
+        StoredValues(home, settings, claim, lambda: workspace.project),
         profile=profile,
         in_vscode=claim.in_vscode,
         slowness=slowness,

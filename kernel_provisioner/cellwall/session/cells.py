@@ -19,6 +19,7 @@ from cellwall.session.refusals import Refusals
 from cellwall.session.relay import Relay
 from cellwall.session.reply_wait import ReplyWait
 from cellwall.session.session import Session
+from cellwall.session.stored_values import StoredValues
 from cellwall.session.subshells import Subshells
 from cellwall.session.vscode import Introduction
 from cellwall.store.checkpoint_names import LAST_SESSION
@@ -48,6 +49,7 @@ class Cells:
         endings: Endings,
         feed: EventFeed,
         refusals: Refusals,
+        stored: StoredValues,
         *,
         profile: "Profile",
         in_vscode: bool,
@@ -63,6 +65,7 @@ class Cells:
         self._endings = endings
         self._feed = feed
         self._refusals = refusals
+        self._stored = stored
         self._profile = profile
         self._in_vscode = in_vscode
         self._slowness = slowness
@@ -165,6 +168,8 @@ class Cells:
         session, message = self._session, cell.message
         guest = await session.synced()
         subshell = await self._subshells.resolve(guest, message.header.get("subshell_id"))
+        if uses_store := count is not None and self._stored.concerns(code):
+            cell.files.notes += await self._stored.bring_in(guest)
         self._refusals.before(guest)
         self._display.show_notices(cell)
         if cell.request.interrupted or cell.must_stop.done():
@@ -184,6 +189,8 @@ class Cells:
             metadata=message.metadata | {"cellwall_count": count},
         )
         reply = await ReplyWait(cell, guest, self._relay, self._slowness).reply()
+        if uses_store and reply is not None:
+            cell.files.notes += await self._stored.take_out(guest)
         if session.owes_collection or not cell.request.wrote_nothing:
             await session.collect(guest, count, cell.id, into=cell.files)
         if cell.request.asks_to_exit:

@@ -34,6 +34,7 @@ from cellwall.store.node_cache import node_cache
 from cellwall.store.node_cache import sweep as sweep_node
 from cellwall.store.notebooks import NotebookRegister
 from cellwall.store.running import reap_abandoned, scan_runs
+from cellwall.store.stored_values import unused_since
 
 _DAY = 86400
 # A stored file is in no log until the end of the cell's collection.
@@ -97,6 +98,8 @@ class _Sweep:
 
     def run(self) -> None:
         self._checkpoints()
+        for folder in list(unused_since(self._home, self._cutoff)):
+            self._remove("variable stores", folder)
         if not self.unreadable:
             self._artifacts()
             if not self.unreadable:

@@ -9,6 +9,7 @@ from typing import Any
 from cellwall.store.disk import NewerFormatError, read_record, write_record
 from cellwall.store.home import Home
 from cellwall.store.images import key_of
+from cellwall.store.stored_values import Shelf
 
 FileStamp = tuple[int, int, int]  # A host file's inode, size and time of change.
 
@@ -69,6 +70,7 @@ class Ledger:
         self.moves: dict[str, Any] = {}  # Where its folder and its notebook have gone.
         self.grants: dict[str, Any] = {}
         self._home = home
+        self._sandbox = sandbox
         self._path = _path(home, sandbox)
 
     def to_json(self) -> dict[str, Any]:
@@ -118,6 +120,7 @@ class Ledger:
 
     def erase(self) -> None:
         self._path.unlink(missing_ok=True)
+        Shelf(self._home, self._sandbox).erase()
 
     def remove_beneath(self, folders: Collection[str]) -> None:
         for path in list(self.entries) if folders else ():

@@ -14,6 +14,7 @@ from cellwall.store.artifacts import Artifacts
 from cellwall.store.checkpoints import Checkpoints
 from cellwall.store.home import Home
 from cellwall.store.manifests import CheckpointFolder, CheckpointManifest
+from cellwall.store.stored_values import stored_size
 
 _RECOUNT_AFTER = 60
 
@@ -40,7 +41,8 @@ def storage_used_lately(home: Home) -> int:
 
 
 def _artifacts_size(home: Home) -> int:
-    used = 0
+    """With what `%store` keeps."""
+    used = stored_size(home)
     for entry in os.scandir(Artifacts(home).objects):
         with suppress(FileNotFoundError):
             used += entry.stat().st_size
