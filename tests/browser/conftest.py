@@ -5,6 +5,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from browser.lab import PATIENCE, running_lab
+from browser.sandbox_ui import console_errors
 
 CHROMIUM_FLAGS = [
     "--disable-background-networking",
@@ -55,3 +56,10 @@ def new_page(chromium, lab):
 def page(new_page):
     with new_page() as opened:
         yield opened
+
+
+@pytest.fixture
+def errors(page):
+    """No test may leave an error in the browser's console."""
+    yield (found := console_errors(page))
+    assert not found, "\n".join(found)

@@ -37,9 +37,9 @@ class Lab:
     token: str
     root: Path
 
-    def api(self, method, path, body=None):
+    def api(self, method, path, body=None, prefix="api"):
         request = urllib.request.Request(
-            f"{self.url}api/{path}",
+            f"{self.url}{prefix}/{path}",
             method=method,
             data=None if body is None else json.dumps(body).encode(),
             headers={"Authorization": f"token {self.token}"},

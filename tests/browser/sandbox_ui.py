@@ -47,6 +47,22 @@ class SandboxUi:
         ui.expect_badge("sleeps in")
         return ui
 
+    @classmethod
+    def open(cls, lab, page, path):
+        (notebook := Notebook(lab, page, path)).open()
+        (ui := cls(notebook)).expect_badge("sleeps in")
+        return ui
+
+    def rest(self, method, route, body=None):
+        """Call a route of this notebook's sandbox, as another program would."""
+        kernel = self.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.session.kernel.id")
+        return self.notebook.lab.api(method, f"sandboxes/{kernel}/{route}", body, prefix="cellwall/v1")
+
+    def requests(self, index=None):
+        """The cards under one code cell, or under any."""
+        cells = self.cells if index is None else self.cells.nth(index)
+        return cells.locator("> .cw-Requests").get_by_role("group")
+
     def in_another_tab(self):
         notebook = Notebook(self.notebook.lab, self.page.context.new_page(), self.notebook.path)
         notebook.open()

@@ -20,13 +20,6 @@ from support.kernels import SANDBOX, STOCK
 MARKUP = "<img src=x onerror=alert(1)>"
 
 
-@pytest.fixture
-def errors(page):
-    """No test may leave an error in the browser's console."""
-    yield (found := console_errors(page))
-    assert not found, "\n".join(found)
-
-
 def test_the_launcher_leads_to_a_plot_of_the_csv_beside_the_notebook(lab, page, errors):
     (lab.root / "rain.csv").write_text("city,rain\nOslo,763\nLima,16\n")
     lab.visit(page)
