@@ -44,16 +44,22 @@ def run_through(lab, page, name):
         while requests := ui.rest("GET", "requests"):
             card = ui.requests(index).first
             expect(card.get_by_role("button", name="Always")).to_be_enabled()
+            if index == 1:
+                expect(card).to_be_in_viewport(
+                    ratio=1
+                )  # Though pandas's traceback is longer than the window.
             ui.screenshot(f"example-{name}-{index}")
             card.get_by_role("button", name="Always for this project").click()
             expect(ui.requests(index)).to_have_count(len(requests) - 1)
-            expect(ui.cells.nth(index).locator(".jp-InputPrompt")).not_to_contain_text("*")
+            expect(ui.cells.nth(index).locator(".jp-InputPrompt")).not_to_contain_text("*", timeout=300_000)
             approvals += 1
     assert ui.notebook.errors() == []
+    expect(ui.cells.last).to_contain_text("Saved as churn/")
     ui.screenshot(f"example-{name}")
     return approvals
 
 
+@pytest.mark.parametrize("backend", ["gvisor", "microvm"], indirect=True)
 def test_it_takes_three_approvals_and_then_none(chromium, backend, expected, tmp_path):
     project = shutil.copytree(EXAMPLE, tmp_path / "notebooks" / "churn")
     environment = make_environment(tmp_path / "venv", "pandas")

@@ -132,6 +132,7 @@ def test_neither_a_cell_nor_a_saved_notebook_can_carry_a_card(lab, page, project
     expect(ui.cells.nth(0)).to_contain_text("rain,763")
 
 
+@pytest.mark.thorough
 def test_save_all_keeps_folders_and_asks_about_code(lab, page, errors):
     write = "import os; os.mkdir('out')\nfor name in [*(f'out/{n:02}.pkl' for n in range(22)), 'out/run.py']: open(name, 'w').write(name)"
     ui = SandboxUi.new(lab, page, write)
@@ -140,12 +141,15 @@ def test_save_all_keeps_folders_and_asks_about_code(lab, page, errors):
     (ui.folder / "out").mkdir()
     (ui.folder / "out/21.pkl").write_text("mine")
     ui.press("Save all", output)
+    expect(ui.dialog).to_be_visible()
     ui.screenshot("save-all")
     ui.answer("Skip", saying="out/run.py")
     ui.answer("Overwrite", saying="out/21.pkl")
     wait_until(lambda: (ui.folder / "out/21.pkl").read_text() == "out/21.pkl", "the overwritten file")
     assert sorted(each.name for each in (ui.folder / "out").iterdir()) == [f"{n:02}.pkl" for n in range(22)]
+    expect(ui.card("out/00.pkl")).to_contain_text("Saved as")
     ui.open_panel()
     ui.press("Save all")
     ui.answer("Save anyway", saying="out/run.py")
     wait_until((ui.folder / "out/run.py").exists, "the script")
+    expect(page.get_by_role("alert").filter(has_text="Saved 23 files")).to_be_visible()

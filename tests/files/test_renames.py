@@ -76,3 +76,15 @@ def test_a_move_that_fails_leaves_both_sides_as_they_were(kernels, tmp_path):
 def test_a_child_python_moves_files_too(kernel):
     code = "import os; open('/tmp/a', 'w').write('1'); os.replace('/tmp/a', 'child.csv')"
     assert kernel.ok(f'import sys\n!{{sys.executable}} -c "{code}"').artifacts == ["child.csv"]
+
+
+def test_a_move_into_a_shared_project_is_written_back(kernels, folder):
+    for name in ("notebooks", "models"):
+        (folder / name).mkdir()
+    kernel = kernels.start(
+        folder=folder / "notebooks", share="project", project=str(folder), writable=["models/**"]
+    )
+    kernel.ok("import os; open('/tmp/a', 'w').write('fit'); os.replace('/tmp/a', '../models/a.pkl')")
+    assert {each.name: each.read_text() for each in (folder / "models").iterdir()} == {"a.pkl": "fit"}
+    kernel.ok("os.replace('../models/a.pkl', '/workspace/b.pkl')")
+    assert kernel.value("open('b.pkl').read(), os.listdir('../models')") == ("fit", [])

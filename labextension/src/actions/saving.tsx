@@ -11,9 +11,9 @@ import { announce, attempt, confirm, withProgress } from './feedback';
 
 const KEPT = 'The present version is kept as an artifact.';
 
-export const isReplaced = ({ marks }: Pick<Artifact, 'marks'>): boolean => marks.includes('replaced');
+export const isReplaced = ({ marks }: Artifact): boolean => marks.includes('replaced');
 
-export function saveLabel(artifact: Pick<Artifact, 'marks' | 'root'>): string {
+export function saveLabel(artifact: Artifact): string {
   return isReplaced(artifact) ? 'Put back' : artifact.root ? 'Save in project' : 'Save beside notebook';
 }
 

@@ -5,20 +5,21 @@ import React, { useEffect, useState } from 'react';
 
 import { download } from '../actions/artifacts';
 import { save, saveLabel } from '../actions/saving';
-import { Api, Artifact, Preview } from '../api';
+import { Api, Artifact, ArtifactKey, Preview } from '../api';
 import { Icon, TextButton } from '../controls';
-import { restoreIcon } from '../icons';
 import { Parts } from '../parts';
 import { reason, size } from '../wording';
-import { ListedFile } from './listing';
 
 const PICTURE = /^image\/(png|jpeg|gif|webp|bmp)$/;
 const LARGEST_PICTURE = 16 << 20;
 
 interface CardProps {
-  file: ListedFile;
+  file: ArtifactKey;
   notebook: () => string | undefined;
   parts: Parts;
+  /** A change in this has the server asked again. */
+  looks: number;
+  onSaved: () => void;
 }
 
 function Thumbnail({ api, artifact, notebook }: { api: Api; artifact: Artifact; notebook?: string }) {
@@ -75,34 +76,30 @@ function Glimpse({ preview, api, notebook }: { preview: Preview; api: Api; noteb
   ) : null;
 }
 
-export function ArtifactCard({ file, notebook, parts }: CardProps): JSX.Element {
+export function ArtifactCard({ file, notebook, parts, looks, onSaved }: CardProps): JSX.Element {
   const [preview, setPreview] = useState<Preview>();
   const [error, setError] = useState<string>();
   const path = notebook();
   useEffect(() => {
     parts.api.preview(file, path).then(setPreview, failure => setError(reason(failure)));
-  }, [parts, file, path]);
+  }, [parts, file, path, looks]);
 
   const artifact = preview?.artifact;
+  const whereabouts = artifact?.exported
+    ? `Saved as ${artifact.exported}`
+    : artifact?.not_exported && `Not exported: ${artifact.not_exported}`;
   const icon = artifact?.mime.startsWith('image/') ? imageIcon : preview?.rows ? spreadsheetIcon : fileIcon;
   return (
-    <div
-      className="cw-Card"
-      role="group"
-      aria-label={`${file.isReplaced ? 'Replaced' : 'Artifact'} ${file.path}`}
-    >
+    <div className="cw-Card" role="group" aria-label={`Artifact ${file.path}`}>
       <div className="cw-Card-head">
         <Icon icon={icon} />
-        <bdi className="cw-name" title={artifact?.exported ? `Also at ${artifact.exported}` : file.path}>
+        <bdi className="cw-name" title={file.path}>
           {file.path}
         </bdi>
         {artifact && <span className="cw-detail">{size(artifact.size)}</span>}
-        {file.isReplaced && <span className="cw-detail">the version that this cell replaced</span>}
         {artifact?.warning && <span className="cw-tag cw-mod-warning">{artifact.warning}</span>}
         {preview && !artifact && (
-          <span className="cw-detail">
-            Expired.{file.isReplaced || ' Run the cell again to make it anew.'}
-          </span>
+          <span className="cw-detail">Expired. Run the cell again to make it anew.</span>
         )}
         {error && !preview && <span className="cw-detail">{error}</span>}
         {artifact && (
@@ -115,17 +112,17 @@ export function ArtifactCard({ file, notebook, parts }: CardProps): JSX.Element 
             />
             {path && (
               <TextButton
-                label={saveLabel({ root: artifact.root, marks: file.isReplaced ? ['replaced'] : [] })}
+                label={saveLabel(artifact)}
                 subject={file.path}
-                icon={file.isReplaced ? restoreIcon : saveIcon}
-                onClick={() => save(parts, artifact, notebook() ?? path)}
+                icon={saveIcon}
+                onClick={() => save(parts, artifact, notebook() ?? path).then(onSaved)}
               />
             )}
           </span>
         )}
       </div>
-      {artifact && file.why && <p className="cw-Card-remark cw-detail">Not exported: {file.why}</p>}
-      {preview && !file.isReplaced && parts.preferences.isOn('showPreviews') && (
+      {whereabouts && <p className="cw-Card-remark cw-detail">{whereabouts}</p>}
+      {preview && parts.preferences.isOn('showPreviews') && (
         <Glimpse preview={preview} api={parts.api} notebook={path} />
       )}
     </div>

@@ -5,15 +5,8 @@ import { ArtifactKey } from '../api';
 export const CARD_MIME = 'application/vnd.cellwall.artifacts+json';
 const MOST = 50;
 
-export interface ListedFile extends ArtifactKey {
-  /** Why it was not exported. */
-  why: string | null;
-  /** Whether it is the host's version, which the cell's replaced. */
-  isReplaced: boolean;
-}
-
 export interface Listing {
-  files: ListedFile[];
+  files: ArtifactKey[];
   notes: string[];
 }
 
@@ -33,19 +26,9 @@ function isKey(value: unknown): value is ArtifactKey {
   );
 }
 
-function readFile(key: ArtifactKey): ListedFile {
-  const { why } = key as { why?: unknown };
-  return {
-    path: key.path,
-    sha256: key.sha256,
-    why: typeof why === 'string' ? why : null,
-    isReplaced: listAt(key, 'marks').includes('replaced')
-  };
-}
-
 export function readListing(data: unknown): Listing {
   return {
-    files: listAt(data, 'artifacts').filter(isKey).map(readFile),
+    files: listAt(data, 'artifacts').filter(isKey),
     notes: listAt(data, 'notes').filter(note => typeof note === 'string')
   };
 }

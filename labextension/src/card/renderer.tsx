@@ -24,12 +24,19 @@ async function withUnlisted(api: Api, notebook: string, listed: ArtifactKey[]): 
     return listed;
   }
   const runOf = ({ sandbox, cell, cell_id }: Artifact) => `${sandbox} ${cell} ${cell_id}`;
-  const end = records.findIndex((each, index) => index > start && runOf(each) !== runOf(records[start]));
-  return records.slice(start, end < 0 ? undefined : end);
+  const run = runOf(records[start]);
+  // A save is recorded too, so the match may be an earlier save of only some of the files.
+  while (start > 0 && runOf(records[start - 1]) === run) {
+    start--;
+  }
+  const end = records.findIndex((each, index) => index > start && runOf(each) !== run);
+  const found = records.slice(start, end < 0 ? undefined : end);
+  return [...new Map(found.map(each => [`${each.root}/${each.path}`, each])).values()];
 }
 
 class CardList extends ReactWidget implements IRenderMime.IRenderer {
   private _listing: Listing = { files: [], notes: [] };
+  private _looks = 0;
 
   constructor(
     private _parts: Parts,
@@ -38,12 +45,19 @@ class CardList extends ReactWidget implements IRenderMime.IRenderer {
     super();
     this.addClass('cw-Cards');
     _parts.preferences.changed.connect(() => this.update(), this);
+    _parts.monitor.heard.connect((_, { event }) => event === 'granted' && this._lookAgain(), this);
   }
 
   renderModel(model: IRenderMime.IMimeModel): Promise<void> {
     this._listing = readListing(model.data[CARD_MIME]);
     this.update();
     return Promise.resolve();
+  }
+
+  /** A grant or a save may have put a file in place since its cell ran. */
+  private _lookAgain(): void {
+    this._looks++;
+    this.update();
   }
 
   protected render(): JSX.Element {
@@ -53,11 +67,10 @@ class CardList extends ReactWidget implements IRenderMime.IRenderer {
       return path?.endsWith('.ipynb') ? this._parts.app.serviceManager.contents.localPath(path) : undefined;
     };
     const { files, notes } = this._listing;
-    const written = files.filter(file => !file.isReplaced);
     const saveWritten = (path = notebook()) =>
       path &&
       saveAll(this._parts, path, () =>
-        notes.length ? withUnlisted(this._parts.api, path, written) : Promise.resolve(written)
+        notes.length ? withUnlisted(this._parts.api, path, files) : Promise.resolve(files)
       );
     return (
       <>
@@ -66,6 +79,8 @@ class CardList extends ReactWidget implements IRenderMime.IRenderer {
             key={`${index} ${file.sha256} ${file.path}`}
             file={file}
             notebook={notebook}
+            looks={this._looks}
+            onSaved={() => this._lookAgain()}
             parts={this._parts}
           />
         ))}
@@ -74,9 +89,16 @@ class CardList extends ReactWidget implements IRenderMime.IRenderer {
             {note}
           </p>
         ))}
-        {written.length > 1 && notebook() && (
+        {files.length > 1 && notebook() && (
           <div className="cw-Cards-foot">
-            <TextButton label="Save all" icon={saveIcon} onClick={() => saveWritten()} />
+            <TextButton
+              label="Save all"
+              icon={saveIcon}
+              onClick={async () => {
+                await saveWritten();
+                this._lookAgain();
+              }}
+            />
           </div>
         )}
       </>

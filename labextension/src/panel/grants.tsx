@@ -20,12 +20,20 @@ interface ListProps {
 }
 
 function GrantItem({ grant, model, parts }: ListProps & { grant: Grant }) {
+  const project = `${model.sandbox?.project}/`;
+  const { shown } = grant;
+  const name =
+    `${shown}/` === project
+      ? 'The whole project'
+      : shown.startsWith(project)
+        ? `./${shown.slice(project.length)}`
+        : shown;
   return (
-    <li className="cw-Item">
-      <bdi className="cw-Grant-subject">{grant.shown}</bdi>
+    <li className="cw-Item" title={`${shown}, granted ${moment(grant.created)}`}>
+      <bdi className="cw-Grant-subject">{name}</bdi>
       <div className="cw-Item-head">
         <span className="cw-detail">
-          {KINDS[grant.kind]} · {SCOPES[grant.scope]} · {moment(grant.created)}
+          {KINDS[grant.kind]} · {SCOPES[grant.scope]}
         </span>
         <span className="cw-actions">
           <TextButton

@@ -63,7 +63,6 @@ export function Limits(props: LimitsProps): JSX.Element {
       <dl className="cw-Facts">
         <Fact name="Isolation">{backend(sandbox)}, no network</Fact>
         <Fact name="Shared">{sandbox.shared}</Fact>
-        {sandbox.shares_project && <Fact name="Project">{sandbox.project}</Fact>}
         {mounts.length > 0 && <Fact name="Read-only">{mounts.join(', ')}</Fact>}
         <Fact name="Exported">{OUTPUTS[profile.outputs]}</Fact>
         <Fact name="Memory">

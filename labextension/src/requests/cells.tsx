@@ -19,7 +19,7 @@ import { RequestCard } from './card';
 const SETTLING = 400;
 
 class CellRequests extends ReactWidget {
-  private _place: number | null = null;
+  private _place: number[] | null = null;
   private _movedAt = performance.now();
   private _isSettled = false;
   private _timer = setInterval(() => this._isSteady(), SETTLING / 4);
@@ -68,10 +68,12 @@ class CellRequests extends ReactWidget {
   /** An output that changes its height could slide a button under a click that was meant for that output. */
   private _isSteady(): boolean {
     const { bottom } = this.node.getBoundingClientRect();
-    const place = bottom + this._model.panel.content.outerNode.scrollTop;
-    if (this._place === null || Math.abs(place - this._place) > 4) {
-      [this._place, this._movedAt] = [place, performance.now()];
+    // In the window and in the notebook. Scrolling changes only one of them.
+    const place = [bottom, bottom + this._model.panel.content.outerNode.scrollTop];
+    if (this._place?.every((was, index) => Math.abs(place[index] - was) > 1) ?? true) {
+      this._movedAt = performance.now();
     }
+    this._place = place;
     const isSettled = performance.now() - this._movedAt >= SETTLING;
     if (isSettled !== this._isSettled) {
       this._isSettled = isSettled;

@@ -501,12 +501,13 @@
 `,""]),a.d(r,{},{A:n})},28(e,r,a){var t=a(24),o=a.n(t),i=a(25),n=(a.n(i))()(o());n.push([e.id,`/* A request. Every rule starts outside the outputs, so that an output gains nothing by these class names. */
 
 .jp-Cell > .cw-Requests {
-  position: relative;
+  position: sticky; /* In view at once, even below a long traceback. */
+  bottom: 4px;
   z-index: 1;
+  max-width: calc(730px + var(--jp-cell-prompt-width));
 }
 .jp-Cell > .cw-Requests .cw-Request {
   display: flex;
-  max-width: calc(720px + var(--jp-cell-prompt-width));
   margin: 6px 0 2px calc(var(--jp-cell-collapser-width) + 2px);
 }
 :is(.jp-Cell > .cw-Requests, #cellwall-panel) .cw-Request {
