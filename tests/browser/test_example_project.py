@@ -59,6 +59,7 @@ def run_through(lab, page, name):
     return approvals
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("backend", ["gvisor", "microvm"], indirect=True)
 def test_it_takes_three_approvals_and_then_none(chromium, backend, expected, tmp_path):
     project = shutil.copytree(EXAMPLE, tmp_path / "notebooks" / "churn")
