@@ -96,9 +96,9 @@ def _fuse() -> Finding:
         return Finding(
             "projects",
             "weak",
-            f"/dev/fuse cannot be opened ({error.strerror}), so a shared project is limited to {MAX_ENTRIES:,} "
-            "entries, and is copied from another file system. To mend that, have its mode set to 666, as "
-            "desktops do, or start the container with `--device /dev/fuse`.",
+            f"/dev/fuse cannot be opened ({error.strerror}), so a shared project is limited to "
+            f"{MAX_ENTRIES:,} entries, and is copied from another file system. To mend that, have its mode "
+            "set to 666, as desktops do, or start the container with `--device /dev/fuse`.",
         )
     return Finding("projects", "ok", "granted folders are served live, whatever their size")
 
