@@ -19,6 +19,7 @@ from cellwall.store.checkpoints import Checkpoints
 from cellwall.store.home import Home
 from cluster.plugin import PROFILE
 from support.kernels import SANDBOX, cellwall_json, wait_until
+from support.projects import allow, write
 from support.traces import cgroups_of, is_alive
 
 ACTOR = "ray::Sandbox"
@@ -179,6 +180,17 @@ def test_changes_to_inputs_and_mounts_reach_the_next_cell(kernels, profile, fold
     assert kernel.value("replaced.read(), sorted(os.listdir())") == ("old", ["gone", "log", "replaced"])
     assert kernel.ok("open('out.csv', 'w').write('a,b')").artifacts == ["out.csv"]
     assert (folder / "sandbox-outputs/analysis/out.csv").read_text() == "a,b"
+
+
+def test_a_project_is_granted_and_written_back_and_a_fixed_limit_says_so(kernels, profile, folder):
+    write(folder, {"pyproject.toml": "", "data/x.csv": "raw", "notebooks/own.txt": ""})
+    kernel = kernels.start(folder=folder / "notebooks", writable=["data"], **profile)
+    allow(kernel, kernel.run("kept = 7; open('../data/x.csv')"))
+    kernel.ok("open('../data/y.pkl', 'w').write(open('../data/x.csv').read())\n%hibernate")
+    assert (folder / "data/y.pkl").read_text() == "raw"
+    write(folder, {"data/y.pkl": "edited"})
+    assert kernel.value("kept, open('../data/y.pkl').read()") == (7, "edited")
+    assert "next start" in kernel.control("grant", kind="limit", subject="memory=5GiB")["note"]
 
 
 @pytest.mark.thorough

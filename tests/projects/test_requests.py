@@ -110,7 +110,6 @@ def test_a_request_is_the_same_whether_or_not_the_path_exists_and_never_offers_a
             kernel.control("grant", kind="read", subject=str(path))
 
 
-@pytest.mark.microvm
 def test_a_withdrawn_grant_ends_at_once_and_no_restore_brings_it_back(
     serving, kernel, project, tmp_path, backend
 ):

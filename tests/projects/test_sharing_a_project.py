@@ -73,7 +73,6 @@ def test_a_project_is_filtered_as_a_folder_is_at_every_moment(serving, kernels, 
     assert kernel.value(TREE) == shared[1:]
 
 
-@pytest.mark.microvm
 def test_the_next_cell_sees_every_change_and_a_file_in_use_never_blocks_a_wake(
     serving, kernels, project, backend
 ):

@@ -178,7 +178,6 @@ def test_save_all_keeps_folders_and_every_file_that_stays_says_why(kernels, proj
     ]
 
 
-@pytest.mark.microvm
 def test_a_database_in_wal_mode_comes_out_as_one_sound_file(kernels, folder):
     kernel = kernels.start(writable=["*.db"])
     kernel.ok(

@@ -4,6 +4,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 import click
+from click.core import ParameterSource
 
 from cellwall.cli.display import json_option, plain, print_json, print_table
 from cellwall.cli.owners import notebook_option
@@ -55,7 +56,7 @@ def list_(notebook: str | None, as_json: bool) -> None:
 
 @command.command()
 @click.argument("artifact", required=False)
-@click.argument("destination", type=click.Path(path_type=Path), required=False)
+@click.argument("destination", type=click.Path(path_type=Path), default=".")
 @notebook_option
 @click.option("--all", "everything", is_flag=True, help="Save the newest version of every file.")
 @click.option("--in-place", is_flag=True, help="Save it where the cell wrote it.")
@@ -74,6 +75,8 @@ def save(
     folder; without that, each file of the current project's notebooks goes where its cell wrote it.
     """
     home = Home.current()
+    if click.get_current_context().get_parameter_source("destination") is ParameterSource.DEFAULT:
+        destination = None
     if everything and destination is None:
         return save_all(home, notebook, Path(artifact) if artifact else None, force)
     if artifact is None or everything or (in_place and destination):

@@ -67,6 +67,8 @@ class CellDisplay:
         if not cell.is_seen:
             return
         files = self._session.take_unshown()
+        again = {(each.root, each.path) for each in cell.files.artifacts}
+        files.artifacts = [each for each in files.artifacts if (each.root, each.path) not in again]
         files.extend(cell.files)
         cell.files = files
         if files.artifacts or files.notes:

@@ -39,8 +39,8 @@ def path_hint_for(
         return "No files are shared with this sandbox: its `share` setting is none."
     if not path.is_relative_to(folder) and not any(is_shared(above / "any") for above in path.parents):
         return (
-            "The sandbox sees only what is shared with it. A person can share more with "
-            "`cellwall allow read FOLDER`, or with `share` or `mounts` in the kernel's settings."
+            "The sandbox sees only what is shared with it. Allow the request that this cell leaves, if there "
+            "is one, or set `share` or `mounts` in the kernel's settings."
         )
     return (
         "A file with this path would not be shared with the sandbox. Dotfiles, credential files, what "
