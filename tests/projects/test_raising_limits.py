@@ -1,6 +1,10 @@
+import tempfile
+from pathlib import Path
+
 import pytest
 
-from support.projects import allow, asked
+from support.environments import make_environment
+from support.projects import allow, asked, write
 
 FILL = "open({!r}, 'wb').write(b'x' * (6 << 20))"
 
@@ -60,3 +64,16 @@ def test_other_limits_are_raised_at_once_or_say_what_is_kept(kernels, policy):
     assert "not the variables" in allow(kernel, kernel.run(many))["note"]
     kernel.restart()
     assert kernel.value(many) == 150
+
+
+@pytest.mark.gvisor_only
+def test_a_projects_own_environment_stays_in_sight_through_grants_and_a_new_disk(kernels):
+    # In /tmp an environment would be sealed at another path.
+    with tempfile.TemporaryDirectory(dir=Path.home(), prefix="cellwall-test-") as name:
+        write(top := Path(name), {"repo/pyproject.toml": "", "repo/notebooks/a.csv": "a", "sets/b.csv": "b"})
+        (environment := make_environment(top / "repo/.venv")).install("late", "X = 1")
+        kernel = kernels.start(folder=top / "repo/notebooks", python=environment.python, disk="8MiB")
+        for kind, subject in (("read", "."), ("read", "../sets"), ("limit", "disk=16MiB")):
+            kernel.control("grant", kind=kind, subject=subject)
+            assert kernel.ok("open('a.csv')").shown == ""
+        assert kernel.value("%hibernate\nimport late; late.X, open('../../sets/b.csv').read()") == (1, "b")

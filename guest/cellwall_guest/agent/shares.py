@@ -57,25 +57,23 @@ class Shares:
                 f"{paths.MOUNTS}/{paths.LIVE}" if wanted.is_live else f"{paths.INPUTS}/{paths.LINKED}"
             )
             os.makedirs(_MERGED, exist_ok=True)
-            os.makedirs(_KEPT, exist_ok=True)
             overlay(self._lower, _UPPER, _MERGED)
         self.refresh([], everything=True)
-        with self._kernel_following(wanted), self._view.without_mounts():
+        with self._kernel_following(), self._view.without_mounts():
             if wanted.project and not roots.is_project:
                 self._enter_project(wanted)
             self._wanted = wanted
             self._mount(wanted)
 
     @contextmanager
-    def _kernel_following(self, wanted: calls.Arrange | None) -> Iterator[None]:
-        waiting = self._board.move
-        cwd = waiting["cwd"] if waiting else processes.working_folders().get(self._kernel, paths.WORKSPACE)
+    def _kernel_following(self) -> Iterator[None]:
+        cwd = self._board.next_cwd or processes.working_folders().get(self._kernel, paths.WORKSPACE)
         if self._wanted and self._wanted.project and cwd == _notebook_folder(self._wanted):
             cwd = paths.WORKSPACE  # It follows the notebook's folder, should that have been renamed.
         try:
             yield
         finally:
-            self._board.move = {"cwd": cwd, "env": wanted.env if wanted else {}}
+            self._board.next_cwd = cwd
 
     def _enter_project(self, wanted: calls.Arrange) -> None:
         upper = f"{_UPPER}/{paths.PROJECT}"
@@ -112,15 +110,15 @@ class Shares:
         target = self._view.make_folder(place)
         # The sealed environment may lie inside, as a project's .venv does, and must stay in sight.
         sealed = sorted({each for each in (sys.prefix, sys.base_prefix) if _is_within(each, place)})
-        for number, prefix in enumerate(sealed):
-            os.makedirs(f"{_KEPT}/{number}", exist_ok=True)
-            bind(inside(prefix), f"{_KEPT}/{number}")
+        for prefix in sealed:
+            if not os.path.isdir(_KEPT + prefix):
+                os.makedirs(_KEPT + prefix)
+                bind(inside(prefix), _KEPT + prefix)
             os.makedirs(f"{_MERGED}/{name}{prefix.removeprefix(place)}", exist_ok=True)
         bind(f"{_MERGED}/{name}", target, read_only=name != paths.PROJECT)
         self._mounted[place] = name
-        for number, prefix in enumerate(sealed):
-            bind(f"{_KEPT}/{number}", inside(prefix))
-            linux.unmount(f"{_KEPT}/{number}")
+        for prefix in sealed:
+            bind(_KEPT + prefix, inside(prefix))
 
     def _link(self, place: str, target: str) -> None:
         self._view.link(place, target)
@@ -141,7 +139,7 @@ class Shares:
     @contextmanager
     def taken_down(self) -> Iterator[None]:
         """For changing the disk beneath."""
-        with self._kernel_following(self._wanted), self._view.without_mounts():
+        with self._kernel_following(), self._view.without_mounts():
             self._unmount(self._mounted)
             if self._lower is not None:
                 linux.unmount(_MERGED)

@@ -9,6 +9,7 @@ from cellwall_guest import linux
 from cellwall_guest.protocol import paths
 
 _TOP = f"{paths.PRIVATE}/top"
+_TEMPLATES_HOME = f"{paths.PRIVATE}/home"
 _SCRATCH = {"/tmp": "tmp", "/var/tmp": "var-tmp", "/dev/shm": "shm"}
 
 
@@ -70,6 +71,8 @@ class View:
         # Only for the template's imports: `furnish` replaces these with the bounded disk.
         for place in ("/tmp", paths.HOME):
             tmpfs(inside(place), 256 << 20)
+        os.mkdir(_TEMPLATES_HOME)
+        bind(inside(paths.HOME), _TEMPLATES_HOME)
 
     def furnish(self, installable: bool) -> None:
         """Put a new sandbox's one bounded disk behind every place that can be written."""
@@ -85,7 +88,7 @@ class View:
             os.chmod(folder, 0o1777)
             bind(folder, inside(place))
         # The template's home holds caches, such as matplotlib's fonts.
-        overlay(inside(paths.HOME), f"{paths.DISK}/home", inside(paths.HOME))
+        overlay(_TEMPLATES_HOME, f"{paths.DISK}/home", inside(paths.HOME))
 
     def mount_workspace(self) -> None:
         overlay(paths.INPUTS, paths.LAYER, inside(paths.WORKSPACE))

@@ -32,14 +32,10 @@ def start_afresh(shell: Any, session: Any, env: dict[str, str], processes: int, 
 
 def follow_mounts(board: Board) -> None:
     """A working directory stays on the mount that it was entered on, even when another takes its place."""
-    if (move := board.move) is not None:
-        board.move = None
+    if folder := board.next_cwd:
+        board.next_cwd = ""
         with suppress(OSError):
-            os.chdir(move["cwd"])
-        for name, value in move["env"].items():
-            os.environ.setdefault(name, value)
-        if "HF_HUB_OFFLINE" in move["env"] and (hub := sys.modules.get("huggingface_hub.constants")):
-            vars(hub)["HF_HUB_OFFLINE"] = True
+            os.chdir(folder)
         importlib.invalidate_caches()
 
 

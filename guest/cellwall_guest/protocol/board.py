@@ -5,13 +5,12 @@ import mmap
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
 
 from cellwall_guest.protocol.frames import Lane
 from cellwall_guest.protocol.framing import MAX_PARTS
 
-_SIZE = 16384
-_NOTE_SIZE, _NOTE = slice(512, 514), 514
+_SIZE = 8192
+_CWD_SIZE, _CWD = slice(512, 514), 514
 _HAS_CHANNEL, _FILES_CHANGED, _LIMIT, _MUTED_SIZE, _MUTED = 0, 1, slice(8, 16), 16, 17
 _TEXT_PIECE = 256 * 1024
 
@@ -44,16 +43,15 @@ class Board:
         self._page[_FILES_CHANGED] = value
 
     @property
-    def move(self) -> dict[str, Any] | None:
-        """After a change of mounts: the `cwd` and `env` that the kernel must take on before its next cell."""
-        size = int.from_bytes(self._page[_NOTE_SIZE])
-        return json.loads(self._page[_NOTE : _NOTE + size]) if size else None
+    def next_cwd(self) -> str:
+        """After a change of mounts: the folder that the kernel must enter again before its next cell."""
+        return os.fsdecode(self._page[_CWD : _CWD + int.from_bytes(self._page[_CWD_SIZE])])
 
-    @move.setter
-    def move(self, value: dict[str, Any] | None) -> None:
-        note = json.dumps(value).encode() if value else b""
-        self._page[_NOTE : _NOTE + len(note)] = note
-        self._page[_NOTE_SIZE] = len(note).to_bytes(2)
+    @next_cwd.setter
+    def next_cwd(self, folder: str) -> None:
+        path = os.fsencode(folder)[: _SIZE - _CWD]
+        self._page[_CWD : _CWD + len(path)] = path
+        self._page[_CWD_SIZE] = len(path).to_bytes(2)
 
     def set_limit(self, size: int) -> None:
         self._page[_LIMIT] = size.to_bytes(8)

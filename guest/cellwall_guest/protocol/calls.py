@@ -151,7 +151,6 @@ class Arrange(Call[None], name="arrange"):
     below: str  # The notebook's folder, from the project.
     folders: dict[str, str]  # A guest path, and the folder of the tree that is shown there, read-only.
     files: dict[str, str]
-    env: dict[str, str]
     is_new: bool  # No cell has run, so no variable holds a path from before.
 
 

@@ -34,6 +34,8 @@ _BASE_VARIABLES = {
     "USER": paths.USER,
     "LOGNAME": paths.USER,
     "SHELL": "/bin/bash",
+    # Or Hugging Face's libraries would try the Hub for half a minute before they look in their cache.
+    "HF_HUB_OFFLINE": "1",
     "PIP_NO_INDEX": "1",
     "PIP_FIND_LINKS": paths.WHEELHOUSE,
     "PIP_DISABLE_PIP_VERSION_CHECK": "1",

@@ -254,7 +254,12 @@ class Workspace:
             await agent.call(calls.Resize(profile.disk), patience=None)
             layout.disk = profile.disk
         except AgentError as error:
-            self._tell_once([f"The sandbox gets its new `disk` as soon as you {error}."])
+            why = (
+                f"could not be given its new `disk`: {error}"
+                if error.errno
+                else f"gets its new `disk` as soon as you {error}"
+            )
+            self._tell_once([f"The sandbox {why}."])
 
     def _tell_once(self, notices: list[str]) -> None:
         self.notices += [notice for notice in dict.fromkeys(notices) if notice not in self._told]

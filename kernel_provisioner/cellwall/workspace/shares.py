@@ -122,9 +122,8 @@ class Shares:
         # Read-only, or git would keep an index of its own, which the host's next commit would outdate.
         if project and stat.S_ISDIR(self._mode_of(history := f"{paths.PROJECT}/.git")):
             folders |= {f"{place}/.git": history for place in project}
-        env = {"HF_HUB_OFFLINE": "1"} if _GUESTS_CACHE in folders else {}
         is_live = self.tree.is_served if layout.is_live is None else layout.is_live
-        return calls.Arrange(is_live, project, self._below, folders, files, env, False)
+        return calls.Arrange(is_live, project, self._below, folders, files, False)
 
     async def show(
         self, agent: Agent, layout: Layout, inputs: Path, mirror: Mirror, is_new: bool
