@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from cellwall import SandboxError
+from cellwall.store.checkpoints import Checkpoints
 from support.kernels import SANDBOX, STOCK
 
 ATTEMPT = """
@@ -95,10 +96,12 @@ listener = socket.create_server(("127.0.0.1", 0)); listener.getsockname()
             Path(path).unlink(missing_ok=True)
 
 
-def test_the_signing_key_is_nowhere_in_the_guest(kernel):
-    kernel.ok("x = 'findable-' + 'marker'\n%checkpoint a")
-    memory = next(
-        kernel.home.checkpoints.glob(f"*/{kernel.control('checkpoint')['id']}/snapshot/pages.img")
+def test_the_signing_key_is_nowhere_in_the_guest(kernel, tmp_path):
+    kernel.ok("x = 'findable-' + 'marker'")
+    store = Checkpoints(kernel.home)
+    (empty := tmp_path / "snapshot").mkdir()
+    memory = (
+        store.unpack(store.find(None, kernel.control("checkpoint")["id"]), empty) / "pages.img"
     ).read_bytes()
     assert b"findable-marker" in memory
     assert kernel.manager.session.key not in memory

@@ -20,6 +20,7 @@ from cellwall.store.home import Home
 from cluster.plugin import PROFILE
 from support.kernels import SANDBOX, cellwall_json, wait_until
 from support.projects import allow, write
+from support.stored import spoil_pages
 from support.traces import cgroups_of, is_alive
 
 ACTOR = "ray::Sandbox"
@@ -202,6 +203,21 @@ def test_the_node_enforces_and_reports_memory(create):
     assert value(sandbox, "'x' in dir()") == "False"
 
 
+def test_a_snapshot_travels_without_the_pages_that_the_other_side_has(create):
+    def traffic(work):
+        before = psutil.net_io_counters().bytes_sent  # Of this network namespace, which has only the cluster.
+        work()
+        return (psutil.net_io_counters().bytes_sent - before) >> 20
+
+    sandbox = create()
+    value(sandbox, "import os; x = os.urandom(60 << 20)")
+    assert traffic(lambda: sandbox.checkpoint("first")) >= 60
+    value(sandbox, "y = 1")
+    assert traffic(lambda: sandbox.checkpoint("second")) < 15
+    assert traffic(lambda: sandbox.restore("first")) < 25
+    assert value(sandbox, "len(x) >> 20, 'y' in dir()") == "(60, False)"
+
+
 @pytest.mark.thorough
 def test_damage_in_a_nodes_cache_is_mended_and_at_the_caller_is_refused(cluster, create):
     sandbox = create()
@@ -215,8 +231,7 @@ def test_damage_in_a_nodes_cache_is_mended_and_at_the_caller_is_refused(cluster,
     assert value(sandbox, "x") == "41"
 
     store = Checkpoints(Home.current())
-    own = max(store.folder(store.find(None, saved.id)).snapshot.iterdir(), key=lambda p: p.stat().st_size)
-    own.write_bytes(bytes(own.stat().st_size))
+    spoil_pages(Home.current(), store.find(None, saved.id))
     assert refusal(lambda: sandbox.restore("whole")).code == "checkpoint_corrupt"
     assert value(sandbox, "x") == "41"
 

@@ -164,7 +164,13 @@ def from_the_future(folder):
 @pytest.mark.parametrize(
     ("spoil", "code"),
     [
-        (lambda folder: flip_a_bit(folder.snapshot / "pages.img"), "checkpoint_corrupt"),
+        (
+            lambda folder: flip_a_bit(
+                next(folder.path.parents[2].glob(f"pages/{folder.path.parent.name}/*.pack"))
+            ),
+            "checkpoint_corrupt",
+        ),
+        (lambda folder: flip_a_bit(folder.snapshot / "pages.img.recipe"), "checkpoint_corrupt"),
         (lambda folder: min(folder.snapshot.iterdir()).unlink(), "checkpoint_corrupt"),
         (lambda folder: flip_a_bit(folder.path / "manifest.json"), "checkpoint_corrupt"),
         pytest.param(
@@ -174,7 +180,7 @@ def from_the_future(folder):
         ),
         (from_the_future, "checkpoint_incompatible"),
     ],
-    ids=["pages", "missing", "manifest", "runsc refuses", "later release"],
+    ids=["pages", "recipe", "missing", "manifest", "runsc refuses", "later release"],
 )
 def test_a_spoilt_checkpoint_is_refused_and_the_kernel_is_untouched(own_home, kernel, folder, spoil, code):
     (folder / "input.txt").write_text("x")
@@ -198,7 +204,10 @@ def test_the_command_line_lists_and_deletes(own_home, kernel, folder, backend):
     (saved,) = cellwall_json("checkpoints", "--notebook", "analysis.ipynb", cwd=folder)
     assert (saved["name"], saved["after_code"]) == ("données", "x = 1")
     private = [path for path in folder_of(kernel, "données").path.rglob("*") if "inputs" not in path.parts]
-    assert {path.stat().st_mode & 0o077 for path in [own_home.path, own_home.checkpoints, *private]} == {0}
+    assert {
+        path.stat().st_mode & 0o077
+        for path in [own_home.path, own_home.checkpoints, *private, *own_home.pages.rglob("*")]
+    } == {0}
     assert "données" in cellwall("checkpoints").stdout
     cellwall("checkpoints", "delete", saved["id"])
     assert "checkpoint_not_found" in cellwall("checkpoints", "delete", saved["id"], check=False).stderr

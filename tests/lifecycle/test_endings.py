@@ -5,7 +5,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from glob import glob
 
 import pytest
@@ -80,7 +79,7 @@ def test_a_kill_at_any_point_of_a_save_leaves_the_earlier_checkpoint_whole(own_h
     stages = [
         "*/checkpoint",
         "*/checkpoint/snapshot/pages.img",
-        "*/checkpoint/snapshot/pages.img",
+        "*/checkpoint/snapshot/checkpoint.img.recipe",
         "*/*/manifest.json",
     ]
     for number, stage in enumerate(stages, 1):
@@ -90,7 +89,6 @@ def test_a_kill_at_any_point_of_a_save_leaves_the_earlier_checkpoint_whole(own_h
         kernel.submit("%checkpoint a")
         while not glob(stage, root_dir=own_home.partial) and not kernel.client.shell_channel.msg_ready():
             pass
-        time.sleep(0.1 * (number == 3))
         os.kill(kernel.pid, signal.SIGKILL)
         traces.wait_until_gone()
         wait_until(lambda: not any(own_home.partial.iterdir()))

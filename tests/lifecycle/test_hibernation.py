@@ -6,6 +6,7 @@ import pytest
 
 from cellwall.store.checkpoints import Checkpoints
 from support.kernels import wait_until
+from support.stored import spoil_pages
 from support.traces import Traces
 
 
@@ -152,8 +153,7 @@ def test_damage_to_a_sleeping_kernel_is_reported_not_restored(kernel, folder):
     kernel.ok("x = 1\n%hibernate")
     store = Checkpoints(kernel.home)
     (asleep,) = store.scan(str(folder / "analysis.ipynb"))[0]
-    with open(store.folder(asleep).snapshot / "pages.img", "r+b") as pages:
-        pages.write(b"damage")
+    spoil_pages(kernel.home, asleep)
     result = kernel.run("x")
     assert (result.code, result.error["state_lost"]) == ("checkpoint_corrupt", True)
     assert kernel.value("'x' in dir()") is False

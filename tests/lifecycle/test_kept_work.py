@@ -25,7 +25,7 @@ def faulty(owner, name, error):
         if "poison" in repr(arguments): raise error("a fault of the host's")
         return sound(self, *arguments)
     setattr(owner, name, method)
-faulty(OutputFilter, "published", ValueError), faulty(OutputFilter, "reply", KeyError), faulty(CheckpointFiles, "write", ValueError)
+faulty(OutputFilter, "published", ValueError), faulty(OutputFilter, "reply", KeyError), faulty(CheckpointFiles, "commit", ValueError)
 sys.argv = sys.argv[4:]
 runpy.run_module("cellwall.supervisor", run_name="__main__")
 """

@@ -17,12 +17,12 @@ def test_past_the_quota_a_save_is_refused_and_nothing_is_lost(own_home, policy, 
     policy(storage_quota="150MiB")
     kernel = kernels.start(preload=[])
     kernel.ok("x = 1\n%checkpoint a\n%checkpoint a")
-    kernel.ok("ballast = b'x' * (130 << 20)")
+    kernel.ok("import os; ballast = os.urandom(150 << 20)")
     for cell in ("%checkpoint b", "%hibernate", "%restore a"):
         result = kernel.run(cell)
         assert (result.code, result.error["state_lost"]) == ("quota_exceeded", False)
         assert "storage_quota of 150 MiB" in result.traceback
-    assert "storage_quota" in kernel.ok("open('big.bin', 'wb').write(ballast)").shown
+    assert "storage_quota" in kernel.ok("open('big.bin', 'wb').write(memoryview(ballast)[1 << 20 :])").shown
     assert [each["name"] for each in cellwall_json("checkpoints")] == ["a"]
     cellwall("checkpoints", "delete", "a")
     assert kernel.ok("x").artifacts == ["big.bin"]

@@ -8,12 +8,13 @@ from cellwall.store.artifacts import Artifact, Artifacts
 from cellwall.store.checkpoints import Checkpoints
 from cellwall.store.disk import partial_folder
 from cellwall.store.manifests import CheckpointFolder, CheckpointManifest, new_id
+from cellwall.store.pools import Pool
 from cellwall.store.templates import Origin
 
 OWNER = "/project/a.ipynb"
 
 
-def save(home, name, sandbox, *, inputs=(), size=5, **fields):
+def save(home, name, sandbox, *, inputs=(), size=5, memory=None, **fields):
     usual = {
         "id": new_id(),
         "kind": "named",
@@ -28,7 +29,7 @@ def save(home, name, sandbox, *, inputs=(), size=5, **fields):
         draft = CheckpointFolder(partial / "draft")
         for folder in (draft.snapshot, draft.inputs):
             folder.mkdir(parents=True)
-        (draft.snapshot / "pages.img").write_bytes(bytes(size))
+        (draft.snapshot / "pages.img").write_bytes(bytes(size) if memory is None else memory)
         draft.session.touch()
         for path in inputs:
             os.link(path, draft.inputs / path.name)
@@ -46,3 +47,12 @@ def store_artifact(home, contents, age):
         OWNER, [Artifact("out.csv", len(contents), path.name, "text/csv", [], 1, None, OWNER, "s", then)]
     )
     return path
+
+
+def spoil_pages(home, manifest):
+    """Damage every pack of the owner's, which a snapshot has at least one page in."""
+    packs = list(Pool.of(home, manifest.owner).path.glob("*.pack"))
+    assert packs
+    for path in packs:
+        with open(path, "r+b") as file:
+            file.write(b"damage")

@@ -28,7 +28,7 @@ from support.stored import save, store_artifact
 home = Home.current()
 subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8m,nr_inodes=500", "none", home.path], check=True)
 clean(home, None)
-save(home, "a", "s", size=1 << 20), save(home, "b", "s"), save(home, "asleep", "s", kind="sleep")
+save(home, "a", "s", memory=os.urandom(1 << 20)), save(home, "b", "s"), save(home, "asleep", "s", kind="sleep")
 expired, fresh = store_artifact(home, bytes(1 << 20), 10**8), store_artifact(home, b"fresh", 0)
 def cellwall(*arguments):
     for number in range(500):

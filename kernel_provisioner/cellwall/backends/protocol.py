@@ -1,6 +1,6 @@
 """What a backend must do: start from an image or a snapshot, give a stream, snapshot, report, destroy."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from socket import socket
@@ -21,6 +21,9 @@ class Launch:
     mounts: Mapping[str, str | None]  # Name to host folder; None for an empty one.
     allowance: Allowance
     disk: int  # For a backend that makes a clone's disk on the host.
+    # For a checkpoint that is sent to another machine: whose pages it has, and its template's folder.
+    pool: str | None = None
+    template: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -50,8 +53,11 @@ class Instance(Protocol):
     def pace(self, *, idle: bool) -> None:
         """Told every second whether no request is open, and at once when work is on its way."""
 
-    async def snapshot(self, folder: Path) -> None:
-        """Write the whole sandbox into `folder` and let it go on. Raises `SandboxError`."""
+    async def snapshot(self, folder: Path, pools: Sequence[Path]) -> None:
+        """Write the whole sandbox into `folder` and let it go on. Raises `SandboxError`.
+
+        Pages that are in `pools`, the owner's first, need not be fetched from another machine.
+        """
 
     def memory_used(self) -> int: ...
 

@@ -4,11 +4,13 @@ import click
 
 from cellwall.cli.display import json_option, plain, print_json, print_table
 from cellwall.cli.owners import notebook_option
+from cellwall.model.errors import SandboxError
 from cellwall.reports.cards import checkpoint_rows
 from cellwall.store.checkpoints import Checkpoints, NameTaken
 from cellwall.store.disk import discard
 from cellwall.store.home import Home
 from cellwall.store.notebooks import NotebookRegister
+from cellwall.store.pools import Pool
 from cellwall.store.running import reap_abandoned
 
 
@@ -17,7 +19,7 @@ from cellwall.store.running import reap_abandoned
 @json_option
 @click.pass_context
 def command(ctx: click.Context, notebook: str | None, as_json: bool) -> None:
-    """List checkpoints, or delete or move them."""
+    """List checkpoints, or delete, move or verify them."""
     if ctx.invoked_subcommand:
         return
     home = Home.current()
@@ -52,6 +54,35 @@ def delete(names: tuple[str, ...], notebook: str | None) -> None:
     for name, folder in folders.items():
         discard(home, folder)
         click.echo(f"Deleted {plain(name)}.")
+    for key in {folder.parent.name for folder in folders.values()}:
+        with (pool := Pool(home, key)).locked():
+            pool.sweep()
+
+
+@command.command()
+@notebook_option
+def verify(notebook: str | None) -> None:
+    """Read every checkpoint, step and sleeping kernel, and name those that are damaged."""
+    from cellwall.store.snapshots import check_files, with_bad_pages
+
+    home = Home.current()
+    store = Checkpoints(home)
+    found, unreadable = store.scan(notebook)
+    damaged = with_bad_pages(home, found)
+    for manifest in found:
+        try:
+            check_files(store.folder(manifest), manifest)
+        except SandboxError:
+            damaged += [manifest] * (manifest not in damaged)
+    # One that its kernel has dropped meanwhile is not damaged.
+    damaged = [each for each in damaged if store.folder(each).path.exists()]
+    owners = NotebookRegister(home).locate(each.owner for each in damaged)
+    rows = [[each.id, each.name, each.kind, owners[each.owner].name] for each in damaged]
+    for error in unreadable.values():
+        click.echo(f"Warning: {error}", err=True)
+    print_table(["id", "name", "kind", "notebook"], rows, f"All {len(found):,} that can be listed are whole.")
+    if count := len(damaged) + len(unreadable):
+        raise click.ClickException(f"{count:,} cannot be restored. `cellwall checkpoints delete` takes ids.")
 
 
 @command.command()

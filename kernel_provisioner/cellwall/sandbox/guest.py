@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 import signal
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol
@@ -76,8 +76,8 @@ class Guest:
         """Make it ready for `snapshot`. What is sent from now on waits for `resume`."""
         await self.link.pause()
 
-    async def snapshot(self, folder: Path) -> None:
-        await self.instance.snapshot(folder)
+    async def snapshot(self, folder: Path, pools: Sequence[Path] = ()) -> None:
+        await self.instance.snapshot(folder, pools)
         self.link.keep_with(folder)
 
     async def resume(self) -> None:

@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ from cellwall.store.disk import try_lock
 from cellwall.store.home import Home
 from cellwall.store.images import current_image, environment_record, key_of
 from cellwall.store.running import RunFolder, take_slot
-from cellwall.store.templates import Origin, Template, find_template, open_template
+from cellwall.store.templates import Origin, Template, find_template, open_template, template_folder
 from cellwall.workspace.agent import AgentError
 from cellwall.workspace.shared_tree import SharedTree
 from cellwall_guest.protocol import calls, paths
@@ -79,6 +80,11 @@ class Starter:
     def template(self) -> Template:
         assert self._template is not None
         return self._template
+
+    def template_of(self, origin: Origin) -> Template | None:
+        """The one that is now stored for this origin. A restored guest's may be gone."""
+        is_own = self._template is not None and self._template.origin == origin
+        return open_template(self.template.folder if is_own else template_folder(self.home, origin))
 
     def take_slot(self) -> None:
         if self._slot is None:
@@ -181,8 +187,10 @@ class Starter:
         inputs: Path,
         old_mounts: Collection[str],
         listener: GuestListener | None,
+        pool: str | None = None,
     ) -> Guest:
-        async with self._starting(origin, snapshot, inputs, old_mounts) as guest:
+        """`pool` names the pool of pages that the snapshot came from."""
+        async with self._starting(origin, snapshot, inputs, old_mounts, pool) as guest:
             # Output that waited in the snapshot follows the greeting at once.
             if listener is not None:
                 guest.attach(listener)
@@ -192,7 +200,12 @@ class Starter:
 
     @asynccontextmanager
     async def _starting(
-        self, origin: Origin, snapshot: Path, inputs: Path, old_mounts: Collection[str]
+        self,
+        origin: Origin,
+        snapshot: Path,
+        inputs: Path,
+        old_mounts: Collection[str],
+        pool: str | None = None,
     ) -> AsyncIterator[Guest]:
         # A mount that the profile no longer has comes back empty: a checkpoint never widens access.
         mounts: dict[str, str | None] = dict.fromkeys(old_mounts)
@@ -204,6 +217,9 @@ class Starter:
             mounts[key_of(place)] = folder
         profile = self.settings.profile
         launch = Launch(origin, snapshot, self.run.path, inputs, mounts, allowance_of(profile), profile.disk)
+        if pool is not None:
+            template = self.template_of(origin)
+            launch = replace(launch, pool=pool, template=template.folder if template else None)
         guest = Guest(self.backend, launch, self._message_limit)
         try:
             await guest.arrive()

@@ -2,9 +2,10 @@
 
 import asyncio
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Collection, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from cellwall.model.errors import ErrorCode, SandboxError
@@ -14,22 +15,30 @@ from cellwall.reports.cards import when
 from cellwall.sandbox.guest import Guest
 from cellwall.sandbox.starter import Starter
 from cellwall.session.lineage import Lineage
-from cellwall.store.checkpoint_names import BEFORE_RESTORE, check_own_name
+from cellwall.session.packing import Packing
+from cellwall.store.checkpoint_names import check_own_name
 from cellwall.store.checkpoints import Checkpoints
 from cellwall.store.disk import partial_folder, read_record, remove_tree, set_aside, write_record
 from cellwall.store.home import Home
 from cellwall.store.ledger import layout_of
-from cellwall.store.manifests import FORMAT, CheckpointFolder, CheckpointManifest, Kind, new_id, unreadable
+from cellwall.store.manifests import (
+    SESSION_FORMAT,
+    CheckpointFolder,
+    CheckpointManifest,
+    Kind,
+    manifest_from,
+    new_id,
+    unreadable,
+)
 from cellwall.store.notebooks import NotebookRegister
-from cellwall.store.quota import over_quota, storage_used
+from cellwall.store.packer import Job
+from cellwall.store.pools import Pool, base_name
+from cellwall.store.quota import clear_disk_for
 from cellwall.store.templates import Origin
 from cellwall.workspace.claim import Claim
 from cellwall.workspace.files import Workspace
 from cellwall.workspace.staging import link_tree
 from cellwall_guest.protocol.frames import VERSION
-
-# The most memory that the runtime uses for itself. The rest of a sandbox's goes into its snapshot.
-_RUNTIME_MEMORY = 256 << 20
 
 
 @dataclass(frozen=True)
@@ -43,6 +52,27 @@ class SessionRecord:
     ledger: dict[str, Any]
     lineage: dict[str, Any]
     answers: dict[str, Any]  # For `asleep.answer`.
+
+
+@dataclass
+class Draft:
+    """A checkpoint on its way into the store."""
+
+    folder: CheckpointFolder
+    manifest: CheckpointManifest
+    template: Path | None
+    cleanup: ExitStack
+    seconds: float = 0  # Of the processor, for packing it.
+
+
+@contextmanager
+def _writing() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise SandboxError(
+            ErrorCode.CHECKPOINT_FAILED, f"it could not be written ({error.strerror})"
+        ) from error
 
 
 @contextmanager
@@ -66,6 +96,8 @@ class CheckpointFiles:
         self._starter = starter
         self._claim = claim
         self._workspace = workspace
+        self.packing = Packing(home)
+        self._bases: list[tuple[Origin, str]] = []  # Of the checkpoints that were restored.
 
     def names(self) -> list[str]:
         return list(dict.fromkeys(each.name for each in self.store.visible(self._claim.owner)))
@@ -94,16 +126,15 @@ class CheckpointFiles:
     def note_offer(self, last_session: CheckpointManifest) -> None:
         self.store.note_offer(last_session, self._claim.id)
 
-    def discard(self, sleep: CheckpointManifest) -> None:
-        """It leaves the store at once. Its blocks are freed in a thread, so that no cell waits for that."""
-        with suppress(OSError):
-            spent = set_aside(self._home, self.store.folder(sleep).path)
-            asyncio.get_running_loop().run_in_executor(None, remove_tree, spent)
+    def discard(self, *hidden: CheckpointManifest) -> None:
+        """They leave the store at once. Their room is freed later, so that no cell waits for that."""
+        for each in hidden:
+            with suppress(OSError):
+                self.packing.remove_soon(set_aside(self._home, self.store.folder(each).path))
+        for owner in {each.owner for each in hidden}:
+            self.packing.free_soon(owner)
 
-    def _manifest(
-        self, name: str, kind: Kind, origin: Origin, lineage: Lineage | None = None
-    ) -> CheckpointManifest:
-        lineage = lineage or Lineage()
+    def _manifest(self, name: str, kind: Kind, origin: Origin) -> CheckpointManifest:
         return CheckpointManifest(
             id=new_id(),
             name=name,
@@ -112,9 +143,9 @@ class CheckpointFiles:
             sandbox=self._claim.id,
             run=self._starter.run.path.name,
             created=time.time(),
-            after_cell=lineage.count,
-            after_cell_id=lineage.cell_id,
-            after_code=lineage.first_line,
+            after_cell=0,
+            after_cell_id=None,
+            after_code="",
             stream=VERSION,
             origin=origin,
             artifacts=self._workspace.ledger.digests(),
@@ -122,46 +153,98 @@ class CheckpointFiles:
             by_fork=self._claim.is_fork,
         )
 
-    def _check_room(
-        self, manifest: CheckpointManifest, draft: CheckpointFolder | None, least: int = 0
-    ) -> None:
-        home, quota = self._home, self._settings.policy.storage_quota
-        # A before-restore is written as a hidden sleep, but will replace the earlier one of its name, whose
-        # space therefore counts as free.
-        shown = replace(manifest, kind=Kind.AUTOMATIC) if manifest.name == BEFORE_RESTORE else manifest
-        after = storage_used(home, adding=draft, dropping=self.store.replaced_by(shown)) + least
-        if after > quota:
-            needed = storage_used(home, adding=draft) + least - (used := storage_used(home))
-            raise over_quota(quota, needed, used)
+    def _base_for(self, origin: Origin) -> tuple[str | None, Path | None]:
+        """The pages that a guest's snapshots lie over, and the template to make them from."""
+        for restored, base in reversed(self._bases):
+            if restored == origin:
+                return base, None
+        if (template := self._starter.template_of(origin)) is None:
+            return None, None
+        self._starter.run.pin(template.folder.name, base_name(template))
+        return base_name(template), template.folder
 
-    async def check_room_for(self, guest: Guest, name: str, kind: Kind) -> None:
-        """Refuses at once what clearly will not fit."""
-        least = max(1, guest.instance.memory_used() - _RUNTIME_MEMORY)
-        await asyncio.to_thread(
-            self._check_room, self._manifest(name, kind, guest.launch.origin), None, least
+    async def clear_disk_for(self, guest: Guest) -> None:
+        """Steps give way to a save, which needs room for the whole snapshot and for its new pages."""
+        with suppress(OSError):
+            await asyncio.to_thread(clear_disk_for, self._home, 2 * guest.instance.memory_used())
+
+    async def begin(self, guest: Guest, name: str, kind: Kind) -> Draft:
+        """A draft with the guest's inputs, for `fill`, `commit` and `close`.
+
+        The caller holds the workspace's turn until `fill` is over, and words errors with `explained`.
+        """
+        with _writing(), ExitStack() as cleanup:
+            folder = CheckpointFolder(cleanup.enter_context(partial_folder(self._home)) / "checkpoint")
+            for path in (folder.path, folder.snapshot):
+                path.mkdir(mode=0o700)
+            await asyncio.to_thread(link_tree, self._workspace.staging.root, folder.inputs)
+            base, template = self._base_for(guest.launch.origin)
+            manifest = replace(self._manifest(name, kind, guest.launch.origin), base=base)
+            return Draft(folder, manifest, template, cleanup.pop_all())
+
+    async def fill(self, draft: Draft, guest: Guest, record: SessionRecord) -> None:
+        """The one part that needs the guest paused."""
+        last = Lineage(**record.lineage)
+        draft.manifest = manifest = replace(
+            draft.manifest, after_cell=last.count, after_cell_id=last.cell_id, after_code=last.first_line
         )
+        with _writing():
+            write_record(draft.folder.session, SESSION_FORMAT, asdict(record), durable=False)
+            await guest.snapshot(
+                draft.folder.snapshot, Pool.of(self._home, manifest.owner).over(manifest.base)
+            )
 
-    async def write(self, guest: Guest, name: str, kind: Kind, record: SessionRecord) -> CheckpointManifest:
-        """The caller has paused the guest, holds the workspace's turn, and words errors with `explained`."""
-        manifest = self._manifest(name, kind, guest.launch.origin, Lineage(**record.lineage))
+    async def commit(self, draft: Draft, in_place_of: Collection[str] = ()) -> CheckpointManifest:
+        """`in_place_of` are the ids of steps that make way for it."""
+        manifest = draft.manifest
+        job = Job(
+            manifest.owner,
+            in_background=manifest.kind == Kind.STEP,
+            draft=str(draft.folder.path),
+            manifest=asdict(manifest),
+            template=str(draft.template) if draft.template else None,
+            quota=self._settings.policy.storage_quota,
+            in_place_of=list(in_place_of),
+        )
+        with _writing():
+            answer = await self.packing.run(job)
+        draft.seconds = answer["seconds"]
+        return manifest_from(answer["manifest"])
+
+    def close(self, draft: Draft) -> None:
+        self.packing.in_thread(draft.cleanup.close)
+
+    @asynccontextmanager
+    async def unpacked(self, manifest: CheckpointManifest) -> AsyncIterator[Path]:
+        """A folder with its verified snapshot, until a sandbox has started from it."""
+        empty = self._starter.run.path / f"snapshot-{new_id()}"
+
+        def unpack() -> Path:
+            clear_disk_for(self._home, manifest.paged)
+            empty.mkdir(mode=0o700)
+            return self.store.unpack(manifest, empty)
+
         try:
-            with partial_folder(self._home) as partial:
-                draft = CheckpointFolder(partial / "checkpoint")
-                for folder in (draft.path, draft.snapshot):
-                    folder.mkdir(mode=0o700)
-                write_record(draft.session, FORMAT, asdict(record), durable=False)
-                await asyncio.to_thread(link_tree, self._workspace.staging.root, draft.inputs)
-                await guest.snapshot(draft.snapshot)
-                await asyncio.to_thread(self._check_room, manifest, draft)
-                return await asyncio.to_thread(self.store.commit, draft, manifest)
-        except OSError as error:
-            raise SandboxError(
-                ErrorCode.CHECKPOINT_FAILED, f"it could not be written ({error.strerror})"
-            ) from error
+            try:
+                snapshot = await asyncio.to_thread(unpack)
+            except OSError as error:
+                await asyncio.to_thread(remove_tree, empty)
+                message = f"Its snapshot, of {format_size(manifest.size)}, could not be put together in "
+                message += f"{self._home.path} ({error.strerror})."
+                raise SandboxError(ErrorCode.BACKEND_UNAVAILABLE, message) from None
+            if manifest.base is not None and (manifest.origin, manifest.base) not in self._bases[-1:]:
+                self._starter.run.pin(manifest.base)
+                self._bases = [*self._bases[-7:], (manifest.origin, manifest.base)]
+            yield snapshot
+        finally:
+            self.packing.remove_soon(empty)
+
+    def pool_name(self, manifest: CheckpointManifest) -> str:
+        return Pool.of(self._home, manifest.owner).path.name
 
     def record_of(self, manifest: CheckpointManifest) -> SessionRecord:
         try:
-            return SessionRecord(**read_record(self.store.folder(manifest).session, FORMAT))
+            return SessionRecord(**read_record(self.store.folder(manifest).session, SESSION_FORMAT))
         except (OSError, ValueError, TypeError) as error:
             raise unreadable(f"Checkpoint {manifest.name!r}", error) from None
 
@@ -175,9 +258,9 @@ class CheckpointFiles:
                 raise SandboxError(ErrorCode.CHECKPOINT_INCOMPATIBLE, message)
 
     async def open(self, name: str, from_anywhere: bool) -> CheckpointManifest:
-        """Find, pin and verify one of this notebook's checkpoints, or with `from_anywhere` any by its id."""
+        """Find and pin one of this notebook's checkpoints, or with `from_anywhere` any by its id."""
         async with self._starter.store_held():
-            is_foreign = from_anywhere and any(each.id == name for each in self.store.visible())
+            is_foreign = from_anywhere and any(each.id == name for each in self.store.scan()[0])
             manifest = self.store.find(None if is_foreign else self._claim.owner, name, self._claim.id)
             origin = manifest.origin
             self._starter.run.pin(origin.image, origin.runtime)
@@ -194,5 +277,4 @@ class CheckpointFiles:
             raise SandboxError(
                 ErrorCode.CHECKPOINT_INCOMPATIBLE, f"Checkpoint {name!r} cannot be restored: {problem}."
             )
-        await asyncio.to_thread(self.store.verify, manifest)
         return manifest

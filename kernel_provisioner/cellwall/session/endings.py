@@ -90,6 +90,7 @@ class Endings:
                     await asyncio.to_thread(self._checkpoints.store.keep_as_last_session, sleep)
             elif sleep is not None:
                 self._checkpoints.discard(sleep)
+            await self._checkpoints.packing.finish()
         # A session that ended at its lifetime is stopped a second time, when the kernel is shut down.
         if error is session.state.stop_cause:
             self._feed.emit("stopped", error=limit and limit.to_json())

@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from cellwall.backends.protocol import ClusterError
@@ -64,9 +65,10 @@ class Restores:
         `from_anywhere` admits the id of another notebook's checkpoint, so it is never for a cell.
         """
         session, relay, store = self._session, self._relay, self._checkpoints.store
-        async with session.moving(Move.RESTORING):
+        async with session.moving(Move.RESTORING), AsyncExitStack() as stack:
             session.refuse_if_stopped()
             manifest = await self._checkpoints.open(name, from_anywhere)
+            snapshot = await stack.enter_async_context(self._checkpoints.unpacked(manifest))
             record = self._checkpoints.record_of(manifest)
             self._checkpoints.check_limits(manifest, record)
             # The way back is the state before the restore. A sleeping kernel's is already in the store.
@@ -78,14 +80,14 @@ class Restores:
             # Before the start, since the new guest may send output as soon as it runs.
             relay.filter.load(record.filter)
             try:
-                guest, staging = await self._start(manifest, record)
+                guest, staging = await self._start(manifest, record, snapshot)
             except Exception:
                 relay.filter.load(old_filter)
                 if old is None:
                     self._starter.give_slot_back()
                 elif way_back is not None:
                     await old.resume()
-                    await asyncio.to_thread(store.delete, way_back)
+                    self._checkpoints.discard(way_back)
                 raise
             session.adopt(
                 guest, events.Restored(Lineage(**record.lineage), record.limits, manifest.after_cell)
@@ -104,6 +106,7 @@ class Restores:
                     OSError
                 ):  # On a full disk it stays hidden, and becomes last-session in the end.
                     await asyncio.to_thread(store.reveal, way_back, BEFORE_RESTORE)
+                self._checkpoints.packing.free_soon(way_back.owner)
             await self._refresh_widgets(guest, old_comms)
             await self._subshells.prune(guest)
         self._feed.emit("restored", checkpoint=self._checkpoints.summary(manifest))
@@ -123,12 +126,14 @@ class Restores:
                 raise
         return None
 
-    async def _start(self, manifest: CheckpointManifest, record: SessionRecord) -> tuple[Guest, Staging]:
+    async def _start(
+        self, manifest: CheckpointManifest, record: SessionRecord, snapshot: Path
+    ) -> tuple[Guest, Staging]:
         inputs = self._starter.new_inputs_path()
         try:
             await asyncio.to_thread(link_tree, self._checkpoints.store.folder(manifest).inputs, inputs)
             staging = await asyncio.to_thread(self._workspace.staging_at, inputs)
-            return await self._session.start_from(manifest, record, inputs), staging
+            return await self._session.start_from(manifest, record, snapshot, inputs), staging
         except (SandboxError, OSError) as error:
             remove_tree(inputs)
             code = error.code if isinstance(error, SandboxError) else ErrorCode.CHECKPOINT_FAILED

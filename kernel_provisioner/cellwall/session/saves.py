@@ -43,25 +43,34 @@ class Saves:
         self, guest: Guest, name: str, kind: Kind, answers: Mapping[str, Any] = {}
     ) -> CheckpointManifest:
         """For use inside a move. It leaves the guest paused, unless it fails."""
-        await self._checkpoints.check_room_for(guest, name, kind)
+        checkpoints = self._checkpoints
+        await checkpoints.clear_disk_for(guest)
         async with self._workspace.turn:
             await self._workspace.follow()
-            await guest.pause()
+            draft = await checkpoints.begin(guest, name, kind)
             try:
-                state = self._session.state
-                record = SessionRecord(
-                    self._filter.save(),
-                    self._subshells.save(),
-                    list(guest.launch.mounts),
-                    dict(state.guest_limits),
-                    self._workspace.ledger.to_json(),
-                    asdict(state.lineage),
-                    dict(answers),
-                )
-                return await self._checkpoints.write(guest, name, kind, record)
-            except Exception:
-                await guest.resume()
-                raise
+                await guest.pause()
+                try:
+                    await checkpoints.fill(draft, guest, self.record(guest, answers))
+                    return await checkpoints.commit(draft)
+                except Exception:
+                    await guest.resume()
+                    raise
+            finally:
+                checkpoints.close(draft)
+
+    def record(self, guest: Guest, answers: Mapping[str, Any] = {}) -> SessionRecord:
+        """What goes with a snapshot of the guest, which is paused."""
+        state = self._session.state
+        return SessionRecord(
+            self._filter.save(),
+            self._subshells.save(),
+            list(guest.launch.mounts),
+            dict(state.guest_limits),
+            self._workspace.ledger.to_json(),
+            asdict(state.lineage),
+            dict(answers),
+        )
 
     async def checkpoint(self, typed: str | None) -> CheckpointManifest:
         """`typed` is the name that the user gave. Without one it is named after the time, and expires."""

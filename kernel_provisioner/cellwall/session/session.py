@@ -206,11 +206,13 @@ class Session:
             raise self._state.loss or ended
         return self._guest
 
-    async def start_from(self, manifest: CheckpointManifest, record: SessionRecord, inputs: Path) -> Guest:
+    async def start_from(
+        self, manifest: CheckpointManifest, record: SessionRecord, snapshot: Path, inputs: Path
+    ) -> Guest:
         """A checkpoint's guest, which is not the session's until it is adopted."""
-        snapshot = self._checkpoints.store.folder(manifest).snapshot
         self._starter.take_slot()
-        return await self._starter.restored(manifest.origin, snapshot, inputs, record.mounts, self)
+        pool = self._checkpoints.pool_name(manifest)
+        return await self._starter.restored(manifest.origin, snapshot, inputs, record.mounts, self, pool)
 
     def adopt(self, guest: Guest, event: events.Started | events.Woke | events.Restored) -> None:
         self.send(event)
@@ -238,23 +240,17 @@ class Session:
                 await guest.ask(Lane.SHELL, "execute_request", {"code": prelude, "silent": True})
 
     async def _wake_from(self, sleep: CheckpointManifest) -> None:
-        # The checksums are verified while the sandbox starts. It gets no request until they have passed.
-        verified = asyncio.create_task(asyncio.to_thread(self._checkpoints.store.verify, sleep))
-        guest = None
         try:
-            try:
+            async with self._checkpoints.unpacked(sleep) as snapshot:
                 record = self._checkpoints.record_of(sleep)
-                guest = await self.start_from(sleep, record, self._workspace.staging.root)
-            finally:
-                await verified
+                guest = await self.start_from(sleep, record, snapshot, self._workspace.staging.root)
         except Exception as failure:
             error = failure if isinstance(failure, SandboxError) else SandboxError.from_host_fault(failure)
-            if guest is not None:
-                await guest.destroy()
             if error.code != ErrorCode.CHECKPOINT_CORRUPT:
                 message = f"The kernel is still asleep, with its variables. {error}"
                 raise SandboxError(error.code, message) from None
             self._checkpoints.discard(sleep)
+            self._workspace.notices.append(error.message)  # It names what else the damage affects.
             raise self._lose(
                 SandboxError(error.code, "The sleeping kernel's saved state was damaged")
             ) from None

@@ -9,7 +9,7 @@ import unicodedata
 from collections.abc import Collection, Sequence
 
 from cellwall.model.errors import ErrorCode, SandboxError
-from cellwall.store.manifests import CheckpointManifest, Kind
+from cellwall.store.manifests import CheckpointManifest
 
 BEFORE_RESTORE = "before-restore"
 LAST_SESSION = "last-session"
@@ -53,8 +53,8 @@ def can_replace(new: CheckpointManifest, old: CheckpointManifest, live_runs: Col
     """Whatever their ages. `live_runs` names the folders of the supervisors that are running."""
     if (new.owner, new.name) != (old.owner, old.name) or new.id == old.id:
         return False
-    if Kind.SLEEP in (new.kind, old.kind) or new.name == LAST_SESSION:
-        return False  # Each is the only state of a kernel.
+    if new.is_hidden or old.is_hidden or new.name == LAST_SESSION:
+        return False  # Each is the only copy of some state of a kernel.
     if new.sandbox == old.sandbox:
         return True
     is_way_back = old.name == BEFORE_RESTORE and old.run in live_runs

@@ -1,12 +1,13 @@
 """Checkpoints on disk: one folder each, renamed into place whole.
 
 One lock covers every change of a name, so a reader never sees the moment between a new checkpoint's
-arrival and its namesake's removal. `checkpoint_names` has the rules.
+arrival and its namesake's removal. `checkpoint_names` has the rules. Whoever also needs the lock of a pool
+of pages takes that first.
 """
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -21,7 +22,6 @@ from cellwall.store.checkpoint_names import (
     without_replaced,
 )
 from cellwall.store.disk import (
-    discard,
     is_abandoned,
     locked,
     partial_folder,
@@ -36,12 +36,15 @@ from cellwall.store.manifests import (
     CheckpointManifest,
     Kind,
     checksum_of,
+    folder_of,
+    new_id,
     read_manifest,
-    unreadable,
     write_manifest,
 )
+from cellwall.store.pools import Pool, paged_files
 
 Scan = tuple[list[CheckpointManifest], dict[Path, SandboxError]]
+Admission = Callable[[CheckpointFolder, CheckpointManifest], None]
 
 
 class NameTaken(Exception):
@@ -53,10 +56,10 @@ class Checkpoints:
         self._home = home
 
     def folder(self, manifest: CheckpointManifest) -> CheckpointFolder:
-        return CheckpointFolder(self._home.checkpoints / key_of(manifest.owner) / manifest.id)
+        return folder_of(self._home, manifest)
 
     def scan(self, owner: str | None = None) -> Scan:
-        """Every checkpoint, oldest first, sleeping kernels too; and the folders that cannot be read."""
+        """Every checkpoint, oldest first, hidden ones too; and the folders that cannot be read."""
         with locked(self._home.checkpoints, shared=True):
             return self._scan(owner)
 
@@ -79,27 +82,50 @@ class Checkpoints:
         return live
 
     def visible(self, owner: str | None = None) -> list[CheckpointManifest]:
-        """Oldest first. A sleeping kernel whose supervisor has gone becomes last-session here."""
+        """Oldest first. The last state of a kernel whose supervisor has gone becomes last-session here."""
         found = self.scan(owner)[0]
         live = self._live_runs(found)
-        if orphans := [each for each in found if each.kind == Kind.SLEEP and each.run not in live]:
-            for orphan in orphans:
-                with suppress(OSError):
-                    self.keep_as_last_session(orphan)
+        orphans = []
+        if dead := {each.run for each in found if each.is_hidden} - live:
+            for run in dead:
+                orphans += self.settle_run([each for each in found if each.run == run])
             found = self.scan(owner)[0]
         # On a full disk the new name could not be written, but the state must be within reach.
         ids = {each.id for each in orphans}
         shown = [
-            replace(each, name=LAST_SESSION, kind=Kind.AUTOMATIC) if each.kind == Kind.SLEEP else each
+            replace(each, name=LAST_SESSION, kind=Kind.AUTOMATIC) if each.is_hidden else each
             for each in found
-            if each.kind != Kind.SLEEP or each.id in ids
+            if not each.is_hidden or each.id in ids
         ]
         return without_replaced(shown, live)
+
+    def settle_run(
+        self, saved: list[CheckpointManifest], *, keep_step: bool = True
+    ) -> list[CheckpointManifest]:
+        """Of what an ended supervisor saved, keep its sleep, or else its present step. Gives those."""
+        steps = [each for each in saved if each.kind == Kind.STEP]
+        kept = [each for each in saved if each.kind == Kind.SLEEP]
+        if steps and keep_step and not kept:
+            kept = [max(steps, key=self._last_present)]
+        # The others go first, so that a kill here cannot leave one of them to be taken for the newest.
+        with suppress(OSError):
+            self.delete(*(each for each in steps if each not in kept))
+        for each in kept:
+            with suppress(OSError):
+                self.keep_as_last_session(each)
+        return kept
+
+    def _last_present(self, step: CheckpointManifest) -> float:
+        with suppress(OSError):
+            return self.folder(step).revisited.stat().st_mtime
+        return step.created
 
     def find(self, owner: str | None, name_or_id: str, sandbox: str | None = None) -> CheckpointManifest:
         """`sandbox` is the one that asks, whose own checkpoint a name means first."""
         visible = self.visible(owner)
-        matches = meant_by(name_or_id, visible, sandbox)
+        matches = meant_by(name_or_id, visible, sandbox) or [
+            each for each in self.scan(owner)[0] if each.kind == Kind.STEP and each.id == name_or_id
+        ]
         if len(matches) == 1:
             return matches[0]
         if matches:
@@ -154,19 +180,57 @@ class Checkpoints:
         replaced += self._namesakes(manifest, self._scan(manifest.owner)[0])
         return replace(manifest, created=max([manifest.created, *(each.created + 1e-3 for each in replaced)]))
 
-    def commit(self, draft: CheckpointFolder, manifest: CheckpointManifest) -> CheckpointManifest:
-        """Make a written folder a checkpoint, durably, in place of its namesakes. This fills in `files`."""
+    def commit(
+        self,
+        draft: CheckpointFolder,
+        manifest: CheckpointManifest,
+        admit: Admission = lambda draft, manifest: None,
+        in_place_of: Collection[CheckpointManifest] = (),
+    ) -> CheckpointManifest:
+        """Make a written folder a checkpoint, durably, in place of its namesakes. This fills in its sizes.
+
+        `admit` sees it once its pages are stored, and raises to refuse it. The snapshot's large files are
+        left beside the draft, for the caller to remove.
+        """
+        pool, is_stored = Pool.of(self._home, manifest.owner), False
+        with pool.locked():
+            try:
+                admit(draft, manifest := self._with_checksums(draft, self._paged(pool, draft, manifest)))
+                with self._changing() as replaced:
+                    manifest = self._put_first(manifest, replaced)
+                    self._put_in_place(draft.path, manifest)
+                    replaced += in_place_of
+                is_stored = True
+            finally:
+                with suppress(OSError):
+                    if not is_stored or replaced:
+                        pool.sweep(hasty=is_stored and manifest.kind == Kind.STEP)
+        for owner in {each.owner for each in in_place_of} - {manifest.owner}:
+            self.free_pages(owner)
+        return manifest
+
+    def _paged(self, pool: Pool, draft: CheckpointFolder, manifest: CheckpointManifest) -> CheckpointManifest:
+        from cellwall.store.page_writer import page_writer
+        from cellwall.store.recipes import SUFFIX
+
+        if not (large := paged_files(draft.snapshot)):
+            return replace(manifest, base=None, paged=0, added=0)
+        size = sum(path.stat().st_size for path in large)
+        with page_writer(*pool.over(manifest.base)) as writer:
+            for path in large:
+                writer.add(path).write(path.with_name(path.name + SUFFIX))
+                path.rename(draft.path.with_name(f"{draft.path.name}-{path.name}"))
+        return replace(manifest, paged=size, added=writer.added)
+
+    def _with_checksums(self, draft: CheckpointFolder, manifest: CheckpointManifest) -> CheckpointManifest:
         paths = [draft.session, *draft.snapshot.iterdir()]
         for path in paths:
             path.chmod(0o600)
-        with ThreadPoolExecutor(1) as pool:
-            flushed = pool.map(sync_path, [*paths, draft.snapshot])
-            files = {str(path.relative_to(draft.path)): checksum_of(path) for path in paths}
-            list(flushed)
-        with self._changing() as replaced:
-            manifest = self._put_first(replace(manifest, files=files), replaced)
-            self._put_in_place(draft.path, manifest)
-        return manifest
+        with ThreadPoolExecutor(len(paths) + 1) as threads:
+            list(threads.map(sync_path, [*paths, draft.snapshot]))
+        return replace(
+            manifest, files={str(path.relative_to(draft.path)): checksum_of(path) for path in paths}
+        )
 
     def _put_in_place(self, draft: Path, manifest: CheckpointManifest) -> None:
         write_manifest(draft, manifest)
@@ -177,26 +241,68 @@ class Checkpoints:
             sync_path(folder)
 
     def verify(self, manifest: CheckpointManifest) -> None:
-        for name, expected in manifest.files.items():
-            try:
-                if checksum_of(self.folder(manifest).path / name) == expected:
-                    continue
-            except FileNotFoundError:
-                pass
-            except OSError as error:
-                raise unreadable(f"Checkpoint {manifest.name!r}", error) from None
-            message = f"Checkpoint {manifest.name!r} is damaged: {name} is missing or fails its checksum."
-            raise SandboxError(ErrorCode.CHECKPOINT_CORRUPT, message)
+        from cellwall.store import snapshots
 
-    def reveal(self, manifest: CheckpointManifest, name: str) -> None:
-        """Make a supervisor's hidden state an automatic checkpoint, in place of its namesakes."""
+        snapshots.check_files(self.folder(manifest), manifest)
+        if snapshots.with_bad_pages(self._home, [manifest]):
+            raise self._damage(manifest, "some of its pages are missing or fail their checksum")
+
+    def unpack(self, manifest: CheckpointManifest, empty: Path) -> Path:
+        """Verify it, and give a folder with its snapshot: `empty`, or in format 1 its own. Raises OSError."""
+        from cellwall.store import snapshots
+        from cellwall.store.packs import DamagedPack
+
+        snapshots.check_files(self.folder(manifest), manifest)
+        if not manifest.paged:
+            return self.folder(manifest).snapshot
+        try:
+            snapshots.unpack(self._home, manifest, empty)
+        except DamagedPack as error:
+            raise self._damage(manifest, str(error)) from None
+        return empty
+
+    def _damage(self, manifest: CheckpointManifest, cause: str) -> SandboxError:
+        from cellwall.store import snapshots
+
+        if not self.folder(manifest).path.exists():
+            return SandboxError(ErrorCode.CHECKPOINT_NOT_FOUND, f"Checkpoint {manifest.name!r} was deleted.")
+        others = [each for each in self.scan(manifest.owner)[0] if each.id != manifest.id]
+        hit = snapshots.with_bad_pages(self._home, others)
+        names = [repr(each.name) for each in hit if not each.is_hidden]
+        for kind, noun in ((Kind.STEP, "step"), (Kind.SLEEP, "sleeping kernel")):
+            if count := sum(each.kind == kind for each in hit):
+                names.append(f"{count} {noun}{'s' * (count > 1)}")
+        message = f"Checkpoint {manifest.name!r} is damaged: {cause}."
+        message += f" The damage also affects {', '.join(names)}." if names else ""
+        return SandboxError(
+            ErrorCode.CHECKPOINT_CORRUPT, f"{message} `cellwall checkpoints verify` checks all notebooks."
+        )
+
+    def reveal(
+        self, manifest: CheckpointManifest, name: str, kind: Kind = Kind.AUTOMATIC
+    ) -> CheckpointManifest:
+        """Give a supervisor's hidden state another name and kind, in place of its namesakes.
+
+        Their pages stay until `free_pages`.
+        """
         with self._changing() as replaced:
-            manifest = self._put_first(replace(manifest, name=name, kind=Kind.AUTOMATIC), replaced)
+            manifest = self._put_first(replace(manifest, name=name, kind=kind), replaced)
             write_manifest(self.folder(manifest).path, manifest)
+        return manifest
+
+    def name_step(self, step: CheckpointManifest, name: str) -> CheckpointManifest:
+        """A named checkpoint of the same state. The step stays. Raises NameTaken."""
+        named = replace(step, id=new_id(), name=name, kind=Kind.NAMED)
+        with Pool.of(self._home, step.owner).locked(), partial_folder(self._home) as partial:
+            shutil.copytree(self.folder(step).path, partial / "named", symlinks=True, copy_function=os.link)
+            with self._changing():
+                self._refuse_taken_name(named)
+                self._put_in_place(partial / "named", named)
+        return named
 
     def _refuse_taken_name(self, manifest: CheckpointManifest) -> None:
         for other in self._scan(manifest.owner)[0]:
-            if other.name == manifest.name and other.id != manifest.id and other.kind != Kind.SLEEP:
+            if other.name == manifest.name and other.id != manifest.id and not other.is_hidden:
                 raise NameTaken
 
     def rename(self, manifest: CheckpointManifest, name: str) -> CheckpointManifest:
@@ -210,30 +316,39 @@ class Checkpoints:
     def move(self, manifest: CheckpointManifest, owner: str) -> CheckpointManifest:
         """Give it to another owner. Raises NameTaken.
 
-        It is linked there first, so that a kill never leaves it with neither.
+        It is stored there first, so that a kill never leaves it with neither. Owners share no pages.
         """
         moved = replace(manifest, owner=owner, by_fork=False)
-        with partial_folder(self._home) as partial:
-            shutil.copytree(
-                self.folder(manifest).path, partial / "moved", symlinks=True, copy_function=os.link
-            )
-            with self._changing() as replaced:
-                if moved.kind != Kind.SLEEP:
-                    self._refuse_taken_name(moved)
-                self._put_in_place(partial / "moved", moved)
-                replaced.append(manifest)
+        pool = Pool.of(self._home, owner)
+        with partial_folder(self._home) as partial, pool.locked():
+            draft = CheckpointFolder(partial / "moved")
+            shutil.copytree(self.folder(manifest).path, draft.path, symlinks=True, copy_function=os.link)
+            try:
+                if manifest.paged:
+                    remove_tree(draft.snapshot)
+                    draft.snapshot.mkdir(mode=0o700)
+                    self.unpack(manifest, draft.snapshot)
+                    moved = self._with_checksums(draft, self._paged(pool, draft, moved))
+                with self._changing() as replaced:
+                    if not moved.is_hidden:
+                        self._refuse_taken_name(moved)
+                    self._put_in_place(draft.path, moved)
+                    replaced.append(manifest)
+            finally:
+                pool.sweep()
+        self.free_pages(manifest.owner)
         return moved
 
     def keep_as_last_session(self, sleep: CheckpointManifest) -> None:
         """The newest state gets the name. An earlier one goes only if this very kernel was offered it."""
         with self._changing() as replaced:
             found = self._scan(sleep.owner)[0]
-            if not any(each.id == sleep.id and each.kind == Kind.SLEEP for each in found):
+            if not any(each.id == sleep.id and each.is_hidden for each in found):
                 return  # Another process has seen to it.
             sessions = [
                 each
                 for each in found
-                if each.id == sleep.id or (each.name == LAST_SESSION and each.kind != Kind.SLEEP)
+                if each.id == sleep.id or (each.name == LAST_SESSION and not each.is_hidden)
             ]
             write_manifest(self.folder(sleep).path, replace(sleep, name=LAST_SESSION, kind=Kind.AUTOMATIC))
             for earlier in sessions[:-1]:
@@ -242,6 +357,8 @@ class Checkpoints:
                 else:
                     renamed = replace(earlier, name=earlier_session_name(earlier), kind=Kind.AUTOMATIC)
                     write_manifest(self.folder(earlier).path, renamed)
+        if replaced:
+            self.free_pages(sleep.owner)
 
     def _offered_to(self, manifest: CheckpointManifest) -> list[str]:
         try:
@@ -261,5 +378,18 @@ class Checkpoints:
         with suppress(OSError), self.folder(manifest).offered_to.open("a") as file:
             file.write(sandbox + "\n")
 
-    def delete(self, manifest: CheckpointManifest) -> None:
-        discard(self._home, self.folder(manifest).path)
+    def delete(self, *manifests: CheckpointManifest) -> None:
+        for manifest in manifests:
+            # A hidden one may have become last-session since it was read.
+            if not manifest.is_hidden:
+                remove_tree(set_aside(self._home, self.folder(manifest).path))
+            elif (aside := self.set_aside_unless_changed(manifest)) is not None:
+                remove_tree(aside)
+        for owner in {each.owner for each in manifests}:
+            self.free_pages(owner)
+
+    def free_pages(self, owner: str) -> None:
+        """Those that the owner's checkpoints no longer need."""
+        if (pool := Pool.of(self._home, owner)).path.exists():
+            with pool.locked():
+                pool.sweep()

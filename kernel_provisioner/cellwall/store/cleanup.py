@@ -33,6 +33,7 @@ from cellwall.store.manifests import MANIFEST, CheckpointManifest, Kind
 from cellwall.store.node_cache import node_cache
 from cellwall.store.node_cache import sweep as sweep_node
 from cellwall.store.notebooks import NotebookRegister
+from cellwall.store.pools import BASE_PREFIX, Pool, base_name
 from cellwall.store.running import reap_abandoned, scan_runs
 from cellwall.store.stored_values import unused_since
 
@@ -71,6 +72,11 @@ def clean(
         os.close(lock)
     for folder in sweep.set_aside:
         remove_tree(folder)
+    for path in home.pages.iterdir():
+        if not path.name.startswith(BASE_PREFIX):
+            with suppress(OSError), (pool := Pool(home, path.name)).locked(wait=wait) as is_held:
+                if is_held:
+                    pool.sweep()
     for entry in os.scandir(home.objects):
         with suppress(FileNotFoundError):
             if entry.stat().st_nlink == 1:
@@ -106,6 +112,7 @@ class _Sweep:
                 NotebookRegister(self._home).forget_all_but(self._owners | Artifacts(self._home).owners())
             with runtimes_locked(self._home):
                 self._images()
+            self._bases()
 
     def _remove(self, kind: str, folder: Path) -> None:
         self.removed[kind] += 1
@@ -132,7 +139,17 @@ class _Sweep:
                 self.set_aside.append(aside)
             else:
                 self._pins.update([manifest.origin.image, manifest.origin.runtime, *manifest.artifacts])
+                self._pins.add(manifest.base or "")
                 self._owners.add(manifest.owner)
+
+    def _bases(self) -> None:
+        """A template's pages stay for as long as the template does, or a snapshot that lies over them."""
+        present = {
+            base_name(each) for each in map(templates.open_template, self._home.templates.iterdir()) if each
+        }
+        for folder in () if self.unreadable else self._home.pages.glob(f"{BASE_PREFIX}*"):
+            if folder.name not in self._pins | present:
+                self.set_aside.append(set_aside(self._home, folder))
 
     def _artifacts(self) -> None:
         store = Artifacts(self._home)

@@ -60,6 +60,11 @@ class Home:
         return self._folder("checkpoints")
 
     @property
+    def pages(self) -> Path:
+        """The pages of checkpoints' snapshots: a pool for each owner, and a base for each template."""
+        return self._folder("pages")
+
+    @property
     def artifacts(self) -> Path:
         return self._folder("artifacts")
 

@@ -13,10 +13,14 @@ import xxhash
 
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.store.disk import NewerFormatError, read_record, sync_path, write_record
+from cellwall.store.home import Home
+from cellwall.store.images import key_of
 from cellwall.store.notebooks import Owner
 from cellwall.store.templates import Origin
 
-FORMAT = 1
+# In format 1 a checkpoint holds its whole snapshot. In format 2 the large files are recipes; see `pools`.
+FORMAT = 2
+SESSION_FORMAT = 1
 MANIFEST = "manifest.json"
 
 
@@ -24,6 +28,7 @@ class Kind(StrEnum):
     NAMED = "named"  # Stays until it is deleted.
     AUTOMATIC = "automatic"  # Expires with the retention period.
     SLEEP = "sleep"  # A hibernated kernel, which only its supervisor sees.
+    STEP = "step"  # Taken unasked, for undo. It goes with its kernel, and only its id finds it.
 
 
 @dataclass(frozen=True)
@@ -43,10 +48,23 @@ class CheckpointManifest:
     artifacts: list[str]  # Digests of the workspace's files, which a replaced sandbox gets back.
     files: dict[str, tuple[int, str]]  # Size and checksum.
     by_fork: bool = False  # Whether its sandbox shares the owner with the one that it was forked from.
+    base: str | None = None  # The pool of its template's pages.
+    paged: int = 0  # The size of the files that its recipes make. With none, it is written in format 1.
+    added: int = 0  # What its new pages took on the disk when it was saved.
+
+    @property
+    def own_size(self) -> int:
+        """Of the files in its folder."""
+        return sum(size for size, _ in self.files.values())
 
     @property
     def size(self) -> int:
-        return sum(size for size, _ in self.files.values())
+        """As a whole copy."""
+        return self.own_size + self.paged
+
+    @property
+    def is_hidden(self) -> bool:
+        return self.kind in (Kind.SLEEP, Kind.STEP)
 
     def summary(self, owner: Owner) -> dict[str, Any]:
         """The public form, in listings and answers."""
@@ -81,6 +99,15 @@ class CheckpointFolder:
         """The ids of the sandboxes that were told of this last-session, or restored it; one to a line."""
         return self.path / "announced"
 
+    @property
+    def revisited(self) -> Path:
+        """Its time is when an undo last returned to this step."""
+        return self.path / "revisited"
+
+
+def folder_of(home: Home, manifest: CheckpointManifest) -> CheckpointFolder:
+    return CheckpointFolder(home.checkpoints / key_of(manifest.owner) / manifest.id)
+
 
 def checksum_of(path: Path) -> tuple[int, str]:
     # Checksums find damage, not tampering, so a fast one will do. Halves are summed on two cores.
@@ -95,6 +122,8 @@ def checksum_of(path: Path) -> tuple[int, str]:
                 start += count
         return digest.hexdigest()
 
+    if size < 1 << 20:
+        return size, part(0, size // 2) + part(size // 2, size)
     with ThreadPoolExecutor(1) as pool:
         first = pool.submit(part, 0, size // 2)
         second = part(size // 2, size)
@@ -107,22 +136,27 @@ def _seal_of(fields: dict[str, Any]) -> str:
 
 def write_manifest(folder: Path, manifest: CheckpointManifest) -> None:
     fields = asdict(manifest)
-    if not manifest.by_fork:
-        del fields["by_fork"]  # A supervisor of the first release may still be running, and must read this.
-    write_record(folder / MANIFEST, FORMAT, fields | {"checksum": _seal_of(fields)})
+    # A supervisor of the first release may still be running, and must be able to read what it saved.
+    is_whole = not manifest.paged and manifest.kind != Kind.STEP
+    for name in ("base", "paged", "added", *([] if manifest.by_fork else ["by_fork"])) if is_whole else ():
+        del fields[name]
+    write_record(folder / MANIFEST, 1 if is_whole else FORMAT, fields | {"checksum": _seal_of(fields)})
     sync_path(folder)
 
 
-def _from_format_1(fields: dict[str, Any]) -> CheckpointManifest:
+def manifest_from(fields: dict[str, Any]) -> CheckpointManifest:
+    files = {name: (size, checksum) for name, (size, checksum) in fields["files"].items()}
+    return CheckpointManifest(**dict(fields, origin=Origin(**fields["origin"]), files=files))
+
+
+def _from_sealed(fields: dict[str, Any]) -> CheckpointManifest:
     if fields.pop("checksum", None) != _seal_of(fields):
         raise ValueError("its checksum is wrong")
-    files = {name: (size, checksum) for name, (size, checksum) in fields["files"].items()}
-    fields.update(origin=Origin(**fields["origin"]), files=files)
-    return CheckpointManifest(**fields)
+    return manifest_from(fields)
 
 
-# Every released format keeps its reader.
-_READERS: dict[int, Callable[[dict[str, Any]], CheckpointManifest]] = {1: _from_format_1}
+# Every released format keeps its reader. The second only adds fields.
+_READERS: dict[int, Callable[[dict[str, Any]], CheckpointManifest]] = {1: _from_sealed, 2: _from_sealed}
 
 
 def read_manifest(folder: Path) -> CheckpointManifest:
@@ -131,6 +165,16 @@ def read_manifest(folder: Path) -> CheckpointManifest:
         return _READERS[record.format](record)
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise unreadable(f"The manifest of checkpoint {folder.name}", error) from None
+
+
+def refuse_later_format(folder: Path) -> None:
+    """Raises NewerFormatError. A manifest that is damaged or gone passes."""
+    try:
+        read_record(folder / MANIFEST, FORMAT)
+    except NewerFormatError:
+        raise
+    except (FileNotFoundError, ValueError):
+        pass
 
 
 def unreadable(what: str, error: Exception) -> SandboxError:

@@ -1,22 +1,32 @@
-"""The storage quota, which counts checkpoints, artifacts, and the inputs that only checkpoints still hold."""
+"""The storage quota, which counts checkpoints, artifacts, and the inputs that only checkpoints still hold.
+
+A page counts once, at its size on the disk. A template's pages, like the template, do not count.
+Steps count too, but give way to anything else.
+"""
 
 import os
+import shutil
 import time
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.units import LEAST_LIKELY_QUOTA, format_size
 from cellwall.store.artifacts import Artifacts
+from cellwall.store.checkpoint_names import BEFORE_RESTORE
 from cellwall.store.checkpoints import Checkpoints
+from cellwall.store.disk import remove_tree
 from cellwall.store.home import Home
-from cellwall.store.manifests import CheckpointFolder, CheckpointManifest
+from cellwall.store.manifests import CheckpointFolder, CheckpointManifest, Kind
+from cellwall.store.pools import BASE_PREFIX, Pool, size_of
 from cellwall.store.stored_values import stored_size
 
 _RECOUNT_AFTER = 60
+_LOCK_PATIENCE = 5
 
 
 def storage_used(
@@ -26,7 +36,9 @@ def storage_used(
     store, dropped = Checkpoints(home), {each.id for each in dropping}
     kept = [each for each in store.scan()[0] if each.id not in dropped]
     holders = [store.folder(each).inputs for each in kept] + ([adding.inputs] if adding else [])
-    used = sum(each.size for each in kept) + _artifacts_size(home)
+    used = sum(each.own_size for each in kept) + _artifacts_size(home) + _pages_size(home)
+    for pool in (Pool.of(home, owner) for owner in {each.owner for each in dropping}):
+        used -= size_of(pool.path) - pool.size_without(dropped, adding)
     used += sum(path.stat().st_size for path in adding.snapshot.iterdir()) if adding else 0
     return used + _inputs_size(home, holders, [store.folder(each).inputs for each in dropping])
 
@@ -37,7 +49,80 @@ def storage_used_lately(home: Home) -> int:
     found = store.scan()[0]
     holders = tuple(store.folder(each).inputs for each in found)
     inputs = _remembered_inputs_size(home, holders, time.monotonic() // _RECOUNT_AFTER)
-    return sum(each.size for each in found) + _artifacts_size(home) + inputs
+    return sum(each.own_size for each in found) + _artifacts_size(home) + _pages_size(home) + inputs
+
+
+def admit(
+    home: Home,
+    quota: int,
+    draft: CheckpointFolder,
+    manifest: CheckpointManifest,
+    in_place_of: Collection[CheckpointManifest] = (),
+) -> None:
+    """Raises unless a draft, whose pages are stored, fits. The caller holds the lock of its pool."""
+    # A before-restore is written as a hidden sleep, but will replace the earlier one of its name, whose
+    # space therefore counts as free.
+    shown = replace(manifest, kind=Kind.AUTOMATIC) if manifest.name == BEFORE_RESTORE else manifest
+    dropping = [*Checkpoints(home).replaced_by(shown), *in_place_of]
+
+    def fits() -> bool:
+        return storage_used(home, adding=draft, dropping=dropping) <= quota
+
+    if storage_used(home, adding=draft) <= quota or fits():
+        return
+    steps = _steps(home)
+    # No step goes for something that would not fit even so.
+    could_fit = storage_used(home, adding=draft, dropping=[*dropping, *steps]) <= quota
+    if not (could_fit and _drop_until(home, steps, fits, (manifest.owner, draft))):
+        needed = manifest.own_size + manifest.added
+        raise over_quota(quota, needed, storage_used(home, adding=draft) - needed)
+
+
+def room_for(home: Home, quota: int, size: int) -> int:
+    """Drop steps if `size` more bytes then fit. Gives the storage that is in use."""
+    if (steps := _steps(home)) and storage_used(home, dropping=steps) + size <= quota:
+        _drop_until(home, steps, lambda: storage_used(home) + size <= quota)
+    return storage_used(home)
+
+
+def clear_disk_for(home: Home, size: int) -> None:
+    """Drop steps while the disk has less than `size` free."""
+    if shutil.disk_usage(home.path).free < size:
+        _drop_until(home, _steps(home), lambda: shutil.disk_usage(home.path).free >= size)
+
+
+def _steps(home: Home) -> list[CheckpointManifest]:
+    return [each for each in Checkpoints(home).scan()[0] if each.kind == Kind.STEP]
+
+
+def _drop_until(
+    home: Home,
+    steps: list[CheckpointManifest],
+    fits: Callable[[], bool],
+    saving: tuple[str, CheckpointFolder] | None = None,
+) -> bool:
+    """The oldest go first, whichever kernel's they are. `saving` is the owner whose lock is held, and why."""
+    for step in steps:
+        if fits():
+            return True
+        if (aside := Checkpoints(home).set_aside_unless_changed(step)) is not None:
+            remove_tree(aside)
+        pool = Pool.of(home, step.owner)
+        if saving is not None and saving[0] == step.owner:
+            pool.sweep(saving[1])
+            continue
+        # Two saves may each want the other's lock, so neither waits for long.
+        for _ in range(_LOCK_PATIENCE * 20):
+            with pool.locked(wait=False) as is_held:
+                if is_held:
+                    pool.sweep()
+                    break
+            time.sleep(0.05)
+    return fits()
+
+
+def _pages_size(home: Home) -> int:
+    return sum(size_of(pool) for pool in home.pages.iterdir() if not pool.name.startswith(BASE_PREFIX))
 
 
 def _artifacts_size(home: Home) -> int:

@@ -26,11 +26,11 @@ from cellwall.store.disk import (
     write_record,
 )
 from cellwall.store.home import Home
-from cellwall.store.manifests import Kind
 
 FORMAT = 1
 CGROUP_LEDGER = "cgroups"
 CONTROL_SOCKET = "control.sock"
+SHUT_DOWN = "shut-down"  # Marks a supervisor that was ended on purpose, whose steps all go.
 _RECORD = "sandbox.json"
 
 
@@ -112,9 +112,10 @@ def _clear(home: Home, folder: Path) -> None:
     # If this fails, whoever lists the checkpoints next does it.
     with suppress(OSError, SandboxError):
         checkpoints = Checkpoints(home)
-        for manifest in checkpoints.scan(owner)[0] if has_saved else ():
-            if manifest.kind == Kind.SLEEP and manifest.run == folder.name:
-                checkpoints.keep_as_last_session(manifest)
+        saved = [each for each in checkpoints.scan(owner)[0] if each.run == folder.name] if has_saved else []
+        checkpoints.settle_run(saved, keep_step=not (folder / SHUT_DOWN).exists())
+        if owner is not None:
+            checkpoints.free_pages(owner)  # Those of a save that was cut short.
     remove_tree(folder)
 
 

@@ -9,6 +9,7 @@ import random
 import socket
 import subprocess
 import sys
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -163,7 +164,7 @@ class GvisorInstance:
     def pace(self, *, idle: bool) -> None:
         (self._dozing.doze_if_quiet if idle else self._dozing.rouse)()
 
-    async def snapshot(self, folder: Path) -> None:
+    async def snapshot(self, folder: Path, pools: Sequence[Path]) -> None:
         self._dozing.rouse()
         # Without --leave-running, even a failed save would end the sandbox.
         save = [

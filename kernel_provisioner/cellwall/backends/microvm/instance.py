@@ -6,7 +6,7 @@ import random
 import socket
 import subprocess
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -160,7 +160,7 @@ class MicrovmInstance:
     def pace(self, *, idle: bool) -> None:
         """An idle Linux sleeps and wakes by itself."""
 
-    async def snapshot(self, folder: Path) -> None:
+    async def snapshot(self, folder: Path, pools: Sequence[Path]) -> None:
         async def halt() -> None:
             async with asyncio.timeout(_STEP_PATIENCE):
                 await self._channel.unplug()

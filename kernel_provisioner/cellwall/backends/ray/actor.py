@@ -21,11 +21,14 @@ from cellwall.backends.children import spawn
 from cellwall.backends.protocol import Ending, Enforcement, Launch
 from cellwall.backends.ray import node
 from cellwall.backends.ray.listing import Entry, entry_of
-from cellwall.backends.ray.receiver import Change, Piece, Receiver, digest_of, keep
+from cellwall.backends.ray.node_snapshots import IncomingFile, keep_as_latest
+from cellwall.backends.ray.page_transfer import Outline, outline_of, pages_of, read_block
+from cellwall.backends.ray.receiver import Change, Piece, Receiver, keep
 from cellwall.backends.ray.tenant import Tenant
 from cellwall.store.disk import locked, remove_tree
 from cellwall.store.home import Home
 from cellwall.store.node_cache import node_cache, sweep_if_due
+from cellwall.store.pools import paged_files
 from cellwall.store.running import RunFolder, reap_abandoned
 
 Result = TypeVar("Result")
@@ -34,7 +37,7 @@ THREADS = 12
 
 class Sandbox:
     """A tree is `images/<digest>` or `runtimes/<digest>`, which the node keeps, or one of a tenant's:
-    `<name>/snapshot`, `<name>/inputs` and `<name>/mounts/<key>`.
+    `<name>/snapshot`, `<name>/template`, `<name>/inputs` and `<name>/mounts/<key>`.
     """
 
     def __init__(self) -> None:
@@ -42,6 +45,7 @@ class Sandbox:
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
         self._tenants: dict[str, Tenant] = {}
         self._trees: dict[str, Receiver] = {}
+        self._incoming: dict[str, IncomingFile] = {}
 
     def _on_loop(self, work: Coroutine[Any, Any, Result]) -> Result:
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
@@ -107,6 +111,23 @@ class Sandbox:
             if not place.exists():
                 raise
 
+    def expect(self, name: str, pool: str, file: str) -> None:
+        """A large file of the tenant's snapshot comes next, in the way of `page_transfer`."""
+        own = self._run.path / name
+        self._incoming[name] = IncomingFile(
+            self._cache.objects, pool, own / "snapshot" / file, own / "template"
+        )
+
+    def offer(self, name: str, outline: Outline) -> list[int]:
+        return self._incoming[name].offer(outline)
+
+    def complete(self, name: str, pages: bytes) -> list[int]:
+        return self._incoming[name].complete(pages)
+
+    def received(self, name: str, pool: str) -> None:
+        (incoming := self._incoming.pop(name)).close()
+        keep_as_latest(self._cache.objects, pool, [incoming.path])
+
     def start(self, name: str, launch: Launch) -> Enforcement:
         """`launch` has the caller's paths, and the trees that they stand for have come."""
         own = self._run.path / name
@@ -135,31 +156,36 @@ class Sandbox:
     def _saved(self, name: str) -> Path:
         return self._run.path / name / "saved"
 
-    def save(self, name: str) -> dict[str, tuple[Entry, str]]:
-        """Take a snapshot, and give its files with their digests. `fetch` reads them until `keep_saved`."""
+    def save(self, name: str) -> dict[str, Entry]:
+        """Take a snapshot, and give its files. `outline` and `fetch` read them until `keep_saved`."""
         remove_tree(folder := self._saved(name))
         folder.mkdir()
-        self._on_loop(self._tenants[name].instance.snapshot(folder))
+        self._on_loop(self._tenants[name].instance.snapshot(folder, ()))
         node.record_features(folder, node.features())
         for path in folder.iterdir():
             path.chmod(0o600)
-        return {path.name: (entry_of(path.stat()), digest_of(path)) for path in folder.iterdir()}
+        return {path.name: entry_of(path.stat()) for path in folder.iterdir()}
 
-    def fetch(self, name: str, file: str, offset: int, size: int) -> bytes:
-        with open(self._saved(name) / file, "rb") as source:
-            source.seek(offset)
-            return source.read(size)
+    def outline(self, name: str, file: str, offset: int) -> Outline:
+        return outline_of(read_block(self._saved(name) / file, offset))
 
-    def keep_saved(self, name: str, digests: dict[str, str]) -> None:
-        """Cache these files of the snapshot, for a restore on this node, and drop the rest."""
+    def fetch(self, name: str, file: str, offset: int, pages: list[int]) -> bytes:
+        return pages_of(read_block(self._saved(name) / file, offset), pages)
+
+    def keep_saved(self, name: str, digests: dict[str, str], pool: str | None) -> None:
+        """Cache a template's files by their digests, or a checkpoint's as the latest of its pool."""
         folder = self._saved(name)
         with suppress(OSError):
             keep(self._cache.objects, [(digest, str(folder / file)) for file, digest in digests.items()])
+            if pool is not None:
+                keep_as_latest(self._cache.objects, pool, paged_files(folder))
         remove_tree(folder)
 
     def destroy(self, name: str) -> Ending:
         tenant = self._tenants.pop(name, None)
         ending = self._on_loop(tenant.end()) if tenant else Ending(False, "")
+        if incoming := self._incoming.pop(name, None):
+            incoming.close()
         for tree in [each for each in self._trees if each.startswith(name)]:
             del self._trees[tree]
         remove_tree(self._run.path / name)

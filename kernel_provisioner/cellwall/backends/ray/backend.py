@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from importlib.util import find_spec
@@ -110,9 +111,9 @@ class RayInstance:
     def pace(self, *, idle: bool) -> None:
         """The node is not told, so its sandboxes never doze."""
 
-    async def snapshot(self, folder: Path) -> None:
+    async def snapshot(self, folder: Path, pools: Sequence[Path]) -> None:
         try:
-            await self._contact.call("snapshot", folder=folder)
+            await self._contact.call("snapshot", folder=folder, pools=list(pools))
         except ClusterError:
             raise SandboxError(ErrorCode.CHECKPOINT_FAILED, f"the node {self.node} was lost") from None
 

@@ -51,7 +51,7 @@ class Driver:
 
 def _launch_from(fields: dict[str, Any]) -> Launch:
     paths: dict[str, Any] = {
-        key: fields[key] and Path(fields[key]) for key in ("snapshot", "folder", "inputs")
+        key: fields[key] and Path(fields[key]) for key in ("snapshot", "folder", "inputs", "template")
     }
     parts: dict[str, Any] = {
         "origin": Origin(**fields["origin"]),
@@ -96,7 +96,7 @@ class Session:
             shipper.send_stored(remote, f"runtimes/{launch.origin.runtime}")
             shipper.send_stored(remote, f"images/{launch.origin.image}")
             if launch.snapshot is not None:
-                shipper.send_snapshot(remote, f"{self._name}/snapshot", launch.snapshot)
+                shipper.send_snapshot(remote, self._name, launch)
             self._mirrored = {}
             self._mirror(self._live.values())
         except OSError as error:
@@ -191,9 +191,11 @@ class Session:
         with self._noticing_loss():
             self._mirror([Path(each) for each in folders])
 
-    def snapshot(self, folder: str) -> None:
+    def snapshot(self, folder: str, pools: list[str]) -> None:
         with self._noticing_loss():
-            self._driver.shipper.fetch_snapshot(self._remote, self._name, Path(folder))
+            self._driver.shipper.fetch_snapshot(
+                self._remote, self._name, Path(folder), list(map(Path, pools))
+            )
 
     def destroy(self) -> dict[str, Any]:
         """May be called again, and while another call is under way."""

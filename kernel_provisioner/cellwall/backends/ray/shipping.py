@@ -4,21 +4,30 @@ import hashlib
 import os
 import stat
 import threading
-from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from io import BufferedReader
 from pathlib import Path
 from weakref import WeakValueDictionary
 
+from cellwall.backends.protocol import Launch
 from cellwall.backends.ray.listing import Entry, Listing, entry_of, list_tree
+from cellwall.backends.ray.page_transfer import (
+    BLOCK,
+    Finder,
+    IncomingBlock,
+    finder_in_pools,
+    outline_of,
+    pages_of,
+    read_block,
+)
 from cellwall.backends.ray.receiver import Change, Piece
 from cellwall.backends.ray.remote import Remote
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.store.home import Home
+from cellwall.store.pools import paged_files
 
 _BATCH = 4 << 20
-_FETCHES_AHEAD = 3
 _REMEMBERED = 200_000
 
 
@@ -104,10 +113,25 @@ class Shipper:
             self._send(remote, tree, root, Change(None, listing, digests), digests)
             remote.call("publish", tree)
 
-    def send_snapshot(self, remote: Remote, tree: str, root: Path) -> None:
-        """A checkpoint is verified at every restore, as it is locally, even from the node's cache."""
+    def send_snapshot(self, remote: Remote, name: str, launch: Launch) -> None:
+        """A template goes by digest. A checkpoint is verified at every restore, as it is locally."""
+        root = launch.snapshot
+        assert root is not None
+        if launch.pool is None:
+            return self._send_whole(remote, f"{name}/snapshot", root)
+        if launch.template is not None:
+            self._send_whole(remote, f"{name}/template", launch.template)
+        with self._turn(remote, launch.pool):
+            large = paged_files(root)
+            self._send_whole(remote, f"{name}/snapshot", root, leaving=large)
+            for path in large:
+                _send_pages(remote, name, launch.pool, path)
+
+    def _send_whole(self, remote: Remote, tree: str, root: Path, leaving: Sequence[Path] = ()) -> None:
         with self._turn(remote, root):
-            listing = list_tree(root) or {}
+            listing = {
+                path: each for path, each in (list_tree(root) or {}).items() if root / path not in leaving
+            }
             digests = {path: self._digest(f"{root}/{path}", entry) for path, entry in listing.items()}
             is_checkpoint = root.parent != self._home.templates
             self._send(
@@ -155,32 +179,51 @@ class Shipper:
         if wanted:
             remote.call("settle", tree)
 
-    def fetch_snapshot(self, remote: Remote, name: str, folder: Path) -> None:
+    def fetch_snapshot(self, remote: Remote, name: str, folder: Path, pools: Sequence[Path]) -> None:
         """Errors are half sentences."""
-        verified: dict[str, str] = {}
+        digests: dict[str, str] = {}
         try:
-            for file, (entry, digest) in remote.call("save", name).items():
-                path = folder / os.path.basename(file)
-                if _fetch(remote, name, path, entry.size) != digest:
-                    raise SandboxError(ErrorCode.CHECKPOINT_FAILED, "it was damaged on its way from the node")
-                # With the node's time and mode, a restore there needs only a link.
-                os.utime(path, ns=(entry.modified, entry.modified))
-                verified[file] = self._remember(entry_of(path.stat()), digest)
+            with finder_in_pools(pools) as find:
+                for file, entry in remote.call("save", name).items():
+                    _fetch_pages(remote, name, path := folder / os.path.basename(file), entry.size, find)
+                    if not pools:
+                        # A template. With the node's time and mode, a start there needs only a link.
+                        os.utime(path, ns=(entry.modified, entry.modified))
+                        digests[file] = self._digest(str(path), entry_of(path.stat()))
         except OSError as error:
             message = f"it could not be written ({error.strerror})"
             raise SandboxError(ErrorCode.CHECKPOINT_FAILED, message) from error
         finally:
             with suppress(SandboxError):
-                remote.call("keep_saved", name, verified)
+                remote.call("keep_saved", name, digests, pools[0].name if pools else None)
 
 
-def _fetch(remote: Remote, name: str, path: Path, size: int) -> str:
-    digest, offsets = hashlib.sha256(), deque(range(0, size, _BATCH))
-    fetches: deque[object] = deque()
+def _send_pages(remote: Remote, name: str, pool: str, path: Path) -> None:
+    remote.call("expect", name, pool, path.name)
+    for offset in range(0, path.stat().st_size, BLOCK):
+        missing = remote.call("offer", name, outline_of(block := read_block(path, offset)))
+        if (missing := remote.call("complete", name, pages_of(block, missing))) and remote.call(
+            "complete", name, pages_of(block, missing)
+        ):
+            message = f"{path.name!r} failed its checksum when it reached the node."
+            raise SandboxError(ErrorCode.BACKEND_UNAVAILABLE, message)
+    remote.call("received", name, pool)
+
+
+def _fetch_pages(remote: Remote, name: str, path: Path, size: int, find: Finder) -> None:
+    def outline(offset: int) -> object:
+        return remote.begin("outline", name, path.name, offset) if offset < size else None
+
     with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-        while offsets or fetches:
-            while offsets and len(fetches) < _FETCHES_AHEAD:
-                fetches.append(remote.begin("fetch", name, path.name, offsets.popleft(), _BATCH))
-            digest.update(block := remote.finish(fetches.popleft()))
-            file.write(block)
-    return digest.hexdigest()
+        coming = outline(0)
+        for offset in range(0, size, BLOCK):
+            # The node describes the next block while this one is filled.
+            present, coming = coming, outline(offset + BLOCK)
+            block = IncomingBlock(remote.finish(present), find)
+            for _ in range(2):
+                pages = remote.call("fetch", name, path.name, offset, block.missing) if block.missing else b""
+                if block.complete(pages):
+                    break
+            else:
+                raise SandboxError(ErrorCode.CHECKPOINT_FAILED, "it was damaged on its way from the node")
+            file.write(block.data)

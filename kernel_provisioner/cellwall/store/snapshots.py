@@ -1,0 +1,60 @@
+"""A stored checkpoint's snapshot: checks it, and puts its files together again for a restore."""
+
+import os
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.store.home import Home
+from cellwall.store.manifests import CheckpointFolder, CheckpointManifest, checksum_of, folder_of, unreadable
+from cellwall.store.packs import DamagedPack
+from cellwall.store.page_reader import assemble, unsound
+from cellwall.store.pools import Pool
+from cellwall.store.recipes import SUFFIX, Recipe, Slots, slots_used_by
+
+
+def check_files(folder: CheckpointFolder, manifest: CheckpointManifest) -> None:
+    """Those in its own folder, which in format 1 are all of it."""
+    for name, expected in manifest.files.items():
+        try:
+            if checksum_of(folder.path / name) == expected:
+                continue
+        except FileNotFoundError:
+            pass
+        except OSError as error:
+            raise unreadable(f"Checkpoint {manifest.name!r}", error) from None
+        message = f"Checkpoint {manifest.name!r} is damaged: {name} is missing or fails its checksum."
+        raise SandboxError(ErrorCode.CHECKPOINT_CORRUPT, message)
+
+
+def with_bad_pages(home: Home, manifests: Iterable[CheckpointManifest]) -> list[CheckpointManifest]:
+    """Each pack is read once for each owner, however many of these need it."""
+    known: dict[Path, Slots] = {}
+    found = []
+    for each in manifests:
+        try:
+            slots = slots_used_by([folder_of(home, each).snapshot])
+        except (OSError, ValueError):
+            continue  # `check_files` tells of that.
+        if unsound(Pool.of(home, each.owner).over(each.base), slots, known):
+            found.append(each)
+    return found
+
+
+def unpack(home: Home, manifest: CheckpointManifest, target: Path) -> None:
+    """Fill an empty folder with the snapshot as the backend wrote it. Raises DamagedPack or OSError."""
+    pools = Pool.of(home, manifest.owner).over(manifest.base)
+    for path in folder_of(home, manifest).snapshot.iterdir():
+        if path.suffix != SUFFIX:
+            shutil.copy2(path, target)
+            continue
+        try:
+            recipe = Recipe.read(path)
+        except ValueError as error:
+            raise DamagedPack(str(error)) from None
+        fd = os.open(target / path.stem, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        try:
+            assemble(recipe, pools, fd)
+        finally:
+            os.close(fd)
