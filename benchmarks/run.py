@@ -16,7 +16,10 @@ from cellwall.backends.gvisor.runtime import current_runtime
 from cellwall.store.home import Home
 from driver import HEADER
 
-GROUPS = ("speed", "cells", "scale", "checkpoints", "files", "projects", "sealing", "microvm", "cluster")
+GROUPS = (
+    *("speed", "cells", "scale", "checkpoints", "steps", "undo", "heap"),
+    *("files", "projects", "sealing", "microvm", "cluster"),
+)
 
 
 def main() -> None:

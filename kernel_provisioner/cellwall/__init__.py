@@ -21,7 +21,9 @@ if TYPE_CHECKING:
         Result,
         Sandbox,
         SandboxInfo,
+        Step,
         StreamOutput,
+        Undone,
         run_python,
     )
 else:
@@ -52,6 +54,8 @@ __all__ = [
     "Sandbox",
     "SandboxError",
     "SandboxInfo",
+    "Step",
     "StreamOutput",
+    "Undone",
     "run_python",
 ]

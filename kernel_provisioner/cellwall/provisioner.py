@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -45,6 +45,8 @@ class SandboxProvisioner(LocalProvisioner):
     `cellwall_grants_from`, the sandbox whose grants a fork begins with.
     """
 
+    usual_steps = 0  # For a profile that does not set `steps`. A Jupyter server raises it.
+
     def __init__(self, *, kernel_id: str, kernel_spec: Any, parent: Any, **profile: Any) -> None:
         self._profile = profile
         self._run_folder: Path | None = None
@@ -78,6 +80,7 @@ class SandboxProvisioner(LocalProvisioner):
             grants_from=self._grants_from,
             restarted=self._has_started,
             parent=0 if kwargs.get("independent") else os.getpid(),
+            usual_steps=self.usual_steps,
         )
         self._home = Home.current()
         env = _with_home(environment, self._home)
@@ -106,6 +109,15 @@ class SandboxProvisioner(LocalProvisioner):
         await self.kill()
         await self.wait()
         await self.cleanup()
+
+    async def kill(self, restart: bool = False) -> None:
+        """Steps hold the interpreter's memory, and must not outlast a kernel that is ended on purpose."""
+        from cellwall.store.checkpoints import SHUT_DOWN
+
+        if self._run_folder is not None and await self.poll() is None:
+            with suppress(OSError):
+                (self._run_folder / SHUT_DOWN).touch()
+        await super().kill(restart)
 
     async def cleanup(self, restart: bool = False) -> None:
         from cellwall.store.ledger import Ledger

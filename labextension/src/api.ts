@@ -13,6 +13,8 @@ type Schemas = components['schemas'];
 export type Profile = Schemas['Profile'];
 export type Sandbox = Schemas['Sandbox'];
 export type Checkpoint = Schemas['Checkpoint'];
+export type Step = Schemas['Step'];
+export type Undone = Schemas['Undone'];
 export type Artifact = Schemas['Artifact'];
 export type ArtifactKey = Schemas['ArtifactKey'];
 export type Preview = Schemas['Preview'];
@@ -69,6 +71,23 @@ export class Api {
   restore(id: string, checkpoint: string, undo: boolean): Promise<Restored> {
     const body: Schemas['RestoreOrder'] = { checkpoint, undo };
     return this._json('POST', this._url(`sandboxes/${id}/restore`), body);
+  }
+
+  steps(id: string): Promise<Step[]> {
+    return this._json('GET', this._url(`sandboxes/${id}/steps`, { no_track_activity: '1' }));
+  }
+
+  undo(id: string, body: Schemas['UndoOrder']): Promise<Undone> {
+    return this._json('POST', this._url(`sandboxes/${id}/undo`), body);
+  }
+
+  redo(id: string): Promise<Undone> {
+    return this._json('POST', this._url(`sandboxes/${id}/redo`));
+  }
+
+  nameStep(id: string, step: string, name: string): Promise<Checkpoint> {
+    const body: Schemas['CheckpointChange'] = { name };
+    return this._json('POST', this._url(`sandboxes/${id}/steps/${step}/checkpoint`), body);
   }
 
   checkpoints(notebook: string): Promise<Checkpoint[]> {

@@ -4,8 +4,10 @@ import { ICommandPalette } from '@jupyterlab/apputils';
 
 import { chooseCheckpoint, createCheckpoint, forkNotebook, restoreCheckpoint } from './actions/checkpoints';
 import { askIdleTimeout, sleep } from './actions/sandboxes';
+import { nearestStep, redo, rewind, undoLastCell } from './actions/steps';
 import { LAST_SESSION, Sandbox } from './api';
 import { NotebookSandbox } from './notebook/model';
+import { stepBefore } from './notebook/undo';
 import { Parts } from './parts';
 import { isAwake } from './wording';
 
@@ -21,6 +23,20 @@ interface NotebookCommand {
 const lastSession = (model: NotebookSandbox) => model.checkpoints?.find(each => each.name === LAST_SESSION);
 
 const COMMANDS: Record<string, NotebookCommand> = {
+  'cellwall:undo': { label: 'Undo Last Cell', when: nearestStep, run: undoLastCell },
+  'cellwall:redo': {
+    label: 'Redo Undone Cells',
+    when: model => model.steps.some(each => each.is_redo),
+    run: redo
+  },
+  'cellwall:rewind': {
+    label: 'Rewind to Before This Cell',
+    when: model => stepBefore(model, model.panel.content.activeCell),
+    run: async (parts, model) => {
+      const step = stepBefore(model, model.panel.content.activeCell);
+      return step && rewind(parts, model, step);
+    }
+  },
   'cellwall:checkpoint': { label: 'Create Sandbox Checkpoint…', run: createCheckpoint },
   'cellwall:restore': {
     label: 'Restore Sandbox Checkpoint…',

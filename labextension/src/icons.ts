@@ -19,3 +19,7 @@ export const forkIcon = outline(
     '<path d="M6 7.5V9l6 4 6-4V7.5M12 13v3.5"/>'
 );
 export const restoreIcon = outline('restore', '<path d="M4.5 9A8 8 0 1 1 4.6 15.5M4 4v5h5"/>');
+export const undoIcon = outline(
+  'undo',
+  '<path d="M9 4L4 9l5 5"/><path d="M4 9h10.5a5.5 5.5 0 0 1 0 11H10"/>'
+);

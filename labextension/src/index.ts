@@ -12,6 +12,7 @@ import { Badge } from './notebook/badge';
 import { NotebookSandbox } from './notebook/model';
 import { offerResume } from './notebook/resume';
 import { markStaleCells } from './notebook/stale';
+import { offerRewinds, offerUndoAfterLoss, UndoButton } from './notebook/undo';
 import { SandboxPanel } from './panel/panel';
 import { Parts } from './parts';
 import { Preferences } from './preferences';
@@ -45,6 +46,8 @@ function activate(
       panel.disposed.connect(() => models.delete(panel));
       offerResume(model, parts);
       markStaleCells(model, parts);
+      offerRewinds(model, parts);
+      offerUndoAfterLoss(model, parts);
       showRequests(model, parts);
     }
     return model;
@@ -62,6 +65,11 @@ function activate(
     'Notebook',
     'cellwallBadge',
     panel => new Badge(modelOf(panel), showPanel)
+  );
+  toolbars.addFactory<NotebookPanel>(
+    'Notebook',
+    'cellwallUndo',
+    panel => new UndoButton(modelOf(panel), parts)
   );
   rendermime.addFactory(cardFactory(parts));
   rendermime.addFactory(requestTraceFactory);

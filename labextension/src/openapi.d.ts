@@ -652,6 +652,186 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/sandboxes/{sandbox}/steps": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description Its kernel id. */
+                sandbox: components["parameters"]["sandbox"];
+            };
+            cookie?: never;
+        };
+        /** List the states that are kept for undo, oldest first. A fork takes a step's id as its checkpoint. */
+        get: {
+            parameters: {
+                query?: never;
+                header?: never;
+                path: {
+                    /** @description Its kernel id. */
+                    sandbox: components["parameters"]["sandbox"];
+                };
+                cookie?: never;
+            };
+            requestBody?: never;
+            responses: {
+                /** @description The steps. */
+                200: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content: {
+                        "application/json": components["schemas"]["Step"][];
+                    };
+                };
+                default: components["responses"]["Error"];
+            };
+        };
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/sandboxes/{sandbox}/steps/{step}/checkpoint": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description Its kernel id. */
+                sandbox: components["parameters"]["sandbox"];
+                /** @description Its id. */
+                step: string;
+            };
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Keep a step as a named checkpoint. */
+        post: {
+            parameters: {
+                query?: never;
+                header?: never;
+                path: {
+                    /** @description Its kernel id. */
+                    sandbox: components["parameters"]["sandbox"];
+                    /** @description Its id. */
+                    step: string;
+                };
+                cookie?: never;
+            };
+            requestBody?: {
+                content: {
+                    "application/json": components["schemas"]["CheckpointChange"];
+                };
+            };
+            responses: {
+                201: components["responses"]["Checkpoint"];
+                default: components["responses"]["Error"];
+            };
+        };
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/sandboxes/{sandbox}/undo": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description Its kernel id. */
+                sandbox: components["parameters"]["sandbox"];
+            };
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Return to before the last cells, or to a step. It never goes further back than it was asked to. */
+        post: {
+            parameters: {
+                query?: never;
+                header?: never;
+                path: {
+                    /** @description Its kernel id. */
+                    sandbox: components["parameters"]["sandbox"];
+                };
+                cookie?: never;
+            };
+            requestBody?: {
+                content: {
+                    "application/json": components["schemas"]["UndoOrder"];
+                };
+            };
+            responses: {
+                /** @description What was taken back. */
+                200: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content: {
+                        "application/json": components["schemas"]["Undone"];
+                    };
+                };
+                default: components["responses"]["Error"];
+            };
+        };
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/sandboxes/{sandbox}/redo": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description Its kernel id. */
+                sandbox: components["parameters"]["sandbox"];
+            };
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Take back the last undo. */
+        post: {
+            parameters: {
+                query?: never;
+                header?: never;
+                path: {
+                    /** @description Its kernel id. */
+                    sandbox: components["parameters"]["sandbox"];
+                };
+                cookie?: never;
+            };
+            requestBody?: {
+                content: {
+                    "application/json": components["schemas"]["RedoOrder"];
+                };
+            };
+            responses: {
+                /** @description What was taken back. */
+                200: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content: {
+                        "application/json": components["schemas"]["Undone"];
+                    };
+                };
+                default: components["responses"]["Error"];
+            };
+        };
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/sandboxes/{sandbox}/files/{path}": {
         parameters: {
             query?: never;
@@ -1340,6 +1520,10 @@ export interface components {
             shares_project: boolean | null;
             /** @description Whether it has run or restored anything. */
             used: boolean | null;
+            /** @description How many steps it keeps for undo. */
+            steps_kept?: number | null;
+            /** @description Why there are fewer steps than cells, if there are. */
+            steps_note?: string | null;
             /** @description After a restore or a loss, the execution count of each cell id that the state comes from. */
             cells_in_state: {
                 [key: string]: number;
@@ -1376,7 +1560,7 @@ export interface components {
             id: string;
             name: string;
             /** @enum {unknown} */
-            kind: "named" | "automatic";
+            kind: "named" | "automatic" | "step";
             sandbox: string;
             notebook: string | null;
             /** @description If so, `notebook` is where it last was, and may be another's now. */
@@ -1389,6 +1573,55 @@ export interface components {
             after_cell_id: string | null;
             /** @description That cell's first line. */
             after_code: string;
+        };
+        Step: {
+            id: string;
+            /** @description Seconds since 1970. */
+            created: number;
+            /** @description What it added on the disk. Null while it is being packed. */
+            size: number | null;
+            /** @description A new interpreter, which cannot be named or forked. */
+            is_blank: boolean;
+            /** @description The execution count of the cell that it followed. */
+            after_cell: number | null;
+            after_cell_id: string | null;
+            /** @description That cell's first line, or what else it followed. */
+            after_code: string;
+            /** @description How many cells back it is. Null for a state that was undone. */
+            undo: number | null;
+            /** @description The cell that came next on the way to the present state. */
+            before_cell: number | null;
+            before_cell_id: string | null;
+            /** @description Whether a redo returns to it. */
+            is_redo: boolean;
+        };
+        UndoOrder: {
+            /** @default 1 */
+            n?: number;
+            /** @description A step's id, in place of `n`. */
+            step?: string | null;
+            /**
+             * @description Go back even if the present state cannot be kept.
+             * @default false
+             */
+            force?: boolean;
+        };
+        RedoOrder: {
+            /**
+             * @description Go back even if the present state cannot be kept.
+             * @default false
+             */
+            force?: boolean;
+        };
+        Undone: {
+            step: components["schemas"]["Step"] | null;
+            /** @example just before cell [4] */
+            where: string;
+            /** @description How many were taken back. */
+            cells: number;
+            can_redo: boolean;
+            /** @description Files that they wrote to the host. */
+            not_undone: string[];
         };
         Artifact: {
             path: string;

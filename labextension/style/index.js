@@ -2,3 +2,4 @@ import './controls.css';
 import './notebook.css';
 import './panel.css';
 import './requests.css';
+import './steps.css';

@@ -10,7 +10,7 @@ from prometheus_client import REGISTRY
 from cellwall.client.control import ControlClient
 from cellwall.client.pool import pool
 from cellwall.model.errors import SandboxError
-from cellwall.provisioner import warm_up
+from cellwall.provisioner import SandboxProvisioner, warm_up
 from cellwall.store.home import Home
 from cellwall.store.running import live_runs
 from cellwall_server.events import Publisher
@@ -25,6 +25,7 @@ from cellwall_server.watcher import Watcher
 _KERNEL_ACTIONS = "https://events.jupyter.org/jupyter_server/kernel_actions/v1"
 _CONTENTS_ACTIONS = "https://events.jupyter.org/jupyter_server/contents_service/v1"
 _KERNEL = "sandboxed-python"
+_USUAL_STEPS = 20
 # On a busy machine a supervisor may be slow to answer, and giving up would lose its variables.
 _PATIENCE = 60
 
@@ -51,7 +52,7 @@ class CellwallApp(ExtensionApp):
         self._parts.watcher.start()
         server = self.serverapp
         assert server is not None and server.kernel_spec_manager is not None
-        pool.usual_size = 1
+        pool.usual_size, SandboxProvisioner.usual_steps = 1, _USUAL_STEPS
         # A start reports bad settings to the user; here there is nobody to tell.
         with suppress(SandboxError, NoSuchKernel):
             warm_up(_KERNEL, server.kernel_spec_manager.get_kernel_spec(_KERNEL), server.config)

@@ -12,7 +12,7 @@ OPEN_PROFILE_KEYS = frozenset(
     {
         *("backend", "preload", "env", "memory", "cpus", "disk", "processes", "open_files", "files"),
         *("cell_timeout", "output_limit", "idle_timeout", "idle_action", "max_lifetime"),
-        *("share", "outputs", "artifact_limit", "scripts", "writable", "ask"),
+        *("share", "outputs", "artifact_limit", "scripts", "steps", "writable", "ask"),
     }
 )
 

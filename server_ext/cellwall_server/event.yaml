@@ -19,6 +19,8 @@ properties:
       - checkpoint_deleted
       - notebook_renamed
       - restored
+      - steps
+      - undone
       - settings
       - request
       - answered

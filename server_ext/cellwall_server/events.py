@@ -22,6 +22,8 @@ _PASSED = {
     "checkpoint_deleted": (),
     "notebook_renamed": (),
     "restored": (),
+    "steps": (),
+    "undone": (),
     "settings": ("idle_timeout",),
     "request": (),
     "answered": ("answer",),

@@ -141,6 +141,38 @@ paths:
     delete:
       summary: Withdraw a grant.
       responses: { "204": *done, default: *error }
+  /sandboxes/{sandbox}/steps:
+    parameters: [*id]
+    get:
+      summary: List the states that are kept for undo, oldest first. A fork takes a step's id as its checkpoint.
+      responses:
+        "200":
+          description: The steps.
+          content: { application/json: { schema: { type: array, items: { $ref: "#/components/schemas/Step" } } } }
+        default: *error
+  /sandboxes/{sandbox}/steps/{step}/checkpoint:
+    parameters: [*id, { name: step, in: path, required: true, schema: { type: string }, description: Its id. }]
+    post:
+      summary: Keep a step as a named checkpoint.
+      requestBody:
+        content: { application/json: { schema: { $ref: "#/components/schemas/CheckpointChange" } } }
+      responses: { "201": *checkpoint, default: *error }
+  /sandboxes/{sandbox}/undo:
+    parameters: [*id]
+    post:
+      summary: Return to before the last cells, or to a step. It never goes further back than it was asked to.
+      requestBody: { content: { application/json: { schema: { $ref: "#/components/schemas/UndoOrder" } } } }
+      responses:
+        "200": &undone
+          description: What was taken back.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Undone" } } }
+        default: *error
+  /sandboxes/{sandbox}/redo:
+    parameters: [*id]
+    post:
+      summary: Take back the last undo.
+      requestBody: { content: { application/json: { schema: { $ref: "#/components/schemas/RedoOrder" } } } }
+      responses: { "200": *undone, default: *error }
   /sandboxes/{sandbox}/files/{path}:
     parameters:
       - *id
@@ -426,6 +458,8 @@ components:
         project: { type: [string, "null"], description: The project's folder on the host. }
         shares_project: { type: [boolean, "null"] }
         used: { type: [boolean, "null"], description: Whether it has run or restored anything. }
+        steps_kept: { type: [integer, "null"], description: How many steps it keeps for undo. }
+        steps_note: { type: [string, "null"], description: "Why there are fewer steps than cells, if there are." }
         cells_in_state:
           type: [object, "null"]
           additionalProperties: { type: integer }
@@ -462,7 +496,7 @@ components:
       properties:
         id: { type: string }
         name: { type: string }
-        kind: { enum: [named, automatic] }
+        kind: { enum: [named, automatic, step] }
         sandbox: { type: string }
         notebook: { type: [string, "null"] }
         notebook_deleted: { type: boolean, description: "If so, `notebook` is where it last was, and may be another's now." }
@@ -471,6 +505,39 @@ components:
         after_cell: { type: integer, description: The execution count of the cell that it followed. }
         after_cell_id: { type: [string, "null"] }
         after_code: { type: string, description: That cell's first line. }
+    Step:
+      type: object
+      required:
+        [id, created, size, is_blank, after_cell, after_cell_id, after_code, undo, before_cell, before_cell_id, is_redo]
+      properties:
+        id: { type: string }
+        created: { type: number, description: Seconds since 1970. }
+        size: { type: [integer, "null"], description: What it added on the disk. Null while it is being packed. }
+        is_blank: { type: boolean, description: "A new interpreter, which cannot be named or forked." }
+        after_cell: { type: [integer, "null"], description: The execution count of the cell that it followed. }
+        after_cell_id: { type: [string, "null"] }
+        after_code: { type: string, description: "That cell's first line, or what else it followed." }
+        undo: { type: [integer, "null"], description: How many cells back it is. Null for a state that was undone. }
+        before_cell: { type: [integer, "null"], description: The cell that came next on the way to the present state. }
+        before_cell_id: { type: [string, "null"] }
+        is_redo: { type: boolean, description: Whether a redo returns to it. }
+    UndoOrder:
+      type: object
+      additionalProperties: false
+      properties:
+        n: { type: integer, default: 1 }
+        step: { type: [string, "null"], description: "A step's id, in place of `n`." }
+        force: &force { type: boolean, default: false, description: Go back even if the present state cannot be kept. }
+    RedoOrder: { type: object, additionalProperties: false, properties: { force: *force } }
+    Undone:
+      type: object
+      required: [step, where, cells, can_redo, not_undone]
+      properties:
+        step: { oneOf: [{ $ref: "#/components/schemas/Step" }, { type: "null" }] }
+        where: { type: string, examples: ["just before cell [4]"] }
+        cells: { type: integer, description: How many were taken back. }
+        can_redo: { type: boolean }
+        not_undone: { type: array, items: { type: string }, description: Files that they wrote to the host. }
     Artifact:
       type: object
       required:

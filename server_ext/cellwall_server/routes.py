@@ -12,6 +12,7 @@ from cellwall_server.handlers import (
     sandboxes,
     saving,
     specification,
+    steps,
 )
 from cellwall_server.handlers.base import Handler, Parts
 
@@ -30,6 +31,10 @@ ROUTES: dict[str, type[Handler]] = {
     "/sandboxes/{sandbox}/requests/{request}": grants.Request,
     "/sandboxes/{sandbox}/grants": grants.Grants,
     "/sandboxes/{sandbox}/grants/{grant}": grants.Grant,
+    "/sandboxes/{sandbox}/steps": steps.Steps,
+    "/sandboxes/{sandbox}/steps/{step}/checkpoint": steps.StepName,
+    "/sandboxes/{sandbox}/undo": steps.Undo,
+    "/sandboxes/{sandbox}/redo": steps.Redo,
     "/sandboxes/{sandbox}/files/{path}": files.File,
     "/sandboxes/{sandbox}/artifacts": artifacts.SandboxArtifacts,
     "/sandboxes/{sandbox}/artifacts/{sha256}": artifacts.SandboxArtifact,

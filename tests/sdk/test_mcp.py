@@ -167,3 +167,17 @@ def test_a_terminated_server_leaves_neither_sandbox_nor_checkpoint(own_home):
 
     converse(conversation, "--preload", "none")
     assert Checkpoints(own_home).visible() == []
+
+
+def test_with_steps_a_model_can_try_look_and_take_back():
+    async def conversation(client, call):
+        await call("run_python", code="x = 1")
+        await call("run_python", code="x = 2")
+        assert "just before cell [2]" in (await call("undo"))[0]
+        text, result = await call("undo", n=5)
+        assert result.is_error and "n=1" in text
+        assert "1" in (await call("run_python", code="x"))[0]
+        await call("redo")
+        assert "2" in (await call("run_python", code="x"))[0]
+
+    converse(conversation, "--steps", "5", "--preload", "none")

@@ -17,6 +17,24 @@ def test_a_checkpoint_is_restored_and_the_restore_undone(server, sandbox):
     assert refused == (404, "checkpoint_not_found")
 
 
+def test_a_servers_kernel_takes_steps_that_are_undone_named_and_forked(server, sandbox):
+    def steps():
+        return server.ok("GET", f"{sandbox.path}/steps")
+
+    for value in (1, 2):
+        sandbox.run(f"x = {value}; open('x.csv', 'w').write('{value}')")
+        wait_until(lambda: steps()[-1]["undo"] == 0)
+    _, first, second = steps()
+    undone = sandbox.post("undo")
+    assert (undone["step"]["id"], undone["not_undone"][0].endswith("/x.csv")) == (first["id"], True)
+    assert server.refusal("POST", f"{sandbox.path}/undo", {"n": 9}) == (404, "step_not_found")
+    assert server.refusal("POST", f"{sandbox.path}/undo", {"n": 0}) == (400, "invalid_argument")
+    assert sandbox.post("redo")["step"]["id"] == second["id"]
+    assert sandbox.post(f"steps/{first['id']}/checkpoint", name="one")["after_cell"] == 1
+    assert Sandbox(server, sandbox.post("fork", checkpoint=first["id"])).value("x") == "1"
+    assert sandbox.value("x") == "2"
+
+
 def test_checkpoints_are_listed_renamed_and_deleted_with_no_kernel(server, sandbox):
     sandbox.run("x = 1")
     named, unnamed = sandbox.post("checkpoints", name="one"), sandbox.post("checkpoints")

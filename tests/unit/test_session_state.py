@@ -43,6 +43,7 @@ def every_event(count, owed, owed_before_move):
         events.Started({}),
         events.Woke(),
         events.Restored(Lineage(count), {}, count),
+        events.Emptied(),
         events.Slept(SLEEP, owed_before_move),
         events.SleepMoved(SLEEP),
         events.Released(),
@@ -100,7 +101,7 @@ def test_every_allowed_sequence_of_events_keeps_the_promises(random):
                 owed = error
             case events.LossReported(error) if error is owed:
                 owed = None
-            case events.Restored():
+            case events.Restored() | events.Emptied():
                 owed = None
             case events.Slept() if before.phase is Phase.EMPTY:
                 owed = owed_before_move

@@ -19,6 +19,21 @@ Usage: %restore name
 
 The present state is first saved as before-restore, so %restore before-restore undoes it. Files in
 the notebook's folder are never rolled back.""",
+    "undo": """Return variables, processes and the sandbox's files to before the last cell, or the last n.
+
+Usage: %undo [n]
+       %undo --to step
+
+No checkpoint is needed first. Where a cell has no step of its own, nothing is undone, and the error
+says how far back the nearest is. Files that reached the host stay. --force goes back even if the
+present state cannot be kept for %redo.""",
+    "redo": """Take back the last %undo.
+
+Usage: %redo""",
+    "steps": """List the states that were kept for %undo, or keep one as a named checkpoint.
+
+Usage: %steps
+       %steps name step checkpoint-name""",
     "hibernate": """Save the interpreter and free its memory. The next cell wakes it.
 
 Usage: %hibernate""",

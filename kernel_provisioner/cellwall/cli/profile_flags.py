@@ -39,6 +39,7 @@ _HELP = {
     "artifact_limit": "For each file, such as 256MiB.",
     "scripts": "frame or block.",
     "wheelhouse": "A folder of wheels for %pip install.",
+    "steps": "How many steps to keep for undo; 0 for none.",
     "pool": "How many warm spares to keep.",
 }
 

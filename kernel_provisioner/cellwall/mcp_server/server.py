@@ -20,6 +20,7 @@ from cellwall.mcp_server.answers import Answer, uri_of
 from cellwall.mcp_server.descriptions import Facts
 from cellwall.mcp_server.session import Joined, Session
 from cellwall.mcp_server.tools import OneShotTools, StatefulTools
+from cellwall.mcp_server.undo_tools import UndoTools
 from cellwall.model.errors import SandboxError
 from cellwall.model.units import format_size
 from cellwall.sdk import Artifact, AsyncSandbox
@@ -65,6 +66,9 @@ class _Server:
             self.offer(tools.list_files, reads_only=True)
             self.offer(tools.checkpoint)
             self.offer(tools.restore)
+            if facts.profile.get("steps"):
+                self.offer((undo_tools := UndoTools(tools.sandbox)).undo)
+                self.offer(undo_tools.redo)
 
     def offer(
         self, tool: Callable[..., Awaitable[Answer]], description: str | None = None, reads_only: bool = False
@@ -130,7 +134,9 @@ async def serve(plan: Plan, *, one_shot: bool, connect: str | None, budget: int)
         info = await sandbox.get_info()
         limit = min(filter(None, (limit, info.profile["cell_timeout"])), default=None)
         packages = open_image(Home.current(), str(info.image)).packages
-        facts = Facts("joined", info.profile | {"cell_timeout": limit}, packages, budget)
+        facts = Facts(
+            "joined", info.profile | {"cell_timeout": limit, "steps": info.steps_kept}, packages, budget
+        )
         return await _Server(
             facts, StatefulTools(Joined(sandbox).sandbox, limit, budget)
         ).mcp.run_stdio_async()

@@ -77,7 +77,7 @@ class StatefulTools:
         limit: float | None,
         budget: int,
     ) -> None:
-        self._sandbox = sandbox
+        self.sandbox = self._sandbox = sandbox
         self._limit = limit
         self._budget = budget
 

@@ -18,6 +18,7 @@ class ErrorCode(StrEnum):
     CHECKPOINT_NOT_FOUND = "checkpoint_not_found"
     CHECKPOINT_CORRUPT = "checkpoint_corrupt"
     CHECKPOINT_INCOMPATIBLE = "checkpoint_incompatible"
+    STEP_NOT_FOUND = "step_not_found"
     BACKEND_UNAVAILABLE = "backend_unavailable"
     SANDBOX_NOT_FOUND = "sandbox_not_found"
     FILE_NOT_FOUND = "file_not_found"

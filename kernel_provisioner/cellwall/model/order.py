@@ -18,3 +18,4 @@ class Order:
     parent: int = 0  # The process that it must not outlive.
     vscode: int = 0  # VS Code's process, if that started it. It must not outlive this one either.
     sleeps_without: int = 0  # The process whose end puts it to sleep.
+    usual_steps: int = 0  # For a profile that does not set `steps`.

@@ -153,6 +153,11 @@ def _cluster(value: object, known: ValidationInfo) -> str | None:
     return found[0]
 
 
+def _count(value: object) -> object:
+    """None leaves it to the host program, so the word for none must mean 0."""
+    return 0 if isinstance(value, str) and _is_none(value) else value
+
+
 def _optional(parse: Callable[[object], object]) -> BeforeValidator:
     return BeforeValidator(lambda value: None if _is_none(value) else parse(value))
 
@@ -203,6 +208,7 @@ class Profile(BaseModel):
     artifact_limit: Size = 256 << 20
     scripts: Annotated[Literal["frame", "block"], Word] = "frame"
     wheelhouse: Annotated[str | None, _optional(_host_folder)] = None
+    steps: Annotated[Annotated[int, Number, Field(ge=0, le=1000)] | None, BeforeValidator(_count)] = None
     pool: Annotated[int, Number, Field(ge=0, le=64)] | None = None  # None leaves it to the host program.
 
 

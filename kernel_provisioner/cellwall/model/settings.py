@@ -52,7 +52,7 @@ class Settings:
     @classmethod
     def from_json(cls, value: Mapping[str, Any]) -> Self:
         # A server of the first release, still running after an upgrade, lacks the later keys.
-        later: dict[str, Any] = {"project": None, "writable": [], "ask": False}
+        later: dict[str, Any] = {"project": None, "writable": [], "ask": False, "steps": None}
         return cls(
             cast("Profile", SimpleNamespace(**later | value["profile"])),
             cast("PolicyInForce", SimpleNamespace(**{"doubts": [], "forbid": [], **value["policy"]})),

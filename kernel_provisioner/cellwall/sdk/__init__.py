@@ -8,6 +8,7 @@ from cellwall.sdk.files import FileInfo
 from cellwall.sdk.grants import Grant, Request
 from cellwall.sdk.records import Checkpoint, SandboxInfo
 from cellwall.sdk.sandbox import AsyncSandbox
+from cellwall.sdk.steps import Step, Undone
 
 __all__ = [
     "Artifact",
@@ -24,6 +25,8 @@ __all__ = [
     "Result",
     "Sandbox",
     "SandboxInfo",
+    "Step",
     "StreamOutput",
+    "Undone",
     "run_python",
 ]

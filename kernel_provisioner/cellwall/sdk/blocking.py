@@ -14,6 +14,7 @@ from cellwall.sdk.launch import DEFAULTS, Plan
 from cellwall.sdk.one_shot import used_once
 from cellwall.sdk.records import Checkpoint, SandboxInfo
 from cellwall.sdk.sandbox import AsyncSandbox
+from cellwall.sdk.steps import Step
 from cellwall.sdk.waiting import iterate, wait_for
 
 Inner = TypeVar("Inner")
@@ -94,9 +95,9 @@ class Sandbox(_Facade[AsyncSandbox]):
         """All of this user's sandboxes, notebooks' kernels among them."""
         return wait_for(AsyncSandbox.list())
 
-    def fork(self, count: int = 1) -> builtins.list[Self]:
-        """Copies of the present state, each a sandbox of its own with this one's profile."""
-        return [type(self)(each) for each in wait_for(self._inner.fork(count))]
+    def fork(self, count: int = 1, *, step: str | Step | None = None) -> builtins.list[Self]:
+        """Copies of the present state, or of a step's, each a sandbox of its own with this one's profile."""
+        return [type(self)(each) for each in wait_for(self._inner.fork(count, step=step))]
 
     @property
     def sandbox_id(self) -> str:
@@ -121,6 +122,9 @@ class Sandbox(_Facade[AsyncSandbox]):
     checkpoint = _waited(AsyncSandbox.checkpoint)
     checkpoints = _waited(AsyncSandbox.checkpoints)
     restore = _waited(AsyncSandbox.restore)
+    steps = _waited(AsyncSandbox.steps)
+    undo = _waited(AsyncSandbox.undo)
+    redo = _waited(AsyncSandbox.redo)
     to_notebook = _waited(AsyncSandbox.to_notebook)
 
 

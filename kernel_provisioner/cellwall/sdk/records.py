@@ -20,6 +20,7 @@ class SandboxInfo:
     weaker_limits: list[str]  # A sentence for each limit that this machine cannot enforce in full.
     profile: dict[str, Any] = field(repr=False)  # In bytes and seconds, with `env` by name only.
     node: str | None = None  # Where on a cluster it runs, while it is awake.
+    steps_kept: int = 0  # How many steps it keeps for `undo`.
 
     @classmethod
     def _from(cls, info: Mapping[str, Any]) -> Self:
@@ -33,6 +34,7 @@ class SandboxInfo:
             weaker_limits=info.get("weaker_limits", []),
             profile=info.get("profile", {}),
             node=info.get("node"),
+            steps_kept=info.get("steps_kept", 0),
         )
 
 

@@ -12,6 +12,7 @@ from cellwall.client.control import list_sandboxes, owner_key, refresh_grants
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.settings import Settings, require_linux
 from cellwall.sdk import functions
+from cellwall.sdk import steps as kept
 from cellwall.sdk.commands import AsyncCommands
 from cellwall.sdk.execution import Execution, ExecutionError, Output, Result, StreamOutput
 from cellwall.sdk.files import AsyncFiles
@@ -196,8 +197,14 @@ class AsyncSandbox:
         await self._control.call("revoke", grant=grant.id if isinstance(grant, Grant) else grant)
         await refresh_grants(self._supervisor.home)
 
-    async def checkpoint(self, name: str | None = None) -> Checkpoint:
-        """Save memory, processes and files. A named one stays until it is deleted; another expires."""
+    async def checkpoint(self, name: str | None = None, *, step: str | kept.Step | None = None) -> Checkpoint:
+        """Save memory, processes and files. A named one stays until it is deleted; another expires.
+
+        With `step`, which needs a name, it holds that earlier state.
+        """
+        if step is not None:
+            summary = await self._control.call("name_step", step=kept.id_of(step), name=check_name(name))
+            return Checkpoint._from(summary, self._supervisor.home)
         summary = await self._control.call("checkpoint", name=None if name is None else check_name(name))
         return Checkpoint._from(summary, self._supervisor.home)
 
@@ -214,8 +221,30 @@ class AsyncSandbox:
         self._transcript.add(Step(f"# The sandbox was restored to the checkpoint {checkpoint.name!r}."))
         return checkpoint
 
-    async def fork(self, count: int = 1) -> builtins.list[Self]:
-        """Copies of the present state, each a sandbox of its own with this one's profile."""
+    async def steps(self) -> builtins.list[kept.Step]:
+        """The states that are kept for `undo`, oldest first. There are none unless `steps` is set."""
+        return [kept.Step._from(each) for each in await self._control.call("steps", settled=True)]
+
+    async def undo(
+        self, n: int = 1, *, to: str | kept.Step | None = None, force: bool = False
+    ) -> kept.Undone:
+        """Take back the last `n` calls that could change the sandbox, or return `to` a step.
+
+        With `force`, it does so even if the present state cannot be kept for `redo`.
+        """
+        return await self._return("undo", n=n, step=None if to is None else kept.id_of(to), force=force)
+
+    async def redo(self, *, force: bool = False) -> kept.Undone:
+        """Take back the last undo."""
+        return await self._return("redo", force=force)
+
+    async def _return(self, call: str, **arguments: Any) -> kept.Undone:
+        undone = kept.Undone._from(await self._control.call(call, **arguments))
+        self._transcript.add(Step(f"# The sandbox was taken back to {undone.where!r}."))
+        return undone
+
+    async def fork(self, count: int = 1, *, step: str | kept.Step | None = None) -> builtins.list[Self]:
+        """Copies of the present state, or of a step's, each a sandbox of its own with this one's profile."""
         info = await self._control.call("info")
         profile = info["profile"] | {"env": self._env}
         if info["is_kernel"]:
@@ -223,7 +252,8 @@ class AsyncSandbox:
             profile |= {key: DEFAULTS[key] for key in ("cell_timeout", "max_lifetime") if not profile[key]}
         settings = Settings.check({}, "the settings of the sandbox to fork", profile)
         check_count(count, settings)
-        origin, steps = await self.checkpoint(), self._transcript.steps[:]
+        name = None if step is None else f"fork-{os.urandom(6).hex()}"
+        origin, steps = await self.checkpoint(name, step=step), self._transcript.steps[:]
         try:
             plan = Plan(
                 settings, info["folder"], origin.id, family=owner_key(info), grants_from=self.sandbox_id

@@ -31,7 +31,10 @@ from cellwall.session.restores import Restores
 from cellwall.session.saves import Saves
 from cellwall.session.session import Session
 from cellwall.session.stored_values import StoredValues
+from cellwall.session.step_store import StepStore
+from cellwall.session.step_taker import StepTaker
 from cellwall.session.subshells import Subshells
+from cellwall.session.undo import Undo
 from cellwall.session.vscode import Introduction
 from cellwall.workspace.claim import Claim
 from cellwall.workspace.files import Workspace
@@ -47,6 +50,8 @@ class SessionParts:
     session: Session
     saves: Saves
     restores: Restores
+    step_taker: StepTaker
+    undo: Undo
     endings: Endings
     checkpoints: CheckpointFiles
     dispatcher: Dispatcher
@@ -67,6 +72,7 @@ def assemble(
     workspace: Workspace,
     clients: Clients,
     on_shutdown: Callable[[ClientMessage], None],
+    usual_steps: int,
 ) -> SessionParts:
     home, settings, slowness = starter.home, starter.settings, starter.backend.slowness
     profile = settings.profile
@@ -84,11 +90,14 @@ def assemble(
     checkpoints = CheckpointFiles(home, settings, starter, claim, workspace)
     answers = KnownAnswers(starter, checkpoints, relay.filter, slowness)
     file_limit = FileLimit(lambda: profile.files, running, workspace)
+    steps = StepStore(usual_steps if profile.steps is None else profile.steps, checkpoints, workspace, feed)
 
-    session = Session(starter, workspace, relay, checkpoints, subshells, file_limit, feed)
+    session = Session(starter, workspace, relay, checkpoints, subshells, file_limit, steps, feed)
     saves = Saves(session, checkpoints, workspace, relay.filter, subshells, answers, feed)
-    restores = Restores(session, saves, checkpoints, starter, workspace, relay, subshells, feed)
-    endings = Endings(session, saves, checkpoints, relay, claim, feed)
+    restores = Restores(session, saves, checkpoints, starter, workspace, relay, subshells, steps, feed)
+    endings = Endings(session, saves, checkpoints, relay, claim, steps, feed)
+    step_taker = StepTaker(steps, session, saves, checkpoints, activity, workspace, settings, home)
+    undo = Undo(steps, step_taker, session, restores, checkpoints, feed)
 
     limits, prompt = LimitGrants(starter, settings), Prompt(clients, relay)
     grants = Grants(home, settings, session, workspace, limits, feed)
@@ -97,7 +106,7 @@ def assemble(
     refusals = Refusals(home, settings, claim, session, workspace, sought, asking, limits, display, running)
     file_limit.on_count += [refusals.watch_memory, lambda guest: grants.refresh()]
 
-    description = Description(session, activity, starter, settings, claim, workspace)
+    description = Description(session, undo, activity, starter, settings, claim, workspace)
     grant_magics = GrantMagics(asking, grants, prompt, claim)
     cells = Cells(
         session,
@@ -105,7 +114,7 @@ def assemble(
         subshells,
         running,
         display,
-        Magics(saves, restores, checkpoints, description, activity, workspace, claim, grant_magics),
+        Magics(saves, restores, undo, checkpoints, description, activity, workspace, claim, grant_magics),
         Introduction(session, workspace, claim, home),
         endings,
         feed,
@@ -134,6 +143,8 @@ def assemble(
         session=session,
         saves=saves,
         restores=restores,
+        step_taker=step_taker,
+        undo=undo,
         endings=endings,
         checkpoints=checkpoints,
         dispatcher=dispatcher,

@@ -106,6 +106,8 @@ class Audit:
 
     def _on_event(self, event: dict[str, Any]) -> None:
         kind = event["event"]
+        if kind == "steps":
+            return
         if kind == "state":
             ended, self._move = self._move, event["move"]
             is_awake = self._session.guest is not None
@@ -126,7 +128,7 @@ class Audit:
             fields["ename"] = fields["ename"][:200]
         if kind == "cell_finished":
             fields["seconds"] = round(fields["seconds"], 3)
-        self._write(kind, fields | (self._confinement() if kind == "restored" else {}))
+        self._write(kind, fields | (self._confinement() if kind in ("restored", "undone") else {}))
 
     def _screened(self, value: Any, key: str = "") -> Any:
         """`value` with the profile's `env` values, which may be secrets, taken out of its free text."""

@@ -15,9 +15,9 @@ from cellwall.reports.cards import when
 from cellwall.sandbox.guest import Guest
 from cellwall.sandbox.starter import Starter
 from cellwall.session.lineage import Lineage
-from cellwall.session.packing import Packing
+from cellwall.session.packing import Packer, Packing
 from cellwall.store.checkpoint_names import check_own_name
-from cellwall.store.checkpoints import Checkpoints
+from cellwall.store.checkpoints import SHUT_DOWN, Checkpoints
 from cellwall.store.disk import partial_folder, read_record, remove_tree, set_aside, write_record
 from cellwall.store.home import Home
 from cellwall.store.ledger import layout_of
@@ -61,6 +61,7 @@ class Draft:
     folder: CheckpointFolder
     manifest: CheckpointManifest
     template: Path | None
+    packer: Packer | None
     cleanup: ExitStack
     seconds: float = 0  # Of the processor, for packing it.
 
@@ -180,7 +181,11 @@ class CheckpointFiles:
             await asyncio.to_thread(link_tree, self._workspace.staging.root, folder.inputs)
             base, template = self._base_for(guest.launch.origin)
             manifest = replace(self._manifest(name, kind, guest.launch.origin), base=base)
-            return Draft(folder, manifest, template, cleanup.pop_all())
+            # A step's starts later, so that it does not lengthen the pause.
+            packer = None if kind == Kind.STEP else cleanup.enter_context(self.packing.start())
+            if packer is not None:
+                cleanup.callback(packer.kill)
+            return Draft(folder, manifest, template, packer, cleanup.pop_all())
 
     async def fill(self, draft: Draft, guest: Guest, record: SessionRecord) -> None:
         """The one part that needs the guest paused."""
@@ -207,7 +212,7 @@ class CheckpointFiles:
             in_place_of=list(in_place_of),
         )
         with _writing():
-            answer = await self.packing.run(job)
+            answer = await self.packing.run(job, draft.packer)
         draft.seconds = answer["seconds"]
         return manifest_from(answer["manifest"])
 
@@ -238,6 +243,12 @@ class CheckpointFiles:
             yield snapshot
         finally:
             self.packing.remove_soon(empty)
+
+    async def finish(self) -> None:
+        """At the session's end. A step that was stored just as it was given up goes with the run's folder."""
+        with suppress(OSError):
+            (self._starter.run.path / SHUT_DOWN).touch()
+        await self.packing.finish()
 
     def pool_name(self, manifest: CheckpointManifest) -> str:
         return Pool.of(self._home, manifest.owner).path.name

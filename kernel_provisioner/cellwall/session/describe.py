@@ -10,6 +10,7 @@ from cellwall.sandbox.starter import Starter
 from cellwall.session.activity import Activity
 from cellwall.session.idleness import longest_awake
 from cellwall.session.session import Session
+from cellwall.session.undo import Undo
 from cellwall.workspace.claim import Claim
 from cellwall.workspace.files import Workspace
 from cellwall_guest.protocol import paths
@@ -34,6 +35,7 @@ class Description:
     def __init__(
         self,
         session: Session,
+        undo: Undo,
         activity: Activity,
         starter: Starter,
         settings: Settings,
@@ -41,6 +43,7 @@ class Description:
         workspace: Workspace,
     ) -> None:
         self._session = session
+        self._undo = undo
         self._activity = activity
         self._starter = starter
         self._settings = settings
@@ -76,6 +79,8 @@ class Description:
             "project": str(self._workspace.project),
             "shares_project": self._workspace.shares_project,
             "used": state.used,
+            "steps_kept": self._undo.most,
+            "steps_note": self._undo.note(),
             "cells_in_state": state.lineage.cells if state.was_rewound else None,
             "requests_in_state": state.lineage.requests if state.was_rewound else None,
             "lost": state.loss.to_json() if state.loss else None,
@@ -129,6 +134,7 @@ class Description:
                 "When idle",
                 _when_idle(profile.idle_action, self._activity.timeout, longest_awake(self._settings)),
             ],
+            ["Undo", info["steps_note"] or f"up to {info['steps_kept']} steps are kept; %steps lists them"],
             ["Lifetime", times["life"] if profile.max_lifetime else "unlimited"],
             ["Shared", info["shared"]],
             *([["Mounts", ", ".join(profile.mounts) + " (read-only)"]] if profile.mounts else []),

@@ -16,6 +16,7 @@ from cellwall.session.events import Move
 from cellwall.session.relay import Relay
 from cellwall.session.saves import Saves
 from cellwall.session.session import Session
+from cellwall.session.step_store import StepStore
 from cellwall.store.checkpoint_names import LAST_SESSION
 from cellwall.store.manifests import CheckpointManifest, Kind
 from cellwall.workspace.claim import Claim
@@ -37,6 +38,7 @@ class Endings:
         checkpoints: CheckpointFiles,
         relay: Relay,
         claim: Claim,
+        steps: StepStore,
         feed: EventFeed,
     ) -> None:
         self._session = session
@@ -44,6 +46,7 @@ class Endings:
         self._checkpoints = checkpoints
         self._relay = relay
         self._claim = claim
+        self._steps = steps
         self._feed = feed
 
     async def shut_down_idle(self, cause: str) -> None:
@@ -57,6 +60,7 @@ class Endings:
             message += self._checkpoints.restore_advice()
             error = SandboxError(ErrorCode.IDLE_SHUTDOWN, message, state_lost=True)
             await self._session.retire(events.Lost(error), error)
+            await self._steps.clear()
 
     async def let_exit(self, guest: Guest, into: Collection) -> None:
         """A cell asked its interpreter to exit. That is no crash, and the next cell gets a new one."""
@@ -85,12 +89,16 @@ class Endings:
             except Exception as failure:
                 _log.warning("The kernel's last files or state may not have been kept: %s", failure)
             await session.retire(events.Stopped(), error)
+            if sleep is None and keep_awake and has_notebook:
+                # It was lost, or could not be saved, so the next best is kept.
+                sleep = await self._steps.take_latest()
+            await self._steps.clear()
             if sleep is not None and keep_asleep and has_notebook:
                 with suppress(OSError):  # Whoever lists the checkpoints next tries again.
                     await asyncio.to_thread(self._checkpoints.store.keep_as_last_session, sleep)
             elif sleep is not None:
                 self._checkpoints.discard(sleep)
-            await self._checkpoints.packing.finish()
+            await self._checkpoints.finish()
         # A session that ended at its lifetime is stopped a second time, when the kernel is shut down.
         if error is session.state.stop_cause:
             self._feed.emit("stopped", error=limit and limit.to_json())

@@ -51,6 +51,11 @@ class Restored:
 
 
 @dataclass(frozen=True)
+class Emptied:
+    """An undo went back to before the interpreter had run anything, so the template can give it again."""
+
+
+@dataclass(frozen=True)
 class Slept:
     """The interpreter was saved as `sleep`, and its sandbox has ended."""
 
@@ -149,6 +154,7 @@ Event = (
     | Started
     | Woke
     | Restored
+    | Emptied
     | Slept
     | SleepMoved
     | Released

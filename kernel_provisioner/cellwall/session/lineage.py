@@ -16,6 +16,10 @@ class CellRun:
     request: str  # The message id.
     code: str | None = None  # None if it gave the interpreter no code.
 
+    @property
+    def first_line(self) -> str:
+        return (self.code or "").lstrip()[:100].partition("\n")[0]
+
 
 @dataclass(frozen=True)
 class Lineage:
@@ -38,5 +42,4 @@ class Lineage:
                 requests.pop(oldest, None)
         if run.code is None:
             return Lineage(self.count, self.cell_id, self.first_line, cells, requests)
-        first_line = run.code.lstrip()[:100].partition("\n")[0]
-        return Lineage(run.count, run.cell_id, first_line, cells, requests)
+        return Lineage(run.count, run.cell_id, run.first_line, cells, requests)

@@ -15,6 +15,8 @@ from cellwall.session.grant_magics import GrantMagics
 from cellwall.session.magic_lines import Magic
 from cellwall.session.restores import Restores
 from cellwall.session.saves import Saves
+from cellwall.session.step_magics import serve_step_magic
+from cellwall.session.undo import Undo
 from cellwall.store.checkpoint_names import BEFORE_RESTORE, check_name
 from cellwall.workspace.claim import Claim
 from cellwall.workspace.files import Workspace
@@ -31,6 +33,7 @@ class Magics:
         self,
         saves: Saves,
         restores: Restores,
+        undo: Undo,
         checkpoints: CheckpointFiles,
         description: Description,
         activity: Activity,
@@ -41,6 +44,7 @@ class Magics:
         self._grants = grants
         self._saves = saves
         self._restores = restores
+        self._undo = undo
         self._checkpoints = checkpoints
         self._description = description
         self._activity = activity
@@ -56,6 +60,8 @@ class Magics:
                 return await self._checkpoint(magic.argument)
             case "restore":
                 return await self._restore(magic.argument, parent)
+            case "undo" | "redo" | "steps":
+                return await serve_step_magic(self._undo, magic, parent)
             case "artifacts":
                 return await self._artifacts(*magic.argument.partition(" ")[::2])
         if magic.argument:

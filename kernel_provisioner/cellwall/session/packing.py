@@ -1,21 +1,25 @@
 """Runs the store's packer as a child process, and removes what is spent without holding up a cell."""
 
 import asyncio
+import json
 import logging
+import subprocess
+import sys
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from cellwall.backends.children import spawn
 from cellwall.model.errors import ErrorCode, SandboxError
-from cellwall.sandbox.starter import answer_of
 from cellwall.store.disk import remove_tree
 from cellwall.store.home import Home
 from cellwall.store.packer import Job
 from cellwall.store.pools import Pool
 
 _log = logging.getLogger(__name__)
+Packer = subprocess.Popen[bytes]
 
 
 class Packing:
@@ -23,25 +27,37 @@ class Packing:
         self._home = home
         self._chores: set[asyncio.Task[None]] = set()
 
-    async def run(self, job: Job) -> dict[str, Any]:
-        """Errors are half sentences."""
+    def start(self) -> Packer:
+        """One that waits for its job. Started before a snapshot, it is ready by the end of it."""
+        command = [sys.executable, "-P", "-m", "cellwall.store.packer", str(self._home.path)]
+        return spawn(command, cwd="/", stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+
+    async def run(self, job: Job, packer: Packer | None = None) -> dict[str, Any]:
+        """Errors are half sentences. Cancelling ends the packer."""
+        packer = packer or self.start()
         try:
-            return await answer_of("cellwall.store.packer", str(self._home.path), asdict(job))
-        except SandboxError as error:
-            if error.code != ErrorCode.BACKEND_UNAVAILABLE:
-                raise
-            raise SandboxError(ErrorCode.CHECKPOINT_FAILED, error.message.rstrip(".")) from None
+            output, _ = await asyncio.to_thread(packer.communicate, json.dumps(asdict(job)).encode())
+        finally:
+            packer.kill()
+        if packer.returncode != 0:
+            message = f"the process that stores it ended with status {packer.returncode}"
+            raise SandboxError(ErrorCode.CHECKPOINT_FAILED, message)
+        answer: dict[str, Any] = json.loads(output)
+        if "error" in answer:
+            raise SandboxError.from_json(answer["error"])
+        return answer
 
     def remove_soon(self, folder: Path) -> None:
         self.in_thread(lambda: remove_tree(folder))
 
     def in_thread(self, chore: Callable[[], None]) -> None:
-        self._begin(asyncio.to_thread(chore))
+        self.behind(asyncio.to_thread(chore))
 
     def free_soon(self, owner: str) -> None:
-        self._begin(self._free(owner))
+        self.behind(self._free(owner))
 
-    def _begin(self, chore: Coroutine[Any, Any, None]) -> None:
+    def behind(self, chore: Coroutine[Any, Any, None]) -> None:
+        """The session waits for it only when it stops."""
         self._chores.add(task := asyncio.create_task(chore))
         task.add_done_callback(self._chores.discard)
 

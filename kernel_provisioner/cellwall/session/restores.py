@@ -1,8 +1,8 @@
 """The move that restores a checkpoint. The running sandbox ends only once its replacement has answered."""
 
 import asyncio
-from collections.abc import Mapping
-from contextlib import AsyncExitStack, suppress
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,11 +16,13 @@ from cellwall.session import events
 from cellwall.session.asleep import WIDGET
 from cellwall.session.checkpoint_files import CheckpointFiles, SessionRecord, explained
 from cellwall.session.events import Move
+from cellwall.session.history import Action
 from cellwall.session.known_answers import QUESTION_PATIENCE
 from cellwall.session.lineage import Lineage
 from cellwall.session.relay import Relay
 from cellwall.session.saves import Saves
 from cellwall.session.session import Session
+from cellwall.session.step_store import StepStore
 from cellwall.session.subshells import Subshells
 from cellwall.store.checkpoint_names import BEFORE_RESTORE, LAST_SESSION
 from cellwall.store.disk import remove_tree
@@ -46,6 +48,7 @@ class Restores:
         workspace: Workspace,
         relay: Relay,
         subshells: Subshells,
+        steps: StepStore,
         feed: EventFeed,
     ) -> None:
         self._session = session
@@ -55,6 +58,7 @@ class Restores:
         self._workspace = workspace
         self._relay = relay
         self._subshells = subshells
+        self._steps = steps
         self._feed = feed
 
     async def restore(
@@ -64,18 +68,47 @@ class Restores:
 
         `from_anywhere` admits the id of another notebook's checkpoint, so it is never for a cell.
         """
-        session, relay, store = self._session, self._relay, self._checkpoints.store
-        async with session.moving(Move.RESTORING), AsyncExitStack() as stack:
+        session = self._session
+
+        async def keep() -> CheckpointManifest | None:
+            if (old := session.guest) is None or not undo:
+                return None
+            await session.collect(old)
+            return await self._save_way_back(old, manifest.name)
+
+        async with session.moving(Move.RESTORING):
             session.refuse_if_stopped()
             manifest = await self._checkpoints.open(name, from_anywhere)
-            snapshot = await stack.enter_async_context(self._checkpoints.unpacked(manifest))
+            self._steps.keep_blank(session.state.used or session.guest is None)
+            way_back = await self.switch_to(manifest, parent, keep)
+            self._steps.act(Action(f"the restore of {manifest.name!r}"))
+            if manifest.name == LAST_SESSION:
+                self._checkpoints.note_offer(manifest)
+            if way_back is not None:
+                # On a full disk it stays hidden, and becomes last-session in the end.
+                with suppress(OSError):
+                    await asyncio.to_thread(self._checkpoints.store.reveal, way_back, BEFORE_RESTORE)
+                self._checkpoints.packing.free_soon(way_back.owner)
+        self._feed.emit("restored", checkpoint=self._checkpoints.summary(manifest))
+        return RestoreResult(manifest, way_back is not None)
+
+    async def switch_to(
+        self,
+        manifest: CheckpointManifest,
+        parent: Mapping[str, Any],
+        keep: Callable[[], Awaitable[CheckpointManifest | None]],
+    ) -> CheckpointManifest | None:
+        """For use inside the move. Gives the hidden checkpoint that holds the state before, if one does.
+
+        `keep` is awaited once the checkpoint has been verified. If it saves the guest, it leaves it paused.
+        """
+        session, relay = self._session, self._relay
+        async with self._checkpoints.unpacked(manifest) as snapshot:
             record = self._checkpoints.record_of(manifest)
             self._checkpoints.check_limits(manifest, record)
-            # The way back is the state before the restore. A sleeping kernel's is already in the store.
-            old, way_back = session.guest, session.state.sleep
-            if old is not None and undo:
-                await session.collect(old)
-                way_back = await self._save_way_back(old, manifest.name)
+            saved = await keep()
+            # A sleeping kernel's state is already in the store.
+            old, way_back = session.guest, saved or session.state.sleep
             old_filter, old_comms = relay.filter.save(), list(relay.filter.comms)
             # Before the start, since the new guest may send output as soon as it runs.
             relay.filter.load(record.filter)
@@ -85,32 +118,34 @@ class Restores:
                 relay.filter.load(old_filter)
                 if old is None:
                     self._starter.give_slot_back()
-                elif way_back is not None:
+                elif saved is not None:
                     await old.resume()
-                    self._checkpoints.discard(way_back)
+                    self._checkpoints.discard(saved)
                 raise
             session.adopt(
                 guest, events.Restored(Lineage(**record.lineage), record.limits, manifest.after_cell)
             )
             self._subshells.load(record.subshells)
-            if manifest.name == LAST_SESSION:
-                self._checkpoints.note_offer(manifest)
             replaced = f"The kernel was restored to {manifest.name!r} while this ran."
             relay.abandon(SandboxError(ErrorCode.SANDBOX_DIED, replaced, state_lost=True))
             relay.close_comms([each for each in old_comms if each not in relay.filter.comms], parent)
             if old is not None:
-                await old.destroy(replaced)
+                self._checkpoints.packing.behind(old.destroy(replaced))
+                await asyncio.sleep(0)  # From then on nothing of the old guest's is heard.
             await self._workspace.switch_to(staging, record.ledger)
-            if way_back is not None:
-                with suppress(
-                    OSError
-                ):  # On a full disk it stays hidden, and becomes last-session in the end.
-                    await asyncio.to_thread(store.reveal, way_back, BEFORE_RESTORE)
-                self._checkpoints.packing.free_soon(way_back.owner)
             await self._refresh_widgets(guest, old_comms)
             await self._subshells.prune(guest)
-        self._feed.emit("restored", checkpoint=self._checkpoints.summary(manifest))
-        return RestoreResult(manifest, way_back is not None)
+        return way_back
+
+    async def start_anew(self, ledger: dict[str, Any]) -> CheckpointManifest | None:
+        """As `switch_to`, for a new interpreter with these files, which the next request starts."""
+        sleep, message = self._session.state.sleep, "The kernel was taken back to its start while this ran."
+        await self._session.retire(
+            events.Emptied(), SandboxError(ErrorCode.SANDBOX_DIED, message, state_lost=True)
+        )
+        async with self._workspace.turn:
+            self._workspace.ledger.load(ledger)
+        return sleep
 
     async def _save_way_back(self, guest: Guest, name: str) -> CheckpointManifest | None:
         try:

@@ -23,13 +23,14 @@ from cellwall.session.events import Event, Move
 from cellwall.session.file_limit import FileLimit
 from cellwall.session.relay import Relay
 from cellwall.session.state import Phase, SessionState, next_state
+from cellwall.session.step_store import StepStore
 from cellwall.session.subshells import Subshells
 from cellwall.store.manifests import CheckpointManifest
 from cellwall.workspace.agent import AgentError
 from cellwall.workspace.files import Collection, Workspace
 from cellwall_guest.protocol.frames import Lane
 
-_Departure = events.Slept | events.Released | events.Lost | events.Stopped
+_Departure = events.Slept | events.Emptied | events.Released | events.Lost | events.Stopped
 
 
 class Session:
@@ -41,6 +42,7 @@ class Session:
         checkpoints: CheckpointFiles,
         subshells: Subshells,
         file_limit: FileLimit,
+        steps: StepStore,
         feed: EventFeed,
     ) -> None:
         self._starter = starter
@@ -49,6 +51,7 @@ class Session:
         self._checkpoints = checkpoints
         self._subshells = subshells
         self._file_limit = file_limit
+        self._steps = steps
         self._feed = feed
         self._state = SessionState()
         self._guest: Guest | None = None
@@ -78,7 +81,8 @@ class Session:
         return self._waiting > 0
 
     def send(self, event: Event) -> None:
-        self._state = next_state(self._state, event)
+        was_used, self._state = self._state.used, next_state(self._state, event)
+        self._steps.hear(event, was_used)
 
     def refuse_if_stopped(self) -> None:
         if self._state.stop_cause is not None:
@@ -141,6 +145,9 @@ class Session:
     ) -> None:
         (self._unshown if into is None else into).extend(collection)
         if collection.artifacts:
+            self._steps.history.note_exports(
+                [each.exported for each in collection.artifacts if each.exported]
+            )
             summaries = [artifact_summary(each) for each in collection.artifacts]
             self._feed.emit("artifacts", cell=count, artifacts=summaries)
 
@@ -255,12 +262,13 @@ class Session:
                 SandboxError(error.code, "The sleeping kernel's saved state was damaged")
             ) from None
         self.adopt(guest, events.Woke())
-        self._checkpoints.discard(sleep)
+        await self._steps.keep_or_discard(sleep, is_wanted=not self._steps.history.has_step)
         await self._subshells.prune(guest)
 
     def _lose(self, cause: SandboxError) -> SandboxError:
         message = f"{cause}, so it was replaced. Variables are gone; the files of finished cells are kept."
-        error = SandboxError(cause.code, message + self._checkpoints.restore_advice(), state_lost=True)
+        message += self._steps.advice_on_loss() + self._checkpoints.restore_advice()
+        error = SandboxError(cause.code, message, state_lost=True)
         self._part_with_guest(events.Lost(error), error)
         return error
 

@@ -102,6 +102,7 @@ TRANSITIONS: Mapping[type | Move, Rule] = {
     events.Started: Rule((EMPTY,), AWAKE, _during(Move.STARTING)),
     events.Woke: Rule((ASLEEP,), AWAKE, _during(Move.WAKING)),
     events.Restored: Rule((EMPTY, AWAKE, ASLEEP), AWAKE, _during(Move.RESTORING)),
+    events.Emptied: Rule((EMPTY, AWAKE, ASLEEP), EMPTY, _during(Move.RESTORING)),
     # From EMPTY if the sandbox died just after its snapshot was taken, in which case nothing was lost.
     events.Slept: Rule((EMPTY, AWAKE), ASLEEP, _during(Move.HIBERNATING)),
     events.SleepMoved: Rule((ASLEEP,), None, _during(Move.RENAMING)),
@@ -167,6 +168,8 @@ def _with_facts_of(event: Event, state: SessionState) -> SessionState:
             return replace(state, sleep=sleep)
         case events.Released():
             return _without_interpreter(state)
+        case events.Emptied():
+            return replace(_without_interpreter(state), loss=None, used=False, was_rewound=True)
         case events.Lost(error):
             return replace(_without_interpreter(state), loss=error)
         case events.LossReported(error):

@@ -45,6 +45,10 @@ from cellwall.store.pools import Pool, paged_files
 
 Scan = tuple[list[CheckpointManifest], dict[Path, SandboxError]]
 Admission = Callable[[CheckpointFolder, CheckpointManifest], None]
+# In a supervisor's folder, it says that it was ended on purpose, so that none of its steps is kept.
+SHUT_DOWN = "shut-down"
+_LEAST_WHOLE = 512 << 20
+_LITTLE_GAIN = 0.8
 
 
 class NameTaken(Exception):
@@ -99,13 +103,11 @@ class Checkpoints:
         ]
         return without_replaced(shown, live)
 
-    def settle_run(
-        self, saved: list[CheckpointManifest], *, keep_step: bool = True
-    ) -> list[CheckpointManifest]:
+    def settle_run(self, saved: list[CheckpointManifest]) -> list[CheckpointManifest]:
         """Of what an ended supervisor saved, keep its sleep, or else its present step. Gives those."""
         steps = [each for each in saved if each.kind == Kind.STEP]
         kept = [each for each in saved if each.kind == Kind.SLEEP]
-        if steps and keep_step and not kept:
+        if steps and not kept and not (self._home.running / steps[0].run / SHUT_DOWN).exists():
             kept = [max(steps, key=self._last_present)]
         # The others go first, so that a kill here cannot leave one of them to be taken for the newest.
         with suppress(OSError):
@@ -210,12 +212,19 @@ class Checkpoints:
         return manifest
 
     def _paged(self, pool: Pool, draft: CheckpointFolder, manifest: CheckpointManifest) -> CheckpointManifest:
-        from cellwall.store.page_writer import page_writer
+        from cellwall.store.page_writer import page_writer, share_left
         from cellwall.store.recipes import SUFFIX
 
-        if not (large := paged_files(draft.snapshot)):
+        sizes = {path: path.stat().st_size for path in paged_files(draft.snapshot)}
+        large, size = list(sizes), sum(sizes.values())
+        # A sleep goes at the next wake, so nothing will share its pages. Where it has few to share itself,
+        # as with a large heap of new numbers, a whole copy is hardly larger, and is twice as fast.
+        is_brief = manifest.kind == Kind.SLEEP and size > _LEAST_WHOLE
+        if not large or (
+            is_brief
+            and share_left(max(large, key=sizes.__getitem__), pool.over(manifest.base)) > _LITTLE_GAIN
+        ):
             return replace(manifest, base=None, paged=0, added=0)
-        size = sum(path.stat().st_size for path in large)
         with page_writer(*pool.over(manifest.base)) as writer:
             for path in large:
                 writer.add(path).write(path.with_name(path.name + SUFFIX))
@@ -227,10 +236,10 @@ class Checkpoints:
         for path in paths:
             path.chmod(0o600)
         with ThreadPoolExecutor(len(paths) + 1) as threads:
-            list(threads.map(sync_path, [*paths, draft.snapshot]))
-        return replace(
-            manifest, files={str(path.relative_to(draft.path)): checksum_of(path) for path in paths}
-        )
+            flushed = threads.map(sync_path, [*paths, draft.snapshot])
+            files = {str(path.relative_to(draft.path)): checksum_of(path) for path in paths}
+            list(flushed)
+        return replace(manifest, files=files)
 
     def _put_in_place(self, draft: Path, manifest: CheckpointManifest) -> None:
         write_manifest(draft, manifest)

@@ -146,7 +146,8 @@ def write_manifest(folder: Path, manifest: CheckpointManifest) -> None:
 
 def manifest_from(fields: dict[str, Any]) -> CheckpointManifest:
     files = {name: (size, checksum) for name, (size, checksum) in fields["files"].items()}
-    return CheckpointManifest(**dict(fields, origin=Origin(**fields["origin"]), files=files))
+    typed: dict[str, Any] = {"origin": Origin(**fields["origin"]), "files": files}
+    return CheckpointManifest(**fields | typed)
 
 
 def _from_sealed(fields: dict[str, Any]) -> CheckpointManifest:

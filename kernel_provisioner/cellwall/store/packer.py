@@ -4,6 +4,7 @@ A supervisor runs this as a program, with a `Job` on stdin. So it stays small wh
 no cell waits for its interpreter's lock, and a step can be packed at a low priority.
 """
 
+import importlib
 import json
 import os
 import signal
@@ -58,7 +59,10 @@ def perform(home: Home, job: Job) -> dict[str, Any]:
 
 def main() -> None:
     linux.prctl(linux.PR_SET_PDEATHSIG, signal.SIGKILL)
-    job = Job(**json.load(sys.stdin))
+    importlib.import_module("cellwall.store.page_writer")  # While the snapshot is still being taken.
+    if not (told := sys.stdin.read()):
+        return
+    job = Job(**json.loads(told))
     if job.in_background:
         with suppress(OSError):
             os.nice(_LOW_PRIORITY)
@@ -70,6 +74,7 @@ def main() -> None:
     except SandboxError as error:
         answer = {"error": error.to_json()}
     print(json.dumps(answer), flush=True)
+    os._exit(0)  # A cell may be waiting, and there is nothing to tidy.
 
 
 if __name__ == "__main__":

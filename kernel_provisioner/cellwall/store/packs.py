@@ -8,14 +8,15 @@ with some slots left out.
 
 import os
 import struct
+import threading
 from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-import lz4.block
 import xxhash
+import zstandard
 
 PAGE = 4096
 FRAME_PAGES = 64
@@ -27,6 +28,7 @@ _ROW = struct.Struct("<QIQ")  # The slots that are filled, as bits; the stored l
 _FOOTER = struct.Struct("<6sHIIQ")  # The magic, the version, how many frames and pages, the table's checksum.
 _WHOLE_FRAME = (1 << FRAME_PAGES) - 1
 _SAMPLE = 2 * PAGE
+_WORTH_IT = 0.85
 
 Bytes = bytes | bytearray | memoryview
 
@@ -57,14 +59,27 @@ def slots_in(mask: int) -> list[int]:
     return [slot for slot, bit in enumerate(reversed(f"{mask:b}")) if bit == "1"]
 
 
+class _Codec(threading.local):
+    def __init__(self) -> None:
+        self.compress = zstandard.ZstdCompressor(level=1, write_content_size=True).compress
+        self.decompress = zstandard.ZstdDecompressor().decompress
+
+
+_codec = _Codec()
+
+
+def squeezed_size(page: Bytes) -> int:
+    return min(len(page), len(_codec.compress(page)))
+
+
 def _squeezed(pages: Bytes) -> Bytes:
-    # Most of a large heap is often numbers that do not compress, and a sample finds that out cheaply.
+    # Most of a large heap is often numbers that hardly compress, and a sample finds that out cheaply.
     view = memoryview(pages)
     sample = b"".join(view[start : start + _SAMPLE // 4] for start in range(0, len(view), len(view) // 4))
-    if len(lz4.block.compress(sample, store_size=False)) > len(sample) * 0.9:
+    if squeezed_size(sample) > len(sample) * _WORTH_IT:
         return pages
-    squeezed: bytes = lz4.block.compress(pages, store_size=False)
-    return squeezed if len(squeezed) < len(pages) * 0.9 else pages
+    squeezed = _codec.compress(pages)
+    return squeezed if len(squeezed) < len(pages) * _WORTH_IT else pages
 
 
 def _write(path: Path, frames: Iterator[tuple[int, Bytes]], keys: Sequence[int]) -> int:
@@ -154,7 +169,7 @@ class Pack:
         stored, size = os.pread(self._fd, length, offset), mask.bit_count() * PAGE
         if xxhash.xxh3_64_intdigest(stored) != checksum:
             raise DamagedPack(f"part {number} of {self.path.name} fails its checksum")
-        return Frame(mask, stored if length == size else lz4.block.decompress(stored, uncompressed_size=size))
+        return Frame(mask, stored if length == size else _codec.decompress(stored))
 
     def sound_slots(self) -> int:
         """The mask of those that can be read."""

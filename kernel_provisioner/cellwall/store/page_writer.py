@@ -13,13 +13,14 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from cellwall.store.disk import sync_path
-from cellwall.store.packs import PACK_PAGES, PAGE, keys_of, name_of, new_number, write_pack
+from cellwall.store.packs import PACK_PAGES, PAGE, keys_of, name_of, new_number, squeezed_size, write_pack
 from cellwall.store.page_index import PageIndex, index_to_change, index_to_read
 from cellwall.store.page_reader import PageReader
 from cellwall.store.recipes import Recipe
 
 _BLOCK_PAGES = 512
 _PACKS_UNDER_WAY = 4
+_SAMPLES = 400
 
 
 class PageWriter:
@@ -153,3 +154,18 @@ def page_writer(pool: Path, base: Path | None = None) -> Iterator[PageWriter]:
         writer = PageWriter(pool, indexes, reader, stack.enter_context(ThreadPoolExecutor(_PACKS_UNDER_WAY)))
         yield writer
         writer.finish()
+
+
+def share_left(path: Path, pools: Sequence[Path]) -> float:
+    """Roughly how much of this file's size it would take as pages, by a sample of them."""
+    with open(path, "rb") as file, ExitStack() as stack:
+        count = os.fstat(file.fileno()).st_size // PAGE
+        pages = [
+            os.pread(file.fileno(), PAGE, each * PAGE) for each in range(0, count, count // _SAMPLES + 1)
+        ]
+        keys = keys_of(b"".join(pages))
+        new = dict(zip(keys, pages, strict=True))
+        for pool in pools:
+            for key in stack.enter_context(index_to_read(pool)).find(list(new)):
+                del new[key]
+    return sum(map(squeezed_size, new.values())) / (len(pages) * PAGE)

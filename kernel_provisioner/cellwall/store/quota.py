@@ -47,7 +47,7 @@ def storage_used_lately(home: Home) -> int:
     """For the path of a cell. Inputs are counted less often, since that walks every checkpoint."""
     store = Checkpoints(home)
     found = store.scan()[0]
-    holders = tuple(store.folder(each).inputs for each in found)
+    holders = tuple(store.folder(each).inputs for each in found if each.kind != Kind.STEP)
     inputs = _remembered_inputs_size(home, holders, time.monotonic() // _RECOUNT_AFTER)
     return sum(each.own_size for each in found) + _artifacts_size(home) + _pages_size(home) + inputs
 

@@ -30,7 +30,6 @@ from cellwall.store.home import Home
 FORMAT = 1
 CGROUP_LEDGER = "cgroups"
 CONTROL_SOCKET = "control.sock"
-SHUT_DOWN = "shut-down"  # Marks a supervisor that was ended on purpose, whose steps all go.
 _RECORD = "sandbox.json"
 
 
@@ -113,7 +112,7 @@ def _clear(home: Home, folder: Path) -> None:
     with suppress(OSError, SandboxError):
         checkpoints = Checkpoints(home)
         saved = [each for each in checkpoints.scan(owner)[0] if each.run == folder.name] if has_saved else []
-        checkpoints.settle_run(saved, keep_step=not (folder / SHUT_DOWN).exists())
+        checkpoints.settle_run(saved)
         if owner is not None:
             checkpoints.free_pages(owner)  # Those of a save that was cut short.
     remove_tree(folder)

@@ -75,6 +75,7 @@ class ControlServer:
         self._session = parts.session
         self._saves = parts.saves
         self._restores = parts.restores
+        self._undo, self._step_taker = parts.undo, parts.step_taker
         self._checkpoints = parts.checkpoints
         self._dispatcher = parts.dispatcher
         self._cells = parts.cells
@@ -201,6 +202,7 @@ class ControlServer:
                 call.send({"item": {"type": msg_type, "content": content}})
 
         async with self._turn(call, cell):
+            await self._step_taker.before_call()
             with self._clients.tapped(message.id, forward, call.backlog):
                 reply = await self._cells.run(cell)
             if call.hung_up.done() and cell.error is not None and cell.error.state_lost:
@@ -216,6 +218,7 @@ class ControlServer:
         wanted = file_calls.file_call(action, arguments, call.data)
         try:
             with self._activity.request():
+                await self._step_taker.before_file_call(action, path, more)
                 result = await file_calls.serve(self._session, wanted, path, self._slowness)
         except SandboxError as error:
             if error.code != ErrorCode.UNSUPPORTED:
@@ -236,6 +239,7 @@ class ControlServer:
         arguments = {"path": cwd, "command": command, "most": most}
         cell = self._services.prepare("run", arguments, b"", self._cell_timeout(timeout))
         async with self._turn(call, cell):
+            await self._step_taker.before_call(f"the command {command}".partition("\n")[0])
             try:
                 served = await self._services.serve(cell)
             except SandboxError as error:
@@ -271,8 +275,30 @@ class ControlServer:
 
     async def call_restore(self, call: _Call, name: str, undo: bool = True) -> dict[str, Any]:
         async with self._turn(call):
+            await self._step_taker.before_call(wakes=False)
             result = await self._restores.restore(check_name(name), {}, from_anywhere=True, undo=undo)
         return {"checkpoint": self._checkpoints.summary(result.checkpoint), "can_undo": result.can_undo}
+
+    async def call_steps(self, call: _Call, settled: bool = False) -> list[dict[str, Any]]:
+        """`settled` waits for those that are on their way."""
+        if not settled:
+            return self._undo.summaries()
+        async with self._turn(call):
+            await self._step_taker.before_call(wakes=False)
+            return await self._undo.settled()
+
+    async def call_undo(
+        self, call: _Call, n: object = 1, step: str | None = None, force: bool = False
+    ) -> Any:
+        async with self._turn(call):
+            return await (self._undo.undo(n, {}, force) if step is None else self._undo.to(step, {}, force))
+
+    async def call_redo(self, call: _Call, force: bool = False) -> dict[str, Any]:
+        async with self._turn(call):
+            return await self._undo.redo({}, force)
+
+    async def call_name_step(self, call: _Call, step: str, name: str) -> dict[str, Any]:
+        return await self._undo.name(step, name)
 
     async def call_hibernate(self, call: _Call) -> None:
         async with self._turn(call):

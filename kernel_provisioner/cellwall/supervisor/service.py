@@ -64,7 +64,9 @@ class Supervisor:
             workspace.ledger.grants = parent.grants
         if claim.is_kernel:  # In the SDK, a notice would take the place of a cell's first result.
             workspace.notices += settings.policy.doubts
-        self._parts = parts = assemble(starter, claim, workspace, clients, self._on_shutdown_request)
+        self._parts = parts = assemble(
+            starter, claim, workspace, clients, self._on_shutdown_request, order.usual_steps
+        )
         starter.live_folder = str(workspace.project) if workspace.shares.wants_project else None
         self._control = ControlServer(parts, clients, workspace, claim, settings, home, self._on_stop_call)
         self._shutdown_requests: list[ClientMessage] = []
@@ -132,7 +134,10 @@ class Supervisor:
         if self._clients.sockets is not None:
             self._clients.sockets.listen(self._parts.dispatcher.on_message)
         duties = (*map(self._end_with, self._parents), self._end_with_lifetime(), self._clean_store())
-        tasks = [asyncio.create_task(each) for each in (self._parts.idle_watch.run(), *duties)]
+        tasks = [
+            asyncio.create_task(each)
+            for each in (self._parts.idle_watch.run(), self._parts.step_taker.run(), *duties)
+        ]
         if self._sleeps_without:
             tasks.append(asyncio.create_task(self._parts.idle_watch.sleep_after(self._sleeps_without)))
         await self._stopping.wait()

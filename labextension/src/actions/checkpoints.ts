@@ -11,7 +11,7 @@ import { moment, size } from '../wording';
 import { announce, attempt, confirm, withProgress } from './feedback';
 
 /** Runs one long operation on a notebook's sandbox, which the panel shows meanwhile. */
-function operate<T>(
+export function operate<T>(
   model: NotebookSandbox,
   doing: string,
   failure: string,
@@ -112,7 +112,7 @@ export async function restoreCheckpoint(
 export async function forkNotebook(
   { api, app }: Parts,
   model: NotebookSandbox,
-  from?: Checkpoint
+  from?: Pick<Checkpoint, 'id'>
 ): Promise<void> {
   const fork = await operate(
     model,

@@ -1,9 +1,10 @@
 /** One open notebook's sandbox, checkpoints and artifacts. */
 
 import { NotebookPanel } from '@jupyterlab/notebook';
+import { Throttler } from '@lumino/polling';
 import { Signal } from '@lumino/signaling';
 
-import { Artifact, Checkpoint, Sandbox } from '../api';
+import { Artifact, Checkpoint, Sandbox, Step } from '../api';
 import { Monitor, SandboxEvent } from '../monitor';
 import { Parts } from '../parts';
 import { Refresher } from '../refresher';
@@ -12,11 +13,13 @@ import { reason } from '../wording';
 import { ShownRuns } from './runs';
 
 const STORE_EVENTS = /^(started|ended|artifacts|restored|notebook_renamed|granted|checkpoint.*)$/;
+const STEP_EVENTS = /^(started|ended|steps|undone|restored|lost|cell_finished)$/;
 
 export class NotebookSandbox {
   /** Oldest first, and null until they are known. */
   checkpoints: Checkpoint[] | null = null;
   artifacts: Artifact[] | null = null;
+  steps: Step[] = [];
   error: string | null = null;
   /** What this page has asked of the sandbox, and still waits for. */
   operation: string | null = null;
@@ -24,6 +27,9 @@ export class NotebookSandbox {
   readonly runs: ShownRuns;
   readonly permissions: Permissions;
   private _refresher = new Refresher(() => this._load());
+  private _stepRefresher = new Refresher(() => this._loadSteps());
+  private _stepsSoon = new Throttler(() => this.reloadSteps(), { limit: 200, edge: 'trailing' });
+  private _stepsFor: string | undefined;
   private _loadedFor: string | null = null;
   private _isShown = false;
 
@@ -83,13 +89,17 @@ export class NotebookSandbox {
     return this.isSandboxed ? this._refresher.run() : Promise.resolve();
   }
 
+  reloadSteps(): Promise<void> {
+    return this._stepRefresher.run();
+  }
+
   async during<T>(operation: string, work: Promise<T>): Promise<T> {
     this.operation = operation;
     this.changed.emit();
     try {
       return await work;
     } finally {
-      await Promise.all([this.reload(), this._parts.monitor.refresh()]);
+      await Promise.all([this.reload(), this.reloadSteps(), this._parts.monitor.refresh()]);
       this.operation = null;
       this.changed.emit();
     }
@@ -105,6 +115,10 @@ export class NotebookSandbox {
       this._loadedFor = this._owner;
       void this.reload();
     }
+    if (this._stepsFor !== this.sandbox?.id) {
+      this._stepsFor = this.sandbox?.id;
+      void this.reloadSteps();
+    }
     this.changed.emit();
   }
 
@@ -112,6 +126,16 @@ export class NotebookSandbox {
     if (STORE_EVENTS.test(event) && (notebook === this._owner || sandbox === this.sandbox?.id)) {
       void this.reload();
     }
+    if (STEP_EVENTS.test(event) && sandbox === this.sandbox?.id) {
+      void this._stepsSoon.invoke();
+    }
+  }
+
+  private async _loadSteps(): Promise<void> {
+    const sandbox = this.sandbox;
+    // One that is starting, or that an earlier release runs, has none.
+    this.steps = sandbox?.steps_kept ? await this._parts.api.steps(sandbox.id).catch(() => []) : [];
+    this.changed.emit();
   }
 
   private async _load(): Promise<void> {

@@ -1,16 +1,19 @@
-/** A notebook's sandbox checkpoints, newest first. */
+/** A notebook's sandbox checkpoints and its kernel's steps, newest first. */
 
 import { addIcon, deleteIcon, editIcon } from '@jupyterlab/ui-components';
-import React from 'react';
+import React, { useState } from 'react';
 
 import * as actions from '../actions/checkpoints';
 import { Checkpoint } from '../api';
-import { IconButton } from '../controls';
+import { IconButton, TextButton } from '../controls';
 import { forkIcon, restoreIcon } from '../icons';
 import { NotebookSandbox } from '../notebook/model';
 import { Parts } from '../parts';
 import { moment, purpose, size } from '../wording';
 import { Section } from './section';
+import { StepEntry } from './steps';
+
+const STEPS_SHOWN = 5;
 
 interface TimelineProps {
   model: NotebookSandbox;
@@ -75,6 +78,11 @@ function Entry({ model, parts, checkpoint }: TimelineProps & { checkpoint: Check
 }
 
 export function Timeline({ model, parts }: TimelineProps): JSX.Element {
+  const [showsAll, setShowsAll] = useState(false);
+  const steps = showsAll ? model.steps : model.steps.slice(-STEPS_SHOWN);
+  const entries = [...steps, ...(model.checkpoints ?? [])]
+    .sort((one, other) => one.created - other.created)
+    .reverse();
   const create = (
     <IconButton
       label="Create sandbox checkpoint"
@@ -91,17 +99,30 @@ export function Timeline({ model, parts }: TimelineProps): JSX.Element {
           <progress />
         </label>
       )}
-      {model.checkpoints?.length === 0 && !model.operation && (
+      {model.checkpoints?.length === 0 && !steps.length && !model.operation && (
         <p className="cw-note">
           None yet. A sandbox checkpoint saves the kernel's variables and files, so that you can return to
           them.
         </p>
       )}
       <ol className="cw-Timeline">
-        {[...(model.checkpoints ?? [])].reverse().map(checkpoint => (
-          <Entry key={checkpoint.id} {...{ model, parts, checkpoint }} />
-        ))}
+        {entries.map(each =>
+          'name' in each ? (
+            <Entry key={each.id} checkpoint={each} {...{ model, parts }} />
+          ) : (
+            <StepEntry key={each.id} step={each} {...{ model, parts }} />
+          )
+        )}
       </ol>
+      {model.steps.length > STEPS_SHOWN && (
+        <div className="cw-Timeline-more">
+          <TextButton
+            label={showsAll ? 'Show fewer steps' : `Show all ${model.steps.length} steps`}
+            onClick={() => setShowsAll(!showsAll)}
+          />
+        </div>
+      )}
+      {model.sandbox?.steps_note && <p className="cw-note">{model.sandbox.steps_note}</p>}
     </Section>
   );
 }

@@ -1,4 +1,4 @@
-"use strict";(self.rspackChunkcellwall_lab=self.rspackChunkcellwall_lab||[]).push([[1],{23(e,r,a){var t=a(24),o=a.n(t),i=a(25),n=(a.n(i))()(o());n.push([e.id,`/* What the badge, the cards and the panel share. Colours are the theme's. */
+"use strict";(self.rspackChunkcellwall_lab=self.rspackChunkcellwall_lab||[]).push([[1],{23(e,r,a){var o=a(24),t=a.n(o),n=a(25),i=(a.n(n))()(t());i.push([e.id,`/* What the badge, the cards and the panel share. Colours are the theme's. */
 
 .cw-icon {
   display: inline-flex;
@@ -102,7 +102,7 @@
 .cw-meter.cw-mod-high > span {
   background: var(--jp-warn-color1);
 }
-`,""]),a.d(r,{},{A:n})},26(e,r,a){var t=a(24),o=a.n(t),i=a(25),n=(a.n(i))()(o());n.push([e.id,`/* The badge. It drops its lesser facts as the toolbar narrows; its tooltip keeps them all. */
+`,""]),a.d(r,{},{A:i})},26(e,r,a){var o=a(24),t=a.n(o),n=a(25),i=(a.n(n))()(t());i.push([e.id,`/* The badge. It drops its lesser facts as the toolbar narrows; its tooltip keeps them all. */
 
 .jp-Toolbar > .jp-Toolbar-item.cw-Badge {
   display: flex;
@@ -335,7 +335,7 @@
   font-family: var(--jp-code-font-family);
   white-space: pre;
 }
-`,""]),a.d(r,{},{A:n})},27(e,r,a){var t=a(24),o=a.n(t),i=a(25),n=(a.n(i))()(o());n.push([e.id,`.cw-Panel {
+`,""]),a.d(r,{},{A:i})},27(e,r,a){var o=a(24),t=a.n(o),n=a(25),i=(a.n(n))()(t());i.push([e.id,`.cw-Panel {
   min-width: var(--jp-sidebar-min-width);
   overflow-y: auto !important; /* Lumino hides a widget's overflow. */
   background: var(--jp-layout-color1);
@@ -498,7 +498,7 @@
   border-radius: var(--jp-border-radius);
   font-size: inherit;
 }
-`,""]),a.d(r,{},{A:n})},28(e,r,a){var t=a(24),o=a.n(t),i=a(25),n=(a.n(i))()(o());n.push([e.id,`/* A request. Every rule starts outside the outputs, so that an output gains nothing by these class names. */
+`,""]),a.d(r,{},{A:i})},28(e,r,a){var o=a(24),t=a.n(o),n=a(25),i=(a.n(n))()(t());i.push([e.id,`/* A request. Every rule starts outside the outputs, so that an output gains nothing by these class names. */
 
 .jp-Cell > .cw-Requests {
   position: sticky; /* In view at once, even below a long traceback. */
@@ -626,4 +626,53 @@
 .cw-Share label input {
   margin: 0;
 }
-`,""]),a.d(r,{},{A:n})},25(e){e.exports=function(e){var r=[];return r.toString=function(){return this.map(function(r){var a="",t=void 0!==r[5];return r[4]&&(a+="@supports (".concat(r[4],") {")),r[2]&&(a+="@media ".concat(r[2]," {")),t&&(a+="@layer".concat(r[5].length>0?" ".concat(r[5]):""," {")),a+=e(r),t&&(a+="}"),r[2]&&(a+="}"),r[4]&&(a+="}"),a}).join("")},r.i=function(e,a,t,o,i){"string"==typeof e&&(e=[[null,e,void 0]]);var n={};if(t)for(var l=0;l<this.length;l++){var p=this[l][0];null!=p&&(n[p]=!0)}for(var c=0;c<e.length;c++){var d=[].concat(e[c]);t&&n[d[0]]||(void 0!==i&&(void 0===d[5]||(d[1]="@layer".concat(d[5].length>0?" ".concat(d[5]):""," {").concat(d[1],"}")),d[5]=i),a&&(d[2]&&(d[1]="@media ".concat(d[2]," {").concat(d[1],"}")),d[2]=a),o&&(d[4]?(d[1]="@supports (".concat(d[4],") {").concat(d[1],"}"),d[4]=o):d[4]="".concat(o)),r.push(d))}},r}},24(e){e.exports=function(e){return e[1]}},17(e){var r=[];function a(e){for(var a=-1,t=0;t<r.length;t++)if(r[t].identifier===e){a=t;break}return a}function t(e,t){for(var o={},i=[],n=0;n<e.length;n++){var l=e[n],p=t.base?l[0]+t.base:l[0],c=o[p]||0,d="".concat(p," ").concat(c);o[p]=c+1;var s=a(d),w={css:l[1],media:l[2],sourceMap:l[3],supports:l[4],layer:l[5]};if(-1!==s)r[s].references++,r[s].updater(w);else{var u=function(e,r){var a=r.domAPI(r);return a.update(e),function(r){r?(r.css!==e.css||r.media!==e.media||r.sourceMap!==e.sourceMap||r.supports!==e.supports||r.layer!==e.layer)&&a.update(e=r):a.remove()}}(w,t);t.byIndex=n,r.splice(n,0,{identifier:d,updater:u,references:1})}i.push(d)}return i}e.exports=function(e,o){var i=t(e=e||[],o=o||{});return function(e){e=e||[];for(var n=0;n<i.length;n++){var l=a(i[n]);r[l].references--}for(var p=t(e,o),c=0;c<i.length;c++){var d=a(i[c]);0===r[d].references&&(r[d].updater(),r.splice(d,1))}i=p}}},19(e){var r={};e.exports=function(e,a){var t=function(e){if(void 0===r[e]){var a=document.querySelector(e);if(window.HTMLIFrameElement&&a instanceof window.HTMLIFrameElement)try{a=a.contentDocument.head}catch(e){a=null}r[e]=a}return r[e]}(e);if(!t)throw Error("Couldn't find a style target. This probably means that the value for the 'insert' parameter is invalid.");t.appendChild(a)}},21(e){e.exports=function(e){var r=document.createElement("style");return e.setAttributes(r,e.attributes),e.insert(r,e.options),r}},20(e,r,a){e.exports=function(e){var r=a.nc;r&&e.setAttribute("nonce",r)}},18(e){e.exports=function(e){if("u"<typeof document)return{update:function(){},remove:function(){}};var r=e.insertStyleElement(e);return{update:function(a){var t,o,i;t="",a.supports&&(t+="@supports (".concat(a.supports,") {")),a.media&&(t+="@media ".concat(a.media," {")),(o=void 0!==a.layer)&&(t+="@layer".concat(a.layer.length>0?" ".concat(a.layer):""," {")),t+=a.css,o&&(t+="}"),a.media&&(t+="}"),a.supports&&(t+="}"),(i=a.sourceMap)&&"u">typeof btoa&&(t+="\n/*# sourceMappingURL=data:application/json;base64,".concat(btoa(unescape(encodeURIComponent(JSON.stringify(i))))," */")),e.styleTagTransform(t,r,e.options)},remove:function(){var e;null===(e=r).parentNode||e.parentNode.removeChild(e)}}}},22(e){e.exports=function(e,r){if(r.styleSheet)r.styleSheet.cssText=e;else{for(;r.firstChild;)r.removeChild(r.firstChild);r.appendChild(document.createTextNode(e))}}},16(e,r,a){var t=a(17),o=a.n(t),i=a(18),n=a.n(i),l=a(19),p=a.n(l),c=a(20),d=a.n(c),s=a(21),w=a.n(s),u=a(22),f=a.n(u),h=a(23),x={};x.styleTagTransform=f(),x.setAttributes=d(),x.insert=p().bind(null,"head"),x.domAPI=n(),x.insertStyleElement=w(),o()(h.A,x),h.A&&h.A.locals&&h.A.locals;var v=a(26),m={};m.styleTagTransform=f(),m.setAttributes=d(),m.insert=p().bind(null,"head"),m.domAPI=n(),m.insertStyleElement=w(),o()(v.A,m),v.A&&v.A.locals&&v.A.locals;var g=a(27),b={};b.styleTagTransform=f(),b.setAttributes=d(),b.insert=p().bind(null,"head"),b.domAPI=n(),b.insertStyleElement=w(),o()(g.A,b),g.A&&g.A.locals&&g.A.locals;var j=a(28),y={};y.styleTagTransform=f(),y.setAttributes=d(),y.insert=p().bind(null,"head"),y.domAPI=n(),y.insertStyleElement=w(),o()(j.A,y),j.A&&j.A.locals&&j.A.locals}}]);
+`,""]),a.d(r,{},{A:i})},29(e,r,a){var o=a(24),t=a.n(o),n=a(25),i=(a.n(n))()(t());i.push([e.id,`/* Undo: the toolbar's button, each cell's, and steps on the timeline. */
+
+.cw-Undo {
+  align-items: center;
+}
+
+.cw-Rewind {
+  position: absolute;
+  top: 7px;
+  left: 14px;
+  z-index: 1;
+  opacity: 0.3;
+}
+.cw-button.cw-Rewind:disabled {
+  opacity: 0.15;
+}
+.jp-Cell:is(:hover, .jp-mod-active) > .cw-Rewind:enabled,
+.cw-Rewind:focus-visible {
+  opacity: 1;
+}
+@media print {
+  .cw-Rewind {
+    display: none;
+  }
+}
+
+.cw-Step code {
+  font-family: var(--jp-code-font-family);
+  font-size: calc(var(--jp-ui-font-size1) - 1px);
+}
+.cw-Timeline .cw-Item.cw-Step::before {
+  top: 11px;
+  left: 14px;
+  width: 5px;
+  height: 5px;
+  border: none;
+  background: var(--jp-ui-font-color2);
+}
+.cw-Timeline .cw-Step[data-place='now']::before {
+  outline: 2px solid var(--jp-brand-color1);
+  background: var(--jp-brand-color1);
+}
+.cw-Step[data-place='undone'] .cw-name {
+  color: var(--jp-ui-font-color2);
+  text-decoration: line-through;
+}
+.cw-Timeline-more {
+  margin-left: 20px;
+}
+`,""]),a.d(r,{},{A:i})},25(e){e.exports=function(e){var r=[];return r.toString=function(){return this.map(function(r){var a="",o=void 0!==r[5];return r[4]&&(a+="@supports (".concat(r[4],") {")),r[2]&&(a+="@media ".concat(r[2]," {")),o&&(a+="@layer".concat(r[5].length>0?" ".concat(r[5]):""," {")),a+=e(r),o&&(a+="}"),r[2]&&(a+="}"),r[4]&&(a+="}"),a}).join("")},r.i=function(e,a,o,t,n){"string"==typeof e&&(e=[[null,e,void 0]]);var i={};if(o)for(var l=0;l<this.length;l++){var p=this[l][0];null!=p&&(i[p]=!0)}for(var c=0;c<e.length;c++){var d=[].concat(e[c]);o&&i[d[0]]||(void 0!==n&&(void 0===d[5]||(d[1]="@layer".concat(d[5].length>0?" ".concat(d[5]):""," {").concat(d[1],"}")),d[5]=n),a&&(d[2]&&(d[1]="@media ".concat(d[2]," {").concat(d[1],"}")),d[2]=a),t&&(d[4]?(d[1]="@supports (".concat(d[4],") {").concat(d[1],"}"),d[4]=t):d[4]="".concat(t)),r.push(d))}},r}},24(e){e.exports=function(e){return e[1]}},17(e){var r=[];function a(e){for(var a=-1,o=0;o<r.length;o++)if(r[o].identifier===e){a=o;break}return a}function o(e,o){for(var t={},n=[],i=0;i<e.length;i++){var l=e[i],p=o.base?l[0]+o.base:l[0],c=t[p]||0,d="".concat(p," ").concat(c);t[p]=c+1;var s=a(d),w={css:l[1],media:l[2],sourceMap:l[3],supports:l[4],layer:l[5]};if(-1!==s)r[s].references++,r[s].updater(w);else{var u=function(e,r){var a=r.domAPI(r);return a.update(e),function(r){r?(r.css!==e.css||r.media!==e.media||r.sourceMap!==e.sourceMap||r.supports!==e.supports||r.layer!==e.layer)&&a.update(e=r):a.remove()}}(w,o);o.byIndex=i,r.splice(i,0,{identifier:d,updater:u,references:1})}n.push(d)}return n}e.exports=function(e,t){var n=o(e=e||[],t=t||{});return function(e){e=e||[];for(var i=0;i<n.length;i++){var l=a(n[i]);r[l].references--}for(var p=o(e,t),c=0;c<n.length;c++){var d=a(n[c]);0===r[d].references&&(r[d].updater(),r.splice(d,1))}n=p}}},19(e){var r={};e.exports=function(e,a){var o=function(e){if(void 0===r[e]){var a=document.querySelector(e);if(window.HTMLIFrameElement&&a instanceof window.HTMLIFrameElement)try{a=a.contentDocument.head}catch(e){a=null}r[e]=a}return r[e]}(e);if(!o)throw Error("Couldn't find a style target. This probably means that the value for the 'insert' parameter is invalid.");o.appendChild(a)}},21(e){e.exports=function(e){var r=document.createElement("style");return e.setAttributes(r,e.attributes),e.insert(r,e.options),r}},20(e,r,a){e.exports=function(e){var r=a.nc;r&&e.setAttribute("nonce",r)}},18(e){e.exports=function(e){if("u"<typeof document)return{update:function(){},remove:function(){}};var r=e.insertStyleElement(e);return{update:function(a){var o,t,n;o="",a.supports&&(o+="@supports (".concat(a.supports,") {")),a.media&&(o+="@media ".concat(a.media," {")),(t=void 0!==a.layer)&&(o+="@layer".concat(a.layer.length>0?" ".concat(a.layer):""," {")),o+=a.css,t&&(o+="}"),a.media&&(o+="}"),a.supports&&(o+="}"),(n=a.sourceMap)&&"u">typeof btoa&&(o+="\n/*# sourceMappingURL=data:application/json;base64,".concat(btoa(unescape(encodeURIComponent(JSON.stringify(n))))," */")),e.styleTagTransform(o,r,e.options)},remove:function(){var e;null===(e=r).parentNode||e.parentNode.removeChild(e)}}}},22(e){e.exports=function(e,r){if(r.styleSheet)r.styleSheet.cssText=e;else{for(;r.firstChild;)r.removeChild(r.firstChild);r.appendChild(document.createTextNode(e))}}},16(e,r,a){var o=a(17),t=a.n(o),n=a(18),i=a.n(n),l=a(19),p=a.n(l),c=a(20),d=a.n(c),s=a(21),w=a.n(s),u=a(22),f=a.n(u),h=a(23),x={};x.styleTagTransform=f(),x.setAttributes=d(),x.insert=p().bind(null,"head"),x.domAPI=i(),x.insertStyleElement=w(),t()(h.A,x),h.A&&h.A.locals&&h.A.locals;var m=a(26),v={};v.styleTagTransform=f(),v.setAttributes=d(),v.insert=p().bind(null,"head"),v.domAPI=i(),v.insertStyleElement=w(),t()(m.A,v),m.A&&m.A.locals&&m.A.locals;var b=a(27),g={};g.styleTagTransform=f(),g.setAttributes=d(),g.insert=p().bind(null,"head"),g.domAPI=i(),g.insertStyleElement=w(),t()(b.A,g),b.A&&b.A.locals&&b.A.locals;var j=a(28),y={};y.styleTagTransform=f(),y.setAttributes=d(),y.insert=p().bind(null,"head"),y.domAPI=i(),y.insertStyleElement=w(),t()(j.A,y),j.A&&j.A.locals&&j.A.locals;var k=a(29),z={};z.styleTagTransform=f(),z.setAttributes=d(),z.insert=p().bind(null,"head"),z.domAPI=i(),z.insertStyleElement=w(),t()(k.A,z),k.A&&k.A.locals&&k.A.locals}}]);

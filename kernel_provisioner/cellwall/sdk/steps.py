@@ -1,0 +1,44 @@
+"""What the SDK tells of a step and of an undo."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Self
+
+
+@dataclass(frozen=True)
+class Step:
+    """A state that was kept unasked. It goes when it is the oldest of too many, or with its sandbox."""
+
+    id: str
+    created: datetime
+    size: int  # What it added on the disk.
+    after_cell: int | None  # The execution count of the cell that it followed; None after another call.
+    after_code: str  # That cell's first line, or what the call did.
+    undo: (
+        int | None
+    )  # `undo` with this number returns to it. 0 is the present; None, a state that was undone.
+
+    @classmethod
+    def _from(cls, summary: Mapping[str, Any]) -> Self:
+        created = datetime.fromtimestamp(summary["created"], UTC)
+        after = summary["after_cell"], summary["after_code"]
+        return cls(summary["id"], created, summary["size"] or 0, *after, summary["undo"])
+
+
+@dataclass(frozen=True)
+class Undone:
+    """What an undo or a redo did."""
+
+    calls: int  # How many were taken back.
+    can_redo: bool
+    not_undone: list[str]  # Files that those calls wrote to the host, which stay as they are.
+    where: str  # The present state in words, such as "just before cell [4]".
+
+    @classmethod
+    def _from(cls, answer: Mapping[str, Any]) -> Self:
+        return cls(answer["cells"], answer["can_redo"], answer["not_undone"], answer["where"])
+
+
+def id_of(step: "str | Step") -> str:
+    return step.id if isinstance(step, Step) else str(step)

@@ -1,0 +1,52 @@
+"""Listing and naming steps, and returning to one."""
+
+from http import HTTPStatus
+
+from cellwall_server.bodies import Body, CheckpointChange
+from cellwall_server.handlers.base import Handler
+from cellwall_server.views import Json, checkpoint_view
+
+
+class RedoOrder(Body):
+    force: bool = False
+
+
+class UndoOrder(RedoOrder):
+    n: int = 1
+    step: str | None = None
+
+
+class Steps(Handler):
+    needs = {"GET": ("read", "kernels")}
+
+    async def get(self, sandbox: str) -> None:
+        self.answer(await self.call(sandbox, "steps"))
+
+
+class StepName(Handler):
+    needs = {"POST": ("write", "kernels")}
+
+    async def post(self, sandbox: str, step: str) -> None:
+        summary = await self.call(sandbox, "name_step", step=step, name=self.body(CheckpointChange).name)
+        self.answer(checkpoint_view(summary, self.parts.notebooks), HTTPStatus.CREATED)
+
+
+class _Return(Handler):
+    needs = {"POST": ("execute", "kernels")}
+
+    def answer_undone(self, undone: Json) -> None:
+        # A path outside the server's root is none of a client's business, so only its last part is given.
+        paths = [
+            self.parts.notebooks.in_jupyter(each) or each.rpartition("/")[2] for each in undone["not_undone"]
+        ]
+        self.answer(undone | {"not_undone": paths})
+
+
+class Undo(_Return):
+    async def post(self, sandbox: str) -> None:
+        self.answer_undone(await self.call(sandbox, "undo", **self.body(UndoOrder).model_dump()))
+
+
+class Redo(_Return):
+    async def post(self, sandbox: str) -> None:
+        self.answer_undone(await self.call(sandbox, "redo", force=self.body(RedoOrder).force))
