@@ -98,7 +98,9 @@ def test_threads_children_connections_and_output_go_on_through_a_step(kernel):
     ("profile", "cell", "code"),
     [
         ({"memory": "512MiB"}, "x = 0; hog = b'x' * (900 << 20)", "memory_limit"),
-        ({}, "x = 0; import ctypes; ctypes.string_at(0)", "sandbox_died"),
+        pytest.param(
+            {}, "x = 0; import ctypes; ctypes.string_at(0)", "sandbox_died", marks=pytest.mark.thorough
+        ),
         pytest.param(
             {"cell_timeout": 3},
             "x = 0; import signal, time; signal.signal(2, signal.SIG_IGN); time.sleep(999)",
@@ -115,6 +117,24 @@ def test_a_loss_offers_the_state_from_just_before_its_cell(kernels, profile, cel
     assert (lost.code, lost.error["state_lost"]) == (code, True)
     assert "`%undo` returns to just before cell [2]" in lost.traceback
     assert kernel.value("%undo\nx") == 41
+
+
+@pytest.mark.thorough
+@pytest.mark.gvisor_only
+def test_a_step_never_pushes_a_kernel_over_its_memory_limit(kernels):
+    kernel = kernels.start(steps=20, memory="512MiB")
+    kernel.ok("import os; heap = [os.urandom(1 << 20) for _ in range(300)]")
+
+    def is_stepped():
+        return any(each["undo"] == 0 and each["size"] for each in kernel.control("steps"))
+
+    def is_too_near():
+        return "near its memory limit" in (kernel.control("info")["steps_note"] or "")
+
+    wait_until(is_stepped)
+    while wait_until(lambda: is_stepped() or is_too_near()) and is_stepped():
+        kernel.ok("heap.append(os.urandom(20 << 20))")
+    assert kernel.value("len(heap)") > 300
 
 
 def test_a_sleep_becomes_a_step_and_an_undo_of_a_sleeping_kernel_can_be_redone(kernel):
@@ -211,7 +231,7 @@ def test_random_cells_undoes_and_redoes_match_a_record(create, request, thorough
     past, futures = [], []
     with create(steps=200) as sandbox:
         sandbox.run_code("import os, random; random.seed(7)")
-        for _ in range(request.config.option.rounds or (120 if thorough else 16)):
+        for _ in range(request.config.option.rounds or (120 if thorough else 12)):
             move = dice.choices(
                 ["cell", "undo", "redo", "sleep"], [10, 5 * bool(past), 5 * bool(futures), 1]
             )[0]

@@ -7,7 +7,10 @@ import { NotebookSandbox } from '../notebook/model';
 import { Parts } from '../parts';
 import { count } from '../wording';
 import { operate } from './checkpoints';
-import { announce, attempt, confirm } from './feedback';
+import { attempt, confirm } from './feedback';
+
+/** Those of the latest undo. An earlier one's would say what is no longer so. */
+const toasts: string[] = [];
 
 /** The latest state from before the last cell. */
 export function nearestStep({ steps }: NotebookSandbox): Step | undefined {
@@ -34,12 +37,14 @@ async function go(
   if (!undone) {
     return;
   }
-  const back = { label: 'Redo', callback: () => void redo(parts, model) };
-  announce(`The kernel is as it was ${undone.where}.`, undone.can_redo ? back : undefined);
+  toasts.splice(0).forEach(toast => Notification.dismiss(toast));
+  const actions = undone.can_redo ? [{ label: 'Redo', callback: () => void redo(parts, model) }] : [];
+  toasts.push(Notification.success(`The kernel is as it was ${undone.where}.`, { autoClose: 8000, actions }));
   const [first, ...others] = undone.not_undone;
   if (first) {
     const more = others.length ? ` and ${count(others.length, 'other file')}` : '';
-    Notification.warning(`Not taken back, since already on the host: ${first}${more}.`, { autoClose: false });
+    const message = `Not taken back, since already on the host: ${first}${more}.`;
+    toasts.push(Notification.warning(message, { autoClose: 15_000 }));
   }
 }
 
