@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from cellwall.store.checkpoints import Checkpoints
 from cellwall.store.home import Home
 from driver import SANDBOX, Row, kernel, timed
 from memory import memory_of
@@ -31,6 +32,10 @@ def _evict(*paths: Path) -> None:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
+def _stored(home: Home) -> set[Path]:
+    return {*home.checkpoints.glob("*/*/snapshot/*"), *home.pages.glob("*/*.pack")}
+
+
 def rows(scratch: Path) -> Iterator[Row]:
     home, plain = Home.current(), scratch / "plain"
     measured = []
@@ -43,12 +48,12 @@ def rows(scratch: Path) -> Iterator[Row]:
             times["cell"] = [sandbox.run("1") for _ in range(50)]
             awake = memory_of(sandbox.processes())
             for cache in ("", "cold ") * 3:
-                others = set(home.checkpoints.glob("*/*/snapshot/*"))
+                others = _stored(home)
                 os.sync()
                 times["save"].append(sandbox.run("%hibernate"))
-                saved = set(home.checkpoints.glob("*/*/snapshot/*")) - others
+                saved = _stored(home) - others
                 asleep = sum(each.memory_info().rss for each in sandbox.processes()) / 1e6
-                size = sum(path.stat().st_size for path in saved)
+                size = Checkpoints(home).scan()[0][-1].size
                 times["write"].append(timed(lambda size=size: _write(plain, size)))
                 if cache:
                     _evict(plain, *saved)

@@ -30,9 +30,9 @@ from cellwall.session.relay import Relay
 from cellwall.session.restores import Restores
 from cellwall.session.saves import Saves
 from cellwall.session.session import Session
-from cellwall.session.stored_values import StoredValues
 from cellwall.session.step_store import StepStore
 from cellwall.session.step_taker import StepTaker
+from cellwall.session.stored_values import StoredValues
 from cellwall.session.subshells import Subshells
 from cellwall.session.undo import Undo
 from cellwall.session.vscode import Introduction
