@@ -94,12 +94,12 @@ def _cells(folder: Path) -> Iterator[Row]:
             wakes[side].append(each.run("1"))
         yield Row("Hibernate, against local", *sleeps)
         yield Row("Wake to result, against local", *wakes)
-        before = _disk(Home.current().checkpoints)
+        before = _disk(Home.current().checkpoints, Home.current().pages)
         distant.run("%hibernate")
         yield Row(
             "Disk beside the caller, a sleeping sandbox",
             [],
-            [_disk(Home.current().checkpoints) - before],
+            [_disk(Home.current().checkpoints, Home.current().pages) - before],
             unit="MB",
         )
 
