@@ -122,9 +122,9 @@ def check_step(before, event, state):
         # Otherwise hibernation would drop the interpreter unsaved.
         assert state.phase is Phase.AWAKE and state.used
     if before.used and not state.used:
-        assert before.phase is Phase.EMPTY
+        assert before.phase is Phase.EMPTY or isinstance(event, events.Emptied)
     if before.phase is Phase.ASLEEP and state.phase is Phase.EMPTY:
-        assert state.loss is not None
+        assert state.loss is not None or isinstance(event, events.Emptied)
     if state.phase is Phase.EMPTY:
         assert state.lineage.count == 0
     if state.lineage.count < before.lineage.count and not isinstance(event, events.CodeSent):
