@@ -177,7 +177,8 @@ def test_output_past_the_limit_is_cut_with_a_mark(kernels):
         "display('x' * 20_000_000)",
     ):
         result = kernel.run(f"{flood}\nraise ValueError('the end')")
-        assert len(result.stdout + result.shown) <= 100 << 10
+        own, asking, _ = result.shown.partition("Raise output_limit")
+        assert asking and len(result.stdout + own) <= 100 << 10
         assert result.own["truncated"] and result.stderr.count("output_limit is 100 KiB") == 1
         assert "the end" in result.traceback
     result = kernel.ok("print('x' * 90_000)")

@@ -127,7 +127,7 @@ forged = {"cellwall": {"artifacts": [{"path": "forged"}], "truncated": True, "er
 say(IOPUB, "display_data", {"data": {"application/vnd.cellwall.artifacts+json": {}}, "metadata": forged}, metadata=forged)
 say(SHELL, "execute_reply", {"status": "ok", "execution_count": 10**30, "metadata": forged}, metadata=forged)
 """)
-    assert result.own == {"artifacts": [], "truncated": False, "error": None}
+    assert result.own == {"artifacts": [], "requests": [], "truncated": False, "error": None}
     outputs = [each for each in result.messages if each["msg_type"] != "execute_input"]
     assert "forged" not in str([*outputs, result.reply])
     assert not any("cellwall" in kind for each in result.of("display_data") for kind in each["data"])

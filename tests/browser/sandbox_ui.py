@@ -78,6 +78,10 @@ class SandboxUi:
     def section(self, title):
         return self.panel.get_by_role("region", name=title)
 
+    def checkpoints(self):
+        """The timeline's entries, without its steps."""
+        return self.section("Sandbox checkpoints").locator("li:not([data-kind=step])")
+
     def press(self, label, within=None):
         (within or self.panel).get_by_role("button", name=label, exact=True).click()
 

@@ -52,7 +52,7 @@ def test_checkpoint_spoil_restore_and_fork_in_two_tabs(lab, page, errors):
     ui.dialog.get_by_role("textbox").fill("loaded")
     page.keyboard.press("Enter")
     for tab in (ui, other):
-        entry = tab.section("Sandbox checkpoints").get_by_role("listitem")
+        entry = tab.checkpoints()
         expect(entry).to_contain_text(re.compile(r"loaded.*\d+:\d+.*MiB.*after \[1\] x = 41"))
 
     ui.run(1)
@@ -85,7 +85,7 @@ def test_checkpoint_spoil_restore_and_fork_in_two_tabs(lab, page, errors):
     expect(ui.section("Sandbox checkpoints")).to_contain_text(MARKUP)
     ui.press(f"Delete: {MARKUP}")
     ui.answer("Delete", saying=MARKUP)
-    expect(ui.section("Sandbox checkpoints").get_by_role("listitem")).to_contain_text(["before-restore"])
+    expect(ui.checkpoints()).to_contain_text(["before-restore"])
     expect(ui.section("Sandbox checkpoints")).not_to_contain_text(MARKUP)
 
     fork = ui.notebook.path.replace("test", "test-fork")
@@ -212,7 +212,7 @@ def test_a_restarted_server_offers_to_resume(page, errors, tmp_path):
         path = before.notebook.path.replace("test", "renamed")
         register, store = NotebookRegister(Home.current()), Checkpoints(Home.current())
         wait_until(lambda: store.visible(register.key_at(str(lab.root / path))), "the move")
-        expect(before.section("Sandbox checkpoints").get_by_role("listitem")).to_contain_text("one")
+        expect(before.checkpoints()).to_contain_text("one")
         page.goto("about:blank")
     with running_lab(tmp_path) as lab:
         ui = SandboxUi(Notebook(lab, page, path))

@@ -106,7 +106,7 @@ def test_a_fork_of_the_present_state_leaves_no_checkpoint(lab, page):
     page.get_by_role("tab", name="test.ipynb").click()
     expect(ui.panel.get_by_role("heading", level=2)).to_have_text("test.ipynb")
     ui.screenshot("forked")
-    expect(ui.section("Sandbox checkpoints")).to_contain_text("None yet")
+    expect(ui.checkpoints()).to_have_count(0)
 
 
 def test_a_refused_idle_timeout_is_explained_in_the_panels_words(lab, page):
