@@ -21,7 +21,8 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from cellwall.store.home import Home
 from driver import SANDBOX, Row, alternate, kernel, start_to_result, timed
 from memory import memory_of
-from support.ray_cluster import ADDRESS, Cluster, isolated
+from support.isolation import isolated
+from support.ray_cluster import ADDRESS, Cluster
 
 _RAY = {"backend": "ray", "cluster": ADDRESS}
 # Time for the node to start its next idle worker. Both backends get the same pause.

@@ -31,7 +31,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    if hasattr(config, "workerinput") or "CELLWALL_TEST_CLUSTER" in os.environ:
+    if hasattr(config, "workerinput") or "CELLWALL_TEST_INNER" in os.environ:
         return
     scratch = Path(tempfile.mkdtemp(prefix="cellwall-tests-"))
     config.add_cleanup(lambda: shutil.rmtree(scratch, ignore_errors=True))

@@ -8,6 +8,7 @@ from cellwall.model.errors import ErrorCode, SandboxError
 if TYPE_CHECKING:
     from cellwall.sdk import (
         Artifact,
+        AsyncForward,
         AsyncSandbox,
         CellError,
         Checkpoint,
@@ -15,8 +16,10 @@ if TYPE_CHECKING:
         Execution,
         ExecutionError,
         FileInfo,
+        Forward,
         Grant,
         Logs,
+        Package,
         Request,
         Result,
         Sandbox,
@@ -39,6 +42,7 @@ else:
 
 __all__ = [
     "Artifact",
+    "AsyncForward",
     "AsyncSandbox",
     "CellError",
     "Checkpoint",
@@ -47,8 +51,10 @@ __all__ = [
     "Execution",
     "ExecutionError",
     "FileInfo",
+    "Forward",
     "Grant",
     "Logs",
+    "Package",
     "Request",
     "Result",
     "Sandbox",

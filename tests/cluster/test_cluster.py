@@ -5,29 +5,21 @@ They run in a pytest of their own, because the whole of it must be inside the ne
 
 import json
 import os
-import re
 import shutil
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
-from xml.etree import ElementTree
 
 import pytest
 
 from cellwall.backends.gvisor.runtime import current_runtime
 from cellwall.store.home import Home
 from support.environments import make_environment
-from support.ray_cluster import ADDRESS, isolated
+from support.isolation import TESTS, assert_passed, inner_cases, named, names_in
+from support.ray_cluster import ADDRESS
 
-TESTS = Path(__file__).parents[1]
 FILES = [*sorted(TESTS.glob("conformance/test_*.py")), TESTS / "cluster/trials.py"]
 PROGRAMS = TESTS / "conformance/test_programs.py"
-NAMES = [
-    pytest.param(name, marks=[pytest.mark.thorough] if "mark.thorough" in marks or file == PROGRAMS else [])
-    for file in FILES
-    for marks, name in re.findall(r"^((?:@.*\n)*)def (test_\w+)", file.read_text(), re.M)
-]
+NAMES = names_in(FILES, [PROGRAMS])
 PATIENCE = 1500
 # Writing four copies of an image to a disk and removing them would take as long as the tests.
 IN_MEMORY = 'mount -t tmpfs -o size=8g state "$0" && exec "$@"'
@@ -42,39 +34,26 @@ def cases(thorough):
     (state := scratch / "state").mkdir()
     # What the conformance suite imports: a quarter of what the tests' own environment would make travel.
     environment = make_environment(scratch / "venv", "debugpy", "ipywidgets", "matplotlib", "pandas")
-    command = ["sh", "-c", IN_MEMORY, state]
-    command += [sys.executable, "-m", "pytest", "-p", "cluster.plugin", "-p", "no:cacheprovider"]
-    command += [*FILES, "--thorough"] if thorough else [each for each in FILES if each != PROGRAMS]
-    command += ["-k", "not TestStock and not TestMicrovm and not TestGvisorHibernating"]
-    command += [f"--junitxml={scratch}/report.xml", f"--basetemp={state}/tests", "--durations=15"]
+    arguments = ["-p", "cluster.plugin", f"--basetemp={state}/tests"]
+    arguments += [*FILES, "--thorough"] if thorough else [each for each in FILES if each != PROGRAMS]
+    arguments += ["-k", "not TestStock and not TestMicrovm and not TestGvisorHibernating"]
     profile = json.dumps({"backend": "ray", "cluster": ADDRESS, "python": environment.python})
     variables = {
         "CELLWALL_HOME": f"{state}/caller",
         "CELLWALL_TEST_CLUSTER": profile,
-        "PYTHONPATH": str(TESTS),
     }
     variables["PATH"] = f"{current_runtime(Home.current()).path.parent}:{os.environ['PATH']}"
     try:
-        done = subprocess.run(
-            isolated(command), env=os.environ | variables, capture_output=True, text=True, timeout=PATIENCE
+        return inner_cases(
+            ["sh", "-c", IN_MEMORY, state], arguments, variables, scratch / "report.xml", PATIENCE
         )
-        print(done.stdout, done.stderr)
-        assert done.returncode in (0, 1) and (scratch / "report.xml").exists()
-        return list(ElementTree.parse(scratch / "report.xml").iter("testcase"))
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
-def assert_passed(cases, allowed=()):
-    assert cases, "it did not run"
-    for case in cases:
-        for outcome in case:
-            assert outcome.tag in allowed, f"{case.get('name')}\n{outcome.text}"
-
-
 @pytest.mark.parametrize("name", NAMES)
 def test_on_a_cluster(cases, name):
-    assert_passed([each for each in cases if each.get("name").partition("[")[0] == name])
+    assert_passed(named(cases, name))
 
 
 def test_jupyter_kernel_test_on_a_cluster(cases):

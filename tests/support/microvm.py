@@ -23,6 +23,7 @@ _ON_BOTH_BACKENDS = (
         "boundary/test_hostile_guest",
         "files/",
         "projects/",
+        "gate/trials",
     ),
     *("lifecycle/test_checkpoints", "lifecycle/test_endings", "lifecycle/test_hibernation"),
     "lifecycle/test_templates",

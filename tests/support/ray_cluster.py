@@ -5,7 +5,6 @@ Ray finds its own address by aiming at a public one, so it runs only under `isol
 
 import os
 import secrets
-import socket
 import subprocess
 import time
 from contextlib import suppress
@@ -15,6 +14,7 @@ from pathlib import Path
 import psutil
 
 from cellwall.store.home import Home
+from support.isolation import require_isolation
 
 ADDRESS = "127.0.0.10:6379"
 _PATIENCE = 120
@@ -27,18 +27,6 @@ shift
 if [ -e cpuinfo ]; then mkdir proc; mount -t proc proc proc; mount --bind cpuinfo /proc/cpuinfo; fi
 exec "$@"
 """
-
-
-def isolated(command):
-    """The command in a network with loopback only. All that it starts ends with it."""
-    user = [] if os.geteuid() == 0 else ["--map-root-user"]
-    unshare = ["unshare", *user, "--net", "--pid", "--mount-proc", "--kill-child"]
-    return [*unshare, "bash", "-c", 'ip link set lo up && "$@"; exit', "isolated", *map(str, command)]
-
-
-def require_isolation():
-    if [name for _, name in socket.if_nameindex() if name != "lo"]:
-        raise RuntimeError("Ray may only run in a network namespace of its own; see `isolated`.")
 
 
 @dataclass

@@ -3,7 +3,7 @@
 import pytest
 
 _FIRST = (
-    *("cluster/test_cluster", "microvm/", "boundary/test_cgroup_v2", "browser/", "boundary/"),
+    *("cluster/test_cluster", "microvm/", "gate/", "boundary/test_cgroup_v2", "browser/", "boundary/"),
     *("pythons/", "conformance/", "install/", "lifecycle/", "sdk/", "files/", "projects/", "server/"),
 )
 

@@ -5,8 +5,10 @@ from functools import partial
 from typing import Any
 
 from cellwall_guest.agent import inputs
+from cellwall_guest.agent.gateway import Gateway
 from cellwall_guest.agent.kernel_process import KernelProcess
 from cellwall_guest.agent.layer import Layer
+from cellwall_guest.agent.packages import PackageSets
 from cellwall_guest.agent.platform import Platform
 from cellwall_guest.agent.processes import cpu_time
 from cellwall_guest.agent.resizing import resize
@@ -14,9 +16,23 @@ from cellwall_guest.agent.shares import Shares
 from cellwall_guest.agent.view import View
 from cellwall_guest.protocol import calls
 from cellwall_guest.protocol.board import Board
+from cellwall_guest.protocol.outside import Opening
 
 # Each takes its call's fields as arguments, and gives its result.
 Handlers = dict[type[calls.Call[Any]], Callable[..., object]]
+
+
+def outside_handlers(gateway: Gateway, packages: PackageSets, board: Board) -> Handlers:
+    def open_gate(openings: list[Opening], data: bytes) -> list[str]:
+        taken = gateway.open(openings, data)
+        board.add_news()
+        return taken
+
+    def show_packages(folder: str) -> None:
+        packages.show(folder)
+        board.add_news()
+
+    return {calls.OpenGate: open_gate, calls.ShowPackages: show_packages}
 
 
 def handlers(platform: Platform, view: View, layer: Layer, board: Board, kernel: KernelProcess) -> Handlers:

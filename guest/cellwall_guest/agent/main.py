@@ -4,23 +4,26 @@ import json
 import os
 import signal
 import sys
+from collections.abc import Container
 from contextlib import suppress
 
 import zmq
 
 from cellwall_guest.agent.bridge import Bridge
 from cellwall_guest.agent.file_worker import FileWorker
-from cellwall_guest.agent.handlers import handlers
+from cellwall_guest.agent.gateway import Gateway
+from cellwall_guest.agent.handlers import handlers, outside_handlers
 from cellwall_guest.agent.kernel_process import KernelProcess
 from cellwall_guest.agent.layer import Layer
+from cellwall_guest.agent.packages import PackageSets
 from cellwall_guest.agent.platform import Platform
 from cellwall_guest.agent.tunnel import Tunnel
 from cellwall_guest.agent.view import View
-from cellwall_guest.protocol import calls, kernel_channel, paths
+from cellwall_guest.protocol import calls, kernel_channel, outside, paths
 from cellwall_guest.protocol.board import Board
 from cellwall_guest.protocol.frames import NO_FILE_CHANGED, Event, Hello, Lane, Packet, Stream
 from cellwall_guest.protocol.shapes import plain
-from cellwall_guest.protocol.substreams import Data, Opened
+from cellwall_guest.protocol.substreams import Closed, Data, Ended, Opened
 
 # Past this much unsent output the rest waits in ZeroMQ's queue, where muting can still drop it.
 _MAX_BACKLOG = 1 << 20
@@ -39,6 +42,8 @@ class Agent:
         self._board = Board(board := Board.create(f"{paths.PRIVATE}/board"))
         self._board.set_limit(1 << 20)
         self._tunnel = Tunnel(self._stream.substreams)
+        self._gateway = Gateway(view, self._stream.substreams, self._report_refusal)
+        packages = PackageSets(view)
         channel = platform.kernel_channel or self._tunnel.kernels_end.fileno()
         events = [] if platform.writes.events is None else [platform.writes.events]
         self._kernel = KernelProcess(preload, platform.become_user, [channel, board, *events])
@@ -48,6 +53,7 @@ class Agent:
         self._files = FileWorker(platform.become_user)
         self._handlers = handlers(platform, view, self._layer, self._board, self._kernel)
         self._handlers |= {calls.Pause: self._pause, calls.AbandonFileCalls: self._abandon_file_calls}
+        self._handlers |= outside_handlers(self._gateway, packages, self._board)
         self._calls = {each.name: each for each in self._handlers}
         self._unwritten = b""
         self._paused = True
@@ -66,6 +72,8 @@ class Agent:
                     self._forward(lane)
             if self._tunnel.fileno() in ready:
                 self._move_tunnel()
+            if not self._paused:
+                self._move_gateway(ready)
             if self._files.connection and self._files.connection.fileno() in ready:
                 for answer in self._files.answers():
                     self._stream.send(Lane.FILES, answer)
@@ -82,6 +90,10 @@ class Agent:
         wanted[self._tunnel.fileno()] = zmq.POLLIN * may_read | zmq.POLLOUT * self._tunnel.has_input
         if self._files.connection is not None and not self._paused:
             wanted[self._files.connection.fileno()] = zmq.POLLIN | zmq.POLLOUT * self._files.has_unsent
+        if not self._paused:
+            gateway = self._gateway
+            wanted[gateway.resolver.fileno()] = wanted[gateway.splices.fileno()] = zmq.POLLIN
+            wanted[gateway.doors] = zmq.POLLIN * gateway.has_room
         poller = zmq.Poller()
         for fd, events in wanted.items():
             poller.register(fd, events)
@@ -107,6 +119,21 @@ class Agent:
             self._tunnel.to_kernel()
         if not self._paused:
             self._tunnel.to_host()
+
+    def _move_gateway(self, ready: Container[object]) -> None:
+        gateway = self._gateway
+        gateway.splices.settle()
+        if gateway.splices.fileno() in ready:
+            gateway.splices.move()
+        if gateway.doors in ready:
+            gateway.accept()
+        if gateway.resolver.fileno() in ready:
+            gateway.resolve()
+
+    def _report_refusal(self, destination: str) -> None:
+        """Written at once, so that it reaches the host before the cell's reply does."""
+        self._stream.send(Lane.AGENT, calls.pack_call(None, calls.Refused(destination)))
+        self._write()
 
     def _write(self) -> None:
         with suppress(BlockingIOError):
@@ -135,10 +162,14 @@ class Agent:
                 self._serve(event)
             case Opened(number, kernel_channel.PURPOSE):
                 self._tunnel.attach(number)
+            case Opened(number, purpose) if purpose.startswith(outside.PORT):
+                self._gateway.reach(number, purpose.removeprefix(outside.PORT))
             case Opened(number):
                 self._stream.substreams.close(number)
             case Data(self._tunnel.number, data):
                 self._tunnel.to_kernel(data)
+            case Data() | Ended() | Closed():
+                self._gateway.splices.take(event)
 
     def _serve(self, packet: Packet) -> None:
         message = json.loads(packet.parts[0])
@@ -176,6 +207,7 @@ class Agent:
         self._stream.greet([*self._calls, *_FILE_CALLS, *has_channel])
         if self._tunnel.number not in self._stream.substreams:
             self._tunnel.attach(None)
+        self._gateway.drop_stale()
         self._paused = False
         self._platform.resume()
         self._kernel.go_on()

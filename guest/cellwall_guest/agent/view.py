@@ -74,6 +74,13 @@ class View:
         os.mkdir(_TEMPLATES_HOME)
         bind(inside(paths.HOME), _TEMPLATES_HOME)
 
+    def own_folder(self, place: str, size: int) -> str:
+        """One that the kernel can only read. Gives the path by which the agent can write there."""
+        os.mkdir(own := f"{paths.PRIVATE}/own-{os.path.basename(place)}")
+        tmpfs(own, size)
+        bind(own, self.make_folder(place), read_only=True)
+        return own
+
     def furnish(self, installable: bool) -> None:
         """Put a new sandbox's one bounded disk behind every place that can be written."""
         self.mount_scratch(_SCRATCH)

@@ -20,15 +20,17 @@ from cellwall_guest.kernel import (
     direct,
     internals,
     magics,
-    offline,
+    pip,
     refresh,
     renames,
+    sockets,
     stored,
     widgets,
 )
 from cellwall_guest.kernel.channel import Channel
 from cellwall_guest.kernel.heap import Heap
 from cellwall_guest.kernel.interrupts import Interrupts
+from cellwall_guest.kernel.news import News
 from cellwall_guest.kernel.preload import recording
 from cellwall_guest.kernel.preload.first_import import FirstImports
 from cellwall_guest.kernel.streams import SandboxStream
@@ -51,6 +53,7 @@ _SLOWEST_NATIVE_START = 4
 
 class SandboxKernel(IPythonKernel):
     board: Board
+    news: News
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
@@ -83,6 +86,7 @@ class SandboxKernel(IPythonKernel):
 
     async def _serve(self, stream: Any, ident: Any, parent: dict[str, Any]) -> None:
         assert self.session is not None
+        self.news.follow()
         reply = commands.serve(parent["content"]["arguments"])
         self.session.send(stream, "cellwall_service_reply", reply, parent, ident)
 
@@ -147,6 +151,10 @@ def _check_started(app: IPKernelApp) -> None:
 
 def _open_channel(app: IPKernelApp, channel_fd: int, board_fd: int, file_events: int | None = None) -> None:
     SandboxKernel.board = board = Board(board_fd)
+    SandboxKernel.news = news = News(board)
+    assert app.shell is not None
+    for event in ("pre_execute", "post_execute"):
+        app.shell.events.register(event, news.follow)
     if direct.is_possible(app.kernel):
         SandboxStream.channel = Channel(channel_fd, board)
         direct.Direct(app.kernel, SandboxStream.channel, board, file_events)
@@ -156,6 +164,7 @@ def _start(given: list[int], preload: list[str]) -> IPKernelApp:
     _check_classes()
     sealed.link_old_paths()
     renames.install()
+    sockets.install()
     config = Config()
     if internals.offers(IPythonKernel, "_execute_sleep"):
         # The pause lets output overtake the reply. The supervisor sees to that order itself.
@@ -186,7 +195,7 @@ def _start(given: list[int], preload: list[str]) -> IPKernelApp:
     assert app.shell is not None
     charts.install(app.shell)
     magics.install(app.shell)
-    offline.install(app.shell)
+    pip.install(app.shell, lambda: SandboxKernel.news.follow())
     stored.install(app.shell)
     _open_channel(app, *given)
     FirstImports(preloaded)

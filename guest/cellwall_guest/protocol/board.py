@@ -12,6 +12,7 @@ from cellwall_guest.protocol.framing import MAX_PARTS
 _SIZE = 8192
 _CWD_SIZE, _CWD = slice(512, 514), 514
 _HAS_CHANNEL, _FILES_CHANGED, _LIMIT, _MUTED_SIZE, _MUTED = 0, 1, slice(8, 16), 16, 17
+_NEWS = slice(4, 8)
 _TEXT_PIECE = 256 * 1024
 
 
@@ -52,6 +53,14 @@ class Board:
         path = os.fsencode(folder)[: _SIZE - _CWD]
         self._page[_CWD : _CWD + len(path)] = path
         self._page[_CWD_SIZE] = len(path).to_bytes(2)
+
+    @property
+    def news(self) -> int:
+        """How often the gate's openings or the packages have changed."""
+        return int.from_bytes(self._page[_NEWS])
+
+    def add_news(self) -> None:
+        self._page[_NEWS] = (self.news + 1).to_bytes(4)
 
     def set_limit(self, size: int) -> None:
         self._page[_LIMIT] = size.to_bytes(8)

@@ -167,6 +167,22 @@ class Resize(Call[None], name="resize"):
     disk: int
 
 
+# From the host: what lies outside.
+
+
+@dataclass(frozen=True)
+class OpenGate(Call[list[str]], name="gate"):
+    """Listen for these destinations, and no others. Gives those whose port a program of the guest's has."""
+
+    openings: list[tuple[str, int]]
+    data: bytes  # The certificates to trust. Without any, those that are there stay.
+
+
+@dataclass(frozen=True)
+class ShowPackages(Call[None], name="packages"):
+    folder: str  # Of the set, under `paths.PACKAGE_SETS`.
+
+
 # From the host: files as the kernel's user sees them. A relative path starts at the workspace.
 
 
@@ -235,6 +251,13 @@ FILE_CALLS = (StatFile, ListFolder, ReadFile, WriteFile, RemoveFile, RenameFile,
 @dataclass(frozen=True)
 class KernelExited(Call[None], name="exited"):
     status: int
+
+
+@dataclass(frozen=True)
+class Refused(Call[None], name="refused"):
+    """A program wanted this destination, or with no port this name, and it is not open."""
+
+    destination: str
 
 
 def pack_call(number: str | None, call: Call[Any]) -> list[bytes]:

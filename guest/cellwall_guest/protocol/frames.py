@@ -151,9 +151,7 @@ class Stream:
         offset = 0
         while len(data) - offset >= HEADER.size:
             kind, lane, size = HEADER.unpack_from(data, offset)
-            is_known = Kind.OPEN <= kind <= Kind.CLOSE or (
-                Kind.HELLO <= kind <= Kind.BYE and lane < len(Lane)
-            )
+            is_known = Kind.OPEN <= kind <= Kind.END or (Kind.HELLO <= kind <= Kind.BYE and lane < len(Lane))
             if not is_known or size > CHUNK:
                 raise PeerError(f"a frame has a bad header (kind {kind}, lane {lane}, length {size})")
             end = offset + HEADER.size + size

@@ -20,6 +20,7 @@ class Kind(IntEnum):
     DATA = 7
     GRANT = 8
     CLOSE = 9
+    END = 10
 
 
 class PeerError(Exception):

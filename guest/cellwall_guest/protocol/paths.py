@@ -11,6 +11,9 @@ SOCKETS = "/run/cellwall"
 WHEELHOUSE = "/wheelhouse"
 MODELS_WORKSPACE = "/mnt/data"  # Where language models have learnt to write. It leads to WORKSPACE.
 PROGRAM = "/opt/cellwall"
+AUTHORITIES = "/run/gate/authorities.pem"  # Whom TLS clients trust.
+SEALED_AUTHORITIES = f"{PROGRAM}/authorities.pem"
+PACKAGES = "/run/packages/site"  # What was installed since sealing. It leads to one of the host's sets.
 UPLOAD_PREFIX = ".cellwall-upload-"  # Of a file that is still arriving.
 
 # As the agent sees them. The kernel's root is VIEW, so the rest is out of its reach.
@@ -25,6 +28,7 @@ LAYER = f"{DISK}/layer"
 # where it cannot, as a part of INPUTS.
 LIVE, LINKED = "live", ".cellwall-shared"
 PROJECT = "project"  # Its name in the shared tree.
+PACKAGE_SETS = "packages"  # Under MOUNTS.
 
 # Mounted over at run time, so an image can keep nothing beneath them.
 RESERVED = (WORKSPACE, HOME, WHEELHOUSE, PRIVATE, "/tmp", "/var/tmp", "/run", "/dev", "/proc", "/sys")

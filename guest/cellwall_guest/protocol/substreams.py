@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 from cellwall_guest.protocol.framing import CHUNK, Kind, PeerError, frame
 
-MOST_OPEN = 16  # By each end.
-_MAX_PURPOSE = 200
+MOST_OPEN = 128  # By each end.
+_MAX_PURPOSE = 300
 
 
 @dataclass(frozen=True)
@@ -29,11 +29,18 @@ class Data:
 
 
 @dataclass(frozen=True)
+class Ended:
+    """The other end will write no more. It may still read."""
+
+    number: int
+
+
+@dataclass(frozen=True)
 class Closed:
     number: int
 
 
-SubstreamEvent = Opened | Data | Closed
+SubstreamEvent = Opened | Data | Ended | Closed
 
 
 @dataclass
@@ -63,6 +70,10 @@ class Substreams:
     def __contains__(self, number: object) -> bool:
         return number in self._open
 
+    @property
+    def is_full(self) -> bool:
+        return all(number in self._open for number in self._own)
+
     def open(self, purpose: str) -> int:
         """Raises OverflowError if too many are open."""
         for number in self._own:
@@ -91,6 +102,10 @@ class Substreams:
         if state.owed >= self._window // 4:
             self._frames.append(frame(Kind.GRANT, number, state.owed.to_bytes(4, "big")))
             state.unused, state.owed = state.unused - state.owed, 0
+
+    def end(self, number: int) -> None:
+        if (state := self._open.get(number)) is not None and not state.is_closing:
+            self._frames.append(frame(Kind.END, number))
 
     def close(self, number: int) -> None:
         if (state := self._open.get(number)) is not None and not state.is_closing:
@@ -127,6 +142,8 @@ class Substreams:
             self.close(number)
             del self._open[number]
             return None if was_closing else Closed(number)
+        if kind == Kind.END:
+            return None if state.is_closing else Ended(number)
         state.unused += len(body)
         if state.unused > self._window:
             raise PeerError(f"the window of substream {number} was overrun")

@@ -10,7 +10,7 @@ import click
 from cellwall.cli.display import plain
 from cellwall.cli.remembered import announce, current_project
 from cellwall.client.control import ControlClient, ask_all
-from cellwall.model.grants import KINDS, LIMIT, shown
+from cellwall.model.grants import KINDS, READ, WRITE, shown
 from cellwall.model.policy import load_policy
 from cellwall.store.home import Home
 from cellwall.store.projects import RememberedGrants
@@ -33,13 +33,15 @@ def command(request: str | None, subject: str | None, sandbox: str | None, alway
     cellwall allow read .git             remember a grant for this folder's project
     cellwall allow write models
     cellwall allow limit memory=16GiB
+    cellwall allow package tabulate
+    cellwall allow network db.internal:5432
     """
     home = Home.current()
     if request is not None and subject is not None and sandbox is None:
         return _remember(home, request, subject)
     if request is not None and subject is not None:
         named = {"kind": request, "subject": _typed_path(request, subject), "remember": always}
-        return _report(asyncio.run(_client(home, sandbox).call("grant", None, **named)))
+        return _report(asyncio.run(client_for(home, sandbox).call("grant", None, **named)))
     if request is not None and request.lower() in KINDS:
         raise click.UsageError(f"Say what to allow: cellwall allow {request.lower()} SUBJECT.")
     owner, found = _find_request(home, request, sandbox)
@@ -58,7 +60,7 @@ def _report(grant: dict[str, Any], scope: str | None = None) -> None:
         click.echo(grant["note"], err=True)
 
 
-def _client(home: Home, typed: str | None) -> ControlClient:
+def client_for(home: Home, typed: str | None) -> ControlClient:
     ids = [each.id for each in live_runs(home).values() if each.id and each.id.startswith(typed or "")]
     if len(ids) > 1:
         raise click.ClickException(f"Several sandboxes' ids begin with {typed!r}. Give more of it.")
@@ -67,7 +69,7 @@ def _client(home: Home, typed: str | None) -> ControlClient:
 
 def _find_request(home: Home, wanted: str | None, sandbox: str | None) -> tuple[str, dict[str, Any]]:
     if sandbox is not None:
-        _client(home, sandbox)
+        client_for(home, sandbox)
     waiting: Waiting = [
         (owner, each)
         for owner, requests in sorted(asyncio.run(ask_all(home, "requests")).items())
@@ -95,7 +97,7 @@ def _typed_path(kind: str, subject: str) -> str:
     is_from_here = os.path.lexists(subject) or not os.path.lexists(current_project() / subject)
     return (
         os.path.abspath(os.path.expanduser(subject))
-        if subject and is_from_here and kind.lower() != LIMIT
+        if subject and is_from_here and kind.lower() in (READ, WRITE)
         else subject
     )
 

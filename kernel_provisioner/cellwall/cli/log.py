@@ -14,7 +14,7 @@ from cellwall.store import audit
 from cellwall.store.home import Home
 
 _EVENTS = """started start_failed cell_started cell_finished command artifacts checkpoint restored
-    hibernated woken replaced settings request answered granted revoked
+    hibernated woken replaced settings request answered granted revoked undone packages network
     lost stopped gap""".split()  # noqa: SIM905
 _TABLE_ROWS = 50
 _WIDTH = 70
@@ -64,6 +64,15 @@ def _detail(record: dict[str, Any]) -> str:
             about = record.get("request") or record["grant"]
             outcome = record.get("answer") or about.get("scope", "")
             return f"{about['id']} {about['kind']} {about['shown']} {outcome}".strip()
+        case "packages":
+            listed = (
+                f"{each['name']} {each['version']} {each['sha256'][:12]}" for each in record["packages"]
+            )
+            return _start_of(", ".join(listed))
+        case "network":
+            sizes = f"{format_size(record['sent'])} sent, {format_size(record['received'])} received"
+            refused = f"; {record['refused']} refused: {record['why']}" * bool(record["refused"])
+            return f"{record['destination']} {sizes}{refused}"
         case "gap":
             return f"{record['records']} records could not be written"
         case "stopped" if code == "sandbox_died":  # As the first release logged a plain shutdown.

@@ -8,8 +8,8 @@ import click
 from cellwall.model.profile import Profile
 
 Command = TypeVar("Command", bound=Callable[..., Any])
-_PAIRS = {"env": "NAME=VALUE", "mounts": "GUEST_PATH=HOST_FOLDER"}
-_REPEATED = (*_PAIRS, "share", "writable", "tools", "preload")
+_PAIRS = {"env": "NAME=VALUE", "mounts": "GUEST_PATH=HOST_FOLDER", "secrets": "NAME=HOST,HOST"}
+_REPEATED = (*_PAIRS, "share", "writable", "tools", "preload", "packages", "network")
 _HELP = {
     "backend": "gvisor, microvm or ray.",
     "accel": "For a microVM: kvm, or tcg, which is for testing.",
@@ -39,6 +39,10 @@ _HELP = {
     "artifact_limit": "For each file, such as 256MiB.",
     "scripts": "frame or block.",
     "wheelhouse": "A folder of wheels for %pip install.",
+    "packages": "A requirement that %pip install may fetch, or any.",
+    "network": "A host or host:port to open.",
+    "network_limit": "What may pass the gate, such as 16GiB.",
+    "secrets": "A variable of the host's, and the hosts that may be sent it.",
     "steps": "How many steps to keep for undo; 0 for none.",
     "pool": "How many warm spares to keep.",
 }
@@ -62,8 +66,10 @@ def profile_values(flags: Mapping[str, Any]) -> dict[str, Any]:
         if bad := [pair for pair in values[key] if "=" not in pair]:
             raise click.BadParameter(f"{bad[0]!r} is not {_PAIRS[key]}.", param_hint=f"--{key}")
         values[key] = dict(pair.split("=", 1) for pair in values[key])
-    for key in values.keys() & {"tools", "preload"}:
+    for key in values.keys() & {"tools", "preload", "packages", "network"}:
         values[key] = ",".join(values[key])
+    if "secrets" in values:
+        values["secrets"] = {name: {"from_env": name, "hosts": to} for name, to in values["secrets"].items()}
     if "writable" in values:
         values["writable"] = [] if values["writable"] == ("none",) else list(values["writable"])
     if "share" in values:

@@ -1,17 +1,24 @@
 """`cellwall sbom`."""
 
+import asyncio
+import json
 from typing import Any
 
 import click
 
+from cellwall.cli.allow import client_for
 from cellwall.cli.display import progress_bar
 from cellwall.cli.profile_flags import profile_flags, profile_values
+from cellwall.cli.remembered import current_project
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.settings import Settings
+from cellwall.sealing.bill import with_packages
 from cellwall.sealing.seal import seal
 from cellwall.store.disk import locked
 from cellwall.store.home import Home
 from cellwall.store.images import BILL
+from cellwall.store.packages import open_package
+from cellwall.store.projects import PinnedPackages
 
 
 def _digest_of(home: Home, typed: str) -> str:
@@ -25,17 +32,26 @@ def _digest_of(home: Home, typed: str) -> str:
 
 @click.command("sbom")
 @click.argument("image", required=False)
+@click.option("--sandbox", metavar="ID", help="A running sandbox's image, with all that it has installed.")
 @profile_flags
-def command(image: str | None, **flags: Any) -> None:
+def command(image: str | None, sandbox: str | None, **flags: Any) -> None:
     """Print an image's packages as CycloneDX JSON.
 
     IMAGE is a digest, or its start, as `cellwall log` shows it. Without one, it is the image that a
-    sandbox with these flags would get.
+    sandbox with these flags would get, with the packages that this folder's project remembers.
     """
-    home = Home.current()
+    home, added = Home.current(), []
     with locked(home.locks / "store", shared=True):
-        if image is None:
+        if sandbox is not None:
+            info = asyncio.run(client_for(home, sandbox).call("info"))
+            image, added = info["image"], info.get("packages", [])
+        elif image is None:
             profile = Settings.check(profile_values(flags), "the flags").profile
             with progress_bar() as progress:
                 image = seal(home, profile.python, profile.tools, progress).digest
-        click.echo((home.images / _digest_of(home, image) / BILL).read_text())
+            keys = {
+                key for each in PinnedPackages(home, str(current_project())).all().values() for key in each
+            }
+            added = [each.summary() for key in sorted(keys) if (each := open_package(home, key))]
+        text = (home.images / _digest_of(home, str(image)) / BILL).read_text()
+    click.echo(json.dumps(with_packages(json.loads(text), added), indent=2) if added else text)

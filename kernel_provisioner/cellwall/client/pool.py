@@ -20,7 +20,7 @@ from cellwall.model.settings import Settings
 _REFILL_DELAY = 1.0
 _MAX_SHELVES = 4
 # What a supervisor reads from its environment before it is claimed.
-_VARIABLES = ("CELLWALL_", "LANG", "LC_", "TZ", "PATH", "HOME", "LD_LIBRARY_PATH")
+_VARIABLES = ("CELLWALL_", "LANG", "LC_", "TZ", "PATH", "HOME", "LD_LIBRARY_PATH", "PIP_", "UV_", "SSL_")
 
 
 @dataclass(frozen=True)
@@ -87,6 +87,8 @@ class Pool:
 
     def _shelf(self, name: str, settings: Settings, env: Mapping[str, str]) -> _Shelf:
         variables = {each: value for each, value in env.items() if each.startswith(_VARIABLES)}
+        named = [each.get("from_env", "") for each in settings.profile.secrets.values()]
+        variables |= {each: env[each] for each in named if each in env}
         key = json.dumps([settings.to_json(), variables], sort_keys=True)
         if name in self._shelves and self._shelves[name].key != key:
             self._clear(name)

@@ -70,14 +70,23 @@ class Facts:
             if self.profile["wheelhouse"]
             else "No other can be installed."
         )
+        if allowed := self.profile["packages"]:
+            adding = f"`%pip install` can add {'others' if allowed == ['any'] else ', '.join(allowed)}."
         listing = "importlib.metadata.distributions() lists them."
         return f"{len(self.packages)} packages are installed{among}. {listing} {adding}"
+
+    def _network(self) -> str:
+        if not (opened := self.profile["network"]):
+            return "There is no network: downloads and web APIs fail."
+        secrets = ", ".join(self.profile["secrets"])
+        keys = f" These variables stand for credentials, and work in request headers: {secrets}."
+        return f"The network reaches only {', '.join(opened)}." + keys * bool(secrets)
 
     def python(self) -> str:
         return "\n".join(
             [
                 f"Run Python in an isolated sandbox, as a Jupyter cell. {_STATE[self.mode]}",
-                "There is no network: downloads and web APIs fail.",
+                self._network(),
                 "You get what is printed, the value of the last expression, matplotlib plots as images, "
                 "and a resource link for each file written in /workspace. input() does not work.",
                 self._limits(),
@@ -89,7 +98,8 @@ class Facts:
     def command(self) -> str:
         shell = "Each command has a shell of its own, which starts in /workspace, and no input."
         same = "It sees the same files as run_python." if self.mode != "one-shot" else _STATE[self.mode]
+        network = "the same network as run_python" if self.profile["network"] else "no network"
         return (
-            f"Run a bash command in the sandbox, as an unprivileged user, with no network. {same} {shell} "
+            f"Run a bash command in the sandbox, as an unprivileged user, with {network}. {same} {shell} "
             f"The usual text and archive tools are there. {self._limits()}"
         )

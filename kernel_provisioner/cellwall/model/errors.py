@@ -19,6 +19,7 @@ class ErrorCode(StrEnum):
     CHECKPOINT_CORRUPT = "checkpoint_corrupt"
     CHECKPOINT_INCOMPATIBLE = "checkpoint_incompatible"
     STEP_NOT_FOUND = "step_not_found"
+    PACKAGE_UNAVAILABLE = "package_unavailable"
     BACKEND_UNAVAILABLE = "backend_unavailable"
     SANDBOX_NOT_FOUND = "sandbox_not_found"
     FILE_NOT_FOUND = "file_not_found"

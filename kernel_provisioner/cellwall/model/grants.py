@@ -8,10 +8,12 @@ from dataclasses import asdict, dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any
 
-READ, WRITE, LIMIT = "read", "write", "limit"
-KINDS = (READ, WRITE, LIMIT)
-# `forbid` also takes kinds that no grant has yet, so that a policy can be strict ahead of an upgrade.
-FORBIDDABLE = (*KINDS, "package", "network", "ask")
+from cellwall.model.requirements import name_of
+from cellwall_guest.protocol import outside
+
+READ, WRITE, LIMIT, PACKAGE, NETWORK = "read", "write", "limit", "package", "network"
+KINDS = (READ, WRITE, LIMIT, PACKAGE, NETWORK)
+FORBIDDABLE = (*KINDS, "ask")
 KERNEL, PROJECT = "kernel", "project"
 
 
@@ -27,7 +29,10 @@ def is_within(path: str, folder: str) -> bool:
 
 @dataclass(frozen=True)
 class Wish:
-    """What a refusal shows to be lacking. The subject is a resolved host path, or `limit=value`."""
+    """What a refusal shows to be lacking.
+
+    The subject is a resolved host path, `limit=value`, a destination, or requirements with spaces between.
+    """
 
     kind: str
     subject: str
@@ -69,9 +74,9 @@ class Forbidden:
 
     def rule_against(self, kind: str, subject: str = "") -> str | None:
         """Without a subject, only a rule against the whole kind."""
-        subject = subject.partition("=")[0] if kind == LIMIT else subject
+        names = _names_in(kind, subject) if subject else []
         for rule, ruled, pattern in self._rules:
-            if ruled == kind and (not pattern or (subject and _matches(subject, pattern))):
+            if ruled == kind and (not pattern or any(_matches(each, pattern) for each in names)):
                 return rule
         return None
 
@@ -89,6 +94,16 @@ class Forbidden:
         return self.rule_against(READ, folder)
 
 
+def _names_in(kind: str, subject: str) -> list[str]:
+    """Those that a pattern is held against."""
+    if kind == NETWORK:
+        host, port = outside.split(subject)
+        return [host, *(outside.join(host, each) for each in ([port] if port else outside.WEB_PORTS))]
+    if kind == PACKAGE:
+        return [name_of(each) for each in subject.split()]
+    return [subject.partition("=")[0] if kind == LIMIT else subject]
+
+
 def _matches(subject: str, pattern: str) -> bool:
     subject, pattern = subject.lower(), pattern.lower()
-    return fnmatchcase(subject, pattern) or fnmatchcase(subject, f"{pattern}/*")
+    return subject == pattern or fnmatchcase(subject, pattern) or fnmatchcase(subject, f"{pattern}/*")

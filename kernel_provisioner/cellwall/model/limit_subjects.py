@@ -22,6 +22,7 @@ RAISABLE = {
     "memory": Limit(parse_size, format_size, 1 << 50),
     "disk": Limit(parse_size, format_size, 1 << 50),
     "artifact_limit": Limit(parse_size, format_size, 1 << 50),
+    "network_limit": Limit(parse_size, format_size, 1 << 50),
     "output_limit": Limit(parse_size, format_size, 1 << 30),
     "cell_timeout": Limit(parse_duration, format_duration, 10**8),
     "files": Limit(_count, str, 10**9),

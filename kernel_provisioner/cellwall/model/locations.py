@@ -5,6 +5,14 @@ import pwd
 from contextlib import suppress
 from pathlib import Path
 
+# Where distributions keep the certificates of the authorities that they trust.
+SYSTEM_AUTHORITIES = (
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/ca-bundle.pem",
+    "/etc/ssl/cert.pem",
+)
+
 
 def state_folder() -> Path:
     if chosen := os.environ.get("CELLWALL_HOME"):

@@ -13,13 +13,14 @@ from typing import Annotated, Any
 from jupyter_core import paths as jupyter_paths
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
+from cellwall.model.destinations import canonical
 from cellwall.model.errors import ErrorCode, SandboxError
-from cellwall.model.grants import FORBIDDABLE, READ, WRITE, Forbidden
+from cellwall.model.grants import FORBIDDABLE, NETWORK, PACKAGE, READ, WRITE, Forbidden
 from cellwall.model.profile import Duration, Number, Profile, Size, check, nearest
 from cellwall.model.units import LEAST_LIKELY_QUOTA, format_duration, format_size, split_quantity
 
 FILE_NAME = "cellwall_config.json"
-_SIZES = ("memory", "disk", "output_limit", "artifact_limit")
+_SIZES = ("memory", "disk", "output_limit", "artifact_limit", "network_limit")
 _TIMES = ("cell_timeout", "idle_timeout", "max_lifetime")
 _BOUNDED = (*_SIZES, *_TIMES, "cpus", "processes", "open_files", "files")
 _NO_QUOTA = 2**61
@@ -66,6 +67,10 @@ def _rule(typed: object) -> str:
         # Subjects are resolved, so the part before any wildcard must be too.
         fixed = re.split(r"/[^/]*[*?\[]|^\*", pattern)[0]
         pattern = (os.path.realpath(fixed) if fixed else "") + pattern[len(fixed) :].rstrip("/")
+    elif pattern and kind == PACKAGE:
+        pattern = re.sub(r"[-_.]+", "-", pattern).lower()
+    elif pattern and kind == NETWORK and ("*" not in pattern or "/" in pattern):
+        pattern = canonical(pattern)
     elif pattern and kind == "limit":
         pattern = pattern.lower().replace("-", "_")
         if not fnmatch.filter(_BOUNDED, pattern):
@@ -97,6 +102,8 @@ class Policy(BaseModel):
             ("share", profile.share == "project" and forbidden.rule_against(READ)),
             ("writable", profile.writable and forbidden.rule_against(WRITE)),
             ("outputs", profile.outputs == "in_place" and forbidden.rule_against(WRITE)),
+            ("packages", profile.packages and forbidden.rule_against(PACKAGE, " ".join(profile.packages))),
+            *(("network", forbidden.rule_against(NETWORK, each)) for each in profile.network),
             *(("mounts", forbidden.rule_within(folder)) for folder in profile.mounts.values()),
         ):
             if rule:

@@ -18,6 +18,8 @@ from pydantic import (
     ValidationInfo,
 )
 
+from cellwall.model import destinations, requirements
+from cellwall.model import secrets as secret_settings
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.locations import is_home_or_above, state_folder
 from cellwall.model.units import format_size, parse_duration, parse_size
@@ -142,6 +144,35 @@ def _mounts(value: object) -> object:
     return mounts
 
 
+def _packages(value: object) -> list[str]:
+    if _is_none(value) or value in ("", [], False):
+        return []
+    listed = requirements.listed(value)
+    return [requirements.ANY] if requirements.ANY in listed else listed
+
+
+def _network(value: object) -> list[str]:
+    typed = value.replace(",", " ").split() if isinstance(value, str) and not _is_none(value) else value
+    if _is_none(value) or value is False:
+        return []
+    if not isinstance(typed, list | tuple):
+        raise ValueError("give a list of destinations such as ['api.example.com', 'db.internal:5432']")
+    listed = list(dict.fromkeys(map(destinations.canonical, typed)))
+    for each in listed:
+        if each in ("any", "all", "true"):
+            raise ValueError(f"{each!r} would be taken for a host; each destination must be named")
+        if why := destinations.why_never_opened(each, ()):
+            raise ValueError(f"{each} cannot be opened: {why}")
+    return listed
+
+
+def _secrets(value: object, known: ValidationInfo) -> object:
+    checked = {} if _is_none(value) else secret_settings.checked(value)
+    if both := sorted(checked.keys() & known.data.get("env", {}).keys()):
+        raise ValueError(f"{both[0]} is in `env` too, which would put its value in the sandbox")
+    return checked
+
+
 def _cluster(value: object, known: ValidationInfo) -> str | None:
     if _is_none(value):
         if known.data.get("backend") == "ray":
@@ -208,6 +239,10 @@ class Profile(BaseModel):
     artifact_limit: Size = 256 << 20
     scripts: Annotated[Literal["frame", "block"], Word] = "frame"
     wheelhouse: Annotated[str | None, _optional(_host_folder)] = None
+    packages: Annotated[list[str], BeforeValidator(_packages)] = []
+    network: Annotated[list[str], BeforeValidator(_network)] = []
+    network_limit: Size = 16 << 30
+    secrets: Annotated[dict[str, dict[str, Any]], BeforeValidator(_secrets)] = Field({}, repr=False)
     steps: Annotated[Annotated[int, Number, Field(ge=0, le=1000)] | None, BeforeValidator(_count)] = None
     pool: Annotated[int, Number, Field(ge=0, le=64)] | None = None  # None leaves it to the host program.
 

@@ -14,6 +14,7 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Self, cast
 
 from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.secrets import without_values
 
 if TYPE_CHECKING:
     from cellwall.model.policy import PolicyInForce
@@ -36,7 +37,12 @@ class Settings:
 
     @classmethod
     def check(
-        cls, values: Mapping[str, Any], where: str = "the profile", defaults: Mapping[str, Any] = {}
+        cls,
+        values: Mapping[str, Any],
+        where: str = "the profile",
+        defaults: Mapping[str, Any] = {},
+        *,
+        from_program: bool = False,
     ) -> Self:
         """A ceiling lowers one of `defaults`, as it does the profile's own, and refuses one of `values`."""
         require_linux()
@@ -44,7 +50,19 @@ class Settings:
         from cellwall.model.profile import Profile, check
 
         policy = load_policy()
-        return cls(policy.bind(check(Profile, {**defaults, **values}, where), values), policy)
+        profile = check(Profile, {**defaults, **values}, where)
+        for name, secret in () if from_program else profile.secrets.items():
+            if "value" in secret:
+                message = (
+                    f"In {where}, the secret {name} needs from_env or from_file. Only the SDK takes a value."
+                )
+                raise SandboxError(ErrorCode.INVALID_ARGUMENT, message)
+        return cls(policy.bind(profile, values), policy)
+
+    def public_profile(self) -> dict[str, Any]:
+        """`env` is given by name only, since its values may be secrets."""
+        profile = self.profile
+        return vars(profile) | {"env": sorted(profile.env), "secrets": without_values(profile.secrets)}
 
     def to_json(self) -> dict[str, Any]:
         return {"profile": dict(vars(self.profile)), "policy": dict(vars(self.policy))}
@@ -53,6 +71,7 @@ class Settings:
     def from_json(cls, value: Mapping[str, Any]) -> Self:
         # A server of the first release, still running after an upgrade, lacks the later keys.
         later: dict[str, Any] = {"project": None, "writable": [], "ask": False, "steps": None}
+        later |= {"packages": [], "network": [], "network_limit": 16 << 30, "secrets": {}}
         return cls(
             cast("Profile", SimpleNamespace(**later | value["profile"])),
             cast("PolicyInForce", SimpleNamespace(**{"doubts": [], "forbid": [], **value["policy"]})),

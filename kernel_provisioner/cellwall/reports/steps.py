@@ -42,4 +42,7 @@ def outcome(undone: Mapping[str, Any], redo: str) -> str:
     """`redo` is how its reader asks for one."""
     text = f"Variables and the sandbox's files are as they were {undone['where']}."
     text += f" {redo} takes this back." * undone["can_redo"]
-    return f"{text} {not_taken_back(undone['not_undone'])}".strip()
+    text = f"{text} {not_taken_back(undone['not_undone'])}".strip()
+    if sent_to := undone.get("sent_to"):
+        text += f" What was sent to {', '.join(sent_to[:_MOST_NAMED])} cannot be taken back."
+    return text

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 from cellwall.backends.protocol import Instance
 from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.sandbox.connections import Connections
 from cellwall.sandbox.guest_calls import GuestCalls
 from cellwall.sandbox.guest_clock import GuestClock
 from cellwall.sandbox.guest_json import parse_object, printable
@@ -23,7 +24,7 @@ from cellwall_guest.protocol.calls import Call, Result
 from cellwall_guest.protocol.frames import Bye, Event, Hello, Lane, Packet, Stream
 from cellwall_guest.protocol.framing import PeerError
 from cellwall_guest.protocol.shapes import checked
-from cellwall_guest.protocol.substreams import Closed, Data, Opened
+from cellwall_guest.protocol.substreams import Closed, Data, Ended, Opened
 
 PATIENCE = 30.0
 _log = logging.getLogger(__name__)
@@ -63,7 +64,7 @@ class Link:
         self._stream = Stream(dict.fromkeys(Lane, limit) | _MOST_BY_LANE, instance.window, is_host=True)
         self._listener = listener
         self._version: Version2 | None = None  # Known from the first greeting.
-        self._guest_calls = GuestCalls({calls.KernelExited: self._on_exit})
+        self._guest_calls = GuestCalls({calls.KernelExited: self._on_exit, calls.Refused: self._on_refused})
         self._waits: dict[object, _Wait] = {}
         self._held: list[tuple[Lane, Sequence[bytes]]] | None = []  # Not None while the stream is paused.
         self._clock: GuestClock | None = None
@@ -72,6 +73,7 @@ class Link:
         self._pump = Pump(
             self._stream, instance.reader, instance.writer, self._on_data, lambda: self._finish(_Drained)
         )
+        self.connections = Connections(self._stream.substreams, self._pump.write, instance)
 
     @property
     def is_paused(self) -> bool:
@@ -190,6 +192,7 @@ class Link:
         except PeerError as error:
             return self._break(ErrorCode.PROTOCOL_VIOLATION, str(error))
         self._channel.flush()
+        self.connections.splices.settle()
         self._pump.write()
 
     def _on_channel_data(self, data: bytes) -> None:
@@ -219,14 +222,16 @@ class Link:
                 self._take_from_agent(event)
             case Packet():
                 self._listener.on_packet(event)
+            case Data() | Ended() | Closed() if self.connections.splices.take(event):
+                pass
             case Data(number, data):
-                # The kernel's channel is the only one that the host keeps open.
+                # The kernel's channel is the only other one that the host keeps open.
                 self._stream.substreams.used(number, len(data))
                 self._channel.receive(data)
-            case Opened(number):
-                self._guest_calls.count()
-                self._stream.substreams.close(number)
-            case Closed():
+            case Opened(number, purpose):
+                if not self.connections.take(number, purpose):
+                    self._guest_calls.count()
+            case Ended() | Closed():
                 raise PeerError("the kernel's channel was shut")
             case Hello() | Bye() if type(event) not in self._waits:
                 raise PeerError("the guest opened or closed the stream unasked")
@@ -259,6 +264,9 @@ class Link:
         elif isinstance(message.get("id"), str):
             self._finish(message["id"], (message, b"".join(packet.parts[1:])))
 
+    def _on_refused(self, destination: str) -> None:
+        self.connections.on_refused(destination)
+
     def _on_exit(self, status: int) -> None:
         if self._channel.carrier is not None:
             self._channel.carrier.catch_up()
@@ -272,6 +280,7 @@ class Link:
     def detach(self) -> None:
         """Stop using the descriptors."""
         self._pump.close()
+        self.connections.close()
         if self._channel.carrier is not None:
             self._channel.carrier.close()
 

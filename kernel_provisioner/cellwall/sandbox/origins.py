@@ -35,7 +35,8 @@ _BASE_VARIABLES = {
     "LOGNAME": paths.USER,
     "SHELL": "/bin/bash",
     # Or Hugging Face's libraries would try the Hub for half a minute before they look in their cache.
-    "HF_HUB_OFFLINE": "1",
+    # The guest lifts it while the Hub is open, and knows it from a user's own value by its spelling.
+    "HF_HUB_OFFLINE": "ON",
     "PIP_NO_INDEX": "1",
     "PIP_FIND_LINKS": paths.WHEELHOUSE,
     "PIP_DISABLE_PIP_VERSION_CHECK": "1",

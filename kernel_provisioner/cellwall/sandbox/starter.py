@@ -14,6 +14,7 @@ from cellwall.backends.children import output_of
 from cellwall.backends.choice import backend_for
 from cellwall.backends.protocol import ClusterError, Launch
 from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.secrets import placeholder_for
 from cellwall.model.settings import Settings
 from cellwall.sandbox.guest import Guest, GuestListener
 from cellwall.sandbox.guest_json import printable
@@ -53,6 +54,8 @@ class Starter:
         self.settings = settings
         self.run = run
         self.tree = SharedTree()
+        self.package_sets = run.path / paths.PACKAGE_SETS
+        self.package_sets.mkdir(mode=0o755, exist_ok=True)
         self.backend = backend_for(settings.profile, home, self.tree)
         # Edits to source in this folder need no new image. Until the claim names it, any folder may be it.
         self.live_folder: str | None = "/"
@@ -171,7 +174,7 @@ class Starter:
             await guest.link.call(calls.Furnish(profile.disk, profile.wheelhouse is not None))
             await self._configure(guest)
             fresh = {
-                "env": time_zone() | profile.env,
+                "env": time_zone() | profile.env | {name: placeholder_for(name) for name in profile.secrets},
                 "processes": profile.processes,
                 "open_files": profile.open_files,
             }
@@ -215,6 +218,7 @@ class Starter:
                     ErrorCode.FILE_NOT_FOUND, f"{folder}, which is mounted at {place}, is gone."
                 )
             mounts[key_of(place)] = folder
+        mounts[paths.PACKAGE_SETS] = str(self.package_sets)
         profile = self.settings.profile
         launch = Launch(origin, snapshot, self.run.path, inputs, mounts, allowance_of(profile), profile.disk)
         if pool is not None:

@@ -6,12 +6,14 @@ from cellwall.sdk.commands import CommandResult
 from cellwall.sdk.execution import CellError, Execution, ExecutionError, Logs, Result, StreamOutput
 from cellwall.sdk.files import FileInfo
 from cellwall.sdk.grants import Grant, Request
+from cellwall.sdk.outside import AsyncForward, Forward, Package
 from cellwall.sdk.records import Checkpoint, SandboxInfo
 from cellwall.sdk.sandbox import AsyncSandbox
 from cellwall.sdk.steps import Step, Undone
 
 __all__ = [
     "Artifact",
+    "AsyncForward",
     "AsyncSandbox",
     "CellError",
     "Checkpoint",
@@ -19,8 +21,10 @@ __all__ = [
     "Execution",
     "ExecutionError",
     "FileInfo",
+    "Forward",
     "Grant",
     "Logs",
+    "Package",
     "Request",
     "Result",
     "Sandbox",

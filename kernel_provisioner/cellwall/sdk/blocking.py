@@ -12,6 +12,7 @@ from cellwall.sdk.execution import Execution
 from cellwall.sdk.files import AsyncFiles, Contents, Format, GuestPath
 from cellwall.sdk.launch import DEFAULTS, Plan
 from cellwall.sdk.one_shot import used_once
+from cellwall.sdk.outside import Forward
 from cellwall.sdk.records import Checkpoint, SandboxInfo
 from cellwall.sdk.sandbox import AsyncSandbox
 from cellwall.sdk.steps import Step
@@ -99,6 +100,11 @@ class Sandbox(_Facade[AsyncSandbox]):
         """Copies of the present state, or of a step's, each a sandbox of its own with this one's profile."""
         return [type(self)(each) for each in wait_for(self._inner.fork(count, step=step))]
 
+    def forward(self, port: int) -> Forward:
+        """Reach a server that listens on this port in the sandbox, through the host's loopback."""
+        opened = wait_for(self._inner.forward(port))
+        return Forward._of(opened.host, opened.port, opened._control)
+
     @property
     def sandbox_id(self) -> str:
         return self._inner.sandbox_id
@@ -116,6 +122,8 @@ class Sandbox(_Facade[AsyncSandbox]):
     interrupt = _waited(AsyncSandbox.interrupt)
     run_code = _waited(AsyncSandbox.run_code)
     call = _waited(AsyncSandbox.call)
+    install = _waited(AsyncSandbox.install)
+    requests = _waited(AsyncSandbox.requests)
     allow = _waited(AsyncSandbox.allow)
     grants = _waited(AsyncSandbox.grants)
     revoke = _waited(AsyncSandbox.revoke)
@@ -130,7 +138,7 @@ class Sandbox(_Facade[AsyncSandbox]):
 
 def run_python(code: str, files: Mapping[str, Contents] | None = None, **profile: object) -> Execution:
     """Run code in a sandbox that is used once. `files` are written into it first, by path."""
-    plan = Plan(Settings.check(profile, "the sandbox's settings", DEFAULTS), os.getcwd())
+    plan = Plan(Settings.check(profile, "the sandbox's settings", DEFAULTS, from_program=True), os.getcwd())
 
     async def run() -> Execution:
         async with used_once(plan, files or {}) as sandbox:

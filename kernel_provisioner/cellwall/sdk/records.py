@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Self
 
+from cellwall.sdk.outside import Package
 from cellwall.store.checkpoints import Checkpoints
 from cellwall.store.home import Home
 
@@ -21,6 +22,8 @@ class SandboxInfo:
     profile: dict[str, Any] = field(repr=False)  # In bytes and seconds, with `env` by name only.
     node: str | None = None  # Where on a cluster it runs, while it is awake.
     steps_kept: int = 0  # How many steps it keeps for `undo`.
+    network: list[str] = field(default_factory=list)  # The destinations that are open.
+    packages: list[Package] = field(default_factory=list)  # Those that were installed since sealing.
 
     @classmethod
     def _from(cls, info: Mapping[str, Any]) -> Self:
@@ -35,6 +38,8 @@ class SandboxInfo:
             profile=info.get("profile", {}),
             node=info.get("node"),
             steps_kept=info.get("steps_kept", 0),
+            network=info.get("network", []),
+            packages=[Package(**each) for each in info.get("packages", ())],
         )
 
 

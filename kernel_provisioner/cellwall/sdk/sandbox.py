@@ -3,6 +3,7 @@
 import builtins
 import inspect
 import os
+import shlex
 from collections.abc import Callable
 from contextlib import aclosing
 from pathlib import Path
@@ -19,6 +20,7 @@ from cellwall.sdk.files import AsyncFiles
 from cellwall.sdk.gathering import Gathering
 from cellwall.sdk.grants import Grant, Request
 from cellwall.sdk.launch import DEFAULTS, Plan, Supervisor, check_count, launch_many
+from cellwall.sdk.outside import AsyncForward, Package
 from cellwall.sdk.records import Checkpoint, SandboxInfo
 from cellwall.sdk.transcript import Step, Transcript
 from cellwall.store.checkpoint_names import check_name
@@ -44,10 +46,11 @@ class AsyncSandbox:
     Calls from several tasks, or several processes, are served in turn. Cancelling one stops its code.
     """
 
-    def __init__(self, supervisor: Supervisor, env: dict[str, str] | None = None) -> None:
+    def __init__(self, supervisor: Supervisor, private: dict[str, Any] | None = None) -> None:
+        """`private` has the settings whose values a supervisor does not tell: `env` and `secrets`."""
         self._supervisor = supervisor
         self._control = supervisor.control
-        self._env = env or {}
+        self._private = private or {}
         self._transcript = Transcript()
         self.files = AsyncFiles(self._control)
         self.commands = AsyncCommands(supervisor, self._transcript)
@@ -62,11 +65,12 @@ class AsyncSandbox:
         cls, n: int, checkpoint: str | Checkpoint | None = None, **profile: object
     ) -> builtins.list[Self]:
         """Start several side by side. If one fails to start, none is left running."""
-        settings = Settings.check(profile, "the sandbox's settings", DEFAULTS)
+        settings = Settings.check(profile, "the sandbox's settings", DEFAULTS, from_program=True)
         if checkpoint is not None:
             checkpoint = Checkpoints(Home.current()).find(None, _name_or_id(checkpoint)).id
         supervisors = await launch_many(Plan(settings, os.getcwd(), checkpoint), n)
-        return [cls(each, settings.profile.env) for each in supervisors]
+        private = {"env": settings.profile.env, "secrets": settings.profile.secrets}
+        return [cls(each, private) for each in supervisors]
 
     @classmethod
     async def connect(cls, sandbox_id: str) -> Self:
@@ -177,6 +181,23 @@ class AsyncSandbox:
         )
         return functions.value_of(execution)
 
+    async def install(self, *requirements: str, upgrade: bool = False) -> builtins.list[Package]:
+        """Add packages to the running interpreter, and give those that came.
+
+        It raises `not_allowed` unless `packages` or a grant covers them. With `ask`, that leaves a request.
+        """
+        added = await self._control.call("install", None, requirements=requirements, upgrade=upgrade)
+        self._transcript.add(Step(f"%pip install {'-U ' * upgrade}{shlex.join(requirements)}"))
+        return [Package(**each) for each in added]
+
+    async def forward(self, port: int) -> AsyncForward:
+        """Reach a server that listens on this port in the sandbox, through the host's loopback."""
+        return AsyncForward._of(**await self._control.call("forward", port=port), control=self._control)
+
+    async def requests(self) -> builtins.list[Request]:
+        """Those that wait for an answer."""
+        return [Request._from(each) for each in await self._control.call("requests")]
+
     async def allow(self, request: Request | str, remember: bool = False) -> Grant:
         """Grant a request, with variables kept. `remember` keeps it for the project's later kernels too."""
         known = (
@@ -246,11 +267,12 @@ class AsyncSandbox:
     async def fork(self, count: int = 1, *, step: str | kept.Step | None = None) -> builtins.list[Self]:
         """Copies of the present state, or of a step's, each a sandbox of its own with this one's profile."""
         info = await self._control.call("info")
-        profile = info["profile"] | {"env": self._env}
+        known = {name: each for name, each in info["profile"].get("secrets", {}).items() if len(each) > 1}
+        profile = info["profile"] | {"env": {}, "secrets": known} | self._private
         if info["is_kernel"]:
             # A notebook's kernel has a person to stop it, and its fork has none.
             profile |= {key: DEFAULTS[key] for key in ("cell_timeout", "max_lifetime") if not profile[key]}
-        settings = Settings.check({}, "the settings of the sandbox to fork", profile)
+        settings = Settings.check({}, "the settings of the sandbox to fork", profile, from_program=True)
         check_count(count, settings)
         name = None if step is None else f"fork-{os.urandom(6).hex()}"
         origin, steps = await self.checkpoint(name, step=step), self._transcript.steps[:]
@@ -258,7 +280,7 @@ class AsyncSandbox:
             plan = Plan(
                 settings, info["folder"], origin.id, family=owner_key(info), grants_from=self.sandbox_id
             )
-            forks = [type(self)(each, self._env) for each in await launch_many(plan, count)]
+            forks = [type(self)(each, self._private) for each in await launch_many(plan, count)]
         finally:
             origin.delete()
         for fork in forks:

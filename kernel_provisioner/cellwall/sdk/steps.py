@@ -34,10 +34,13 @@ class Undone:
     can_redo: bool
     not_undone: list[str]  # Files that those calls wrote to the host, which stay as they are.
     where: str  # The present state in words, such as "just before cell [4]".
+    sent_to: list[str]  # Destinations that those calls sent something to, through the gate.
 
     @classmethod
     def _from(cls, answer: Mapping[str, Any]) -> Self:
-        return cls(answer["cells"], answer["can_redo"], answer["not_undone"], answer["where"])
+        return cls(
+            answer["cells"], answer["can_redo"], answer["not_undone"], answer["where"], answer["sent_to"]
+        )
 
 
 def id_of(step: "str | Step") -> str:

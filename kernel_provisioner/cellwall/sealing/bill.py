@@ -61,6 +61,17 @@ def _debian_packages(host_files: Iterable[str]) -> Iterator[dict[str, str]]:
             yield _component("library", name, release, purl)
 
 
+def with_packages(bill: dict[str, Any], added: Iterable[dict[str, Any]]) -> dict[str, Any]:
+    """`added` are the summaries of wheels that a sandbox has besides its image."""
+    components = []
+    for each in added:
+        purl = f"pkg:pypi/{quote(each['name'])}@{quote(each['version'], safe='')}"
+        purl += f"?file_name={quote(each['wheel'], safe='')}"
+        hashes = {"hashes": [{"alg": "SHA-256", "content": each["sha256"]}]} if each["sha256"] else {}
+        components.append({**_component("library", each["name"], each["version"], purl), **hashes})
+    return bill | {"serialNumber": uuid.uuid4().urn, "components": [*bill["components"], *components]}
+
+
 def bill_of_materials(digest: str, environment: Environment, host_files: Iterable[str]) -> dict[str, Any]:
     image = {
         "type": "container",

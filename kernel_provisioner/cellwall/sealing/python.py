@@ -22,6 +22,7 @@ _PREFIX_PARTS = ("bin", "lib", "lib64", "libexec", "share", "fonts", "etc/fonts"
 _NEVER_SEALED = ("etc", "ssl", "conda-meta", "envs", "pkgs")
 # Conda's packages also carry what only a compiler or a reader of manuals would open.
 _UNUSED_IN_CONDA = ("lib/cmake", "lib/pkgconfig", "share/doc", "share/gtk-doc", "share/info", "share/man")
+_TRUST_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO")
 _OWN_PACKAGES = ("cellwall", "cellwall_guest", "cellwall_server")
 _GUEST = Path(cellwall_guest.__file__).parent
 _START = """\
@@ -30,16 +31,20 @@ programs = {
     "gvisor": "agent.gvisor.machine",
     "microvm.boot": "agent.microvm.boot",
     "kernel": "kernel.app",
-    "offline": "kernel.offline",
+    "pip": "kernel.pip",
 }
 main = importlib.import_module("cellwall_guest." + programs[sys.argv[1]]).main
 del sys.path[0]
 main(sys.argv[2:])
 """
-# A .pth line, so that the kernel's child Pythons rename across mounts as it does. The agent is not that user.
+# A .pth file, so that the kernel's child Pythons rename across mounts and find added packages as it does.
+# Those come ahead of the sealed ones. The agent is not that user.
 _AT_EVERY_START = (
     f"import os, sys; os.getuid() == {paths.UID} and (sys.path.insert(0, {paths.PROGRAM!r}), "
     "__import__('cellwall_guest.kernel.renames').kernel.renames.install(), sys.path.pop(0))\n"
+    f"import os, site, sys; os.getuid() == {paths.UID} and {paths.PACKAGES!r} not in sys.path and ("
+    "sys.path.insert(next(n for n, each in enumerate(sys.path) if each.endswith('-packages')), "
+    f"{paths.PACKAGES!r}), site.addsitedir({paths.PACKAGES!r}))\n"
 )
 
 
@@ -159,8 +164,8 @@ def _add_guest(contents: Contents, python: str) -> None:
             source.read_bytes()
         )
     contents.entries[f"{paths.PROGRAM}/start.py"] = MadeFile(_START.encode())
-    commands = {"python": "", "python3": "", "pip": f" {paths.PROGRAM}/start.py offline"}
-    for name, arguments in (commands | {"pip3": commands["pip"]}).items():
+    installers = {name: f" {paths.PROGRAM}/start.py pip {name}" for name in ("pip", "pip3", "uv")}
+    for name, arguments in ({"python": "", "python3": ""} | installers).items():
         script = f'#!/bin/sh\nexec {shlex.quote(python)}{arguments} "$@"\n'
         contents.entries[f"{paths.PROGRAM}/bin/{name}"] = MadeFile(os.fsencode(script), executable=True)
 
@@ -172,8 +177,17 @@ def guest_variables(
     programs = [os.path.dirname(environment.executable), *activated.get("PATH", ())]
     libraries = [*activated.get("LD_LIBRARY_PATH", ()), *contents.libraries.variable_needed]
     variables = activated | {
-        "PATH": [f"{paths.PROGRAM}/bin", *programs, "/usr/local/bin", "/usr/bin", "/bin"],
+        "PATH": [
+            f"{paths.PROGRAM}/bin",
+            f"{paths.PACKAGES}/bin",
+            *programs,
+            "/usr/local/bin",
+            "/usr/bin",
+            "/bin",
+        ],
         "LD_LIBRARY_PATH": libraries,
+        "CURL_HOME": [os.path.dirname(paths.AUTHORITIES)],
+        **{name: [paths.AUTHORITIES] for name in _TRUST_VARIABLES},
     }
     if environment.user_base:
         variables["PYTHONUSERBASE"] = [environment.user_base]

@@ -3,20 +3,22 @@
 import glob
 import os
 import shutil
+from pathlib import Path
 
 from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.locations import SYSTEM_AUTHORITIES
 from cellwall.sealing.contents import Contents, Link, MadeFile, guest_path
 from cellwall.sealing.libraries import SYSTEM_PATH
-from cellwall_guest.protocol import paths
+from cellwall_guest.protocol import outside, paths
 
 _USUAL_TOOLS = """
-    [ awk base64 basename bash bc bunzip2 bzip2 cat chmod cksum clear cmp column comm cp csplit cut date
+    [ awk base64 basename bash bc bunzip2 bzip2 cat chmod cksum clear cmp column comm cp csplit curl cut date
     dd df diff dirname du echo egrep env expand expr false fc-list fc-match fgrep file find fmt fold free
     getconf grep gunzip gzip head hexdump hostname iconv id join kill ldconfig less ln locale ls md5sum
     mkdir mkfifo mktemp more mv nice nl nohup nproc od paste patch perl pgrep printenv printf ps pwd
     readlink realpath rev rm rmdir sed seq setsid sh sha1sum sha256sum sha512sum shuf sleep sort split
     stat stty sync tac tail tar tee test timeout touch tr tree true truncate tty uname uniq unxz unzip
-    uptime wc which whoami xargs xz yes zcat zip zstd
+    uptime wc wget which whoami xargs xz yes zcat zip zstd
 """
 # What a tool needs at run time and does not link.
 _COMPANIONS = {
@@ -32,15 +34,16 @@ _DATA = """
     /usr/local/share/fonts /usr/share/fontconfig /usr/share/fonts /usr/share/locale/locale.alias
     /usr/share/zoneinfo /lib/terminfo /usr/share/terminfo/x /var/cache/fontconfig
 """
-_LOADED_BY_NAME = ("libgcc_s.so.1", "libstdc++.so.6", "libnss_files.so.2")
+_LOADED_BY_NAME = ("libgcc_s.so.1", "libstdc++.so.6", "libnss_files.so.2", "libnss_dns.so.2")
 _USER_FONTS = ("~/.fonts", "~/.local/share/fonts")
 _ETC = {
     "passwd": f"root:x:0:0::/:/bin/false\n{paths.USER}:x:{paths.UID}:{paths.UID}::{paths.HOME}:/bin/bash\n",
     "group": f"root:x:0:\n{paths.USER}:x:{paths.UID}:\n",
     "hosts": f"127.0.0.1 localhost {paths.HOSTNAME}\n",
     "hostname": f"{paths.HOSTNAME}\n",
-    # With no DNS to wait for, a look-up fails at once.
-    "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files\n",
+    "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
+    "resolv.conf": f"nameserver {outside.RESOLVER[0]}\noptions timeout:30 attempts:1\n",
+    "wgetrc": f"ca_certificate = {paths.AUTHORITIES}\n",
 }
 
 
@@ -69,6 +72,9 @@ def add_system(contents: Contents, tools: list[str]) -> None:
             contents.entries[f"/usr/local/share/fonts/user-{number}"] = Link(guest_path(folder))
     for name, text in _ETC.items():
         contents.entries[f"/etc/{name}"] = MadeFile(text.encode())
+    # A library may load these as it is imported, before anything is granted.
+    for bundle in list(filter(os.path.isfile, SYSTEM_AUTHORITIES))[:1]:
+        contents.entries[paths.SEALED_AUTHORITIES] = MadeFile(Path(bundle).read_bytes())
     contents.entries["/etc/mtab"] = Link("/proc/mounts")
     contents.folders.update(set(paths.RESERVED) - {paths.WHEELHOUSE})
 

@@ -23,6 +23,7 @@ class Activity:
         self.timeout = timeout
         # The cores that background work was using, while that is what keeps the kernel awake.
         self.background_load: float | None = None
+        self.is_transferring = False  # Likewise, through the gate or a forwarded port.
         self._guest_is_busy = guest_is_busy
         self._open = 0
         self._last_use = last_use

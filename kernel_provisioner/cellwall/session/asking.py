@@ -6,7 +6,7 @@ from typing import Any
 
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.events import EventFeed
-from cellwall.model.grants import LIMIT, WRITE, Grant, Wish, shown
+from cellwall.model.grants import LIMIT, NETWORK, PACKAGE, WRITE, Grant, Wish, shown
 from cellwall.session.grants import Grants
 from cellwall.session.limit_grants import LimitGrants
 from cellwall.session.request_wording import wording
@@ -65,13 +65,18 @@ class Asking:
         self.open()
         for wish in dict.fromkeys(wishes) if self.is_on else ():
             # After a no, only a cell that fails for it asks again.
-            is_declined = wish in self._declined and (wish.kind == WRITE or not has_failed)
-            if is_declined or len(wish.subject) > _LONGEST_SUBJECT or self._grants.is_met(wish):
+            is_declined = wish in self._declined and (
+                wish.kind == WRITE or not (has_failed or wish.kind == PACKAGE)
+            )
+            if (
+                is_declined
+                or (len(wish.subject) > _LONGEST_SUBJECT and wish.kind != PACKAGE)
+                or self._grants.is_met(wish)
+            ):
                 continue
             if why := self._grants.why_refused(wish):
-                notes += [f"Nothing is asked about {shown(wish.subject)}: {why}."] * why.startswith(
-                    "the policy"
-                )
+                is_told = wish.kind == NETWORK or why.startswith("the policy")
+                notes += [f"Nothing is asked about {shown(wish.subject)}: {why}."] * is_told
                 continue
             request = next((each for each in self._open.values() if each.wish.covers(wish)), None)
             if request is None and (len(found) >= MOST_FROM_A_CELL or len(self._open) >= MOST_OPEN):

@@ -2,9 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
+from cellwall.model import secrets as secret_settings
+from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.events import EventFeed
+from cellwall.model.grants import is_within
 from cellwall.model.messages import ClientMessage
+from cellwall.model.settings import Settings
 from cellwall.sandbox.starter import Starter
 from cellwall.session.activity import Activity, LastUse
 from cellwall.session.asking import Asking
@@ -18,12 +23,16 @@ from cellwall.session.describe import Description
 from cellwall.session.dispatcher import Dispatcher
 from cellwall.session.endings import Endings
 from cellwall.session.file_limit import FileLimit
+from cellwall.session.forwards import Forwards
 from cellwall.session.grant_magics import GrantMagics
 from cellwall.session.grants import Grants
 from cellwall.session.idleness import IdleWatch
 from cellwall.session.known_answers import KnownAnswers
 from cellwall.session.limit_grants import LimitGrants
 from cellwall.session.magics import Magics
+from cellwall.session.network import Network
+from cellwall.session.package_desk import PackageDesk
+from cellwall.session.packages import Packages
 from cellwall.session.prompt import Prompt
 from cellwall.session.refusals import Refusals
 from cellwall.session.relay import Relay
@@ -62,8 +71,21 @@ class SessionParts:
     description: Description
     grants: Grants
     asking: Asking
+    packages: Packages
+    forwards: Forwards
     feed: EventFeed
     audit: Audit
+
+
+def _secrets_of(settings: Settings, workspace: Workspace) -> list[secret_settings.Secret]:
+    profile = settings.profile
+    for path in workspace.secret_files:
+        if workspace.is_shared(Path(path)) or any(is_within(path, each) for each in profile.mounts.values()):
+            message = (
+                f"{path} holds a secret, and would be shared with the sandbox. Move it out of that folder."
+            )
+            raise SandboxError(ErrorCode.INVALID_ARGUMENT, message)
+    return secret_settings.read(profile.secrets)
 
 
 def assemble(
@@ -103,10 +125,16 @@ def assemble(
     grants = Grants(home, settings, session, workspace, limits, feed)
     asking = Asking(profile.ask, grants, limits, workspace, feed)
     display = CellDisplay(clients, session, workspace, checkpoints, claim)
-    refusals = Refusals(home, settings, claim, session, workspace, sought, asking, limits, display, running)
-    file_limit.on_count += [refusals.watch_memory, lambda guest: grants.refresh()]
+    secrets = _secrets_of(settings, workspace)
+    network = Network(home, settings, secrets, claim, session, grants, steps, workspace, feed)
+    packages, forwards = Packages(starter, session, grants, workspace, feed), Forwards(session, activity)
+    PackageDesk(packages, session, running, workspace)
+    refusals = Refusals(
+        home, settings, claim, session, workspace, sought, asking, limits, display, running, network
+    )
+    file_limit.on_count += [refusals.watch_memory, lambda guest: grants.refresh(), network.watch]
 
-    description = Description(session, undo, activity, starter, settings, claim, workspace)
+    description = Description(session, undo, activity, starter, settings, claim, workspace, grants, packages)
     grant_magics = GrantMagics(asking, grants, prompt, claim)
     cells = Cells(
         session,
@@ -151,10 +179,20 @@ def assemble(
         cells=cells,
         running=running,
         activity=activity,
-        idle_watch=IdleWatch(session, activity, saves, endings, workspace, settings),
+        idle_watch=IdleWatch(
+            session,
+            activity,
+            saves,
+            endings,
+            workspace,
+            settings,
+            lambda: network.passage.traffic.total + forwards.moved,
+        ),
         description=description,
         grants=grants,
         asking=asking,
+        packages=packages,
+        forwards=forwards,
         feed=feed,
-        audit=Audit(session, feed, starter, settings, claim, workspace),
+        audit=Audit(session, feed, starter, settings, claim, workspace, secrets),
     )

@@ -5,12 +5,13 @@ import logging
 import os
 import pwd
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from cellwall.model.errors import SandboxError
 from cellwall.model.events import EventFeed
+from cellwall.model.secrets import Secret
 from cellwall.model.settings import Settings
 from cellwall.sandbox.starter import Starter
 from cellwall.session.session import Session
@@ -55,6 +56,7 @@ class Audit:
         settings: Settings,
         claim: Claim,
         workspace: Workspace,
+        secrets: Sequence[Secret],
     ) -> None:
         self._session = session
         self._feed = feed
@@ -66,7 +68,7 @@ class Audit:
         self._who = {"user": _user(), "sandbox": self._claim.id, "notebook": self._claim.notebook}
         if hub_user := os.environ.get("JUPYTERHUB_USER"):
             self._who["hub_user"] = hub_user
-        env = self._settings.profile.env
+        env = self._settings.profile.env | {each.name: each.value for each in secrets}
         self._secrets = {value: name for name, value in env.items() if len(value) >= _LEAST_SECRET}
         longest_first = sorted(self._secrets, key=len, reverse=True)
         self._secret = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
@@ -76,7 +78,6 @@ class Audit:
     @contextmanager
     def starting(self, checkpoint: str | None) -> Iterator[None]:
         """Records how the start ends, and from then on every event."""
-        profile = self._settings.profile
         try:
             yield
         except SandboxError as error:
@@ -87,7 +88,7 @@ class Audit:
             "client": "jupyter" if self._claim.is_kernel else "sdk",
             "folder": str(self._claim.folder),
             "from_checkpoint": checkpoint,
-            "profile": vars(profile) | {"env": sorted(profile.env)},
+            "profile": self._settings.public_profile(),
         }
         self._write("started", origin | self._confinement())
         self._feed.watch(self._on_event)

@@ -158,6 +158,8 @@ class Cells:
         reply = await self.run_in_guest(cell, code, count)
         if 0 < reply.get("execution_count", 0) < _MAX_COUNT:
             self._session.send(events.CountReached(reply["execution_count"]))
+        if cell.refusal is not None and reply.get("evalue") == cell.refusal.message:
+            cell.error = cell.refusal
         return self._relay.with_hint(reply) if reply["status"] == "error" else reply
 
     async def run_in_guest(self, cell: Cell, code: str, count: int | None) -> dict[str, Any]:

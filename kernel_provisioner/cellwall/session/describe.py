@@ -8,7 +8,9 @@ from cellwall.model.units import format_duration, format_size
 from cellwall.reports.cards import Bundle, report
 from cellwall.sandbox.starter import Starter
 from cellwall.session.activity import Activity
+from cellwall.session.grants import Grants
 from cellwall.session.idleness import longest_awake
+from cellwall.session.packages import Packages
 from cellwall.session.session import Session
 from cellwall.session.undo import Undo
 from cellwall.workspace.claim import Claim
@@ -16,7 +18,9 @@ from cellwall.workspace.files import Workspace
 from cellwall_guest.protocol import paths
 
 
-def _why_awake(load: float | None) -> str:
+def _why_awake(load: float | None, is_transferring: bool) -> str:
+    if is_transferring:
+        return "awake past its idle_timeout, since a transfer was under way"
     if load is None:
         return "awake"
     return (
@@ -41,7 +45,11 @@ class Description:
         settings: Settings,
         claim: Claim,
         workspace: Workspace,
+        grants: Grants,
+        packages: Packages,
     ) -> None:
+        self._grants = grants
+        self._packages = packages
         self._session = session
         self._undo = undo
         self._activity = activity
@@ -52,7 +60,6 @@ class Description:
         self._backend = starter.backend
 
     def info(self) -> dict[str, Any]:
-        """`env` is given by name only: its values may be secrets."""
         profile, state, guest = self._settings.profile, self._session.state, self._session.guest
         is_idle = guest is not None and not self._activity.is_busy
         return {
@@ -68,7 +75,9 @@ class Description:
             "folder": str(self._claim.folder),
             "is_kernel": self._claim.is_kernel,
             "image": (guest.launch.origin if guest else (state.sleep or self._starter.template).origin).image,
-            "profile": vars(profile) | {"env": sorted(profile.env), "idle_timeout": self._activity.timeout},
+            "profile": self._settings.public_profile() | {"idle_timeout": self._activity.timeout},
+            "network": self._grants.destinations,
+            "packages": [each.summary() for each in self._packages.installed],
             "memory_used": guest.instance.memory_used() if guest else 0,
             "files_used": state.files_used,
             "sleeps_in": self._activity.time_left() if is_idle else None,
@@ -121,9 +130,16 @@ class Description:
             "none": "nothing is exported",
         }
         memory = f"{format_size(info['memory_used'])} of {format_size(profile.memory)}"
+        network = f"network to {', '.join(info['network'])} only" if info["network"] else "no network"
+        awake = _why_awake(info["background_load"], self._activity.is_transferring)
+        state = awake if self._session.guest else info["state"]
+        added = ", ".join(f"{each['name']} {each['version']}" for each in info["packages"])
+        secrets = "; ".join(
+            f"{name} for {', '.join(each['hosts'])}" for name, each in profile.secrets.items()
+        )
         rows = [
-            ["Isolation", f"{self._backend.title}: no network, a read-only root, no privileges"],
-            ["State", _why_awake(info["background_load"]) if self._session.guest else info["state"]],
+            ["Isolation", f"{self._backend.title}: {network}, a read-only root, no privileges"],
+            ["State", state],
             *([["Node", info["node"]]] if info["node"] else []),
             ["Memory", f"{memory} ({info['enforcement']})"],
             ["CPUs", f"{profile.cpus:g}"],
@@ -139,6 +155,8 @@ class Description:
             ["Shared", info["shared"]],
             *([["Mounts", ", ".join(profile.mounts) + " (read-only)"]] if profile.mounts else []),
             *([["Packages", "%pip install uses the wheelhouse"]] if profile.wheelhouse else []),
+            *([["Installed", added]] if added else []),
+            *([["Secrets", secrets]] if secrets else []),
             *([["Written back", ", ".join(profile.writable)]] if profile.writable else []),
             ["Outputs", f"{outputs[profile.outputs]}; up to {format_size(profile.artifact_limit)} a file"],
             ["Id", info["id"]],

@@ -3,13 +3,15 @@
 They belong to the host. A checkpoint holds none, so no restore brings back one that was withdrawn.
 """
 
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from cellwall.model import destinations, requirements
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.events import EventFeed
-from cellwall.model.grants import KERNEL, LIMIT, PROJECT, READ, WRITE, Grant, Wish
+from cellwall.model.grants import KERNEL, LIMIT, NETWORK, PACKAGE, PROJECT, READ, WRITE, Grant, Wish
 from cellwall.model.settings import Settings
 from cellwall.session.limit_grants import LimitGrants
 from cellwall.session.session import Session
@@ -30,6 +32,7 @@ class Grants:
         feed: EventFeed,
     ) -> None:
         self.in_force: list[Grant] = []
+        self.on_change: list[Callable[[], None]] = []
         self._home = home
         self._settings = settings
         self._session = session
@@ -53,7 +56,7 @@ class Grants:
     def _take_stock(self) -> None:
         workspace = self._workspace
         self._own_as_applied = workspace.ledger.grants.get("own")
-        # A sandbox that was set to share nothing gets no files through another kernel's "always".
+        # A sandbox that was set to share nothing gets nothing from outside through another kernel's "always".
         remembered = [
             each for each in self._remembered.all() if each.kind == LIMIT or not workspace.rules.nothing
         ]
@@ -63,6 +66,25 @@ class Grants:
             self.in_force = allowed
             workspace.allow([each.wish for each in allowed])
             self._limits.apply(each.subject for each in allowed if each.kind == LIMIT)
+            for follow in self.on_change:
+                follow()
+
+    @property
+    def destinations(self) -> list[str]:
+        """All that are open: the profile's, and those that were granted."""
+        granted = (each.subject for each in self.in_force if each.kind == NETWORK)
+        return list(dict.fromkeys([*self._settings.profile.network, *granted]))
+
+    def allowing(self, requirement: str, *, remembered: bool = False) -> str | None:
+        """The requirement that lets this one be fetched."""
+        grants = (
+            each
+            for each in self.in_force
+            if each.kind == PACKAGE and (each.scope == PROJECT or not remembered)
+        )
+        allowed = [word for each in grants for word in each.subject.split()]
+        allowed += () if remembered else self._settings.profile.packages
+        return requirement if requirements.ANY in allowed else requirements.covering(requirement, allowed)
 
     def refresh(self) -> None:
         """Cheap enough for every cell. Another process may have changed what is remembered."""
@@ -85,6 +107,10 @@ class Grants:
         return grant.to_json(self._limits.caveat(grant.subject) if grant.kind == LIMIT else None)
 
     def is_met(self, wish: Wish) -> bool:
+        if wish.kind == NETWORK:
+            return destinations.covers(self.destinations, wish.subject)
+        if wish.kind == PACKAGE:
+            return all(map(self.allowing, wish.subject.split()))
         if wish.kind == LIMIT:
             return self._limits.is_met(wish.subject)
         if wish.kind == READ and wish.subject == str(self._workspace.project):

@@ -24,6 +24,7 @@ class Action:
     count: int | None = None  # None unless it is a cell.
     cell_id: str | None = None
     exported: list[str] = field(default_factory=list)  # Host files that it wrote.
+    sent_to: list[str] = field(default_factory=list)  # Destinations behind the gate.
 
     def __str__(self) -> str:
         return self.line if self.count is None else f"cell [{self.count}]"
@@ -52,6 +53,10 @@ class History:
     def note_exports(self, paths: list[str]) -> None:
         known = self.trail[-1].exported
         known += [path for path in dict.fromkeys(paths) if path not in known][: _MOST_EXPORTS - len(known)]
+
+    def note_sending(self, destination: str) -> None:
+        known = self.trail[-1].sent_to
+        known += [destination] * (destination not in known and len(known) < _MOST_EXPORTS)
 
     def add(self, step: Step) -> None:
         self.steps.append(step)

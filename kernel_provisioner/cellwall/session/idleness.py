@@ -1,8 +1,9 @@
-"""Puts an idle kernel to sleep, unless a thread or a child process of it is computing."""
+"""Puts an idle kernel to sleep, unless a thread or a child process of it is computing or transferring."""
 
 import asyncio
 import logging
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from cellwall.backends.children import ended
@@ -46,7 +47,9 @@ class IdleWatch:
         endings: Endings,
         workspace: Workspace,
         settings: Settings,
+        transferred: Callable[[], int],
     ) -> None:
+        self._transferred = transferred
         self._session = session
         self._activity = activity
         self._saves = saves
@@ -85,12 +88,14 @@ class IdleWatch:
         while True:
             await activity.timed_out(early=_look)
             since, timeout = activity.idle_since, activity.timeout or 0
+            before = self._transferred()
             load = await self._load_over(_look(timeout))
+            activity.is_transferring = self._transferred() != before
             if activity.time_left() is None or activity.idle_since != since:
                 continue
             is_too_long = time.monotonic() - since + _look(timeout) > self._longest_awake
-            if load < self._least_load or is_too_long:
-                activity.background_load = None
+            if (load < self._least_load and not activity.is_transferring) or is_too_long:
+                activity.background_load, activity.is_transferring = None, False
                 return
             activity.background_load = load
 

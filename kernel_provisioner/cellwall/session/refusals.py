@@ -14,6 +14,7 @@ from cellwall.session.asking import Asking
 from cellwall.session.cell import Cell, RunningCells
 from cellwall.session.cell_display import CellDisplay
 from cellwall.session.limit_grants import LimitGrants
+from cellwall.session.network import Network
 from cellwall.session.session import Session
 from cellwall.store.home import Home
 from cellwall.workspace.claim import Claim
@@ -45,7 +46,9 @@ class Refusals:
         limits: LimitGrants,
         display: CellDisplay,
         running: RunningCells,
+        network: Network,
     ) -> None:
+        self._network = network
         self._images = home.images
         self._profile = settings.profile
         self._claim = claim
@@ -103,7 +106,9 @@ class Refusals:
             self._sought.wishes(code, error, self._claim.folder, workspace.project, workspace.is_shared)
         )
         notes = workspace.newer_versions_named_in(code, error[1]) + self._withheld(f"{code}\n{error}")
-        for wish in workspace.wishes:
+        outside, more = self._network.after_cell(code, ": ".join(error) if error[0] else "")
+        notes += more
+        for wish in (*workspace.wishes, *outside):
             wishes += filter(
                 None, [self._limits.wish_for(*parse_subject(wish.subject)) if wish.kind == LIMIT else wish]
             )

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from cellwall.model.grants import LIMIT, READ, Wish, shown
+from cellwall.model.destinations import Reach, address_of, parse_destination, reach_of
+from cellwall.model.grants import LIMIT, NETWORK, PACKAGE, READ, Wish, shown
 from cellwall.workspace.kinds import why_active
 from cellwall.workspace.project import model_cache
 
@@ -15,6 +16,14 @@ def wording(wish: Wish, project: Path, limit_caveat: str | None) -> tuple[str, s
         key, _, value = subject.partition("=")
         cost = "The sandbox may then use that much of this machine. "
         return f"Raise {key} to {value}?", cost + (limit_caveat or "It takes effect with no restart.")
+    if wish.kind == PACKAGE:
+        return (
+            f"Install {subject.replace(' ', ', ')}?",
+            "Your package index would be asked for these names, and for what they depend on. Their code "
+            "runs only in the sandbox. Check the spelling, since a name can itself carry data out.",
+        )
+    if wish.kind == NETWORK:
+        return f"Let the sandbox reach {subject}?", _exposed_by(wish.subject)
     if wish.kind == READ and wish.subject == str(project):
         exposes = f"Cells could read every file in it, and its source code would be live. {_FILTERED}"
         return f"Share the project {subject}?", f"{exposes} Nothing there can be changed."
@@ -39,3 +48,14 @@ def wording(wish: Wish, project: Path, limit_caveat: str | None) -> tuple[str, s
         "configuration. Each replaced version is kept. A pickle runs code when it is loaded, "
         "so load one only in a sandbox.",
     )
+
+
+def _exposed_by(destination: str) -> str:
+    host, port = parse_destination(destination)
+    reach = reach_of(address) if (address := address_of(host)) else Reach.PUBLIC
+    where = {
+        Reach.LOOPBACK: "This is a program on your own machine, which may trust whoever connects to it. ",
+        Reach.PRIVATE: "This is an address on your own network. ",
+    }.get(reach, "")
+    ports = "" if port else "This opens ports 80 and 443. "
+    return f"{where}{ports}Cells could send it anything that they can read, and use it in your name."

@@ -6,7 +6,7 @@ One lock makes the moves take turns. A request gets the guest from `awake`, whic
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
@@ -45,6 +45,11 @@ class Session:
         steps: StepStore,
         feed: EventFeed,
     ) -> None:
+        # For what is kept in step with the guest. The flag says whether it is a new interpreter.
+        self.on_adopt: list[Callable[[Guest, bool], None]] = []
+        self.before_start: list[Callable[[SessionRecord], Awaitable[None]]] = []  # Of a checkpoint's guest.
+        self.before_work: list[Callable[[Guest], Awaitable[None]]] = []
+        self.on_parting: list[Callable[[], None]] = []
         self._starter = starter
         self._workspace = workspace
         self._relay = relay
@@ -114,6 +119,8 @@ class Session:
     async def bring_inputs(self, guest: Guest) -> None:
         try:
             await self._workspace.sync(guest.agent, guest.mirror)
+            for prepare in self.before_work:
+                await prepare(guest)
         except AgentError as error:
             raise await guest.agent.violated(str(error)) from None
 
@@ -218,6 +225,8 @@ class Session:
     ) -> Guest:
         """A checkpoint's guest, which is not the session's until it is adopted."""
         self._starter.take_slot()
+        for prepare in self.before_start:
+            await prepare(record)
         pool = self._checkpoints.pool_name(manifest)
         return await self._starter.restored(manifest.origin, snapshot, inputs, record.mounts, self, pool)
 
@@ -225,6 +234,8 @@ class Session:
         self.send(event)
         self._guest, self._enforcement = guest, guest.instance.enforcement
         guest.attach(self)
+        for follow in self.on_adopt:
+            follow(guest, isinstance(event, events.Started))
         if not isinstance(event, events.Started):
             self._relay.unmute(guest)
 
@@ -277,6 +288,8 @@ class Session:
         self._guest = None
         self._starter.give_slot_back()
         self._relay.abandon(error)
+        for follow in self.on_parting:
+            follow()
         if self._state.phase is Phase.EMPTY:
             # The interpreter will not come back, so neither will its widgets or its subshells.
             self._relay.close_comms(list(self._relay.filter.comms), {})

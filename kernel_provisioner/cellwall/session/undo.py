@@ -131,6 +131,7 @@ class Undo:
             "cells": len(undone),
             "can_redo": can_redo,
             "not_undone": exported,
+            "sent_to": list(dict.fromkeys(destination for each in undone for destination in each.sent_to)),
         }
 
     async def _switch(

@@ -34,6 +34,7 @@ from cellwall.store.node_cache import node_cache
 from cellwall.store.node_cache import sweep as sweep_node
 from cellwall.store.notebooks import NotebookRegister
 from cellwall.store.pools import BASE_PREFIX, Pool, base_name
+from cellwall.store.projects import PinnedPackages
 from cellwall.store.running import reap_abandoned, scan_runs
 from cellwall.store.stored_values import unused_since
 
@@ -113,6 +114,7 @@ class _Sweep:
             with runtimes_locked(self._home):
                 self._images()
             self._bases()
+            self._packages()
 
     def _remove(self, kind: str, folder: Path) -> None:
         self.removed[kind] += 1
@@ -150,6 +152,13 @@ class _Sweep:
         for folder in () if self.unreadable else self._home.pages.glob(f"{BASE_PREFIX}*"):
             if folder.name not in self._pins | present:
                 self.set_aside.append(set_aside(self._home, folder))
+
+    def _packages(self) -> None:
+        with suppress(OSError, ValueError):  # A record that cannot be read may need any.
+            needed = self._pins | PinnedPackages.keys_of_all_projects(self._home)
+            for folder in () if self.unreadable else list(self._home.packages.iterdir()):
+                if folder.name not in needed and folder.stat().st_mtime < self._cutoff:
+                    self._remove("packages", folder)
 
     def _artifacts(self) -> None:
         store = Artifacts(self._home)

@@ -69,6 +69,11 @@ class Home:
         return self._folder("artifacts")
 
     @property
+    def packages(self) -> Path:
+        """Wheels that were fetched for sandboxes, unpacked."""
+        return self._folder("packages")
+
+    @property
     def workspaces(self) -> Path:
         """What each sandbox's cells have written, so that it is there again after a restart."""
         return self._folder("workspaces")

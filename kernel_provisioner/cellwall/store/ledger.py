@@ -39,6 +39,9 @@ class Layout:
     is_live: bool | None = None  # How it is given the shared tree; None until it has been.
     places: list[str] = field(default_factory=list)  # Where the project is, if it is shown.
     below: str | None = None  # The notebook's folder in the project, if the entries start at the project.
+    # The keys of each set of packages that it has been shown. It may have files of any; the last is current.
+    package_sets: list[list[str]] = field(default_factory=list)
+    requirements: list[str] = field(default_factory=list)  # Those that were installed.
 
 
 def _path(home: Home, sandbox: str) -> Path:
@@ -131,7 +134,9 @@ class Ledger:
                     break
 
     def digests(self) -> list[str]:
-        return sorted({entry.sha256 for entry in self.entries.values() if entry.sha256})
+        """Of the files and the packages that the store must keep for this guest."""
+        packages = {key for keys in self.layout.package_sets for key in keys}
+        return sorted({entry.sha256 for entry in self.entries.values() if entry.sha256} | packages)
 
 
 def stored_digests(home: Home, live: Collection[str | None], cutoff: float) -> tuple[set[str], list[Path]]:

@@ -45,7 +45,7 @@ class CheckpointManifest:
     after_code: str
     stream: int
     origin: Origin
-    artifacts: list[str]  # Digests of the workspace's files, which a replaced sandbox gets back.
+    artifacts: list[str]  # Digests of the workspace's files and packages, which a replaced sandbox gets back.
     files: dict[str, tuple[int, str]]  # Size and checksum.
     by_fork: bool = False  # Whether its sandbox shares the owner with the one that it was forked from.
     base: str | None = None  # The pool of its template's pages.

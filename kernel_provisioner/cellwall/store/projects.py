@@ -1,10 +1,10 @@
-"""What is kept for a project: its remembered grants, and the files that wait to be written back.
+"""What is kept for a project: its remembered grants and packages, and the files that wait to be written back.
 
 None of it lies in the project's folder, where a clone or an export could plant it.
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -89,6 +89,30 @@ class RememberedGrants(_Shared):
     def remove(self, grant_id: str) -> None:
         with self._changing(durable=True) as items:
             items.pop(grant_id, None)
+
+
+class PinnedPackages(_Shared):
+    """For each requirement that is remembered, the keys of the wheels that it was last met with."""
+
+    def __init__(self, home: Home, project: str) -> None:
+        super().__init__(home, project, "packages")
+
+    @classmethod
+    def keys_of_all_projects(cls, home: Home) -> set[str]:
+        """Raises OSError or ValueError."""
+        records = (read_record(path, FORMAT) for path in home.projects.glob("*.packages.json"))
+        live = (each for each in records if os.path.isdir(each["project"]))
+        return {key for record in live for keys in record["items"].values() for key in keys}
+
+    def all(self) -> dict[str, list[str]]:
+        self.has_changed()
+        return dict(self._items)
+
+    def replace(self, pins: dict[str, list[str]], dropped: Collection[str]) -> None:
+        with self._changing(durable=True) as items:
+            for requirement in (*dropped, *pins):
+                items.pop(requirement, None)
+            items |= pins
 
 
 @dataclass(frozen=True)

@@ -16,14 +16,18 @@ from typing import Any
 
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.messages import ClientMessage, Headers
+from cellwall.model.requirements import listed
 from cellwall.model.settings import Settings
 from cellwall.model.units import format_duration, parse_duration
+from cellwall.services.packages.arguments import Wanted
 from cellwall.session import events, file_calls
 from cellwall.session.assembly import SessionParts
 from cellwall.session.cell import Cell
 from cellwall.session.clients import Clients
 from cellwall.session.events import Move
+from cellwall.session.forwards import HOST as FORWARD_HOST
 from cellwall.session.kernel_services import KernelServices
+from cellwall.session.packages import NeedsLeave
 from cellwall.store.checkpoint_names import check_name
 from cellwall.store.home import Home
 from cellwall.store.notebooks import NotebookRegister
@@ -84,6 +88,7 @@ class ControlServer:
         self._feed = parts.feed
         self._grants = parts.grants
         self._asking = parts.asking
+        self._packages, self._forwards = parts.packages, parts.forwards
         self._clients = clients
         self._workspace = workspace
         self._claim = claim
@@ -268,6 +273,28 @@ class ControlServer:
 
     async def call_revoke(self, call: _Call, grant: str) -> dict[str, Any]:
         return self._grants.describe(self._grants.withdraw(grant))
+
+    async def call_install(self, call: _Call, requirements: object, upgrade: bool = False) -> list[Any]:
+        try:
+            wanted = Wanted(listed(requirements), upgrade is True)
+        except ValueError as error:
+            raise SandboxError(ErrorCode.INVALID_ARGUMENT, f"{error}.") from None
+        async with self._turn(call):
+            await self._step_taker.before_call(f"the install of {' '.join(wanted.requirements)}")
+            await self._session.use(guest := await self._session.synced(), events.Used())
+            work = asyncio.create_task(self._packages.install(guest, wanted, lambda text: None))
+            call.hung_up.add_done_callback(lambda _: work.cancel())
+            try:
+                return [each.summary() for each in await work]
+            except NeedsLeave as error:
+                self._asking.ask([error.wish], None, has_failed=True)
+                raise
+
+    async def call_forward(self, call: _Call, port: object) -> dict[str, Any]:
+        return {"host": FORWARD_HOST, "port": await self._forwards.open(port)}
+
+    async def call_close_forward(self, call: _Call, port: int) -> None:
+        await self._forwards.close(port)
 
     async def call_checkpoint(self, call: _Call, name: str | None = None) -> dict[str, Any]:
         async with self._turn(call):

@@ -60,7 +60,13 @@ class Workspace:
         self.wishes: list[Wish] = []  # What a grant could lift. The next cell asks for it.
         self.is_full = False
         self.before_sync: Callable[[], None] = lambda: None
-        self.shares = Shares(tree, Forbidden(settings.policy.forbid), home.path.resolve())
+        self.secret_files = [
+            os.path.realpath(each["from_file"])
+            for each in settings.profile.secrets.values()
+            if "from_file" in each
+        ]
+        withheld = [*settings.policy.forbid, *(f"{READ}:{each}" for each in self.secret_files)]
+        self.shares = Shares(tree, Forbidden(withheld), home.path.resolve())
         self.editable = EditableSources(sources_of(home, settings.profile.python, settings.profile.tools))
         self._on_moved = on_moved
         self._home = home
@@ -195,7 +201,12 @@ class Workspace:
 
     async def put_back(self, agent: Agent, mirror: inbound.Mirror, layout: Layout) -> None:
         """`layout` is that of the guest, in which no cell has run. The ledger may be another guest's."""
-        layout.below, self.ledger.layout = self.ledger.layout.below, layout
+        old, self.ledger.layout = self.ledger.layout, layout
+        layout.below, layout.package_sets, layout.requirements = (
+            old.below,
+            old.package_sets[-1:],
+            old.requirements,
+        )
         await self._show(agent, mirror, is_new=True)
         if missing := await inbound.put_back(agent, self.ledger, self.store):
             self.notices.append(f"These files could not be brought back: {inbound.name_some(missing)}.")

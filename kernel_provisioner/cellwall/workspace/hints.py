@@ -3,6 +3,7 @@
 A hint about a path depends on its name alone, so it tells nothing of what exists on the host.
 """
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -11,17 +12,25 @@ from cellwall.workspace.sharing import IGNORE_FILE, Rules
 from cellwall.workspace.sought import Sought, names_in_error
 from cellwall_guest.protocol import paths
 
+_NO_WAY_OUT = re.compile(
+    "Network is unreachable|No route to host|Name or service not known|translate host name"
+)
+
 
 def hint_for(name: str, value: str, python: str) -> str | None:
     value = value[:2000]
     if name == "ModuleNotFoundError":
         # The guest chose the module's name, so it stays out of a command that someone may paste.
         return (
-            f"If this module comes in a package, run `{install_command(python)} PACKAGE` on the host and "
+            "If this module comes in a package, `%pip install PACKAGE` asks for it, and variables are kept. "
+            f"To add it to the environment itself, run `{install_command(python)} PACKAGE` on the host and "
             "restart the kernel."
         )
-    if "Network is unreachable" in value or "No route to host" in value:
-        return "This kernel runs in a Cellwall sandbox, which has no network."
+    if _NO_WAY_OUT.search(value):
+        return (
+            "This kernel runs in a Cellwall sandbox, which has no network. It reaches only the destinations "
+            "that a person has allowed, or that the `network` setting names."
+        )
     if "Read-only file system" in value:
         return f"Only {paths.WORKSPACE}, a shared project, /tmp and the home folder can be written here."
     if "No space left on device" in value:

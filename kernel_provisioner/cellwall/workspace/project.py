@@ -1,6 +1,8 @@
 """Finds a notebook's project, and says which host paths may be given to a sandbox."""
 
+import json
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from cellwall.model.grants import is_within
@@ -49,6 +51,18 @@ def jupyter_folders() -> list[str]:
 
     own = (paths.jupyter_runtime_dir(), paths.jupyter_data_dir(), paths.jupyter_config_dir())
     return [os.path.realpath(each) for each in own]
+
+
+def jupyter_ports() -> set[int]:
+    """Those of the user's Jupyter servers, by the records that they keep."""
+    ports = set()
+    for path in Path(jupyter_folders()[0]).glob("??server-*.json"):
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            record = json.loads(path.read_bytes())
+            # A server that was killed leaves its record.
+            if os.path.exists(f"/proc/{record['pid']}"):
+                ports.add(int(record["port"]))
+    return ports
 
 
 def why_never_given(path: str) -> str | None:

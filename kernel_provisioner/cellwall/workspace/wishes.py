@@ -1,17 +1,36 @@
 """Checks what is about to be granted, whether a request asked for it or a person named it."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from cellwall.model import destinations, requirements
 from cellwall.model.errors import ErrorCode, SandboxError
-from cellwall.model.grants import KINDS, LIMIT, READ, WRITE, Forbidden, Wish, is_within, shown
+from cellwall.model.grants import (
+    KINDS,
+    LIMIT,
+    NETWORK,
+    PACKAGE,
+    READ,
+    WRITE,
+    Forbidden,
+    Wish,
+    is_within,
+    shown,
+)
 from cellwall.model.limit_subjects import RAISABLE, parse_subject, subject_of
 from cellwall.workspace.kinds import why_active
-from cellwall.workspace.project import why_never_given
+from cellwall.workspace.project import jupyter_ports, why_never_given
 
 if TYPE_CHECKING:
     from cellwall.model.policy import Policy
+
+_SPELLINGS: dict[str, tuple[str, Callable[[str], str]]] = {
+    LIMIT: ("a limit", lambda typed: subject_of(*parse_subject(typed))),
+    PACKAGE: ("a list of packages", lambda typed: " ".join(requirements.listed(typed))),
+    NETWORK: ("a destination", destinations.canonical),
+}
 
 
 def named_wish(kind: object, subject: object, project: Path) -> Wish:
@@ -22,11 +41,12 @@ def named_wish(kind: object, subject: object, project: Path) -> Wish:
         )
     if not isinstance(subject, str) or not subject.strip() or "\0" in subject:
         raise SandboxError(ErrorCode.INVALID_ARGUMENT, f"A {kind} grant needs its subject, as text.")
-    if kind == LIMIT:
+    if kind in _SPELLINGS:
+        noun, spelled = _SPELLINGS[kind]
         try:
-            return Wish(LIMIT, subject_of(*parse_subject(subject)))
+            return Wish(kind, spelled(subject))
         except ValueError as error:
-            raise SandboxError(ErrorCode.INVALID_ARGUMENT, f"{subject!r} is not a limit: {error}.") from None
+            raise SandboxError(ErrorCode.INVALID_ARGUMENT, f"{subject!r} is not {noun}: {error}.") from None
     path = os.path.realpath(project / os.path.expanduser(subject))
     if not os.path.lexists(path) and (kind == READ or any(sign in subject for sign in "*\\")):
         raise SandboxError(ErrorCode.FILE_NOT_FOUND, f"There is no {shown(path)}. Name a file or a folder.")
@@ -43,6 +63,10 @@ def why_refused(wish: Wish, project: Path, policy: "Policy") -> str | None:
         if (ceiling := policy.ceilings.get(key)) is not None and value > ceiling:
             return f"it is above the policy's ceiling of {RAISABLE[key].show(ceiling)}"
         return None
+    if wish.kind == PACKAGE:
+        return None
+    if wish.kind == NETWORK:
+        return destinations.why_never_opened(wish.subject, jupyter_ports())
     if wish.kind == WRITE and not is_within(wish.subject, str(project)):
         return f"files are written back only within the project, {shown(str(project))}"
     return why_never_given(wish.subject)
@@ -50,7 +74,7 @@ def why_refused(wish: Wish, project: Path, policy: "Policy") -> str | None:
 
 def check(wish: Wish, project: Path, policy: "Policy") -> None:
     why = why_refused(wish, project, policy)
-    if wish.kind != LIMIT and os.path.realpath(wish.subject) != wish.subject:
+    if wish.kind in (READ, WRITE) and os.path.realpath(wish.subject) != wish.subject:
         why = "a link has been put in its path since it was asked for"
     if why is not None:
         raise SandboxError(ErrorCode.NOT_ALLOWED, f"{shown(wish.subject)} cannot be granted: {why}.")

@@ -1,0 +1,153 @@
+"""The gate's inner end: names the granted hosts, listens for each, and passes connections to the host.
+
+Nothing here is relied on. The host checks every destination again.
+"""
+
+import os
+import select
+import socket
+import struct
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from cellwall_guest.agent import dns
+from cellwall_guest.agent.view import View
+from cellwall_guest.protocol import outside, paths
+from cellwall_guest.protocol.splices import Splices
+from cellwall_guest.protocol.substreams import Substreams
+
+_LOOPBACK = "127.0.0.1"
+_MOST_ALIASES = 2000
+_MOST_REPORTS_A_SECOND = 30
+_ROOM_FOR_AUTHORITIES = 16 << 20
+
+
+class Gateway:
+    def __init__(self, view: View, substreams: Substreams, report: Callable[[str], None]) -> None:
+        """`report` tells the host of a destination that was refused."""
+        self.splices = Splices(substreams)
+        self._substreams = substreams
+        self._report = report
+        self._reports, self._reports_since = 0, 0.0
+        self._openings: list[outside.Opening] = []
+        self._aliases = {_LOOPBACK: _LOOPBACK}  # A host keeps its own for good, since programs remember it.
+        self._listeners: dict[str, socket.socket] = {}  # By the purpose of their substreams.
+        self._purposes: dict[int, str] = {}
+        self._doors = select.epoll()
+        self.resolver = socket.socket(type=socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
+        self.resolver.bind(outside.RESOLVER)
+        self._listen(outside.PACKAGES, outside.PACKAGE_DESK, socket.AF_UNIX)
+        self._folder = view.own_folder(os.path.dirname(paths.AUTHORITIES), _ROOM_FOR_AUTHORITIES)
+        self._authorities = f"{self._folder}/{os.path.basename(paths.AUTHORITIES)}"
+        os.symlink(paths.SEALED_AUTHORITIES, self._authorities)
+
+    @property
+    def doors(self) -> int:
+        """Readable when a connection waits."""
+        return self._doors.fileno()
+
+    @property
+    def has_room(self) -> bool:
+        """Without, new connections wait in their listener's queue."""
+        return len(self.splices) < outside.MOST_CONNECTIONS and not self._substreams.is_full
+
+    def open(self, openings: list[outside.Opening], data: bytes) -> list[str]:
+        self._openings = openings
+        if data:
+            self._put(self._authorities, data)
+        for purpose in [each for each in self._listeners if each.startswith(outside.CONNECT)]:
+            host, port = outside.split(purpose.removeprefix(outside.CONNECT))
+            if port not in outside.ports_open_to(host, openings):
+                self._doors.unregister(listener := self._listeners.pop(purpose))
+                del self._purposes[listener.fileno()]
+                listener.close()
+        hosts = [*self._aliases, *(host for host, _ in openings if not host.startswith("*"))]
+        taken = [each for host in dict.fromkeys(hosts) for each in self._listen_for(host)]
+        addresses = [host for host in self._aliases if _is_address(host) and self._aliases[host] != host]
+        rules = (f'connect-to = "{outside.join(each, 0)}::{self._aliases[each]}:"\n' for each in addresses)
+        self._put(f"{self._folder}/.curlrc", "".join(rules).encode())
+        return taken
+
+    def _put(self, path: str, data: bytes) -> None:
+        with open(f"{path}.new", "wb") as file:
+            file.write(data)
+        os.replace(file.name, path)
+
+    def _listen_for(self, host: str) -> list[str]:
+        """Gives the destinations that it could not listen for."""
+        taken = []
+        for port in outside.ports_open_to(host, self._openings):
+            if host not in self._aliases and len(self._aliases) < _MOST_ALIASES:
+                is_own = host.startswith("127.") and _is_address(host)
+                high, low = divmod(len(self._aliases), 250)
+                self._aliases[host] = host if is_own else f"{outside.ALIASES}{high}.{low + 1}"
+            try:
+                self._listen(outside.CONNECT + outside.join(host, port), (self._aliases[host], port))
+            except (OSError, KeyError):
+                taken.append(outside.join(host, port))
+        return taken
+
+    def _listen(self, purpose: str, address: str | tuple[str, int], family: int = socket.AF_INET) -> None:
+        if purpose not in self._listeners:
+            self._listeners[purpose] = listener = socket.create_server(address, family=family, backlog=1024)
+            listener.setblocking(False)
+            self._purposes[listener.fileno()] = purpose
+            self._doors.register(listener, select.EPOLLIN)
+
+    def accept(self) -> None:
+        for fd, _ in self._doors.poll(0):
+            with suppress(OSError):
+                if self.has_room:
+                    connection, _ = self._listeners[purpose := self._purposes[fd]].accept()
+                    self.splices.join(self.splices.add(self._substreams.open(purpose)), connection)
+
+    def _alias_of(self, host: str, port: int = 0, *, quietly: bool = False) -> str | None:
+        if host.startswith(outside.ALIASES) or host.endswith(outside.ADDRESS_SUFFIX):
+            known = self._aliases.items()
+            host = next(
+                (each for each, alias in known if host in (alias, outside.name_for_address(each))), host
+            )
+        ports = outside.ports_open_to(host, self._openings)
+        if port in ports or (ports and not port):
+            self._listen_for(host)
+            return self._aliases.get(host)
+        if not quietly:
+            self._tell_of(outside.join(host, port))
+        return None
+
+    def _tell_of(self, destination: str) -> None:
+        if time.monotonic() - self._reports_since > 1:
+            self._reports, self._reports_since = 0, time.monotonic()
+        if self._reports < _MOST_REPORTS_A_SECOND:
+            self._reports += 1
+            self._report(destination)
+
+    def resolve(self) -> None:
+        with suppress(OSError, IndexError, struct.error):
+            query, asker = self.resolver.recvfrom(512)
+            if query.startswith((outside.ASK, outside.ASK_QUIETLY)):
+                destination = outside.split(query[len(outside.ASK) :].decode("ascii", "replace"))
+                alias = self._alias_of(*destination, quietly=query.startswith(outside.ASK_QUIETLY))
+                self.resolver.sendto(f"={alias or ''}".encode(), asker)
+            else:
+                self.resolver.sendto(dns.answer(query, self._alias_of), asker)
+
+    def reach(self, number: int, port: str) -> None:
+        """For a forwarded port. A refusal shows as a reset."""
+        splice = self.splices.add(number)
+        if outside.CONNECT + outside.join(_LOOPBACK, int(port)) in self._listeners:
+            return self.splices.close(splice)
+        connection = socket.socket(type=socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
+        connection.connect_ex((_LOOPBACK, int(port)))
+        return self.splices.join(splice, connection)
+
+    def drop_stale(self) -> None:
+        """After a greeting. Those of another host's day cannot go on."""
+        for splice in self.splices:
+            if splice.number is not None and splice.number not in self._substreams:
+                self.splices.close(splice)
+
+
+def _is_address(host: str) -> bool:
+    return ":" in host or host.replace(".", "").isdigit()

@@ -1,0 +1,174 @@
+"""Has Python's sockets ask the agent for a destination, so that a refusal can name it, port and all.
+
+Other programs find the same aliases through the agent's resolver. The sandbox is what refuses.
+"""
+
+import _socket
+import errno
+import functools
+import ipaddress
+import os
+import socket
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+from urllib.parse import urlsplit
+
+from cellwall_guest.protocol import outside, paths
+
+_OWN_NAMES = ("", "localhost", paths.HOSTNAME, "<broadcast>")
+_REMEMBERED_FOR = 2.0
+_PATIENCE = 30
+_HUB_OFFLINE = "HF_HUB_OFFLINE"
+_aliases: dict[str, tuple[str, float]] = {}
+
+
+def _refusal(destination: str) -> str:
+    return f"this kernel runs in a Cellwall sandbox, which has no network access to {destination}"
+
+
+def _ask(host: str, port: int, question: bytes = outside.ASK) -> str:
+    """The alias, or nothing if the destination is not open."""
+    destination = outside.join(host, port)
+    alias, until = _aliases.get(destination, ("", 0))
+    if until > time.monotonic():
+        return alias
+    asker = _socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+    try:
+        asker.settimeout(_PATIENCE)
+        asker.sendto(question + destination.encode(), outside.RESOLVER)
+        if alias := asker.recv(64)[1:].decode():
+            _aliases[destination] = alias, time.monotonic() + _REMEMBERED_FOR
+    finally:
+        asker.close()
+    return alias
+
+
+def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    with suppress(ValueError, OSError):
+        if ":" not in host:
+            return ipaddress.IPv4Address(socket.inet_aton(host))
+        return (found := ipaddress.IPv6Address(host)).ipv4_mapped or found
+    return None
+
+
+def _foreign_name(host: object) -> str | None:
+    text = host.decode("ascii", "replace") if isinstance(host, bytes) else host
+    if not isinstance(text, str) or text.lower().rstrip(".") in _OWN_NAMES or _address(text):
+        return None
+    return text.encode("idna").decode().lower().rstrip(".")
+
+
+def _port(service: object) -> int:
+    text = service.decode() if isinstance(service, bytes) else str(service or 0)
+    with suppress(OSError):
+        return int(text) if text.isdigit() else socket.getservbyname(text)
+    return 0
+
+
+def _alias_or_refusal(name: str, port: int) -> str:
+    if not (alias := _ask(name, port)):
+        why = f"Name or service not known ({_refusal(outside.join(name, port))})"
+        raise socket.gaierror(socket.EAI_NONAME, why)
+    return alias
+
+
+def _asking_first(look_up: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(look_up)
+    def by_name(host: Any) -> Any:
+        if name := _foreign_name(host):
+            _alias_or_refusal(name, 0)
+        return look_up(host)
+
+    return by_name
+
+
+def _getaddrinfo(look_up: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(look_up)
+    def getaddrinfo(
+        host: Any, port: Any, family: int = 0, type: int = 0, proto: int = 0, flags: int = 0
+    ) -> Any:
+        if not flags & socket.AI_NUMERICHOST and (name := _foreign_name(host)):
+            host = _alias_or_refusal(name, _port(port))
+        # With loopback alone, that flag would rule out every address.
+        return look_up(host, port, family, type, proto, flags & ~socket.AI_ADDRCONFIG)
+
+    return getaddrinfo
+
+
+def _routed(sock: socket.socket, target: Any) -> Any:
+    """The address to connect to in place of `target`."""
+    is_tcp = sock.family in (socket.AF_INET, socket.AF_INET6) and sock.type == socket.SOCK_STREAM
+    if not (is_tcp and isinstance(target, tuple) and len(target) > 1 and isinstance(target[0], str)):
+        return target
+    if name := _foreign_name(target[0]):
+        alias = _alias_or_refusal(name, target[1])
+    elif (address := _address(target[0])) is None or address.is_loopback or address.is_unspecified:
+        return target
+    elif not (alias := _ask(str(address), target[1])):
+        why = _refusal(outside.join(str(address), target[1]))
+        raise OSError(errno.ENETUNREACH, f"{os.strerror(errno.ENETUNREACH)} ({why})")
+    return alias if sock.family == socket.AF_INET else f"::ffff:{alias}", target[1]
+
+
+def _connect(self: socket.socket, target: Any, /) -> None:
+    routed = _routed(self, target)
+    try:
+        _socket.socket.connect(self, routed)
+    except ConnectionRefusedError as error:
+        if not isinstance(routed, tuple) or self.type != socket.SOCK_STREAM:
+            raise
+        host, port = str(_address(routed[0]) or "127.0.0.1"), routed[1]
+        named = next((each for each, (alias, _) in _aliases.items() if alias == host), host)
+        _aliases.clear()
+        _ask(host, port)
+        why = _refusal(destination := outside.join(outside.split(named)[0], port))
+        if not host.startswith(outside.ALIASES):
+            why = (
+                f"nothing listens on {destination} in this Cellwall sandbox, and the host's is not open to it"
+            )
+        raise ConnectionRefusedError(error.errno, f"{error.strerror} ({why})") from None
+
+
+def _connect_ex(self: socket.socket, target: Any, /) -> int:
+    try:
+        return _socket.socket.connect_ex(self, _routed(self, target))
+    except OSError as error:
+        if error.errno != errno.ENETUNREACH:
+            raise
+        return errno.ENETUNREACH
+
+
+def install() -> None:
+    socket.getaddrinfo = _getaddrinfo(socket.getaddrinfo)
+    for name in ("gethostbyname", "gethostbyname_ex"):
+        setattr(socket, name, _asking_first(getattr(socket, name)))
+    for name, method in (("connect", _connect), ("connect_ex", _connect_ex)):
+        setattr(socket.socket, name, method)
+
+
+class HubSwitch:
+    """Hugging Face's libraries are kept offline while their Hub is not open, or they would wait for it."""
+
+    def __init__(self) -> None:
+        self._is_open = False
+
+    def follow(self) -> None:
+        _aliases.clear()
+        hub = urlsplit(os.environ.get("HF_ENDPOINT") or "https://huggingface.co").hostname or ""
+        is_open = bool(_ask(hub, 0, outside.ASK_QUIETLY))
+        # A value that the user gave stays.
+        if is_open == self._is_open or os.environ.get(_HUB_OFFLINE) != (None if self._is_open else "ON"):
+            return
+        self._is_open = is_open
+        os.environ.pop(_HUB_OFFLINE) if is_open else os.environ.update({_HUB_OFFLINE: "ON"})
+        modules: dict[str, Any] = sys.modules
+        for module, name in (
+            ("huggingface_hub.constants", _HUB_OFFLINE),
+            ("transformers.utils.hub", "_is_offline_mode"),
+        ):
+            if hasattr(modules.get(module), name):
+                setattr(modules[module], name, not is_open)
+        getattr(modules.get("huggingface_hub.utils._http"), "reset_sessions", lambda: None)()

@@ -1,0 +1,49 @@
+"""How the guest asks for what lies outside it: a destination behind the gate, or packages. No I/O.
+
+A destination is `host:port`, with an IPv6 address in brackets. The agent gives each granted host an alias
+on the guest's loopback and listens there, so a client needs to know of no proxy.
+"""
+
+from collections.abc import Iterable
+
+# The purposes of substreams. The guest opens the first two, and the host the last.
+CONNECT = "connect "  # A destination follows.
+PACKAGES = "packages"
+PORT = "port "  # One of the guest's own follows.
+
+RESOLVER = ("127.0.0.53", 53)  # The agent's. It answers from its own table, and asks nobody.
+# A datagram to it that begins so holds a destination, and is answered with the alias, or with nothing.
+ASK, ASK_QUIETLY = b"\xff\xff\xff\xff?", b"\xff\xff\xff\xff-"
+ALIASES = "127.64."
+PACKAGE_DESK = "\0cellwall-packages"
+MOST_CONNECTIONS = 100
+WEB_PORTS = (80, 443)
+# A program that is not Python reaches a granted address by a name such as 10-0-0-5.sandbox.
+ADDRESS_SUFFIX = ".sandbox"
+
+Opening = tuple[str, int]  # A host or `*.domain`, and a port.
+
+
+def join(host: str, port: int) -> str:
+    """A port of 0 is left out."""
+    return (f"[{host}]" if ":" in host else host) + f":{port}" * bool(port)
+
+
+def split(destination: str) -> tuple[str, int]:
+    """The reverse of `join`, for any text."""
+    host, _, port = destination.rpartition(":")
+    if not (host and port.isascii() and port.isdigit() and len(port) <= 5):
+        host, port = destination, "0"
+    return host.removeprefix("[").removesuffix("]"), int(port)
+
+
+def host_matches(pattern: str, host: str) -> bool:
+    return host == pattern or (pattern.startswith("*.") and host.endswith(pattern[1:]))
+
+
+def ports_open_to(host: str, openings: Iterable[Opening]) -> set[int]:
+    return {port for pattern, port in openings if host_matches(pattern, host)}
+
+
+def name_for_address(address: str) -> str:
+    return address.replace(".", "-").replace(":", "-") + ADDRESS_SUFFIX

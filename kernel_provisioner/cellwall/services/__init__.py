@@ -1,0 +1,1 @@
+"""What the host does for a guest: it installs packages, and opens the gate."""

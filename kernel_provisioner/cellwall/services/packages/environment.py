@@ -1,0 +1,44 @@
+"""What a resolver must know of a sealed image."""
+
+import json
+import os
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from cellwall.model.requirements import name_of
+from cellwall.sealing.contents import guest_path
+from cellwall.store.disk import read_record
+from cellwall.store.home import Home
+from cellwall.store.images import BILL, FORMAT, environment_record, open_image
+
+if TYPE_CHECKING:
+    from cellwall.model.profile import Profile
+
+
+@dataclass(frozen=True)
+class Sealed:
+    python: str  # Such as 3.11.7.
+    versions: dict[str, str]
+    sites: list[str]  # The image's folders that may hold packages.
+
+    @property
+    def release(self) -> str:
+        return self.python.rpartition(".")[0]
+
+    @staticmethod
+    def of(home: Home, image: str, profile: "Profile") -> "Sealed":
+        """Raises OSError or ValueError."""
+        return _read(home, image, profile.python, tuple(profile.tools))
+
+
+@lru_cache(2)
+def _read(home: Home, digest: str, python: str, tools: tuple[str, ...]) -> Sealed:
+    image = open_image(home, digest)
+    components = json.loads((image.root.parent / BILL).read_bytes())["components"]
+    folders = read_record(environment_record(home, python, tools), FORMAT)["watch"]["folders"]
+    return Sealed(
+        next(each["version"] for each in components if each["type"] == "platform"),
+        {name_of(name): version for name, version in image.packages.items()},
+        [f"{image.root}{guest_path(os.path.realpath(each))}" for each in folders],
+    )

@@ -1,0 +1,305 @@
+"""The gate, against servers and names of the test's own. test_gate.py runs these."""
+
+import asyncio
+import json
+import os
+import socket
+import subprocess
+import threading
+import urllib.request
+from pathlib import Path
+
+import psutil
+import pytest
+
+from cellwall import SandboxError
+from cellwall.services.gate.client import GateProcess
+from support.kernels import STOCK, cellwall_json, wait_until
+from support.projects import allow, asked
+from support.small_world import BLOCK, PRIVATE, PUBLIC, Site
+
+CSV = "a,b\n1,2\n"
+GET = "import urllib.request\ndef get(url): return urllib.request.urlopen(url).read().decode()\n"
+
+
+def gates(kernel):
+    return [
+        each
+        for each in psutil.Process(kernel.pid).children()
+        if "cellwall.services.gate.process" in each.cmdline()
+    ]
+
+
+def logged(destination):
+    return [each for each in cellwall_json("log", "--event", "network") if each["destination"] == destination]
+
+
+def test_usual_clients_work_unchanged_once_a_host_is_allowed(kernel, plain, secure):
+    kernel.ok(GET + "import aiohttp, httpx, pandas, requests; x = 41")
+    refused = kernel.run("requests.get('https://api.test/')")
+    assert "no network access to api.test:443" in refused.content["evalue"]
+    assert (asked(refused), gates(kernel)) == ([("network", "api.test")], [])
+    assert "no network" in kernel.ok("%sandbox").shown
+    allow(kernel, refused)
+    kernel.ok(
+        "async def fetch(url):\n async with aiohttp.ClientSession() as s, s.get(url) as r: return await r.text()"
+    )
+    for call in (
+        "get(URL)",
+        "requests.get(URL).text",
+        "httpx.get(URL).text",
+        "await fetch(URL)",
+        "pandas.read_csv(URL).to_csv(index=False)",
+    ):
+        for scheme in ("http", "https"):
+            assert kernel.value(call.replace("URL", f"'{scheme}://API.test/x.csv'")) == CSV, call
+    for command in ("curl -sS", "wget -qO-"):
+        assert kernel.ok(f"!{command} https://api.test/x.csv").stdout.split() == CSV.split()
+    assert (kernel.value("x"), len(gates(kernel))) == (41, 1)
+    shown = kernel.ok("%sandbox").shown
+    assert "network to api.test only" in shown and "no network" not in shown
+    assert sum(each["connections"] for each in logged("api.test:443")) == 7
+    assert {*logged("api.test:80")[0]["addresses"]} == {PUBLIC}
+
+
+def test_huggingface_hub_downloads_once_its_hub_is_open(kernel, world, secure):
+    cell = "from huggingface_hub import hf_hub_download as get; open(get('org/model', 'config.json')).read()"
+    refused = kernel.run(cell)
+    (request,) = [each for each in refused.own["requests"] if each["kind"] == "network"]
+    assert request["subject"] == "huggingface.co"
+    kernel.control("answer", request=request["id"], answer="yes")
+    # In this namespace, that name is the test's own server.
+    world.names["huggingface.co"] = PUBLIC
+    assert kernel.value(cell) == CSV
+
+
+def test_what_is_not_granted_is_named_and_asked_for_and_never_looked_up(kernels, world, plain):
+    stock = kernels.start(STOCK)
+    assert stock.value(GET + "get('http://control.test/')") == CSV and "control.test" in world.looked_up
+    world.looked_up.clear(), plain.heard.clear()
+    kernel = kernels.start(network=["open.test:81"])
+    kernel.ok(GET + "import socket")
+    with Site("127.0.0.1", 0) as local:
+        for code, subject in {
+            "get('http://secret-data.test/')": "secret-data.test",
+            "get('http://open.test:8080/')": "open.test:8080",
+            "socket.socket().connect(('db.test', 5432))": "db.test:5432",
+            f"get('http://{PRIVATE}:8000/')": f"{PRIVATE}:8000",
+            f"get('http://localhost:{local.port}/')": f"127.0.0.1:{local.port}",
+        }.items():
+            result = kernel.run(code)
+            assert subject in result.content["evalue"] and asked(result) == [("network", subject)]
+        assert local.heard == []
+    result = kernel.ok("!curl -sS http://shell.test:8443/")
+    assert "shell.test" in result.stdout and asked(result) == [("network", "shell.test:8443")]
+    assert (world.looked_up, plain.heard) == ([], [])
+    assert logged("secret-data.test:80")[0]["refused"] == 1
+
+
+def test_the_host_checks_again_whatever_the_guest_lets_through(world, plain):
+    async def answers():
+        gate, found = GateProcess({"forbid": ["network:bad.*"], "secrets": []}, print), asyncio.Queue()
+        gate.set_openings([("open.test", 80), ("*.test", 81)])
+        for host, port in (("open.test", 80), ("other.test", 80), (PUBLIC, 80), ("bad.test", 81)):
+            gate.connect(host, port, found.put_nowait)
+            answer = await found.get()
+            yield answer.why, answer.sock and answer.sock.close()
+        gate.end()
+
+    async def all_answers():
+        return [why async for why, _ in answers()]
+
+    assert asyncio.run(all_answers()) == [
+        "",
+        "it is not granted",
+        "it is not granted",
+        "the policy forbids 'network:bad.*'",
+    ]
+    assert set(world.looked_up) == {"open.test"}
+
+
+def test_a_name_leads_to_no_private_address_unless_that_is_granted_too(kernels, world, plain):
+    world.names |= {"intranet.corp.test": PRIVATE, "home.corp.test": "127.0.0.1"}
+    kernel = kernels.start(network=["*.corp.test"])
+    with Site(PRIVATE, 80) as private, Site("127.0.0.1", 80) as local:
+        assert kernel.value(GET + "get('http://www.corp.test/')") == CSV
+        assert asked(kernel.run("get('http://corp.test/')")) == [("network", "corp.test")]
+        moved = kernel.run("get('http://www.corp.test/go/http://elsewhere.test/')")
+        assert asked(moved) == [("network", "elsewhere.test")]
+        assert "a loopback address" in kernel.run("get('http://home.corp.test/')").shown
+        refused = kernel.run("get('http://www.corp.test/go/http://intranet.corp.test/')")
+        assert f"it leads to a private address, {PRIVATE}" in refused.shown
+        assert (asked(refused), private.heard, local.heard) == ([("network", f"{PRIVATE}:80")], [], [])
+        allow(kernel, refused)
+        assert kernel.value(f"get('http://intranet.corp.test/'), get('http://{PRIVATE}/')") == (CSV, CSV)
+        assert (
+            kernel.ok(f"!curl -sS http://{PRIVATE}/; wget -qO- http://10-11-12-13.sandbox/").stdout.split()
+            == CSV.split() * 2
+        )
+        # The same name, once it leads elsewhere.
+        world.names["www.corp.test"] = "127.0.0.1"
+        assert (kernel.run("get('http://www.corp.test/')").status, local.heard) == ("error", [])
+
+
+def test_a_granted_loopback_port_is_the_hosts_but_never_jupyters(kernel, world):
+    with Site("127.0.0.1", 0) as local, Site(PUBLIC, 0) as jupyter:
+        own = kernel.value(
+            GET
+            + "import http.server as h, threading; s = h.HTTPServer(('127.0.0.1', 0), h.SimpleHTTPRequestHandler)\n"
+            "threading.Thread(target=s.serve_forever).start(); open('own', 'w').write('guest'); s.server_port"
+        )
+        kernel.control("grant", kind="network", subject=f"localhost:{local.port}")
+        kernel.control("grant", kind="network", subject=f"lab.test:{jupyter.port}")
+        cell = f"get('http://localhost:{own}/own'), get('http://127.0.0.1:{local.port}/'), get('http://lab.test:{jupyter.port}/')"
+        assert kernel.value(cell) == ("guest", CSV, CSV)
+        (folder := Path(os.environ["JUPYTER_RUNTIME_DIR"])).mkdir(exist_ok=True)
+        (record := folder / "jpserver-gate.json").write_text(
+            json.dumps({"pid": os.getpid(), "port": jupyter.port})
+        )
+        try:
+            assert "the port of a Jupyter server" in kernel.run(cell).shown
+            refused = kernel.run(f"get('http://127.0.0.1:{jupyter.port}/')")
+            assert asked(refused) == [] and "the port of a Jupyter server" in refused.shown
+            with pytest.raises(SandboxError, match="Jupyter"):
+                kernel.control("grant", kind="network", subject=f"127.0.0.1:{jupyter.port}")
+        finally:
+            record.unlink()
+        assert len(jupyter.heard) == 1
+
+
+@pytest.fixture
+def postgresql(tmp_path):
+    programs = max(Path("/usr/lib/postgresql").glob("*/bin"))
+    # It refuses to run as root, which this namespace's user is.
+    as_nobody = ["unshare", "--map-user=65534", "--map-group=65534"]
+    data = tmp_path / "database"
+    subprocess.run(
+        [*as_nobody, programs / "initdb", "--no-sync", "-U", "analyst", "-A", "trust", data], check=True
+    )
+    (data / "pg_hba.conf").write_text("host all all 0.0.0.0/0 trust\n")
+    with subprocess.Popen(
+        [*as_nobody, programs / "postgres", "-D", data, "-h", PRIVATE, "-k", "", "-F"]
+    ) as server:
+        wait_until(lambda: subprocess.run([programs / "pg_isready", "-q", "-h", PRIVATE]).returncode == 0)
+        yield
+        server.send_signal(3)
+
+
+@pytest.mark.microvm
+def test_psycopg_reaches_postgresql_by_name_through_steps_and_a_sleep(kernels, world, postgresql):
+    world.names["db.corp.test"], kernel = PRIVATE, kernels.start(steps=5)
+    connect = (
+        "import psycopg; db = psycopg.connect('postgresql://analyst@db.corp.test/postgres', autocommit=True)"
+    )
+    for subject in ("db.corp.test:5432", f"{PRIVATE}:5432"):
+        assert asked(refused := kernel.run(connect)) == [("network", subject)]
+        allow(kernel, refused)
+    kernel.ok(connect + "; db.execute('create table t as select generate_series(1, 50000) n')")
+    kernel.ok("%checkpoint connected")
+    count = "len(db.execute('select * from t').fetchall())"
+    assert kernel.value(count) == 50000
+    kernel.control("steps", settled=True)
+    for move in ("%hibernate", "%restore connected"):
+        kernel.ok(move)
+        assert kernel.run(count).content["ename"] == "OperationalError"
+        assert kernel.value(f"{connect}; {count}") == 50000
+    # libpq by itself, with no Python between it and the name.
+    assert (
+        kernel.value("psycopg.pq.PGconn.connect(b'host=db.corp.test user=analyst dbname=postgres').status")
+        == 0
+    )
+
+
+def test_an_undo_says_what_was_sent(create, plain):
+    with create(network=["api.test"], steps=5) as sandbox:
+        sandbox.run_code(GET)
+        assert sandbox.run_code("get('http://api.test/')").error is None
+        assert sandbox.undo().sent_to == ["api.test:80"]
+        assert sandbox.run_code("len(get('http://api.test/'))").text == "8"
+
+
+def test_a_withdrawn_grant_closes_its_connections_and_no_restore_opens_them(kernel, plain):
+    grant = kernel.control("grant", kind="network", subject="api.test")
+    kernel.ok(GET + "import sys; stream = urllib.request.urlopen('http://api.test/drip')\n%checkpoint open")
+    reading = kernel.submit("print('reading', flush=True); stream.read()")
+    kernel.printed(reading, "reading")
+    kernel.control("revoke", grant=grant["id"])
+    cut = kernel.finish(reading)
+    assert cut.content["ename"] == "ConnectionResetError" and "its grant was withdrawn" in cut.shown
+    assert gates(kernel) == []
+    for move in ("pass", "%restore open"):
+        kernel.ok(move)
+        assert kernel.run("get('http://api.test/')").status == "error"
+    assert len(plain.heard) == 1
+
+
+@pytest.mark.microvm
+def test_bytes_arrive_whole_both_ways_and_a_half_close_passes(kernels, plain):
+    def echo_at_the_end():
+        with listener.accept()[0] as connection, connection.makefile("rb") as incoming:
+            connection.sendall(incoming.read()[::-1])
+
+    with socket.create_server((PUBLIC, 0)) as listener:
+        threading.Thread(target=echo_at_the_end, daemon=True).start()
+        port = listener.getsockname()[1]
+        kernel = kernels.start(network=["files.test", f"echo.test:{port}"])
+        assert kernel.value(
+            f"import os, socket; data, s = os.urandom(3 << 20), socket.create_connection(('echo.test', {port}))\n"
+            "s.sendall(data); s.shutdown(socket.SHUT_WR); s.makefile('rb').read() == data[::-1]"
+        )
+    assert kernel.value(
+        GET + "urllib.request.urlopen('http://files.test/megabytes/8').read() == bytes(range(256)) * 4096 * 8"
+    )
+
+
+def test_connections_and_bytes_are_bounded(kernels, plain):
+    kernel = kernels.start(network=["api.test"], network_limit="4MiB")
+    kernel.ok(GET + "import socket; many = [socket.create_connection(('api.test', 80)) for _ in range(130)]")
+
+    def connected():
+        return sum(each.raddr == (PUBLIC, 80) for each in psutil.Process(kernel.pid).net_connections())
+
+    wait_until(lambda: connected() == 100)
+    kernel.ok("many[-1].send(b'GET / HTTP/1.0\\r\\n\\r\\n')")
+    assert (connected(), plain.heard) == (100, [])
+    assert kernel.value("for each in many[:-1]: each.close()\nmany[-1].recv(12)") == b"HTTP/1.1 200"
+    download = "len(urllib.request.urlopen('http://api.test/megabytes/6').read())"
+    cut = kernel.run(download)
+    assert cut.status == "error" and "network_limit" in cut.shown
+    assert asked(cut) == [("limit", "network_limit=8 MiB")]
+    kernel.control("grant", kind="limit", subject="network_limit=1GiB")
+    assert kernel.value(download) == 6 * len(BLOCK)
+
+
+def test_a_transfer_keeps_the_kernel_awake(kernels, plain):
+    kernel = kernels.start(network=["api.test"])
+    kernel.ok(
+        GET
+        + "import threading; got = []; threading.Thread(target=lambda: got.append(get('http://api.test/drip'))).start()"
+    )
+    kernel.control("set_idle_timeout", timeout=2)
+    wait_until(lambda: kernel.control("info")["background_load"] is not None)
+    assert kernel.state == "idle"
+    plain.go_on.set()
+    wait_until(lambda: kernel.state == "hibernated")
+    assert gates(kernel) == []
+    assert kernel.value("got[0][:11], get('http://api.test/')") == ("data: first", CSV)
+
+
+@pytest.mark.microvm
+def test_a_forwarded_port_reaches_a_server_in_the_guest(create):
+    serve = "import http.server as h, threading; threading.Thread(target=h.ThreadingHTTPServer(('127.0.0.1', 8000), h.SimpleHTTPRequestHandler).serve_forever).start()"
+    with create() as sandbox:
+        sandbox.files.write("page", BLOCK * 2)
+        with sandbox.forward(8000) as address:
+            with pytest.raises(OSError):
+                urllib.request.urlopen(f"{address.url}/page")
+            assert sandbox.run_code(serve).error is None
+            assert address.host.startswith("127.") and address.host != "127.0.0.1"
+            for move in (lambda: None, sandbox.pause):
+                move()
+                assert urllib.request.urlopen(f"{address.url}/page").read() == BLOCK * 2
+        with pytest.raises(ConnectionRefusedError):
+            socket.create_connection(address)
+        with pytest.raises(SandboxError, match="not a port"):
+            sandbox.forward(70000)
