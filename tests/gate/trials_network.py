@@ -192,7 +192,8 @@ def test_psycopg_reaches_postgresql_by_name_through_steps_and_a_sleep(kernels, w
         "import psycopg; db = psycopg.connect('postgresql://analyst@db.corp.test/postgres', autocommit=True)"
     )
     for subject in ("db.corp.test:5432", f"{PRIVATE}:5432"):
-        assert asked(refused := kernel.run(connect)) == [("network", subject)]
+        refused = kernel.run(connect)
+        assert asked(refused) == [("network", subject)]
         allow(kernel, refused)
     kernel.ok(connect + "; db.execute('create table t as select generate_series(1, 50000) n')")
     kernel.ok("%checkpoint connected")

@@ -177,17 +177,8 @@ def guest_variables(
     programs = [os.path.dirname(environment.executable), *activated.get("PATH", ())]
     libraries = [*activated.get("LD_LIBRARY_PATH", ()), *contents.libraries.variable_needed]
     variables = activated | {
-        "PATH": [
-            f"{paths.PROGRAM}/bin",
-            f"{paths.PACKAGES}/bin",
-            *programs,
-            "/usr/local/bin",
-            "/usr/bin",
-            "/bin",
-        ],
+        "PATH": [*programs, "/usr/local/bin", "/usr/bin", "/bin"],
         "LD_LIBRARY_PATH": libraries,
-        "CURL_HOME": [os.path.dirname(paths.AUTHORITIES)],
-        **{name: [paths.AUTHORITIES] for name in _TRUST_VARIABLES},
     }
     if environment.user_base:
         variables["PYTHONUSERBASE"] = [environment.user_base]
@@ -197,6 +188,8 @@ def guest_variables(
         # Conda's programs find their libraries by relative paths, and the system's must not be given those.
         if not conda.is_conda(base):
             libraries.append(f"{base}/lib")
-    return {
-        name: ":".join(dict.fromkeys(map(guest_path, listed))) for name, listed in variables.items() if listed
+    moved = {name: ":".join(dict.fromkeys(map(guest_path, each))) for name, each in variables.items() if each}
+    own = dict.fromkeys(_TRUST_VARIABLES, paths.AUTHORITIES) | {
+        "CURL_HOME": os.path.dirname(paths.AUTHORITIES)
     }
+    return moved | own | {"PATH": f"{paths.PROGRAM}/bin:{paths.PACKAGES}/bin:{moved['PATH']}"}

@@ -15,7 +15,7 @@ from cellwall.model.secrets import Secret
 from cellwall.model.settings import Settings
 from cellwall.sandbox.guest import Guest
 from cellwall.services.gate.passage import OVER_LIMIT, Passage
-from cellwall.services.gate.trust import trusted_authorities
+from cellwall.services.gate.trust import named_bundles, trusted_authorities
 from cellwall.session.grants import Grants
 from cellwall.session.session import Session
 from cellwall.session.sought_hosts import destinations_sought
@@ -61,7 +61,8 @@ class Network:
         self.passage = Passage(self._setup, lambda: settings.profile.network_limit, self._note_refusal)
         self._openings: list[outside.Opening] = []
         self._shown: list[outside.Opening] | None = None  # What the guest has; None if that is not known.
-        self._has_authorities = False
+        self._has_authorities, self._trusts_more = False, bool(named_bundles())
+        self._own_authority = ""
         self._turn = asyncio.Lock()
         self._telling: asyncio.Task[None] | None = None
         self._reported: dict[str, None] = {}
@@ -106,32 +107,34 @@ class Network:
         if self._session.guest is not None and self._openings != self._shown:
             self._telling = asyncio.create_task(tell())
 
+    @property
+    def _owes_authorities(self) -> bool:
+        """A client may read them as it is imported, so any that the image lacks come before the first cell."""
+        return not self._has_authorities and bool(self._openings or self._secrets or self._trusts_more)
+
     async def _tell_guest(self, guest: Guest) -> None:
-        if self._shown == self._openings and (self._has_authorities or not self._secrets):
+        if self._shown == self._openings and not self._owes_authorities:
             return
         async with self._turn:
-            openings, trusted = self._openings, b""
+            openings, owes = self._openings, self._owes_authorities
             if not guest.agent.offers(calls.OpenGate.name):
                 self._workspace.notices += [_OLD_GUEST] * bool(openings and self._shown != openings)
-            elif self._shown != openings or (self._secrets and not self._has_authorities):
-                if not self._has_authorities and (openings or self._secrets):
-                    trusted = await self._authorities()
+            elif self._shown != openings or owes:
+                call = calls.OpenGate(openings, await self._authorities() if owes else b"")
                 with suppress(AgentError):
-                    self._tell_of_taken(await guest.agent.call(calls.OpenGate(openings, trusted)))
+                    self._tell_of_taken(await guest.agent.call(call))
             if guest is self._session.guest:
-                self._shown = openings
-                self._has_authorities |= bool(openings or self._secrets)
+                self._shown, self._has_authorities = openings, self._has_authorities or owes
 
     async def _authorities(self) -> bytes:
-        """A client reads them once, so the gate's own is there before anything is granted."""
-        try:
-            gate = self.passage.gate()
-        except (OSError, ValueError) as error:
-            raise SandboxError(ErrorCode.BACKEND_UNAVAILABLE, f"The gate did not start: {error}.") from None
-        own = await asyncio.shield(gate.authority) if self._secrets else ""
-        if not self._openings:
-            self.passage.rest()
-        return own.encode() + trusted_authorities()
+        if self._secrets and not self._own_authority:
+            try:
+                self._own_authority = await asyncio.shield(self.passage.gate().authority)
+            except (OSError, ValueError) as error:
+                raise SandboxError(
+                    ErrorCode.BACKEND_UNAVAILABLE, f"The gate did not start: {error}."
+                ) from None
+        return self._own_authority.encode() + trusted_authorities()
 
     def _tell_of_taken(self, taken: list[str]) -> None:
         for host, port in self._openings:
