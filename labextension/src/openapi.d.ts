@@ -607,6 +607,77 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/sandboxes/{sandbox}/packages": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description Its kernel id. */
+                sandbox: components["parameters"]["sandbox"];
+            };
+            cookie?: never;
+        };
+        /** List the packages that a sandbox has besides its image's. */
+        get: {
+            parameters: {
+                query?: never;
+                header?: never;
+                path: {
+                    /** @description Its kernel id. */
+                    sandbox: components["parameters"]["sandbox"];
+                };
+                cookie?: never;
+            };
+            requestBody?: never;
+            responses: {
+                /** @description The packages. */
+                200: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content: {
+                        "application/json": components["schemas"]["Package"][];
+                    };
+                };
+                default: components["responses"]["Error"];
+            };
+        };
+        put?: never;
+        /** Install what `packages` or a grant allows, and list those that came. */
+        post: {
+            parameters: {
+                query?: never;
+                header?: never;
+                path: {
+                    /** @description Its kernel id. */
+                    sandbox: components["parameters"]["sandbox"];
+                };
+                cookie?: never;
+            };
+            requestBody?: {
+                content: {
+                    "application/json": components["schemas"]["InstallOrder"];
+                };
+            };
+            responses: {
+                /** @description The packages. */
+                200: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content: {
+                        "application/json": components["schemas"]["Package"][];
+                    };
+                };
+                default: components["responses"]["Error"];
+            };
+        };
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/sandboxes/{sandbox}/grants/{grant}": {
         parameters: {
             query?: never;
@@ -1448,7 +1519,7 @@ export interface components {
         };
         NewGrant: {
             kind: components["schemas"]["Kind"];
-            /** @description A path, relative to the project, or a limit such as `memory=8GiB`. */
+            /** @description A path from the project, `memory=8GiB`, requirements, or `host:port`. */
             subject: string;
             /**
              * @description Keep it for the project.
@@ -1456,8 +1527,29 @@ export interface components {
              */
             remember?: boolean;
         };
+        InstallOrder: {
+            /**
+             * @example [
+             *       "tabulate",
+             *       "polars>=1"
+             *     ]
+             */
+            requirements: string[];
+            /** @default false */
+            upgrade?: boolean;
+        };
+        Package: {
+            name: string;
+            version: string;
+            /** @description The file's name. */
+            wheel: string;
+            /** @description Of that file. Empty if its index gives none. */
+            sha256: string;
+            /** @description Unpacked. */
+            size: number;
+        };
         /** @enum {unknown} */
-        Kind: "read" | "write" | "limit";
+        Kind: "read" | "write" | "limit" | "package" | "network";
         Request: {
             id: string;
             kind: components["schemas"]["Kind"];
@@ -1518,6 +1610,8 @@ export interface components {
             /** @description The project's folder on the host. */
             project: string | null;
             shares_project: boolean | null;
+            /** @description The destinations that are open. */
+            network?: string[] | null;
             /** @description Whether it has run or restored anything. */
             used: boolean | null;
             /** @description How many steps it keeps for undo. */
@@ -1622,6 +1716,8 @@ export interface components {
             can_redo: boolean;
             /** @description Files that they wrote to the host. */
             not_undone: string[];
+            /** @description Destinations that they sent something to. */
+            sent_to?: string[];
         };
         Artifact: {
             path: string;

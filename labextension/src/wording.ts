@@ -83,3 +83,10 @@ export function purpose(checkpoint: Checkpoint): string {
 export function reason(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
+
+/** It names the first `most` of the destinations that are open. */
+export function network(sandbox: Sandbox, most = Infinity): string {
+  const open = sandbox.network ?? [];
+  const more = open.length > most ? ` +${open.length - most}` : '';
+  return open.length ? `reaches ${open.slice(0, most).join(', ')}${more}` : 'no network';
+}

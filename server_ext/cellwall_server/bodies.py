@@ -86,6 +86,11 @@ class Answer(Body):
 
 
 class NewGrant(Body):
-    kind: Literal["read", "write", "limit"]
+    kind: Literal["read", "write", "limit", "package", "network"]
     subject: str = Field(min_length=1)
     remember: bool = False
+
+
+class InstallOrder(Body):
+    requirements: list[str] = Field(min_length=1)
+    upgrade: bool = False

@@ -136,6 +136,20 @@ paths:
           description: The grant.
           content: { application/json: { schema: { $ref: "#/components/schemas/Grant" } } }
         default: *error
+  /sandboxes/{sandbox}/packages:
+    parameters: [*id]
+    get:
+      summary: List the packages that a sandbox has besides its image's.
+      responses:
+        "200": &packages
+          description: The packages.
+          content:
+            application/json: { schema: { type: array, items: { $ref: "#/components/schemas/Package" } } }
+        default: *error
+    post:
+      summary: Install what `packages` or a grant allows, and list those that came.
+      requestBody: { content: { application/json: { schema: { $ref: "#/components/schemas/InstallOrder" } } } }
+      responses: { "200": *packages, default: *error }
   /sandboxes/{sandbox}/grants/{grant}:
     parameters: [*id, { name: grant, in: path, required: true, schema: { type: string }, description: Its id. }]
     delete:
@@ -400,10 +414,26 @@ components:
       required: [kind, subject]
       properties:
         kind: { $ref: "#/components/schemas/Kind" }
-        subject: { type: string, description: "A path, relative to the project, or a limit such as `memory=8GiB`." }
+        subject: { type: string, description: "A path from the project, `memory=8GiB`, requirements, or `host:port`." }
         remember: { type: boolean, default: false, description: Keep it for the project. }
+    InstallOrder:
+      type: object
+      additionalProperties: false
+      required: [requirements]
+      properties:
+        requirements: { type: array, items: { type: string }, examples: [[tabulate, "polars>=1"]] }
+        upgrade: { type: boolean, default: false }
+    Package:
+      type: object
+      required: [name, version, wheel, sha256, size]
+      properties:
+        name: { type: string }
+        version: { type: string }
+        wheel: { type: string, description: The file's name. }
+        sha256: { type: string, description: Of that file. Empty if its index gives none. }
+        size: { type: integer, description: Unpacked. }
     Kind:
-      enum: [read, write, limit]
+      enum: [read, write, limit, package, network]
     Request:
       type: object
       required: [id, kind, subject, shown, title, exposes, cell_id, needs_rerun]
@@ -457,6 +487,7 @@ components:
         shared: { type: [string, "null"], description: What it sees of the host's files. }
         project: { type: [string, "null"], description: The project's folder on the host. }
         shares_project: { type: [boolean, "null"] }
+        network: { type: [array, "null"], items: { type: string }, description: The destinations that are open. }
         used: { type: [boolean, "null"], description: Whether it has run or restored anything. }
         steps_kept: { type: [integer, "null"], description: How many steps it keeps for undo. }
         steps_note: { type: [string, "null"], description: "Why there are fewer steps than cells, if there are." }
@@ -538,6 +569,7 @@ components:
         cells: { type: integer, description: How many were taken back. }
         can_redo: { type: boolean }
         not_undone: { type: array, items: { type: string }, description: Files that they wrote to the host. }
+        sent_to: { type: array, items: { type: string }, description: Destinations that they sent something to. }
     Artifact:
       type: object
       required:

@@ -12,6 +12,7 @@ from playwright.sync_api import expect
 from browser.lab import wait_until
 from browser.sandbox_ui import SandboxUi
 from support.kernels import SANDBOX
+from support.small_world import Site
 
 READ = "print(open('../data/x.csv').read())"
 TRACE = "application/vnd.cellwall.requests+json"
@@ -153,3 +154,22 @@ def test_save_all_keeps_folders_and_asks_about_code(lab, page, errors):
     ui.answer("Save anyway", saying="out/run.py")
     wait_until((ui.folder / "out/run.py").exists, "the script")
     expect(page.get_by_role("alert").filter(has_text="Saved 23 files")).to_be_visible()
+
+
+def test_the_badge_names_what_is_open(lab, page, project, errors):
+    with Site("127.0.0.1", 0) as site:
+        fetch = f"import pandas; pandas.read_csv('http://localhost:{site.port}/').b.sum()"
+        ui = open_new(lab, page, project, fetch, "%pip install not-there")
+        badge = page.locator(".cw-Badge-pill")
+        expect(badge).to_have_attribute("aria-label", re.compile("no network"))
+        output = ui.run(0)
+        expect(ui.requests(0)).to_contain_text("a program on your own machine")
+        ui.requests(0).get_by_role("button", name="Allow and run again").click()
+        expect(output).to_contain_text("np.int64(2)")
+    expect(badge).to_contain_text(f"reaches 127.0.0.1:{site.port}")
+    ui.run(1)
+    expect(ui.requests(1)).to_contain_text("Install not-there?")
+    ui.open_panel()
+    ui.screenshot("network")
+    ui.press(f"Withdraw: network 127.0.0.1:{site.port}", ui.section("Grants"))
+    expect(badge).to_have_attribute("aria-label", re.compile("no network"))

@@ -20,8 +20,10 @@ from cellwall.store.home import Home
 from cluster.plugin import PROFILE
 from support.kernels import SANDBOX, cellwall_json, wait_until
 from support.projects import allow, write
+from support.small_world import Site
 from support.stored import spoil_pages
 from support.traces import cgroups_of, is_alive
+from support.wheels import make_wheel
 
 ACTOR = "ray::Sandbox"
 
@@ -192,6 +194,18 @@ def test_a_project_is_granted_and_written_back_and_a_fixed_limit_says_so(kernels
     write(folder, {"data/y.pkl": "edited"})
     assert kernel.value("kept, open('../data/y.pkl').read()") == (7, "edited")
     assert "next start" in kernel.control("grant", kind="limit", subject="memory=5GiB")["note"]
+
+
+def test_the_callers_gate_and_packages_serve_a_sandbox_on_a_node(kernels, profile, tmp_path):
+    make_wheel(tmp_path / "wheels", "helper")
+    index = {"UV_FIND_LINKS": str(tmp_path / "wheels"), "UV_OFFLINE": "1"}
+    with Site("127.0.0.1", 0) as site:
+        kernel = kernels.start(environ=index, packages="any", network=[f"localhost:{site.port}"], **profile)
+        kernel.ok("%pip install helper\nimport helper, urllib.request")
+        cell = f"helper.VERSION, len(urllib.request.urlopen('http://localhost:{site.port}/megabytes/3').read()) >> 20"
+        for move in ("pass", "%hibernate"):
+            kernel.ok(move)
+            assert kernel.value(cell) == ("1.0", 3)
 
 
 @pytest.mark.thorough

@@ -1,6 +1,7 @@
 """Requests and grants over REST."""
 
 import secrets
+from urllib.parse import urlsplit
 
 import nbformat
 import pytest
@@ -106,3 +107,20 @@ def test_a_project_above_the_root_is_not_a_callers_to_share(server):
     assert server.kernel_ids() == []
     assert server.refusal("POST", "sandboxes", {"profile": {"project": str(server.root)}})[0] == 400
     assert server.start(**order).info["profile"]["writable"] == ["**"]
+
+
+def test_a_program_may_open_public_names_and_install_what_is_allowed(server, notebook):
+    """No connection is tried, and no index is asked."""
+    programs, persons = server.start(profile={"ask": True}), opened(server, notebook)
+    near = {"kind": "network", "subject": "localhost:9"}
+    assert server.refusal("POST", f"{programs.path}/grants", near) == (403, "not_allowed")
+    own_port = near | {"subject": f"127.0.0.1:{urlsplit(server.url).port}"}
+    assert server.refusal("POST", f"{persons.path}/grants", own_port) == (403, "not_allowed")
+    server.ok("POST", f"{persons.path}/grants", near)
+    server.ok("POST", f"{programs.path}/grants", near | {"subject": "HTTPS://Api.Invalid/"})
+    assert (persons.info["network"], programs.info["network"]) == (["127.0.0.1:9"], ["api.invalid:443"])
+    packages = f"{programs.path}/packages"
+    assert server.ok("POST", packages, {"requirements": ["traitlets"]}) == server.ok("GET", packages) == []
+    assert server.refusal("POST", packages, {"requirements": ["./x.whl"]}) == (400, "invalid_argument")
+    assert server.refusal("POST", packages, {"requirements": ["not-there"]}) == (403, "not_allowed")
+    assert [each["subject"] for each in server.ok("GET", f"{programs.path}/requests")] == ["not-there"]

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from cellwall_guest.protocol.framing import CHUNK, Kind, PeerError, frame
 
-MOST_OPEN = 128  # By each end.
+MOST_OPEN = 120  # By each end.
 _MAX_PURPOSE = 300
 
 

@@ -109,7 +109,7 @@ class Network:
 
     @property
     def _owes_authorities(self) -> bool:
-        """A client may read them as it is imported, so any that the image lacks come before the first cell."""
+        """A client may read them as it is imported, so those that the image lacks come first of all."""
         return not self._has_authorities and bool(self._openings or self._secrets or self._trusts_more)
 
     async def _tell_guest(self, guest: Guest) -> None:

@@ -46,9 +46,10 @@ class StoredValues:
         if self._claim.notebook is None or "none" in (profile.share, profile.outputs):
             return Shelf(self._home, self._claim.id)
         # Loading a pickle runs its code, so a kernel takes none from one that was given less than itself.
+        given = [*profile.env, *profile.secrets, *profile.network]
         return Shelf(
             self._home,
-            json.dumps([str(self._project()), sorted(profile.mounts.values()), sorted(profile.env)]),
+            json.dumps([str(self._project()), sorted(profile.mounts.values()), sorted(given)]),
         )
 
     async def bring_in(self, guest: Guest) -> list[str]:

@@ -46,6 +46,10 @@ async function go(
     const message = `Not taken back, since already on the host: ${first}${more}.`;
     toasts.push(Notification.warning(message, { autoClose: 15_000 }));
   }
+  if (undone.sent_to?.length) {
+    const message = `Not taken back: what was sent to ${undone.sent_to.join(', ')}.`;
+    toasts.push(Notification.warning(message, { autoClose: 15_000 }));
+  }
 }
 
 export function rewind(parts: Parts, model: NotebookSandbox, step: Step): Promise<void> {

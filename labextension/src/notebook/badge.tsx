@@ -27,7 +27,7 @@ export class Badge extends ReactWidget {
     }
     const limit = wording.isAwake(sandbox) ? sandbox.profile?.memory : undefined;
     const memory = limit && `${wording.size(sandbox.memory_used)} of ${wording.size(limit)}`;
-    const facts = [wording.backend(sandbox), 'no network', memory, wording.outlook(sandbox)];
+    const facts = [wording.backend(sandbox), wording.network(sandbox), memory, wording.outlook(sandbox)];
     const label = `Sandbox: ${facts.filter(Boolean).join(', ')}`;
     return (
       <button
@@ -40,7 +40,9 @@ export class Badge extends ReactWidget {
       >
         <Icon icon={sandbox.state === 'hibernated' ? sleepIcon : sandboxIcon} />
         <span className="cw-Badge-backend">{wording.backend(sandbox)}</span>
-        <span className="cw-Badge-network">no network</span>
+        <span className="cw-Badge-network" data-open={Boolean(sandbox.network?.length)}>
+          {wording.network(sandbox, 1)}
+        </span>
         {limit && (
           <span className="cw-Badge-memory">
             <MemoryMeter used={sandbox.memory_used} limit={limit} />

@@ -11,7 +11,7 @@ import { RequestCard } from '../requests/card';
 import { moment } from '../wording';
 import { Section } from './section';
 
-const KINDS = { read: 'Read', write: 'Write', limit: 'Limit' };
+const KINDS = { read: 'Read', write: 'Write', limit: 'Limit', package: 'Package', network: 'Network' };
 const SCOPES = { kernel: 'this kernel', project: 'this project' };
 
 interface ListProps {

@@ -7,7 +7,7 @@ import { askIdleTimeout, setIdleTimeout } from '../actions/sandboxes';
 import { Profile, Sandbox } from '../api';
 import { MemoryMeter } from '../controls';
 import { Parts } from '../parts';
-import { backend, duration, size } from '../wording';
+import { backend, network, duration, size } from '../wording';
 import { Section } from './section';
 
 const TIMEOUTS = [60, 300, 900, 1800, 3600, 4 * 3600];
@@ -61,7 +61,9 @@ export function Limits(props: LimitsProps): JSX.Element {
   return (
     <Section title="Sharing and limits">
       <dl className="cw-Facts">
-        <Fact name="Isolation">{backend(sandbox)}, no network</Fact>
+        <Fact name="Isolation">
+          {backend(sandbox)}, {network(sandbox)}
+        </Fact>
         <Fact name="Shared">{sandbox.shared}</Fact>
         {mounts.length > 0 && <Fact name="Read-only">{mounts.join(', ')}</Fact>}
         <Fact name="Exported">{OUTPUTS[profile.outputs]}</Fact>

@@ -1,8 +1,10 @@
 """Answering what cells asked for, and giving and withdrawing grants."""
 
 import os
+from contextlib import suppress
 from http import HTTPStatus
 
+from cellwall.model.destinations import Reach, address_of, parse_destination, reach_of
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall_server.bodies import Answer, NewGrant
 from cellwall_server.handlers.base import Handler
@@ -31,6 +33,15 @@ class _GrantHandler(Handler):
             raise SandboxError(ErrorCode.NOT_ALLOWED, message)
         return path
 
+    def refuse_near_address(self, sandbox: str, kind: str, subject: str) -> None:
+        """A program that started a sandbox here gets no way into the server's own machine or network."""
+        if kind == "network" and not self.parts.kernels.is_a_persons(sandbox):
+            with suppress(ValueError):
+                address = address_of(parse_destination(subject)[0])
+                if address is not None and reach_of(address) is not Reach.PUBLIC:
+                    message = f"{address} is not public, so only a kernelspec can open it to this sandbox."
+                    raise SandboxError(ErrorCode.NOT_ALLOWED, message)
+
 
 class Requests(_GrantHandler):
     needs = {"GET": _GrantHandler.needs["GET"]}
@@ -52,6 +63,7 @@ class Request(_GrantHandler):
             raise SandboxError(ErrorCode.INVALID_ARGUMENT, message)
         if order.answer != "no":
             await self.require_rights_for(asked["kind"])
+            self.refuse_near_address(sandbox, asked["kind"], asked["subject"])
             # Otherwise a program could name any path by running a cell that asks for it.
             if asked["kind"] in _FILE_RIGHTS and not self.parts.kernels.is_a_persons(sandbox):
                 await self.below_root(sandbox, asked["kind"], asked["subject"])
@@ -69,7 +81,7 @@ class Grants(_GrantHandler):
     async def post(self, sandbox: str) -> None:
         order = self.body(NewGrant)
         await self.require_rights_for(order.kind)
-        subject = order.subject
+        self.refuse_near_address(sandbox, order.kind, subject := order.subject)
         if order.kind in _FILE_RIGHTS:
             subject = await self.below_root(sandbox, order.kind, subject)
         grant = await self.call(sandbox, "grant", kind=order.kind, subject=subject, remember=order.remember)

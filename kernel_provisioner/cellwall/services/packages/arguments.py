@@ -73,7 +73,7 @@ class Reader:
             raise ValueError(f"{ascii(path)[:200]} is larger than {MOST_IN_A_FILE >> 10} KiB")
         if (text := from_bytes(data).best()) is None:
             raise ValueError(f"{ascii(path)[:200]} is not text")
-        for line in re.sub(r"\\\r?\n", " ", str(text)).splitlines():
+        for line in re.sub(r"\\(\r\n?|\n)", " ", str(text)).splitlines():
             head, *options = re.split(r"(?:^|\s)(?=-)", re.sub(r"(^|\s)#.*", "", line).strip(), maxsplit=1)
             try:
                 if head:

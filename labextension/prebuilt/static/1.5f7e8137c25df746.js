@@ -155,6 +155,12 @@
   border-left: var(--jp-border-width) solid var(--jp-border-color2);
   line-height: 14px;
 }
+.cw-Badge-network[data-open='true'] {
+  max-width: 16em;
+  overflow: hidden;
+  text-overflow: ellipsis;
+  font-weight: 600;
+}
 .cw-Badge-memory {
   display: flex;
   align-items: center;
@@ -175,7 +181,7 @@
   }
 }
 @container (max-width: 315px) {
-  .cw-Badge-pill:not([data-state='hibernated']) .cw-Badge-network {
+  .cw-Badge-pill:not([data-state='hibernated']) .cw-Badge-network[data-open='false'] {
     display: none;
   }
 }

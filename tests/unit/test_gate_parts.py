@@ -1,0 +1,143 @@
+"""The parts of the gate and of installs that need no sandbox."""
+
+import asyncio
+import itertools
+import os
+import time
+import tomllib
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cellwall.model.requirements import covering
+from cellwall.model.secrets import Secret
+from cellwall.services.gate.passage import LONGEST_SILENCE, Passage
+from cellwall.services.gate.swapping import Swapper
+from cellwall.services.packages.arguments import Reader
+from cellwall.services.packages.index import uv_setup
+from cellwall_guest.protocol.splices import Splice
+
+VALUE = "sk-sk-s/ecret"
+
+
+@given(st.lists(st.sampled_from([VALUE, "sk-", "s", "text\n"])), st.lists(st.integers(0, 80)))
+def test_a_secret_is_masked_however_a_reply_is_cut(parts, cuts):
+    text, swapper = "".join(parts).encode(), Swapper([], [Secret("K", [], VALUE)])
+    edges = [0, *sorted(cuts), len(text) + 80]
+    passed = b"".join(swapper.masked_piece(text[a:b]) for a, b in itertools.pairwise(edges)) + swapper.rest()
+    assert passed == text.replace(VALUE.encode(), b"*" * len(VALUE))
+
+
+def test_an_agent_that_asks_for_more_is_refused_and_a_silent_connection_is_cut(monkeypatch):
+    told, ordered, cut = [], [], []
+    passage = Passage(dict, lambda: 1 << 30, lambda *refusal: told.append(refusal[:2]))
+    monkeypatch.setattr(
+        passage, "gate", lambda: SimpleNamespace(connect=lambda *order: ordered.append(order[:2]))
+    )
+    passage.set_openings([("*.open.example", 443)])
+    owner, splices = (
+        SimpleNamespace(cut=lambda splice: (cut.append(splice), splice.on_close())),
+        [Splice(n) for n in range(4)],
+    )
+    asked = [
+        "a.open.example:443",
+        "a.open.example:22",
+        "*.open.example:443",
+        "a.open.example\0.evil.example:443",
+    ]
+    assert [passage.serve(owner, *each) for each in zip(splices, asked, strict=True)] == [
+        True,
+        True,
+        False,
+        False,
+    ]
+    assert (ordered, told) == ([("a.open.example", 443)], [("a.open.example:22", "it is not granted")])
+    passage.cut_old(time.monotonic() + LONGEST_SILENCE - 60)
+    assert cut == [splices[1]]
+    passage.cut_old(time.monotonic() + LONGEST_SILENCE + 60)
+    assert cut == [splices[1], splices[0]]
+
+
+def wanted(*arguments, **files):
+    async def read(path):
+        return files[path.replace(".txt", "")]
+
+    return asyncio.run(Reader(read, "3.11.7").wanted(list(arguments)))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_a_requirements_file_as_people_save_it(encoding, ending):
+    lines = [
+        "# Für die Auswertung",
+        "",
+        "Tabulate == 0.9.0  # pinned",
+        "a_b[X] \\",
+        "  >=1",
+        "old; python_version < '3.9'",
+    ]
+    found = wanted("-qUr", "r.txt", r=ending.join(lines).encode(encoding))
+    assert (found.requirements, found.upgrade) == (["tabulate==0.9.0", "a-b[x]>=1"], True)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "--index-url https://x.example",
+        "-e .",
+        "a --hash=sha256:0",
+        "a @ https://x.example/a.whl",
+        "./a",
+        "a.whl",
+        "a.tar.gz",
+        "git+https://x.example/a",
+        "a===$(x)",
+        "-r r.txt",
+        "-c c.txt",
+        "${HOME}",
+    ],
+)
+def test_no_option_or_source_passes_through_a_file(line):
+    with pytest.raises(ValueError, match=r"In 'r\.txt'"):
+        wanted("-r", "r.txt", r=line.encode())
+
+
+def test_a_grant_with_versions_covers_only_those():
+    allowed = ["a<2", "b"]
+    assert [covering(each, allowed) for each in ("a", "a==1.5", "a==2", "a>=1", "b==7", "c")] == [
+        "a<2",
+        "a<2",
+        None,
+        None,
+        "b",
+        None,
+    ]
+
+
+def test_the_users_index_is_used_and_none_from_the_project(tmp_path, monkeypatch):
+    for name in [each for each in os.environ if each.startswith(("PIP_", "UV_"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    monkeypatch.setenv("UV_NO_BINARY", "1")
+    for name, text in {
+        "pip/pip.conf": "\ufeff[global]\r\nIndex_URL = https://me:p%40ss@own.example\r\n",
+        "project/.venv/pip.conf": "[global]\nindex-url = https://planted.example",
+    }.items():
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_text(text)
+    python = str(tmp_path / "project/.venv/bin/python")
+
+    def index(project):
+        text, env = uv_setup(python, project)
+        assert "UV_NO_BINARY" not in env
+        return tomllib.loads(text)
+
+    assert index(tmp_path / "project")["index-url"] == "https://me:p%40ss@own.example"
+    assert index(None)["index-url"] == "https://planted.example"
+    (tmp_path / "uv").mkdir()
+    (tmp_path / "uv/uv.toml").write_text(
+        'no-binary = true\n[[index]]\nurl = "https://uv.example"\ndefault = true'
+    )
+    assert index(None) == {"index": [{"url": "https://uv.example", "default": True}]}
