@@ -23,7 +23,7 @@ def cases(request, thorough):
     if thorough or whole_in_microvm:
         request.getfixturevalue("microvm")  # Its set-up downloads.
     else:
-        arguments += ["-k", "not microvm"]
+        arguments += ["-k", "not [microvm]"]
     try:
         return inner_cases([], arguments, {}, scratch / "report.xml", PATIENCE)
     finally:

@@ -1,6 +1,7 @@
 """The gate, against servers and names of the test's own. test_gate.py runs these."""
 
 import asyncio
+import hashlib
 import json
 import os
 import socket
@@ -253,6 +254,38 @@ def test_bytes_arrive_whole_both_ways_and_a_half_close_passes(kernels, plain):
     )
 
 
+DOWNLOADING = """
+import hashlib, threading
+outcomes, stop = [], threading.Event()
+def download():
+    while not stop.is_set():
+        try:
+            outcomes.append(hashlib.md5(urllib.request.urlopen("http://files.test/megabytes/4").read()).hexdigest())
+        except OSError as error:
+            outcomes.append("cut")
+for thread in (threads := [threading.Thread(target=download) for _ in range(3)]): thread.start()
+def after(count):
+    import time
+    count += len(outcomes)
+    while len(outcomes) < count: time.sleep(0.01)
+    return set(outcomes), outcomes[-1]
+"""
+
+
+@pytest.mark.microvm
+def test_downloads_go_on_through_a_checkpoint_and_fail_cleanly_after_a_restore(kernels, plain, thorough):
+    kernel, whole = (
+        kernels.start(network=["files.test"], network_limit="1TiB"),
+        hashlib.md5(BLOCK * 4).hexdigest(),
+    )
+    kernel.ok(GET + DOWNLOADING)
+    for _ in range(8 if thorough else 2):
+        assert kernel.value("%checkpoint busy\nafter(4)") == ({whole}, whole)
+    for _ in range(8 if thorough else 1):
+        seen, last = kernel.value("%checkpoint busy\n%restore busy\nafter(8)")
+        assert (seen - {"cut"}, last) == ({whole}, whole)
+
+
 def test_connections_and_bytes_are_bounded(kernels, plain):
     kernel = kernels.start(network=["api.test"], network_limit="4MiB")
     kernel.ok(GET + "import socket; many = [socket.create_connection(('api.test', 80)) for _ in range(130)]")
@@ -268,6 +301,7 @@ def test_connections_and_bytes_are_bounded(kernels, plain):
     cut = kernel.run(download)
     assert cut.status == "error" and "network_limit" in cut.shown
     assert asked(cut) == [("limit", "network_limit=8 MiB")]
+    assert kernel.run("get('http://api.test/')").error is None
     kernel.control("grant", kind="limit", subject="network_limit=1GiB")
     assert kernel.value(download) == 6 * len(BLOCK)
 

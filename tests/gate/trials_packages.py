@@ -63,6 +63,7 @@ def test_always_brings_the_same_version_to_the_next_kernel_with_no_download(kern
     make_wheel(wheels, "tables", "2.0"), index.heard.clear()
     cleanup._Sweep(own_home, 2**40)._packages()
     second = kernels.start()
+    second.ok("%checkpoint unused\n%restore unused")
     assert second.value("%pip install tables\nimport tables; tables.VERSION") == "1.0"
     assert index.heard == []
     upgraded = second.ok("%pip install -qU tables")

@@ -78,7 +78,7 @@ def test_a_restored_guest_forgets_the_substreams_of_the_host_that_saved_it():
         (frame(Kind.OPEN, 0), "cannot be opened"),
         (frame(Kind.OPEN, 1), "cannot be opened"),
         (frame(Kind.OPEN, 2 * MOST_OPEN + 1), "cannot be opened"),
-        (frame(Kind.OPEN, 3, bytes(201)), "cannot be opened"),
+        (frame(Kind.OPEN, 3, bytes(301)), "cannot be opened"),
         (frame(Kind.DATA, 3, b"x"), "not open"),
         (frame(Kind.DATA, 1, bytes(WINDOW + 1)), "overrun"),
         (frame(Kind.GRANT, 1, b"\0\0\0\1"), "never sent"),

@@ -112,7 +112,7 @@ class Gateway:
         if port in ports or (ports and not port):
             self._listen_for(host)
             return self._aliases.get(host)
-        if not quietly:
+        if not quietly and host not in ("localhost", paths.HOSTNAME):
             self._tell_of(outside.join(host, port))
         return None
 

@@ -8,6 +8,7 @@ import importlib.util
 import json
 import os
 import shlex
+import shutil
 import socket
 import subprocess
 import sys
@@ -115,6 +116,10 @@ def install(shell: Any, after_install: Callable[[], None]) -> None:
 def main(arguments: list[str]) -> None:
     """The first argument is the name of the command."""
     program, *arguments = arguments
-    if program == "uv" and (not arguments or arguments.pop(0) != "pip"):
-        sys.exit(_ONLY_PIP)
+    if program == "uv":
+        others = [each for each in os.get_exec_path() if each != f"{paths.PROGRAM}/bin"]
+        if arguments[:2] != ["pip", "install"] and (real := shutil.which("uv", path=":".join(others))):
+            os.execv(real, [real, *arguments])
+        if not arguments or arguments.pop(0) != "pip":
+            sys.exit(_ONLY_PIP)
     sys.exit(_run(arguments, subprocess.call))

@@ -105,8 +105,11 @@ def _routed(sock: socket.socket, target: Any) -> Any:
         return target
     if name := _foreign_name(target[0]):
         alias = _alias_or_refusal(name, target[1])
-    elif (address := _address(target[0])) is None or address.is_loopback or address.is_unspecified:
+    elif (address := _address(target[0])) is None or address.is_unspecified:
         return target
+    elif address.is_loopback:
+        if address.version == 4 or not (alias := _ask(str(address), target[1], outside.ASK_QUIETLY)):
+            return target
     elif not (alias := _ask(str(address), target[1])):
         why = _refusal(outside.join(str(address), target[1]))
         raise OSError(errno.ENETUNREACH, f"{os.strerror(errno.ENETUNREACH)} ({why})")

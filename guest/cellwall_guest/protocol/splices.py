@@ -70,10 +70,10 @@ class Splices:
         splice.sock, self._by_fd[sock.fileno()] = sock, splice
         self._advance(splice, may_read=True)
 
-    def take(self, event: SubstreamEvent) -> bool:
-        """False if it is not for a splice."""
+    def take(self, event: SubstreamEvent) -> None:
+        """What was already on its way to a splice that has been closed is dropped."""
         if (splice := self._by_number.get(event.number)) is None:
-            return False
+            return
         match event:
             case Data(_, data) if splice.unwritten and len(splice.unwritten[-1]) + len(data) < 4096:
                 splice.unwritten[-1] += data  # Or a window of single bytes would take many times its size.
@@ -85,7 +85,6 @@ class Splices:
                 del self._by_number[event.number]
                 splice.number = None
         self._unsettled.add(splice)
-        return True
 
     def settle(self) -> None:
         waiting, self._unsettled = self._unsettled, set()

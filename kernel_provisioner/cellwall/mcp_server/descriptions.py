@@ -57,7 +57,7 @@ class Facts:
             text += f"It holds a private copy of the user's project files{which}."
         if mounts:
             text += f" Read-only data is in {', '.join(mounts)}."
-        if self.profile["writable"]:
+        if self.profile.get("writable"):
             text += f" Data files that match {', '.join(self.profile['writable'])} reach the user's project."
         where = {"folder": " to sandbox-outputs/ in", "in_place": " into"}.get(self.profile["outputs"])
         return text + (f" Data files that you write are copied{where} the user's folder." if where else "")
@@ -70,13 +70,13 @@ class Facts:
             if self.profile["wheelhouse"]
             else "No other can be installed."
         )
-        if allowed := self.profile["packages"]:
+        if allowed := self.profile.get("packages"):
             adding = f"`%pip install` can add {'others' if allowed == ['any'] else ', '.join(allowed)}."
         listing = "importlib.metadata.distributions() lists them."
         return f"{len(self.packages)} packages are installed{among}. {listing} {adding}"
 
     def _network(self) -> str:
-        if not (opened := self.profile["network"]):
+        if not (opened := self.profile.get("network")):
             return "There is no network: downloads and web APIs fail."
         secrets = ", ".join(self.profile["secrets"])
         keys = f" These variables stand for credentials, and work in request headers: {secrets}."
@@ -98,7 +98,7 @@ class Facts:
     def command(self) -> str:
         shell = "Each command has a shell of its own, which starts in /workspace, and no input."
         same = "It sees the same files as run_python." if self.mode != "one-shot" else _STATE[self.mode]
-        network = "the same network as run_python" if self.profile["network"] else "no network"
+        network = "the same network as run_python" if self.profile.get("network") else "no network"
         return (
             f"Run a bash command in the sandbox, as an unprivileged user, with {network}. {same} {shell} "
             f"The usual text and archive tools are there. {self._limits()}"

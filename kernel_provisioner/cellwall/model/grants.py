@@ -98,7 +98,7 @@ def _names_in(kind: str, subject: str) -> list[str]:
     """Those that a pattern is held against."""
     if kind == NETWORK:
         host, port = outside.split(subject)
-        return [host, *(outside.join(host, each) for each in ([port] if port else outside.WEB_PORTS))]
+        return [outside.join(host, each) for each in (0, *([port] if port else outside.WEB_PORTS))]
     if kind == PACKAGE:
         return [name_of(each) for each in subject.split()]
     return [subject.partition("=")[0] if kind == LIMIT else subject]

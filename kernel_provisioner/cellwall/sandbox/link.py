@@ -222,15 +222,16 @@ class Link:
                 self._take_from_agent(event)
             case Packet():
                 self._listener.on_packet(event)
-            case Data() | Ended() | Closed() if self.connections.splices.take(event):
-                pass
-            case Data(number, data):
-                # The kernel's channel is the only other one that the host keeps open.
-                self._stream.substreams.used(number, len(data))
-                self._channel.receive(data)
             case Opened(number, purpose):
                 if not self.connections.take(number, purpose):
                     self._guest_calls.count()
+            case Data() | Ended() | Closed() if event.number != getattr(
+                self._channel.carrier, "number", None
+            ):
+                self.connections.splices.take(event)
+            case Data(number, data):
+                self._stream.substreams.used(number, len(data))
+                self._channel.receive(data)
             case Ended() | Closed():
                 raise PeerError("the kernel's channel was shut")
             case Hello() | Bye() if type(event) not in self._waits:

@@ -7,6 +7,7 @@ one of its day.
 import asyncio
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from typing import Any
 
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.events import EventFeed
@@ -48,11 +49,11 @@ class Packages:
         self._workspace = workspace
         self._feed = feed
         self._turn = asyncio.Lock()
-        self._is_new = False  # Whether the guest has yet to be given its first packages.
+        self._unlogged: list[dict[str, Any]] = []
         self._stop_preloading_what_is_replaced()
-        session.on_adopt.append(self._adopt)
         session.before_start.append(self._link_sets_of)
-        session.before_work.append(self._furnish)
+        session.before_use.append(self._furnish)
+        session.before_work.append(self._log)
 
     def _opened(self, keys: Iterable[str]) -> list[Package]:
         return [each for key in keys if (each := packages.open_package(self._home, key))]
@@ -88,8 +89,10 @@ class Packages:
             if image is None or {each.name for each in chosen} & {*map(name_of, image.packages)}:
                 vars(profile)["preload"] = []
 
-    def _adopt(self, guest: Guest, is_new: bool) -> None:
-        self._is_new = is_new
+    async def _log(self, guest: Guest) -> None:
+        """Not at once, since the audit log begins to listen only when the first interpreter is ready."""
+        while self._unlogged:
+            self._feed.emit("packages", **self._unlogged.pop(0))
 
     async def _link(self, keys: list[str]) -> None:
         self._starter.run.pin(*keys)
@@ -105,9 +108,7 @@ class Packages:
             raise SandboxError(ErrorCode.CHECKPOINT_INCOMPATIBLE, message) from None
 
     async def _furnish(self, guest: Guest) -> None:
-        if not self._is_new:
-            return
-        self._is_new, layout = False, self._workspace.ledger.layout
+        layout = self._workspace.ledger.layout
         wanted, chosen = self._for_a_new_interpreter()
         layout.package_sets, layout.requirements = [], []
         if not wanted:
@@ -136,7 +137,7 @@ class Packages:
         layout.package_sets = [*(each for each in layout.package_sets if each != keys), keys]
         layout.requirements = list({name_of(each): each for each in (*layout.requirements, *wanted)}.values())
         self._workspace.ledger.store()
-        self._feed.emit("packages", requirements=wanted, packages=[each.summary() for each in added])
+        self._unlogged.append({"requirements": wanted, "packages": [each.summary() for each in added]})
         await guest.agent.call(calls.ShowPackages(packages.set_name(keys)))
 
     async def install(self, guest: Guest, wanted: Wanted, say: Callable[[str], None]) -> list[Package]:
@@ -154,11 +155,12 @@ class Packages:
             self._check_leave(lacking)
             if added := self._opened(keys):
                 await self._show(guest, merged(before, added), lacking)
+                await self._log(guest)
                 listed = ", ".join(f"{each.name} {each.version} ({format_size(each.size)})" for each in added)
                 say(f"Installed {listed}.")
             else:
                 say(f"Already installed: {', '.join(wanted.requirements) or 'all that applies here'}.")
-            self._remember(wanted.requirements)
+            self._remember(wanted.requirements, added)
             return added
 
     def _check_leave(self, lacking: list[str]) -> None:
@@ -199,14 +201,17 @@ class Packages:
             quota=policy.storage_quota,
         )
 
-    def _remember(self, asked: list[str]) -> None:
-        """Every pin is brought up to date, so that those which share a dependency agree on its version."""
-        known, installed = self._pins.all(), self.installed
+    def _remember(self, asked: list[str], added: list[Package]) -> None:
+        """Another pin that shares a new dependency is brought up to date, so that both agree on it."""
+        known, installed, pins = self._pins.all(), self.installed, {}
         latest = {name_of(each): each for each in (*known, *asked)}.values()
         allowed = [each for each in latest if self._is_allowed(each, remembered=True)]
-        found = {each: [one.key for one in needed_for([each], installed)] for each in allowed}
-        pins = {each: keys for each, keys in found.items() if keys}
-        dropped = known.keys() - {*allowed} if not self._workspace.rules.nothing else ()
+        for requirement in allowed:
+            needed = needed_for([requirement], installed)
+            if needed and (requirement in asked or any(each in added for each in needed)):
+                pins[requirement] = [each.key for each in needed]
+        # A sandbox that shares nothing does not hear of the project's grants, so it cannot judge them.
+        dropped = set() if self._workspace.rules.nothing else known.keys() - {*allowed}
         if dropped or any(known.get(each) != keys for each, keys in pins.items()):
             with suppress(OSError):
                 self._pins.replace(pins, dropped)

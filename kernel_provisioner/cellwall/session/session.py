@@ -48,6 +48,7 @@ class Session:
         # For what is kept in step with the guest. The flag says whether it is a new interpreter.
         self.on_adopt: list[Callable[[Guest, bool], None]] = []
         self.before_start: list[Callable[[SessionRecord], Awaitable[None]]] = []  # Of a checkpoint's guest.
+        self.before_use: list[Callable[[Guest], Awaitable[None]]] = []  # Of a new interpreter.
         self.before_work: list[Callable[[Guest], Awaitable[None]]] = []
         self.on_parting: list[Callable[[], None]] = []
         self._starter = starter
@@ -251,6 +252,8 @@ class Session:
         try:
             await guest.mirror()
             await self._workspace.furnish(guest.agent, guest.mirror)
+            for prepare in self.before_use:
+                await prepare(guest)
         except AgentError as error:
             raise await guest.agent.violated(str(error)) from None
         if (prelude := self._state.prelude) is not None:

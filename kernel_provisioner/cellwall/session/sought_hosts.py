@@ -49,8 +49,8 @@ def destinations_sought(reported: Iterable[str], code: str, error: str) -> list[
     with_port, found = {host for host, port in parsed if port}, []
     for host, port in parsed:
         address = address_of(host)
-        # A cell that goes on was most likely waiting for a server of its own.
-        is_own = address is not None and reach_of(address) is Reach.LOOPBACK and not error
+        # A cell that did not fail for it was most likely waiting for a server of its own.
+        is_own = address is not None and reach_of(address) is Reach.LOOPBACK and not _FAILED.search(error)
         if is_own or host.startswith(ALIASES) or (not port and host in with_port):
             continue
         port = port or _port_for(host, f"{code}\n{error}")

@@ -60,7 +60,7 @@ def link_set(home: Home, keys: list[str], sets: Path) -> None:
     """Merge these into one folder of links, as an installer would. Of two files, the later stays."""
     if (target := sets / set_name(keys)).exists():
         return
-    remove_tree(partial := sets.with_name(f"{sets.name}-partial"))
+    remove_tree(partial := sets.with_name(f"partial-{target.name}"))
     partial.mkdir(0o755)
     for key in reversed(keys):
         _link_into(home.packages / key / FILES, partial)
