@@ -33,6 +33,7 @@ def test_a_full_disk_loses_no_checkpoint_no_variable_and_no_file(kernels, tmp_pa
     wrapper = ["unshare", "-Urm", "sh", "-c", ON_SMALL_DISK, str(Home.current().path)]
     kernel = kernels.start(wrapper=wrapper, environ={"CELLWALL_HOME": str(small)})
     kernel.ok("x = 1\n%checkpoint a")
+    kernel.ok("import os; ballast = os.urandom(30 << 20)")
     filler = Path(f"/proc/{kernel.pid}/root{small}/filler")
     for room in (20 << 20, 0):
         filler.write_bytes(b"")

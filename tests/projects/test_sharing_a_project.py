@@ -195,7 +195,7 @@ def test_a_folder_in_the_home_folder_and_the_model_cache_are_found_under_the_gue
     names = ["~/sets/a.csv", "~/b.csv", "~/.cache/huggingface/hub/models--m/snapshots/c/model.bin"]
     assert kernel.value(f"[open(at(each)).read() for each in {names}], os.environ['HF_HUB_OFFLINE']") == (
         ["a", "b", "weights"],
-        "1",
+        "ON",
     )
     assert kernel.value(f"exists(at('~/.cache/huggingface/token')), exists('{home}/other.csv')") == (
         False,

@@ -141,6 +141,8 @@ def test_help_lists_every_command_and_misuse_exits_with_2():
         "ls",
         "checkpoints",
         "artifacts",
+        "allow",
+        "grants",
         "log",
         "sbom",
         "gc",
