@@ -31,6 +31,7 @@ PR_SET_NO_NEW_PRIVS = 38
 # Calls that are newer than Linux 5.0 have one number on x86-64 and on Arm.
 _PIDFD_SEND_SIGNAL, _PIDFD_OPEN = 424, 434
 
+_MEMFD_CREATE = {"x86_64": 319, "aarch64": 279}
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -66,6 +67,11 @@ def pidfd_open(pid: int) -> int:
 
 def pidfd_send_signal(fd: int, number: int) -> None:
     _check(_libc.syscall(*map(ctypes.c_long, (_PIDFD_SEND_SIGNAL, fd, number, 0, 0))), "pidfd_send_signal")
+
+
+def memfd_create(name: str) -> int:
+    """It stays open across exec. Not every build of Python has os.memfd_create."""
+    return _check(_libc.syscall(_MEMFD_CREATE[os.uname().machine], name.encode(), 0), "memfd_create")
 
 
 def own_new_files_as(user: int) -> None:

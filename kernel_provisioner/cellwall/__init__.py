@@ -8,11 +8,15 @@ from cellwall.model.errors import ErrorCode, SandboxError
 if TYPE_CHECKING:
     from cellwall.sdk import (
         Artifact,
+        AsyncCommand,
         AsyncForward,
         AsyncSandbox,
         CellError,
         Checkpoint,
+        Command,
+        CommandInfo,
         CommandResult,
+        CommandTimeout,
         Execution,
         ExecutionError,
         FileInfo,
@@ -42,11 +46,15 @@ else:
 
 __all__ = [
     "Artifact",
+    "AsyncCommand",
     "AsyncForward",
     "AsyncSandbox",
     "CellError",
     "Checkpoint",
+    "Command",
+    "CommandInfo",
     "CommandResult",
+    "CommandTimeout",
     "ErrorCode",
     "Execution",
     "ExecutionError",

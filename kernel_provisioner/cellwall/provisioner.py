@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import sys
 from collections.abc import Mapping
 from contextlib import closing, suppress
 from functools import partial
@@ -20,6 +21,8 @@ from cellwall.store.home import Home
 
 # Collecting the last files comes before the exit; the supervisor bounds that itself.
 _SHUTDOWN_WAIT = 60.0
+# It runs the kernel through nbclient, and gives its model each MIME type that it does not know as JSON.
+_AUTOGEN = "autogen_ext.code_executors.jupyter"
 
 
 def _with_home(environment: Mapping[str, str], home: Home) -> dict[str, str]:
@@ -81,6 +84,7 @@ class SandboxProvisioner(LocalProvisioner):
             restarted=self._has_started,
             parent=0 if kwargs.get("independent") else os.getpid(),
             usual_steps=self.usual_steps,
+            wants_text=_AUTOGEN in sys.modules,
         )
         self._home = Home.current()
         env = _with_home(environment, self._home)

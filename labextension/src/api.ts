@@ -172,7 +172,11 @@ export class Api {
   }
 
   private async _request(method: string, url: string, body?: object): Promise<Response> {
-    const init = { method, body: body && JSON.stringify(body) };
+    // The notebook is told of any other caller's restore.
+    const headers: Record<string, string> = /\/(restore|undo|redo)$/.test(url)
+      ? { 'X-Cellwall-By': 'person' }
+      : {};
+    const init = { method, headers, body: body && JSON.stringify(body) };
     const response = await ServerConnection.makeRequest(url, init, this._settings).catch(() => {
       throw new Error('The Jupyter server cannot be reached.');
     });

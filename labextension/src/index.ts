@@ -4,6 +4,7 @@ import { INotebookTracker, NotebookPanel } from '@jupyterlab/notebook';
 import { IRenderMimeRegistry } from '@jupyterlab/rendermime';
 import { ISettingRegistry } from '@jupyterlab/settingregistry';
 
+import { showAgent } from './agent/tray';
 import { Api } from './api';
 import { cardFactory } from './card/renderer';
 import { addCommands } from './commands';
@@ -49,6 +50,7 @@ function activate(
       offerRewinds(model, parts);
       offerUndoAfterLoss(model, parts);
       showRequests(model, parts);
+      showAgent(model, parts);
     }
     return model;
   }

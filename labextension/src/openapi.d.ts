@@ -71,7 +71,7 @@ export interface paths {
             };
         };
         put?: never;
-        /** Start a sandbox, as a kernel of this server. */
+        /** Start a sandbox, as a kernel of this server or as a program's. */
         post: {
             parameters: {
                 query?: never;
@@ -149,7 +149,7 @@ export interface paths {
         };
         options?: never;
         head?: never;
-        /** Change the idle timeout until the kernel restarts. */
+        /** Change the idle timeout or the lifetime, until the kernel restarts. */
         patch: {
             parameters: {
                 query?: never;
@@ -254,6 +254,334 @@ export interface paths {
                 default: components["responses"]["Error"];
             };
         };
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/sandboxes/{sandbox}/commands": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description Its kernel id. */
+                sandbox: components["parameters"]["sandbox"];
+            };
+            cookie?: never;
+        };
+        /** List the commands that are running, and those that ended last. */
+        get: {
+            parameters: {
+                query?: never;
+                header?: never;
+                path: {
+                    /** @description Its kernel id. */
+                    sandbox: components["parameters"]["sandbox"];
+                };
+                cookie?: never;
+            };
+            requestBody?: never;
+            responses: {
+                /** @description The commands. */
+                200: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content: {
+                        "application/json": components["schemas"]["Command"][];
+                    };
+                };
+                default: components["responses"]["Error"];
+            };
+        };
+        put?: never;
+        /** Run a line of bash. Unless it is in the background, hanging up kills it. */
+        post: {
+            parameters: {
+                query?: never;
+                header?: never;
+                path: {
+                    /** @description Its kernel id. */
+                    sandbox: components["parameters"]["sandbox"];
+                };
+                cookie?: never;
+            };
+            requestBody?: {
+                content: {
+                    "application/json": components["schemas"]["CommandOrder"];
+                };
+            };
+            responses: {
+                /** @description Its result. With `stream`, one JSON object a line as output appears. */
+                200: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content: {
+                        "application/json": components["schemas"]["CommandResult"];
+                        "application/x-ndjson": components["schemas"]["CommandLine"];
+                    };
+                };
+                /** @description It has started in the background. */
+                201: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content: {
+                        "application/json": {
+                            pid: number;
+                            tag: string;
+                        };
+                    };
+                };
+                default: components["responses"]["Error"];
+            };
+        };
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/sandboxes/{sandbox}/commands/{pid}": {
+        parameters: {
+            query?: {
+                /** @description Tells it from a later command with its pid. */
+                tag?: string;
+            };
+            header?: never;
+            path: {
+                /** @description Its kernel id. */
+                sandbox: components["parameters"]["sandbox"];
+                pid: number;
+            };
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post?: never;
+        /** Kill a command, with its children. */
+        delete: {
+            parameters: {
+                query?: {
+                    /** @description Tells it from a later command with its pid. */
+                    tag?: string;
+                };
+                header?: never;
+                path: {
+                    /** @description Its kernel id. */
+                    sandbox: components["parameters"]["sandbox"];
+                    pid: number;
+                };
+                cookie?: never;
+            };
+            requestBody?: never;
+            responses: {
+                /** @description Killed. */
+                200: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content: {
+                        "application/json": {
+                            was_running: boolean;
+                        };
+                    };
+                };
+                default: components["responses"]["Error"];
+            };
+        };
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/sandboxes/{sandbox}/commands/{pid}/wait": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description Its kernel id. */
+                sandbox: components["parameters"]["sandbox"];
+                pid: number;
+            };
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Wait for a command's end. Neither the timeout nor hanging up stops it. */
+        post: {
+            parameters: {
+                query?: never;
+                header?: never;
+                path: {
+                    /** @description Its kernel id. */
+                    sandbox: components["parameters"]["sandbox"];
+                    pid: number;
+                };
+                cookie?: never;
+            };
+            requestBody?: {
+                content: {
+                    "application/json": components["schemas"]["WaitOrder"];
+                };
+            };
+            responses: {
+                /** @description Its result. With `stream`, one JSON object a line as output appears. */
+                200: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content: {
+                        "application/json": components["schemas"]["CommandResult"];
+                        "application/x-ndjson": components["schemas"]["CommandLine"];
+                    };
+                };
+                default: components["responses"]["Error"];
+            };
+        };
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/sandboxes/{sandbox}/commands/{pid}/stdin": {
+        parameters: {
+            query?: {
+                /** @description Tells it from a later command with its pid. */
+                tag?: string;
+                /** @description End its input. */
+                close?: boolean;
+            };
+            header?: never;
+            path: {
+                /** @description Its kernel id. */
+                sandbox: components["parameters"]["sandbox"];
+                pid: number;
+            };
+            cookie?: never;
+        };
+        get?: never;
+        /** Add to a command's input. */
+        put: {
+            parameters: {
+                query?: {
+                    /** @description Tells it from a later command with its pid. */
+                    tag?: string;
+                    /** @description End its input. */
+                    close?: boolean;
+                };
+                header?: never;
+                path: {
+                    /** @description Its kernel id. */
+                    sandbox: components["parameters"]["sandbox"];
+                    pid: number;
+                };
+                cookie?: never;
+            };
+            requestBody?: {
+                content: {
+                    "application/octet-stream": unknown;
+                };
+            };
+            responses: {
+                /** @description Done. */
+                204: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content?: never;
+                };
+                default: components["responses"]["Error"];
+            };
+        };
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/sandboxes/{sandbox}/functions": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description Its kernel id. */
+                sandbox: components["parameters"]["sandbox"];
+            };
+            cookie?: never;
+        };
+        /** A WebSocket that serves one host function. docs/control.md gives its messages, under `expose`. */
+        get: {
+            parameters: {
+                query?: never;
+                header?: never;
+                path: {
+                    /** @description Its kernel id. */
+                    sandbox: components["parameters"]["sandbox"];
+                };
+                cookie?: never;
+            };
+            requestBody?: never;
+            responses: {
+                /** @description Switching protocols. */
+                101: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content?: never;
+                };
+                default: components["responses"]["Error"];
+            };
+        };
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/sandboxes/{sandbox}/ports/{port}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description Its kernel id. */
+                sandbox: components["parameters"]["sandbox"];
+                port: number;
+            };
+            cookie?: never;
+        };
+        /** A WebSocket that carries one connection to a port of the guest. An empty message ends a direction. */
+        get: {
+            parameters: {
+                query?: never;
+                header?: never;
+                path: {
+                    /** @description Its kernel id. */
+                    sandbox: components["parameters"]["sandbox"];
+                    port: number;
+                };
+                cookie?: never;
+            };
+            requestBody?: never;
+            responses: {
+                /** @description Switching protocols. */
+                101: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content?: never;
+                };
+                default: components["responses"]["Error"];
+            };
+        };
+        put?: never;
+        post?: never;
         delete?: never;
         options?: never;
         head?: never;
@@ -736,7 +1064,10 @@ export interface paths {
         /** List the states that are kept for undo, oldest first. A fork takes a step's id as its checkpoint. */
         get: {
             parameters: {
-                query?: never;
+                query?: {
+                    /** @description Wait for those on their way. */
+                    settled?: boolean;
+                };
                 header?: never;
                 path: {
                     /** @description Its kernel id. */
@@ -905,7 +1236,10 @@ export interface paths {
     };
     "/sandboxes/{sandbox}/files/{path}": {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description Any path of the guest's, in place of that one. */
+                path?: string;
+            };
             header?: never;
             path: {
                 /** @description Its kernel id. */
@@ -918,7 +1252,16 @@ export interface paths {
         /** Read a file, or list a folder. */
         get: {
             parameters: {
-                query?: never;
+                query?: {
+                    /** @description Any path of the guest's, in place of that one. */
+                    path?: string;
+                    /** @description `read` gives one piece. */
+                    action?: "stat" | "list" | "read";
+                    /** @description Where the piece begins. */
+                    offset?: number;
+                    /** @description Of the piece. 4 MiB at most. */
+                    size?: number;
+                };
                 header?: never;
                 path: {
                     /** @description Its kernel id. */
@@ -937,7 +1280,7 @@ export interface paths {
                     };
                     content: {
                         "application/octet-stream": unknown;
-                        "application/json": components["schemas"]["Entry"][];
+                        "application/json": components["schemas"]["Entry"][] | components["schemas"]["Entry"];
                     };
                 };
                 default: components["responses"]["Error"];
@@ -946,7 +1289,18 @@ export interface paths {
         /** Write a file whole, and make the folders above it. */
         put: {
             parameters: {
-                query?: never;
+                query?: {
+                    /** @description Any path of the guest's, in place of that one. */
+                    path?: string;
+                    /** @description The permission bits, in decimal. */
+                    mode?: number;
+                    /** @description A name for a file that comes in pieces. */
+                    upload?: string;
+                    /** @description Where the piece begins. */
+                    offset?: number;
+                    /** @description The file appears with this piece. */
+                    last?: boolean;
+                };
                 header?: never;
                 path: {
                     /** @description Its kernel id. */
@@ -972,11 +1326,45 @@ export interface paths {
                 default: components["responses"]["Error"];
             };
         };
-        post?: never;
+        /** Rename a file, or make a folder. */
+        post: {
+            parameters: {
+                query?: {
+                    /** @description Any path of the guest's, in place of that one. */
+                    path?: string;
+                };
+                header?: never;
+                path: {
+                    /** @description Its kernel id. */
+                    sandbox: components["parameters"]["sandbox"];
+                    /** @description Below the workspace. */
+                    path: string;
+                };
+                cookie?: never;
+            };
+            requestBody?: {
+                content: {
+                    "application/json": components["schemas"]["FileOrder"];
+                };
+            };
+            responses: {
+                /** @description Done. */
+                204: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content?: never;
+                };
+                default: components["responses"]["Error"];
+            };
+        };
         /** Remove a file or a folder from the sandbox. */
         delete: {
             parameters: {
-                query?: never;
+                query?: {
+                    /** @description Any path of the guest's, in place of that one. */
+                    path?: string;
+                };
                 header?: never;
                 path: {
                     /** @description Its kernel id. */
@@ -1077,7 +1465,34 @@ export interface paths {
         };
         put?: never;
         post?: never;
-        delete?: never;
+        /** Delete the versions that have these bytes. The sandbox keeps its file. */
+        delete: {
+            parameters: {
+                query?: {
+                    /** @description Picks among files with equal bytes. */
+                    path?: components["parameters"]["path"];
+                };
+                header?: never;
+                path: {
+                    /** @description Its kernel id. */
+                    sandbox: components["parameters"]["sandbox"];
+                    /** @description The whole digest. */
+                    sha256: components["parameters"]["sha256"];
+                };
+                cookie?: never;
+            };
+            requestBody?: never;
+            responses: {
+                /** @description Done. */
+                204: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content?: never;
+                };
+                default: components["responses"]["Error"];
+            };
+        };
         options?: never;
         head?: never;
         patch?: never;
@@ -1313,7 +1728,37 @@ export interface paths {
         };
         put?: never;
         post?: never;
-        delete?: never;
+        /** Delete the versions that have these bytes. */
+        delete: {
+            parameters: {
+                query?: {
+                    /** @description Picks among files with equal bytes. */
+                    path?: components["parameters"]["path"];
+                    /** @description Below the server's root. */
+                    notebook?: components["parameters"]["notebook"];
+                    /** @description Only those that it wrote. */
+                    sandbox?: string;
+                    missing_ok?: boolean;
+                };
+                header?: never;
+                path: {
+                    /** @description The whole digest. */
+                    sha256: components["parameters"]["sha256"];
+                };
+                cookie?: never;
+            };
+            requestBody?: never;
+            responses: {
+                /** @description Done. */
+                204: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content?: never;
+                };
+                default: components["responses"]["Error"];
+            };
+        };
         options?: never;
         head?: never;
         patch?: never;
@@ -1438,12 +1883,25 @@ export interface components {
             notebook?: string | null;
             /** @description Any checkpoint's id, or the name of one of the notebook's. */
             checkpoint?: string | null;
-            /** @description Profile keys, but for python, tools, mounts, project, wheelhouse and pool. */
-            profile?: Record<string, never>;
+            /** @description Profile keys. Those that reach the host need the policy's leave. */
+            profile?: {
+                [key: string]: unknown;
+            };
+            /**
+             * @description Start it as the SDK does, and not as a kernel.
+             * @default false
+             */
+            program?: boolean;
+            /** @description With `program`. */
+            metadata?: {
+                [key: string]: string;
+            } | null;
         };
         SandboxChange: {
             /** @description Null is none. */
-            idle_timeout: components["schemas"]["Duration"];
+            idle_timeout?: components["schemas"]["Duration"];
+            /** @description It ends this long from now. Null is never. */
+            timeout?: components["schemas"]["Duration"];
         };
         Code: {
             code: string;
@@ -1469,6 +1927,83 @@ export interface components {
         ForkOrder: {
             /** @description A name or an id. Without one, the present state. */
             checkpoint?: string | null;
+            /**
+             * @description Give the copy random numbers of its own.
+             * @default false
+             */
+            reseed?: boolean;
+            /**
+             * @description Start it as the SDK does, and not as a kernel.
+             * @default false
+             */
+            program?: boolean;
+        };
+        CommandOrder: {
+            command: string;
+            /** @description Null is the profile's, or in the background none. */
+            timeout?: components["schemas"]["Duration"];
+            /** @default . */
+            cwd?: string;
+            env?: {
+                [key: string]: string;
+            };
+            stdin?: string;
+            stdin_base64?: string;
+            /**
+             * @description Leave its input open for more.
+             * @default false
+             */
+            keep_stdin?: boolean;
+            /** @default false */
+            background?: boolean;
+            /** @default false */
+            stream?: boolean;
+        };
+        WaitOrder: {
+            tag?: string;
+            timeout?: components["schemas"]["Duration"];
+            /** @default false */
+            stream?: boolean;
+            /**
+             * @description Neither wake the sandbox nor keep it awake.
+             * @default false
+             */
+            passive?: boolean;
+        };
+        Command: {
+            pid: number;
+            tag: string;
+            /** @description Its beginning. */
+            command: string;
+            cwd: string;
+            /** @description Null while it runs, and negative for a signal. */
+            exit_code: number | null;
+        };
+        CommandResult: {
+            stdout: string;
+            stderr: string;
+            /** @description Null while it runs, and negative for a signal. */
+            exit_code: number | null;
+            /** @description Whether the middle of a stream was cut. */
+            truncated: boolean;
+            artifacts: Record<string, never>[];
+        };
+        CommandLine: {
+            /** @enum {unknown} */
+            type: "started" | "stdout" | "stderr" | "result" | "failure";
+            pid?: number;
+            tag?: string;
+            text?: string;
+            result?: components["schemas"]["CommandResult"];
+            error?: components["schemas"]["Error"];
+        };
+        FileOrder: {
+            /** @enum {unknown} */
+            action: "rename" | "make_dir";
+            /** @description In place of the route's. */
+            path?: string | null;
+            /** @description For `rename`. */
+            target?: string | null;
         };
         SaveOrder: {
             notebook: string;
@@ -1583,6 +2118,16 @@ export interface components {
             message: string;
             /** @description Whether the interpreter's variables are gone. */
             state_lost: boolean;
+            /**
+             * @example not_found
+             * @example is_a_folder
+             * @example not_permitted
+             * @example no_room
+             */
+            reason?: string | null;
+            errno?: number | null;
+            /** @description After a command's timeout, its output so far. */
+            result?: components["schemas"]["CommandResult"];
         };
         /** @description While it is starting, most fields are null. */
         Sandbox: {
@@ -1612,6 +2157,16 @@ export interface components {
             shares_project: boolean | null;
             /** @description The destinations that are open. */
             network?: string[] | null;
+            image?: string | null;
+            node?: string | null;
+            packages?: components["schemas"]["Package"][] | null;
+            metadata?: {
+                [key: string]: string;
+            } | null;
+            /** @description Seconds until its lifetime is over. */
+            ends_in?: number | null;
+            /** @description What an agent did that the notebook's person must hear of. */
+            notice?: string | null;
             /** @description Whether it has run or restored anything. */
             used: boolean | null;
             /** @description How many steps it keeps for undo. */
@@ -1768,12 +2323,15 @@ export interface components {
             type: string;
             size: number;
             modified: number;
+            mode?: number | null;
         };
         Line: {
             /** @description A Jupyter message type. The last is execute_reply, or failure. */
             type: string;
             /** @description As in Jupyter's messaging protocol. */
-            content?: Record<string, never>;
+            content?: {
+                [key: string]: unknown;
+            };
             /** @description With execute_reply: artifacts, requests, truncated and error. */
             cellwall?: Record<string, never>;
             /** @description With failure. */

@@ -1,3 +1,4 @@
+import './agent.css';
 import './controls.css';
 import './notebook.css';
 import './panel.css';

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from pathlib import Path
 
 from jupyter_client.kernelspec import NoSuchKernel
 from jupyter_server.extension.application import ExtensionApp
@@ -18,6 +19,7 @@ from cellwall_server.handlers.base import Parts
 from cellwall_server.kernels import Kernels
 from cellwall_server.metrics import Metrics
 from cellwall_server.notebooks import Notebooks
+from cellwall_server.programs import Programs
 from cellwall_server.renames import Renames
 from cellwall_server.routes import url_specs
 from cellwall_server.watcher import Watcher
@@ -40,16 +42,18 @@ class CellwallApp(ExtensionApp):
         publisher = Publisher(server.event_logger, notebooks)
         metrics = Metrics(REGISTRY)
         watcher = Watcher(home, publisher, metrics, self.log)
-        self._parts = Parts(home, notebooks, Kernels(server), publisher, metrics, watcher)
+        programs = Programs(home, Path(server.root_dir))
+        self._watcher = watcher
+        self._parts = Parts(home, notebooks, Kernels(server), publisher, metrics, watcher, programs)
         server.event_logger.add_listener(schema_id=_KERNEL_ACTIONS, listener=watcher.on_kernel_action)
         renames = Renames(home, notebooks, publisher, self.log)
         with suppress(SandboxError, OSError):
             renames.enter_stored_notebooks()
         server.event_logger.add_listener(schema_id=_CONTENTS_ACTIONS, listener=renames.on_contents_action)
-        self.handlers = url_specs(self._parts)
+        self.handlers = url_specs(lambda user: self._parts)
 
     async def _start_jupyter_server_extension(self, serverapp: object) -> None:
-        self._parts.watcher.start()
+        self._watcher.start()
         server = self.serverapp
         assert server is not None and server.kernel_spec_manager is not None
         pool.usual_size, SandboxProvisioner.usual_steps = 1, _USUAL_STEPS
@@ -60,7 +64,7 @@ class CellwallApp(ExtensionApp):
     async def stop_extension(self) -> None:
         """The server calls this before it shuts its kernels down."""
         pool.close()
-        self._parts.watcher.stop()
+        self._watcher.stop()
         self._parts.metrics.close()
         self._parts.kernels.forget_failed_starts()
         with suppress(SandboxError):

@@ -2,9 +2,7 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
-
-from cellwall.model.profile import Profile
+from pydantic import BaseModel, ConfigDict, Field
 
 # The other keys name programs and folders of the host, keep spares on it or weaken the boundary,
 # which only a kernelspec's author may choose.
@@ -15,6 +13,7 @@ OPEN_PROFILE_KEYS = frozenset(
         *("share", "outputs", "artifact_limit", "scripts", "steps", "writable", "ask"),
     }
 )
+FILE_KEYS = frozenset({"share", "outputs", "writable"})
 
 
 class Body(BaseModel):
@@ -26,17 +25,14 @@ class NewSandbox(Body):
     notebook: str | None = None
     checkpoint: str | None = None
     profile: dict[str, Any] = {}
-
-    @field_validator("profile")
-    @classmethod
-    def _only_open_keys(cls, profile: dict[str, Any]) -> dict[str, Any]:
-        if closed := sorted(profile.keys() & Profile.model_fields.keys() - OPEN_PROFILE_KEYS):
-            raise ValueError(f"only a kernelspec may set {', '.join(closed)}; `cellwall install` writes one")
-        return profile
+    program: bool = False
+    metadata: dict[str, str] | None = None
 
 
 class SandboxChange(Body):
-    idle_timeout: Any  # The supervisor reads durations, and holds them to the policy.
+    # The supervisor reads durations, and holds them to the policy.
+    idle_timeout: Any = None
+    timeout: Any = None
 
 
 class Code(Body):
@@ -59,6 +55,33 @@ class RestoreOrder(Body):
 
 class ForkOrder(Body):
     checkpoint: str | None = None
+    reseed: bool = False
+    program: bool = False
+
+
+class CommandOrder(Body):
+    command: str
+    timeout: Any = None
+    cwd: str = "."
+    env: dict[str, str] = {}
+    stdin: str = ""
+    stdin_base64: str = ""
+    keep_stdin: bool = False
+    background: bool = False
+    stream: bool = False
+
+
+class WaitOrder(Body):
+    tag: str = ""
+    timeout: Any = None
+    stream: bool = False
+    passive: bool = False
+
+
+class FileOrder(Body):
+    action: Literal["rename", "make_dir"]
+    path: str | None = None
+    target: str | None = None
 
 
 class SaveOrder(Body):

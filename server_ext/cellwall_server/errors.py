@@ -14,6 +14,7 @@ _STATUSES = {
     ErrorCode.CHECKPOINT_NOT_FOUND: HTTPStatus.NOT_FOUND,
     ErrorCode.STEP_NOT_FOUND: HTTPStatus.NOT_FOUND,
     ErrorCode.FILE_NOT_FOUND: HTTPStatus.NOT_FOUND,
+    ErrorCode.PROCESS_NOT_FOUND: HTTPStatus.NOT_FOUND,
     ErrorCode.TOO_MANY_SANDBOXES: HTTPStatus.TOO_MANY_REQUESTS,
     ErrorCode.CHECKPOINT_FAILED: HTTPStatus.INTERNAL_SERVER_ERROR,
     ErrorCode.BACKEND_UNAVAILABLE: HTTPStatus.SERVICE_UNAVAILABLE,
@@ -29,9 +30,11 @@ _SERVER_CODES = {
 
 
 class Refusal(HTTPError):
-    def __init__(self, status: int, code: str, message: str, state_lost: bool = False) -> None:
+    def __init__(
+        self, status: int, code: str, message: str, state_lost: bool = False, **details: object
+    ) -> None:
         super().__init__(status, "%r", message)
-        self.body = {"code": code, "message": message, "state_lost": state_lost}
+        self.body = {"code": code, "message": message, "state_lost": state_lost} | details
 
 
 def conflict(message: str) -> Refusal:
@@ -44,7 +47,7 @@ def refusal_of(status: int, error: BaseException | None) -> Refusal:
     if isinstance(error, SandboxError):
         # The other codes all say that the sandbox or the checkpoint is in no state to do this.
         status = _STATUSES.get(error.code, HTTPStatus.CONFLICT)
-        return Refusal(status, error.code.value, error.message, error.state_lost)
+        return Refusal(status, error.code.value, error.message, error.state_lost, **error.details)
     message = HTTPStatus(status).phrase
     if isinstance(error, HTTPError) and error.log_message:
         message = error.log_message % error.args if error.args else error.log_message

@@ -33,6 +33,7 @@ class Kernels:
         self._kernels: Any = server.kernel_manager
         self._sessions = server.session_manager
         self._contents = server.contents_manager
+        self._configured = dict(server.config.get("SandboxProvisioner", {}))
 
     def manages(self, sandbox_id: str | None) -> bool:
         return sandbox_id in self._kernels
@@ -51,7 +52,7 @@ class Kernels:
         return next((each["path"] for each in sessions if each["type"] == "notebook"), None)
 
     async def start(self, recipe: Recipe, notebook: str | None, family: str | None = None) -> str:
-        await self._require_sandboxed(recipe.kernel_name)
+        await self._sandboxed_profile(recipe.kernel_name)
         if notebook is None:
             environment = {name: value for name, value in os.environ.items() if name != "JPY_SESSION_NAME"}
             profile = _WITHOUT_NOTEBOOK | dict(recipe.profile)
@@ -96,13 +97,22 @@ class Kernels:
             raise
         return kernel_id
 
-    async def _require_sandboxed(self, kernel_name: str) -> None:
+    async def profile_for_program(self, kernel_name: str) -> dict[str, Any]:
+        return (
+            self._configured
+            | await self._sandboxed_profile(kernel_name)
+            | _WITHOUT_NOTEBOOK
+            | {"writable": []}
+        )
+
+    async def _sandboxed_profile(self, kernel_name: str) -> dict[str, Any]:
         try:
             spec = await asyncio.to_thread(self._specs.get_kernel_spec, kernel_name)
         except NoSuchKernel:
             raise SandboxError(ErrorCode.INVALID_ARGUMENT, f"There is no kernel {kernel_name!r}.") from None
         if spec.metadata.get("kernel_provisioner", {}).get("provisioner_name") != "cellwall":
             raise SandboxError(ErrorCode.INVALID_ARGUMENT, f"The kernel {kernel_name!r} is not sandboxed.")
+        return dict(spec.metadata["kernel_provisioner"].get("config", {}))
 
     async def _sessions_of(self, kernel_id: str) -> list[dict[str, Any]]:
         return [each for each in await self._sessions.list_sessions() if each["kernel"]["id"] == kernel_id]

@@ -26,7 +26,7 @@ paths:
             application/json: { schema: { type: array, items: { $ref: "#/components/schemas/Sandbox" } } }
         default: *error
     post:
-      summary: Start a sandbox, as a kernel of this server.
+      summary: Start a sandbox, as a kernel of this server or as a program's.
       requestBody: { content: { application/json: { schema: { $ref: "#/components/schemas/NewSandbox" } } } }
       responses: { "201": &sandbox { $ref: "#/components/responses/Sandbox" }, default: *error }
   /sandboxes/{sandbox}:
@@ -35,7 +35,7 @@ paths:
       summary: Describe a sandbox, without waking it.
       responses: { "200": *sandbox, default: *error }
     patch:
-      summary: Change the idle timeout until the kernel restarts.
+      summary: Change the idle timeout or the lifetime, until the kernel restarts.
       requestBody: { content: { application/json: { schema: { $ref: "#/components/schemas/SandboxChange" } } } }
       responses: { "200": *sandbox, default: *error }
     delete:
@@ -56,6 +56,66 @@ paths:
     post:
       summary: Interrupt the running cell.
       responses: { "204": *done, default: *error }
+  /sandboxes/{sandbox}/commands:
+    parameters: [*id]
+    get:
+      summary: List the commands that are running, and those that ended last.
+      responses:
+        "200":
+          description: The commands.
+          content: { application/json: { schema: { type: array, items: { $ref: "#/components/schemas/Command" } } } }
+        default: *error
+    post:
+      summary: Run a line of bash. Unless it is in the background, hanging up kills it.
+      requestBody: { content: { application/json: { schema: { $ref: "#/components/schemas/CommandOrder" } } } }
+      responses:
+        "200": &ran
+          description: Its result. With `stream`, one JSON object a line as output appears.
+          content:
+            application/json: { schema: { $ref: "#/components/schemas/CommandResult" } }
+            application/x-ndjson: { schema: { $ref: "#/components/schemas/CommandLine" } }
+        "201":
+          description: It has started in the background.
+          content:
+            application/json:
+              schema: { type: object, required: [pid, tag], properties: { pid: { type: integer }, tag: { type: string } } }
+        default: *error
+  /sandboxes/{sandbox}/commands/{pid}:
+    parameters:
+      - *id
+      - &pid { name: pid, in: path, required: true, schema: { type: integer } }
+      - &tag { name: tag, in: query, schema: { type: string }, description: Tells it from a later command with its pid. }
+    delete:
+      summary: Kill a command, with its children.
+      responses:
+        "200":
+          description: Killed.
+          content:
+            application/json:
+              schema: { type: object, required: [was_running], properties: { was_running: { type: boolean } } }
+        default: *error
+  /sandboxes/{sandbox}/commands/{pid}/wait:
+    parameters: [*id, *pid]
+    post:
+      summary: Wait for a command's end. Neither the timeout nor hanging up stops it.
+      requestBody: { content: { application/json: { schema: { $ref: "#/components/schemas/WaitOrder" } } } }
+      responses: { "200": *ran, default: *error }
+  /sandboxes/{sandbox}/commands/{pid}/stdin:
+    parameters: [*id, *pid, *tag, { name: close, in: query, schema: { type: boolean }, description: End its input. }]
+    put:
+      summary: Add to a command's input.
+      requestBody: { content: { application/octet-stream: {} } }
+      responses: { "204": *done, default: *error }
+  /sandboxes/{sandbox}/functions:
+    parameters: [*id]
+    get:
+      summary: A WebSocket that serves one host function. docs/control.md gives its messages, under `expose`.
+      responses: { "101": &socket { description: Switching protocols. }, default: *error }
+  /sandboxes/{sandbox}/ports/{port}:
+    parameters: [*id, { name: port, in: path, required: true, schema: { type: integer } }]
+    get:
+      summary: A WebSocket that carries one connection to a port of the guest. An empty message ends a direction.
+      responses: { "101": *socket, default: *error }
   /sandboxes/{sandbox}/hibernate:
     parameters: [*id]
     post:
@@ -159,6 +219,7 @@ paths:
     parameters: [*id]
     get:
       summary: List the states that are kept for undo, oldest first. A fork takes a step's id as its checkpoint.
+      parameters: [{ name: settled, in: query, schema: { type: boolean }, description: Wait for those on their way. }]
       responses:
         "200":
           description: The steps.
@@ -191,18 +252,34 @@ paths:
     parameters:
       - *id
       - { name: path, in: path, required: true, schema: { type: string }, description: Below the workspace. }
+      - { name: path, in: query, schema: { type: string }, description: "Any path of the guest's, in place of that one." }
     get:
       summary: Read a file, or list a folder.
+      parameters:
+        - { name: action, in: query, schema: { enum: [stat, list, read] }, description: "`read` gives one piece." }
+        - &offset { name: offset, in: query, schema: { type: integer }, description: Where the piece begins. }
+        - { name: size, in: query, schema: { type: integer }, description: Of the piece. 4 MiB at most. }
       responses:
         "200":
           description: A file's bytes, as an attachment, or a folder's entries.
           content:
             application/octet-stream: {}
-            application/json: { schema: { type: array, items: { $ref: "#/components/schemas/Entry" } } }
+            application/json:
+              schema:
+                oneOf: [{ type: array, items: &entry { $ref: "#/components/schemas/Entry" } }, *entry]
         default: *error
     put:
       summary: Write a file whole, and make the folders above it.
+      parameters:
+        - { name: mode, in: query, schema: { type: integer }, description: "The permission bits, in decimal." }
+        - { name: upload, in: query, schema: { type: string }, description: A name for a file that comes in pieces. }
+        - *offset
+        - { name: last, in: query, schema: { type: boolean }, description: The file appears with this piece. }
       requestBody: { content: { application/octet-stream: {} } }
+      responses: { "204": *done, default: *error }
+    post:
+      summary: Rename a file, or make a folder.
+      requestBody: { content: { application/json: { schema: { $ref: "#/components/schemas/FileOrder" } } } }
       responses: { "204": *done, default: *error }
     delete:
       summary: Remove a file or a folder from the sandbox.
@@ -220,6 +297,9 @@ paths:
     get:
       summary: Download one of a sandbox's artifacts.
       responses: { "200": &download { $ref: "#/components/responses/Download" }, default: *error }
+    delete:
+      summary: Delete the versions that have these bytes. The sandbox keeps its file.
+      responses: { "204": *done, default: *error }
   /checkpoints:
     parameters: [&notebook { $ref: "#/components/parameters/notebook" }]
     get:
@@ -264,6 +344,12 @@ paths:
     get:
       summary: Download an artifact. The notebook's own record of it is preferred.
       responses: { "200": *download, default: *error }
+    delete:
+      summary: Delete the versions that have these bytes.
+      parameters:
+        - { name: sandbox, in: query, schema: { type: string }, description: Only those that it wrote. }
+        - { name: missing_ok, in: query, schema: { type: boolean } }
+      responses: { "204": *done, default: *error }
   /artifacts/{sha256}/preview:
     parameters: [*sha256, *path, *notebook]
     get:
@@ -325,13 +411,15 @@ components:
         kernel_name: { type: string, default: sandboxed-python }
         notebook: { type: [string, "null"], description: Start a session for this notebook. }
         checkpoint: { type: [string, "null"], description: "Any checkpoint's id, or the name of one of the notebook's." }
-        profile: { type: object, description: "Profile keys, but for python, tools, mounts, project, wheelhouse and pool." }
+        profile: { type: object, additionalProperties: true, description: "Profile keys. Those that reach the host need the policy's leave." }
+        program: &program { type: boolean, default: false, description: "Start it as the SDK does, and not as a kernel." }
+        metadata: { type: [object, "null"], additionalProperties: { type: string }, description: With `program`. }
     SandboxChange:
       type: object
       additionalProperties: false
-      required: [idle_timeout]
       properties:
         idle_timeout: { $ref: "#/components/schemas/Duration", description: Null is none. }
+        timeout: { $ref: "#/components/schemas/Duration", description: It ends this long from now. Null is never. }
     Code:
       type: object
       additionalProperties: false
@@ -362,6 +450,66 @@ components:
       additionalProperties: false
       properties:
         checkpoint: { type: [string, "null"], description: "A name or an id. Without one, the present state." }
+        reseed: { type: boolean, default: false, description: Give the copy random numbers of its own. }
+        program: *program
+    CommandOrder:
+      type: object
+      additionalProperties: false
+      required: [command]
+      properties:
+        command: { type: string }
+        timeout: { $ref: "#/components/schemas/Duration", description: "Null is the profile's, or in the background none." }
+        cwd: { type: string, default: . }
+        env: { type: object, additionalProperties: { type: string } }
+        stdin: { type: string }
+        stdin_base64: { type: string }
+        keep_stdin: { type: boolean, default: false, description: Leave its input open for more. }
+        background: { type: boolean, default: false }
+        stream: &stream { type: boolean, default: false }
+    WaitOrder:
+      type: object
+      additionalProperties: false
+      properties:
+        tag: { type: string }
+        timeout: { $ref: "#/components/schemas/Duration" }
+        stream: *stream
+        passive: { type: boolean, default: false, description: Neither wake the sandbox nor keep it awake. }
+    Command:
+      type: object
+      required: [pid, tag, command, cwd, exit_code]
+      properties:
+        pid: { type: integer }
+        tag: { type: string }
+        command: { type: string, description: Its beginning. }
+        cwd: { type: string }
+        exit_code: &exit { type: [integer, "null"], description: "Null while it runs, and negative for a signal." }
+    CommandResult:
+      type: object
+      required: [stdout, stderr, exit_code, truncated, artifacts]
+      properties:
+        stdout: { type: string }
+        stderr: { type: string }
+        exit_code: *exit
+        truncated: { type: boolean, description: Whether the middle of a stream was cut. }
+        artifacts: { type: array, items: { type: object } }
+    CommandLine:
+      type: object
+      required: [type]
+      properties:
+        type: { enum: [started, stdout, stderr, result, failure] }
+        pid: { type: integer }
+        tag: { type: string }
+        text: { type: string }
+        result: { $ref: "#/components/schemas/CommandResult" }
+        error: { $ref: "#/components/schemas/Error" }
+    FileOrder:
+      type: object
+      additionalProperties: false
+      required: [action]
+      properties:
+        action: { enum: [rename, make_dir] }
+        path: { type: [string, "null"], description: In place of the route's. }
+        target: { type: [string, "null"], description: For `rename`. }
     SaveOrder:
       type: object
       additionalProperties: false
@@ -464,6 +612,9 @@ components:
         code: { type: string }
         message: { type: string }
         state_lost: { type: boolean, description: Whether the interpreter's variables are gone. }
+        reason: { type: [string, "null"], examples: [not_found, is_a_folder, not_permitted, no_room] }
+        errno: { type: [integer, "null"] }
+        result: { $ref: "#/components/schemas/CommandResult", description: "After a command's timeout, its output so far." }
     Sandbox:
       type: object
       description: While it is starting, most fields are null.
@@ -488,6 +639,12 @@ components:
         project: { type: [string, "null"], description: The project's folder on the host. }
         shares_project: { type: [boolean, "null"] }
         network: { type: [array, "null"], items: { type: string }, description: The destinations that are open. }
+        image: { type: [string, "null"] }
+        node: { type: [string, "null"] }
+        packages: { type: [array, "null"], items: { $ref: "#/components/schemas/Package" } }
+        metadata: { type: [object, "null"], additionalProperties: { type: string } }
+        ends_in: { type: [number, "null"], description: Seconds until its lifetime is over. }
+        notice: { type: [string, "null"], description: What an agent did that the notebook's person must hear of. }
         used: { type: [boolean, "null"], description: Whether it has run or restored anything. }
         steps_kept: { type: [integer, "null"], description: How many steps it keeps for undo. }
         steps_note: { type: [string, "null"], description: "Why there are fewer steps than cells, if there are." }
@@ -616,11 +773,12 @@ components:
         type: { type: string, examples: [file, dir, link, other] }
         size: { type: integer }
         modified: { type: number }
+        mode: { type: [integer, "null"] }
     Line:
       type: object
       required: [type]
       properties:
         type: { type: string, description: "A Jupyter message type. The last is execute_reply, or failure." }
-        content: { type: object, description: As in Jupyter's messaging protocol. }
+        content: { type: object, additionalProperties: true, description: As in Jupyter's messaging protocol. }
         cellwall: { type: object, description: "With execute_reply: artifacts, requests, truncated and error." }
         error: { $ref: "#/components/schemas/Error", description: With failure. }

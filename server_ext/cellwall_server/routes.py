@@ -1,17 +1,22 @@
 """The table of routes. A test holds it to openapi.yaml."""
 
 import re
+from collections.abc import Callable
 from typing import Any
+
+from jupyter_server.auth import User
 
 from cellwall_server.handlers import (
     artifacts,
     checkpoints,
+    commands,
     execute,
     files,
     grants,
     packages,
     sandboxes,
     saving,
+    sockets,
     specification,
     steps,
 )
@@ -24,6 +29,12 @@ ROUTES: dict[str, type[Handler]] = {
     "/sandboxes/{sandbox}": sandboxes.Sandbox,
     "/sandboxes/{sandbox}/execute": execute.Execute,
     "/sandboxes/{sandbox}/interrupt": execute.Interrupt,
+    "/sandboxes/{sandbox}/commands": commands.Commands,
+    "/sandboxes/{sandbox}/commands/{pid}": commands.Command,
+    "/sandboxes/{sandbox}/commands/{pid}/wait": commands.Wait,
+    "/sandboxes/{sandbox}/commands/{pid}/stdin": commands.Input,
+    "/sandboxes/{sandbox}/functions": sockets.Functions,
+    "/sandboxes/{sandbox}/ports/{port}": sockets.Port,
     "/sandboxes/{sandbox}/hibernate": sandboxes.Hibernate,
     "/sandboxes/{sandbox}/fork": sandboxes.Fork,
     "/sandboxes/{sandbox}/restore": checkpoints.Restore,
@@ -56,5 +67,10 @@ def _pattern(template: str) -> str:
     return PREFIX + re.sub(r"\{(\w+)\}", r"(?P<\1>[^/]+)", template)
 
 
-def url_specs(parts: Parts) -> list[Any]:
-    return [(_pattern(template), handler, {"parts": parts}) for template, handler in ROUTES.items()]
+def url_specs(parts_of: Callable[[User], Parts], *, for_notebooks: bool = True) -> list[Any]:
+    """Without `for_notebooks`, no route writes among the host's files."""
+    return [
+        (_pattern(template), handler, {"parts_of": parts_of})
+        for template, handler in ROUTES.items()
+        if for_notebooks or handler.__module__ != saving.__name__
+    ]

@@ -15,7 +15,7 @@ _SANDBOX = (
     *("id", "state", "move", "backend", "profile", "memory_used", "files_used", "sleeps_in"),
     *("caveat", "enforcement", "weaker_limits", "shared", "used", "lost"),
     *("cells_in_state", "requests_in_state", "steps_kept", "steps_note", "project", "shares_project"),
-    "network",
+    *("network", "image", "node", "packages", "metadata", "ends_in", "notice"),
 )
 _CHECKPOINT = (
     "id",

@@ -66,7 +66,7 @@ def test_in_a_virtual_machine_the_stream_is_a_vsock_socket_that_cells_cannot_imi
         "packet(IOPUB, b'{}')",
         "packet(IOPUB, b'[' * 10_000, b'{}', b'{}', b'{}')",
         "packet(AGENT, b'[' * 100_000)",
-        "frame(6, 99)",
+        "frame(6, 241)",
         "for _ in range(1000): frame(3, AGENT, struct.pack('!HI', 1, 13) + b'{\"name\": \"x\"}')",
         "os.write(sys.stdout.channel.fd, b'garbage')",
         "socket.socket(fileno=sys.stdout.channel.fd).sendall(struct.pack('!BI', 4, 2**31))",

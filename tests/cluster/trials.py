@@ -92,7 +92,7 @@ def test_the_kernel_that_programs_ask_for_by_name_is_on_the_cluster(kernels):
 
 def test_a_supervisor_neither_loads_ray_nor_listens(create):
     sandbox = create()
-    supervisor = psutil.Process(sandbox._inner._supervisor.process.pid)
+    supervisor = psutil.Process(sandbox._inner._place.handle.process.pid)
     assert not [each.path for each in supervisor.memory_maps() if "/ray/" in each.path]
     assert supervisor.net_connections("inet") == []
     assert value(sandbox, "import socket; socket.if_nameindex()") == "[(1, 'lo')]"

@@ -40,7 +40,7 @@ sqlite3.connect("c.db").execute("create table t(n)"); open("/tmp/scratch.csv", "
         "sha256": digest,
         "mime": "text/csv",
     }
-    card = result.of("display_data")[-1]["data"]
+    card = result.of("display_data")[0]["data"]
     assert card[ARTIFACTS_MIME]["artifacts"] == result.own["artifacts"]
     assert all("résumé 1.csv" in card[kind] for kind in ("text/plain", "text/html"))
     assert kernel.ok("open('résumé 1.csv', 'w').write('a,b')").artifacts == []

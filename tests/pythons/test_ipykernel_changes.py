@@ -45,7 +45,6 @@ def test_a_required_name_that_is_gone_fails_the_start_with_a_remedy(kernels, env
 @pytest.mark.parametrize(
     ("pattern", "replacement", "message"),
     [
-        (r"self\.shell_handlers\.get\(", "getattr(self, ", "cellwall_service_request got no reply"),
         pytest.param(
             r"result = handler\(self\.control_stream, idents, msg\)",
             "result = getattr(self, msg_type)(self.control_stream, idents, msg)",
@@ -59,7 +58,7 @@ def test_a_required_name_that_is_gone_fails_the_start_with_a_remedy(kernels, env
             marks=thorough,
         ),
     ],
-    ids=["shell", "control", "address"],
+    ids=["control", "address"],
 )
 def test_a_change_that_would_leave_requests_unanswered_fails_the_start(
     kernels, environment, pattern, replacement, message

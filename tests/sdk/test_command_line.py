@@ -147,6 +147,7 @@ def test_help_lists_every_command_and_misuse_exits_with_2():
         "sbom",
         "gc",
         "mcp",
+        "serve",
     ]
     for misuse in (
         ["run", "missing.py"],

@@ -64,6 +64,7 @@ def scaled(values, *, offset=1):
     return {"total": sum(math.sqrt(each) * SCALE for each in values) + offset, "f": factorial(4)}
 
 
+@pytest.mark.remote
 def test_files_go_in_and_out(sandbox, refused):
     files, data = sandbox.files, os.urandom(9_000_000)
     files.write("deep/é.bin", io.BytesIO(data))
@@ -99,6 +100,7 @@ def test_commands_give_their_status_and_stop_at_their_timeout(sandbox, refused):
     assert sandbox.commands.run("pwd; pgrep sleep", cwd="/tmp").stdout == "/tmp\n"
 
 
+@pytest.mark.remote
 def test_a_name_that_the_sandbox_chose_replaces_nothing(sandbox, folder, refused):
     hidden, plain = sorted(
         sandbox.commands.run("echo new | tee .bashrc notes.txt").artifacts, key=lambda each: each.path

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import os
+import re
 from importlib.metadata import version
 
 import psutil
@@ -40,6 +41,7 @@ def test_plots_are_images_and_files_are_resources(mode):
         assert set(told) == {
             "run_python",
             "run_command",
+            *("list_commands", "wait_command", "send_stdin", "kill_command"),
             "write_file",
             "read_file",
             "list_files",
@@ -148,13 +150,42 @@ def test_a_joined_kernel_is_shared_and_its_restart_is_said(kernels):
         await asyncio.to_thread(wait_until, lambda: kernel.state == "busy")
         task.cancel()
         assert (await call("run_python", code="[x]"))[0] == "[1]"
+        text, _ = await call("run_python", code="%pip install tabulate")
+        assert "Request r1 (package): tabulate" in text and f"cellwall allow r1 --sandbox {kernel.id}" in text
+        assert (await call("run_python", code="%allow r1"))[1].is_error and Sandbox.connect(
+            kernel.id
+        ).grants() == []
         await asyncio.to_thread(kernel.restart)
         assert "state_lost: true" in (await call("run_python", code="x"))[0]
         await call("write_file", path="a.json", content='{"a":  1}')
 
-    converse(conversation, "--connect", kernel.id)
+    converse(conversation, "--connect", "analysis.ipynb")
     assert kernel.value("open('a.json').read()") == '{"a":  1}'
     assert "No running sandbox" in cellwall("mcp", "--connect", "nobody", check=False).stderr
+    assert "Open it in JupyterLab" in cellwall("mcp", "--connect", "other.ipynb", check=False).stderr
+
+
+def test_a_model_starts_feeds_and_kills_a_command():
+    async def conversation(client, call):
+        pid = int(
+            re.search(
+                r"\d+",
+                (await call("run_command", command="echo $A; cat", env={"A": "a"}, background=True))[0],
+            )[0]
+        )
+        await call("send_stdin", pid=pid, text="b")
+        text, result = await call("wait_command", pid=pid)
+        assert (text, result.is_error) == ("a\nb\nIt is still running.", False)
+        assert (
+            str(pid) in (await call("list_commands"))[0]
+            and (await call("kill_command", pid=pid))[0] == "Killed."
+        )
+        assert "Exit code: -9" in (await call("wait_command", pid=pid))[0]
+        assert "process_not_found" in (await call("kill_command", pid=99999))[0]
+        text, result = await call("run_command", command="cat; sleep 900", stdin="so far", timeout=1)
+        assert text.startswith("so far") and "cell_timeout" in text and result.is_error
+
+    converse(conversation, "--preload", "none")
 
 
 def test_a_terminated_server_leaves_neither_sandbox_nor_checkpoint(own_home):

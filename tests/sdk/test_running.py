@@ -17,6 +17,7 @@ SPIN = "print('begun', flush=True)\nwhile True: pass"
 DEAF = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)\n" + SPIN
 
 
+@pytest.mark.remote
 def test_a_failed_cell_keeps_its_output_in_order(sandbox):
     seen = []
     callbacks = dict.fromkeys(["on_stdout", "on_stderr", "on_result", "on_error"], seen.append)
@@ -51,7 +52,7 @@ def test_displays_are_updated_and_cleared_as_in_a_notebook(sandbox):
     assert "Return the number of items" in sandbox.run_code("len?").results[0].text
 
 
-def test_run_python_gives_plots_tables_and_artifacts_that_outlive_it(folder):
+def test_run_python_gives_plots_tables_and_artifacts_that_outlive_it(folder, where):
     (folder / "private.txt").write_text("x")
     run = run_python(
         "import os, pandas as pd, matplotlib.pyplot as plt\nprint(os.listdir())\n"
@@ -65,7 +66,7 @@ def test_run_python_gives_plots_tables_and_artifacts_that_outlive_it(folder):
     assert [path.name for path in folder.iterdir()] == ["private.txt"]
 
 
-def test_limits_are_told_by_code_and_in_notes():
+def test_limits_are_told_by_code_and_in_notes(where):
     with Sandbox.create(preload=[], output_limit="4KiB", artifact_limit="1KiB") as sandbox:
         run = sandbox.run_code("open('big', 'w').write('x' * 2000); print('y' * 9000)")
         assert run.truncated and not run.artifacts and "artifact_limit" in run.notes[0]
@@ -79,7 +80,7 @@ def test_output_arrives_while_the_cell_runs_and_a_callback_may_interrupt_it(sand
     assert (run.error.name, run.error.code) == ("KeyboardInterrupt", None)
 
 
-def test_the_blocking_sandbox_works_inside_a_running_loop():
+def test_the_blocking_sandbox_works_inside_a_running_loop(where):
     async def main():
         with Sandbox.create(preload=[]) as sandbox:
             sandbox.files.write("f", b"x" * 5_000_000)
@@ -88,7 +89,7 @@ def test_the_blocking_sandbox_works_inside_a_running_loop():
     assert asyncio.run(main()) == ("2", 5_000_000)
 
 
-def test_cancelling_stops_the_code_and_a_loss_that_it_causes_is_told():
+def test_cancelling_stops_the_code_and_a_loss_that_it_causes_is_told(where):
     async def cancel(sandbox, code):
         begun = asyncio.Event()
 
@@ -115,7 +116,7 @@ def test_cancelling_stops_the_code_and_a_loss_that_it_causes_is_told():
 @pytest.mark.parametrize(
     "launch", ["main()", "async def inside(): main()\nasyncio.new_event_loop().run_until_complete(inside())"]
 )
-def test_ctrl_c_stops_the_code_and_keeps_the_sandbox(launch):
+def test_ctrl_c_stops_the_code_and_keeps_the_sandbox(launch, where):
     program = f"""
 import asyncio, signal
 from cellwall import Sandbox
@@ -150,6 +151,7 @@ sandbox.run_code({SPIN!r}, "none", on_stdout=lambda text: os.kill(os.getpid(), 9
     assert brief.run_code("1").error.code == "lifetime_expired"
 
 
+@pytest.mark.remote
 def test_a_cell_whose_sandbox_is_killed_returns_its_partial_output(sandbox, refused):
     run = sandbox.run_code(SPIN, on_stdout=lambda text: sandbox.kill())
     assert run.logs.stdout == ["begun\n"] and run.error is not None
@@ -157,6 +159,7 @@ def test_a_cell_whose_sandbox_is_killed_returns_its_partial_output(sandbox, refu
         sandbox.run_code("1")
 
 
+@pytest.mark.remote
 def test_bad_arguments_name_their_cause(sandbox, refused):
     with refused("invalid_argument", "Did you mean 'memory'"):
         Sandbox.create(memroy="1g")

@@ -12,6 +12,7 @@ from support.kernels import wait_until
 from support.traces import Traces
 
 
+@pytest.mark.remote
 def test_a_checkpoint_is_restored_in_place_or_as_a_new_sandbox(sandbox):
     sandbox.run_code("x = 1; open('f', 'w').write('one')")
     saved = sandbox.checkpoint("first")
@@ -27,7 +28,7 @@ def test_a_checkpoint_is_restored_in_place_or_as_a_new_sandbox(sandbox):
         assert again.run_code("x, open('f').read()").text == "(1, 'one')" and again.checkpoints() == []
 
 
-def test_forks_start_alike_and_then_go_their_own_ways():
+def test_forks_start_alike_and_then_go_their_own_ways(where):
     with Sandbox.create(preload=[], memory="700MiB", env={"KEY": "value"}) as parent:
         parent.run_code("seen = ['parent']")
         shared = parent.checkpoint("shared")
@@ -47,6 +48,38 @@ def test_forks_start_alike_and_then_go_their_own_ways():
     assert Sandbox.list() == []
 
 
+@pytest.mark.remote
+def test_reseeded_forks_have_their_own_random_numbers(sandbox):
+    sandbox.run_code(
+        "import random, numpy as np\nrandom.seed(1); np.random.seed(1)\n"
+        "held = [random, random.Random(1), np.random, np.random.default_rng(1), np.random.RandomState(1)]"
+    )
+    copies = [*sandbox.fork(), sandbox, *sandbox.fork(2, reseed=True)]
+    alike, *own = [each.run_code("[each.random() for each in held]").text[1:-1].split(",") for each in copies]
+    assert alike == own[0] and len({number.strip() for numbers in own for number in numbers}) >= 11
+    assert all(len(set(column)) == 3 for column in zip(*own, strict=True))
+
+
+@pytest.mark.remote
+def test_metadata_finds_a_sandbox_and_set_timeout_moves_its_end(where, refused):
+    first = Sandbox.create(preload=[], metadata={"user": "ada", "task": "é"}, steps=2)
+    second = Sandbox.create(preload=[], metadata={"user": "bo"}, max_lifetime="1h")
+    assert [each.sandbox_id for each in Sandbox.list(metadata={"user": "ada"})] == [first.sandbox_id]
+    assert len(Sandbox.list()) == 2 and Sandbox.list(metadata={"user": "ada", "task": "e"}) == []
+    first.run_code("x = 1")
+    first.run_code("x = 2")
+    assert first.undo().calls == 1 and first.run_code("x").text == "1" and first.steps()
+    second.set_timeout("2h")
+    assert 3600 < second.get_info().ends_in <= 7200
+    second.set_timeout(0.2)
+    wait_until(lambda: second.get_info().state == "stopped")
+    assert second.run_code("1").error.code == "lifetime_expired"
+    with refused("lifetime_expired"):
+        second.set_timeout("1h")
+    with refused("invalid_argument", "text to text"):
+        Sandbox.create(metadata={"n": 1})
+
+
 def test_an_agent_joins_a_notebook_and_leaves_it_running(kernels):
     kernel = kernels.start(preload=[])
     kernel.ok("person = 1")
@@ -54,10 +87,26 @@ def test_an_agent_joins_a_notebook_and_leaves_it_running(kernels):
         assert agent.run_code("agent = person + 1; agent").text == "2"
         with agent.fork()[0] as fork:
             assert fork.run_code("agent").text == "2" and fork.get_info().profile["max_lifetime"] == 8 * 3600
-    assert kernel.value("agent") == 2
+        saved = agent.checkpoint("early")
+        kernel.ok("later = 1")
+        agent.restore(saved)
+        assert agent.run_code("1").outputs[0].text == "1"
+    told = kernel.run("later")
+    assert "An agent took this kernel back to the checkpoint 'early'" in told.shown and told.status == "error"
+    assert kernel.ok("pass").shown == "" and kernel.value("agent") == 2
     assert [(each.sandbox_id, each.notebook) for each in Sandbox.list()] == [
         (kernel.id, str(kernel.folder / "analysis.ipynb"))
     ]
+
+
+def test_a_joined_agents_cells_get_a_timeout_and_the_persons_do_not(kernels, monkeypatch, refused):
+    monkeypatch.setattr("cellwall.sdk.place._JOINED_TIMEOUT", 0.3)
+    kernel = kernels.start()
+    agent, code = Sandbox.connect(kernel.id), "import time; time.sleep(1)"
+    assert agent.run_code(code).error.code == "cell_timeout" and agent.run_code(code, "none").error is None
+    with refused("cell_timeout"):
+        agent.commands.run("sleep 5")
+    kernel.ok(code)
 
 
 def test_ceilings_lower_the_sdks_defaults_and_refuse_choices_above_them(policy, refused):
@@ -76,6 +125,8 @@ def test_ceilings_lower_the_sdks_defaults_and_refuse_choices_above_them(policy, 
         for timeout in (31, "none"):
             with refused("invalid_argument", "ceiling"):
                 sandbox.run_code("1", timeout)
+        with refused("invalid_argument", "1 h from the start"):
+            sandbox.set_timeout("1h")
 
 
 def test_over_the_cap_nothing_is_left_half_started(policy, refused):

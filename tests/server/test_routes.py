@@ -53,6 +53,7 @@ def test_every_profile_key_is_open_or_known_to_reach_the_host():
         "project",
         "wheelhouse",
         "pool",
+        *("packages", "network", "network_limit", "secrets"),
     }
     assert Profile.model_fields.keys() - bodies.OPEN_PROFILE_KEYS == closed
 
@@ -68,7 +69,7 @@ def test_a_stranger_is_refused(server, method, template):
 @every_route
 def test_the_authorizer_is_asked(server, method, template):
     action, *resources = ROUTES[template].needs[method]
-    assert (action == "read") == (method == "GET")
+    assert (action == "read") == (method == "GET" and "101" not in OPERATIONS[method, template]["responses"])
     assert resources or template == "/openapi.yaml"
     for resource in ("cellwall", *resources):
         denied = {"X-Deny": f"{action} {resource}"}

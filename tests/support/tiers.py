@@ -4,7 +4,17 @@ import pytest
 
 _FIRST = (
     *("cluster/test_cluster", "microvm/", "gate/", "boundary/test_cgroup_v2", "browser/", "boundary/"),
-    *("pythons/", "conformance/", "install/", "lifecycle/", "sdk/", "files/", "projects/", "server/"),
+    *(
+        "pythons/",
+        "conformance/",
+        "install/",
+        "lifecycle/",
+        "sdk/",
+        "files/",
+        "projects/",
+        "frameworks/",
+        "server/",
+    ),
 )
 
 

@@ -15,8 +15,8 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import NoReturn
 
-from cellwall_guest import linux
 from cellwall_guest.agent import user_files
+from cellwall_guest.agent.user_process import leave_agent
 from cellwall_guest.protocol import calls, kernel_channel
 from cellwall_guest.protocol.frames import Lane
 from cellwall_guest.protocol.framing import PeerError
@@ -28,15 +28,7 @@ _MAX_ANSWER = 15 << 20
 
 def _work(connection: socket.socket, become_user: Callable[[], None]) -> NoReturn:
     try:
-        # First, so that the user never has a process that holds the agent's descriptors.
-        signal.set_wakeup_fd(-1)
-        for fd in map(int, os.listdir("/proc/self/fd")):
-            with suppress(OSError):
-                if fd != connection.fileno():
-                    os.close(fd)
-        os.setsid()
-        become_user()
-        linux.drop_capabilities()
+        leave_agent([connection.fileno()], become_user)
         reader = kernel_channel.Reader(sys.maxsize)
         while data := connection.recv(_READ):
             for packet in reader.take(data):

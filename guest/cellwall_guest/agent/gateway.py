@@ -38,6 +38,7 @@ class Gateway:
         self.resolver = socket.socket(type=socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
         self.resolver.bind(outside.RESOLVER)
         self._listen(outside.PACKAGES, outside.PACKAGE_DESK, socket.AF_UNIX)
+        self._listen(outside.FUNCTIONS, outside.FUNCTION_DESK, socket.AF_UNIX)
         self._folder = view.own_folder(os.path.dirname(paths.AUTHORITIES), _ROOM_FOR_AUTHORITIES)
         self._authorities = f"{self._folder}/{os.path.basename(paths.AUTHORITIES)}"
         os.symlink(paths.SEALED_AUTHORITIES, self._authorities)
@@ -51,6 +52,9 @@ class Gateway:
     def has_room(self) -> bool:
         """Without, new connections wait in their listener's queue."""
         return len(self.splices) < outside.MOST_CONNECTIONS and not self._substreams.is_full
+
+    def is_open(self, host: str) -> bool:
+        return bool(outside.ports_open_to(host, self._openings))
 
     def open(self, openings: list[outside.Opening], data: bytes) -> list[str]:
         self._openings = openings

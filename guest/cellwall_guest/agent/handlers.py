@@ -57,6 +57,7 @@ def handlers(platform: Platform, view: View, layer: Layer, board: Board, kernel:
         calls.Configure: configure,
         calls.Ping: lambda: calls.Vitals(layer.file_count(), cpu_time(), platform.memory_share()),
         calls.Interrupt: kernel.interrupt,
+        calls.InterruptCell: lambda: kernel.interrupt_cell(board.elders),
         calls.Mute: board.mute,
         calls.ListChanges: layer.changes,
         calls.Forget: layer.forget,

@@ -5,10 +5,11 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
 
+from cellwall_guest.agent.processes import living, with_descendants
 from cellwall_guest.protocol import paths
 
 _STOP_PATIENCE = 10
@@ -49,6 +50,14 @@ class KernelProcess:
         # A signal gets through even when the kernel's control thread cannot run.
         with suppress(ProcessLookupError):
             os.killpg(self.pid, signal.SIGINT)
+
+    def interrupt_cell(self, elders: Collection[int]) -> None:
+        """Spares the processes that were there before the cell, and their children."""
+        table = living()
+        for pid in with_descendants({self.pid}, table, but=elders) & table.keys():
+            with suppress(ProcessLookupError):
+                if table[pid].group == self.pid:
+                    os.kill(pid, signal.SIGINT)
 
     def stop(self) -> None:
         """Return once none of its threads runs. This needs no help from it, so a busy one stops too."""

@@ -10,6 +10,7 @@ from contextlib import suppress
 import zmq
 
 from cellwall_guest.agent.bridge import Bridge
+from cellwall_guest.agent.commands import Commands
 from cellwall_guest.agent.file_worker import FileWorker
 from cellwall_guest.agent.gateway import Gateway
 from cellwall_guest.agent.handlers import handlers, outside_handlers
@@ -19,7 +20,7 @@ from cellwall_guest.agent.packages import PackageSets
 from cellwall_guest.agent.platform import Platform
 from cellwall_guest.agent.tunnel import Tunnel
 from cellwall_guest.agent.view import View
-from cellwall_guest.protocol import calls, kernel_channel, outside, paths
+from cellwall_guest.protocol import calls, commands, kernel_channel, outside, paths
 from cellwall_guest.protocol.board import Board
 from cellwall_guest.protocol.frames import NO_FILE_CHANGED, Event, Hello, Lane, Packet, Stream
 from cellwall_guest.protocol.shapes import plain
@@ -29,6 +30,7 @@ from cellwall_guest.protocol.substreams import Closed, Data, Ended, Opened
 _MAX_BACKLOG = 1 << 20
 _TURN = 200
 _FILE_CALLS = {each.name for each in calls.FILE_CALLS}
+_COMMAND_CALLS = {each.name: each for each in commands.CALLS}
 
 
 class Agent:
@@ -51,6 +53,7 @@ class Agent:
         platform.hide_agent()
         self._layer = Layer(platform.writes, self._board)
         self._files = FileWorker(platform.become_user)
+        self._commands = Commands(platform.become_user, self._gateway.is_open)
         self._handlers = handlers(platform, view, self._layer, self._board, self._kernel)
         self._handlers |= {calls.Pause: self._pause, calls.AbandonFileCalls: self._abandon_file_calls}
         self._handlers |= outside_handlers(self._gateway, packages, self._board)
@@ -64,7 +67,10 @@ class Agent:
         os.set_blocking(self._platform.stream_out, False)
         while True:
             self._write()
-            ready = dict(self._poller().poll())
+            patience = None if self._paused else self._commands.patience()
+            ready = dict(
+                self._poller().poll(None if patience is None else int(min(patience, 3600) * 1000) + 1)
+            )
             if ready.get(self._platform.stream_in, 0) & ~zmq.POLLOUT and not self._read():
                 return
             for lane, socket in self._bridge.sockets.items():
@@ -79,6 +85,8 @@ class Agent:
                     self._stream.send(Lane.FILES, answer)
             if self._children_ended in ready:
                 self._reap()
+            if not self._paused:
+                self._move_commands(self._commands.fileno() in ready or patience is not None)
             if self._exit_status is not None and not self._paused:
                 self._report_exit(self._exit_status)
 
@@ -92,6 +100,7 @@ class Agent:
             wanted[self._files.connection.fileno()] = zmq.POLLIN | zmq.POLLOUT * self._files.has_unsent
         if not self._paused:
             gateway = self._gateway
+            wanted[self._commands.fileno()] = zmq.POLLIN
             wanted[gateway.resolver.fileno()] = wanted[gateway.splices.fileno()] = zmq.POLLIN
             wanted[gateway.doors] = zmq.POLLIN * gateway.has_room
         poller = zmq.Poller()
@@ -129,6 +138,12 @@ class Agent:
             gateway.accept()
         if gateway.resolver.fileno() in ready:
             gateway.resolve()
+
+    def _move_commands(self, is_due: bool) -> None:
+        if is_due:
+            self._commands.move()
+        while self._commands.answers:
+            self._stream.send(Lane.FILES, self._commands.answers.pop(0))
 
     def _report_refusal(self, destination: str) -> None:
         """Written at once, so that it reaches the host before the cell's reply does."""
@@ -179,6 +194,10 @@ class Agent:
         try:
             if message["name"] in _FILE_CALLS:
                 return self._files.submit(number, packet.parts)
+            if command_call := _COMMAND_CALLS.get(message["name"]):
+                return self._commands.serve(
+                    number, calls.unpack_call(command_call, message, packet.parts[1:])
+                )
             if (kind := self._calls.get(message["name"])) is None:
                 answer = calls.pack_unsupported(number)
             else:
@@ -204,10 +223,11 @@ class Agent:
 
     def _resume(self) -> None:
         has_channel = [calls.KERNEL_CHANNEL] * self._board.has_channel
-        self._stream.greet([*self._calls, *_FILE_CALLS, *has_channel])
+        self._stream.greet([*self._calls, *_FILE_CALLS, *_COMMAND_CALLS, *has_channel])
         if self._tunnel.number not in self._stream.substreams:
             self._tunnel.attach(None)
         self._gateway.drop_stale()
+        self._commands.begin_again()
         self._paused = False
         self._platform.resume()
         self._kernel.go_on()
@@ -217,6 +237,7 @@ class Agent:
         with suppress(ChildProcessError):
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 self._files.note_end_of(ended[0])
+                self._commands.note_end_of(*ended)
                 if ended[0] == self._kernel.pid:
                     self._exit_status = os.waitstatus_to_exitcode(ended[1])
 

@@ -1,13 +1,52 @@
-"""What the guest's processes are using: processor time, and files. Paths are as the kernel sees them."""
+"""The guest's processes: their family tree, and the time and files that they use, by the kernel's paths."""
 
 import os
+import signal
+from collections.abc import Collection
 from contextlib import suppress
+from typing import NamedTuple
 
 from cellwall_guest.protocol import paths
 
 
 def _processes() -> list[str]:
     return [f"/proc/{name}" for name in os.listdir("/proc") if name.isdigit() and name != "1"]
+
+
+class Kin(NamedTuple):
+    parent: int
+    group: int
+    session: int
+
+
+def living() -> dict[int, Kin]:
+    found = {}
+    for process in _processes():
+        with suppress(OSError, ValueError), open(f"{process}/stat", "rb", buffering=0) as status:
+            state, *numbers = status.read().rpartition(b") ")[2].split()[:4]
+            if state != b"Z":
+                found[int(os.path.basename(process))] = Kin(*map(int, numbers))
+    return found
+
+
+def with_descendants(roots: set[int], table: dict[int, Kin], but: Collection[int] = ()) -> set[int]:
+    while more := {pid for pid, kin in table.items() if kin.parent in roots and pid not in but} - roots:
+        roots = roots | more
+    return roots
+
+
+def kill_session(leader: int) -> None:
+    """With all descendants. Only a daemon, which has left both its session and its parent, is spared."""
+    killed: set[int] = set()
+    for _ in range(20):  # Some may have forked meanwhile.
+        table = living()
+        members = {pid for pid, kin in table.items() if leader in (pid, kin.session)}
+        if not (left := with_descendants(members, table) - killed):
+            return
+        for pid in (-leader, *left):
+            with suppress(OSError):
+                os.kill(pid, signal.SIGKILL)
+        killed |= left
 
 
 def cpu_time() -> float:

@@ -19,7 +19,7 @@ _MAX_LISTED = 100_000
 def _describe(name: str, status: os.stat_result) -> FileEntry:
     kinds = {stat.S_IFREG: "file", stat.S_IFDIR: "dir", stat.S_IFLNK: "link"}
     kind = kinds.get(stat.S_IFMT(status.st_mode), "other")
-    return FileEntry(name, kind, status.st_size, status.st_mtime)
+    return FileEntry(name, kind, status.st_size, status.st_mtime, stat.S_IMODE(status.st_mode))
 
 
 def _stat(path: str) -> FileEntry:
@@ -37,22 +37,56 @@ def _list(path: str) -> list[FileEntry]:
 def _read(path: str, offset: int, size: int) -> bytes:
     fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     try:
-        if not stat.S_ISREG(os.fstat(fd).st_mode):
+        if stat.S_IFMT(os.fstat(fd).st_mode) not in (stat.S_IFREG, stat.S_IFDIR):
             raise OSError(errno.EINVAL, "Not a regular file")
         return os.pread(fd, min(size, calls.MAX_DATA), offset)
     finally:
         os.close(fd)
 
 
-def _write(path: str, upload: str, offset: int, last: bool, data: bytes) -> None:
-    """The file appears whole, with the last piece."""
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    draft = os.path.join(os.path.dirname(path), paths.UPLOAD_PREFIX + upload)
+def _make_parents(path: str) -> None:
+    with suppress(FileExistsError):  # A file is in the way, and the next step says so.
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+
+
+def _writable(path: str) -> os.stat_result | None:
+    """Raises what an ordinary write would. None if there is no such file yet."""
+    try:
+        status = os.stat(path)
+    except FileNotFoundError:
+        return None
+    if stat.S_ISDIR(status.st_mode):
+        raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
+    if not os.access(path, os.W_OK):
+        code = errno.EROFS if os.statvfs(path).f_flag & os.ST_RDONLY else errno.EACCES
+        raise OSError(code, os.strerror(code))
+    return status
+
+
+def _write(path: str, upload: str, offset: int, last: bool, mode: int | None, data: bytes) -> None:
+    """Acts as an ordinary write does, except that the file appears whole, with the last piece."""
+    _make_parents(path := os.path.realpath(path))
+    before, folder = _writable(path), os.path.dirname(path)
+    # A device, a file with another name or one in a closed folder cannot be replaced, so it is filled.
+    is_filled = before is not None and not (
+        stat.S_ISREG(before.st_mode) and before.st_nlink < 2 and os.access(folder, os.W_OK)
+    )
+    draft = os.path.join("/tmp" if is_filled else folder, paths.UPLOAD_PREFIX + upload)
     try:
         with open(draft, "r+b" if offset else "wb") as file:
             file.seek(offset)
             file.write(data)
-        if last:
+        if last and is_filled:
+            # The flag refuses a pipe with no reader.
+            with open(os.open(path, os.O_WRONLY | os.O_TRUNC | os.O_NONBLOCK), "wb") as target:
+                with open(draft, "rb") as source:
+                    shutil.copyfileobj(source, target)
+                if mode is not None:
+                    os.chmod(path, mode)
+            os.unlink(draft)
+        elif last:
+            if mode is not None or before is not None:
+                os.chmod(draft, stat.S_IMODE(before.st_mode) if before and mode is None else mode or 0)
             os.replace(draft, path)
     except OSError:
         with suppress(OSError):
@@ -67,7 +101,7 @@ def _remove(path: str) -> None:
 def _rename(path: str, target: str) -> None:
     os.lstat(path)
     target = os.path.join(paths.WORKSPACE, target)
-    os.makedirs(os.path.dirname(target), exist_ok=True)
+    _make_parents(target)
     shutil.move(path, target)
 
 

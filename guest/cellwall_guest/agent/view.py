@@ -65,7 +65,7 @@ class View:
         _add_devices()
         bind("/proc/sys", inside("/proc/sys"), read_only=True)
         os.makedirs(_TOP + paths.SOCKETS)
-        tmpfs(inside(paths.SOCKETS), 64 << 10)
+        tmpfs(inside(paths.SOCKETS), 4 << 20)
         with suppress(OSError):
             self.link(paths.MODELS_WORKSPACE, paths.WORKSPACE)
         # Only for the template's imports: `furnish` replaces these with the bounded disk.

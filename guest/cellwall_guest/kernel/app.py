@@ -16,7 +16,6 @@ from traitlets.config import Config
 
 from cellwall_guest.kernel import (
     charts,
-    commands,
     direct,
     internals,
     magics,
@@ -31,6 +30,7 @@ from cellwall_guest.kernel.channel import Channel
 from cellwall_guest.kernel.heap import Heap
 from cellwall_guest.kernel.interrupts import Interrupts
 from cellwall_guest.kernel.news import News
+from cellwall_guest.kernel.notes import Notes
 from cellwall_guest.kernel.preload import recording
 from cellwall_guest.kernel.preload.first_import import FirstImports
 from cellwall_guest.kernel.streams import SandboxStream
@@ -54,6 +54,7 @@ _SLOWEST_NATIVE_START = 4
 class SandboxKernel(IPythonKernel):
     board: Board
     news: News
+    notes: Notes
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
@@ -65,7 +66,6 @@ class SandboxKernel(IPythonKernel):
         self.control_handlers["cellwall_interrupt_request"] = self._interrupt_subshell
         # ipykernel 6 would not answer at all.
         self.control_handlers.setdefault("create_subshell_request", self._refuse_subshell)
-        self.shell_handlers["cellwall_service_request"] = self._serve
         for name, handler in self.shell_handlers.items():
             if name not in ("kernel_info_request", "history_request", "comm_info_request"):
                 self.shell_handlers[name] = self._interrupts.raising_in(handler)
@@ -84,12 +84,6 @@ class SandboxKernel(IPythonKernel):
         assert self.session is not None
         self.session.send(stream, "create_subshell_reply", {"status": "error"}, parent, ident)
 
-    async def _serve(self, stream: Any, ident: Any, parent: dict[str, Any]) -> None:
-        assert self.session is not None
-        self.news.follow()
-        reply = commands.serve(parent["content"]["arguments"])
-        self.session.send(stream, "cellwall_service_reply", reply, parent, ident)
-
     async def _refresh(self, stream: Any, ident: Any, parent: dict[str, Any]) -> None:
         content = parent["content"]
         assert self.session is not None
@@ -98,6 +92,7 @@ class SandboxKernel(IPythonKernel):
             if "fresh" in content:
                 self._heap.tune_for(content["memory"])
                 refresh.start_afresh(self.shell, self.session, **content["fresh"])
+                self.notes.note_variables()
             else:
                 widgets.resend_widgets(self.comm_manager.comms, content["known_comms"])
         except Exception as error:
@@ -106,6 +101,8 @@ class SandboxKernel(IPythonKernel):
 
     async def execute_request(self, stream: Any, ident: Any, parent: dict[str, Any]) -> None:
         refresh.follow_mounts(self.board)
+        if not parent["header"].get("subshell_id"):
+            self.notes.note_elders()
         # Prompt numbers go on across the supervisor's own cells, restores and new interpreters.
         count = parent["metadata"].pop("cellwall_count", None) or 0
         shell: Any = self.shell
@@ -155,6 +152,8 @@ def _open_channel(app: IPKernelApp, channel_fd: int, board_fd: int, file_events:
     assert app.shell is not None
     for event in ("pre_execute", "post_execute"):
         app.shell.events.register(event, news.follow)
+    SandboxKernel.notes = Notes(board)
+    app.shell.events.register("post_execute", SandboxKernel.notes.note_variables)
     if direct.is_possible(app.kernel):
         SandboxStream.channel = Channel(channel_fd, board)
         direct.Direct(app.kernel, SandboxStream.channel, board, file_events)

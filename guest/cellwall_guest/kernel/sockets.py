@@ -14,14 +14,13 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
-from urllib.parse import urlsplit
 
 from cellwall_guest.protocol import outside, paths
 
 _OWN_NAMES = ("", "localhost", paths.HOSTNAME, "<broadcast>")
 _REMEMBERED_FOR = 2.0
 _PATIENCE = 30
-_HUB_OFFLINE = "HF_HUB_OFFLINE"
+_HUB_OFFLINE, _OFF = outside.HUB_SWITCH, outside.HUB_IS_OFF
 _aliases: dict[str, tuple[str, float]] = {}
 
 
@@ -160,13 +159,12 @@ class HubSwitch:
 
     def follow(self) -> None:
         _aliases.clear()
-        hub = urlsplit(os.environ.get("HF_ENDPOINT") or "https://huggingface.co").hostname or ""
-        is_open = bool(_ask(hub, 0, outside.ASK_QUIETLY))
+        is_open = bool(_ask(outside.hub_host(os.environ), 0, outside.ASK_QUIETLY))
         # A value that the user gave stays.
-        if is_open == self._is_open or os.environ.get(_HUB_OFFLINE) != (None if self._is_open else "ON"):
+        if is_open == self._is_open or os.environ.get(_HUB_OFFLINE) != (None if self._is_open else _OFF):
             return
         self._is_open = is_open
-        os.environ.pop(_HUB_OFFLINE) if is_open else os.environ.update({_HUB_OFFLINE: "ON"})
+        os.environ.pop(_HUB_OFFLINE) if is_open else os.environ.update({_HUB_OFFLINE: _OFF})
         modules: dict[str, Any] = sys.modules
         for module, name in (
             ("huggingface_hub.constants", _HUB_OFFLINE),

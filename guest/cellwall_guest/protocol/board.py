@@ -9,8 +9,8 @@ from contextlib import suppress
 from cellwall_guest.protocol.frames import Lane
 from cellwall_guest.protocol.framing import MAX_PARTS
 
-_SIZE = 8192
-_CWD_SIZE, _CWD = slice(512, 514), 514
+_SIZE = 3 * 4096
+_CWD_SIZE, _CWD, _ELDERS = slice(512, 514), 514, 8192
 _HAS_CHANNEL, _FILES_CHANGED, _LIMIT, _MUTED_SIZE, _MUTED = 0, 1, slice(8, 16), 16, 17
 _NEWS = slice(4, 8)
 _TEXT_PIECE = 256 * 1024
@@ -50,9 +50,18 @@ class Board:
 
     @next_cwd.setter
     def next_cwd(self, folder: str) -> None:
-        path = os.fsencode(folder)[: _SIZE - _CWD]
+        path = os.fsencode(folder)[: _ELDERS - _CWD]
         self._page[_CWD : _CWD + len(path)] = path
         self._page[_CWD_SIZE] = len(path).to_bytes(2)
+
+    @property
+    def elders(self) -> list[int]:
+        """The processes that were there when the kernel's present cell began."""
+        return [int(each) for each in self._page[_ELDERS:].partition(b"\0")[0].split() if each.isdigit()]
+
+    def set_elders(self, pids: list[str]) -> None:
+        text = " ".join(pids).encode()[: _SIZE - _ELDERS - 1] + b"\0"
+        self._page[_ELDERS : _ELDERS + len(text)] = text
 
     @property
     def news(self) -> int:

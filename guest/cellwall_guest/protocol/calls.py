@@ -64,6 +64,11 @@ class Interrupt(Call[None], name="interrupt"):
 
 
 @dataclass(frozen=True)
+class InterruptCell(Call[None], name="interrupt_cell"):
+    """Reaches only the kernel and the processes that its present cell started."""
+
+
+@dataclass(frozen=True)
 class Mute(Call[None], name="mute"):
     """Drop the stream output of the request with this id; "" for none."""
 
@@ -192,6 +197,7 @@ class FileEntry:
     type: str
     size: int
     modified: float
+    mode: int | None = None
 
 
 @dataclass(frozen=True)
@@ -219,6 +225,7 @@ class WriteFile(Call[None], name="file.write", lane=Lane.FILES):
     upload: str
     offset: int
     last: bool
+    mode: int | None
     data: bytes
 
 

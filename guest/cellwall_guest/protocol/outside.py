@@ -1,14 +1,16 @@
-"""How the guest asks for what lies outside it: a destination behind the gate, or packages. No I/O.
+"""How the guest asks for what lies outside it: a destination, packages or a host function. No I/O.
 
 A destination is `host:port`, with an IPv6 address in brackets. The agent gives each granted host an alias
 on the guest's loopback and listens there, so a client needs to know of no proxy.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from urllib.parse import urlsplit
 
-# The purposes of substreams. The guest opens the first two, and the host the last.
+# The purposes of substreams. The guest opens the first three, and the host the last.
 CONNECT = "connect "  # A destination follows.
 PACKAGES = "packages"
+FUNCTIONS = "functions"
 PORT = "port "  # One of the guest's own follows.
 
 RESOLVER = ("127.0.0.53", 53)  # The agent's. It answers from its own table, and asks nobody.
@@ -16,6 +18,10 @@ RESOLVER = ("127.0.0.53", 53)  # The agent's. It answers from its own table, and
 ASK, ASK_QUIETLY = b"\xff\xff\xff\xff?", b"\xff\xff\xff\xff-"
 ALIASES = "127.64."
 PACKAGE_DESK = "\0cellwall-packages"
+FUNCTION_DESK = "\0cellwall-functions"
+MOST_IN_A_CALL = 4 << 20  # Of JSON, each way.
+MOST_CALLS_AT_ONCE = 16
+HUB_SWITCH, HUB_IS_OFF = "HF_HUB_OFFLINE", "ON"  # A spelling that tells Cellwall's value from a user's.
 MOST_CONNECTIONS = 100
 WEB_PORTS = (80, 443)
 # A program that is not Python reaches a granted address by a name such as 10-0-0-5.sandbox.
@@ -43,6 +49,10 @@ def host_matches(pattern: str, host: str) -> bool:
 
 def ports_open_to(host: str, openings: Iterable[Opening]) -> set[int]:
     return {port for pattern, port in openings if host_matches(pattern, host)}
+
+
+def hub_host(variables: Mapping[str, str]) -> str:
+    return urlsplit(variables.get("HF_ENDPOINT") or "https://huggingface.co").hostname or ""
 
 
 def name_for_address(address: str) -> str:

@@ -8,6 +8,7 @@ HOSTNAME = "sandbox"
 WORKSPACE = "/workspace"
 HOME = f"/home/{USER}"
 SOCKETS = "/run/cellwall"
+VARIABLES = f"{SOCKETS}/variables.json"  # The interpreter's, for shell commands.
 WHEELHOUSE = "/wheelhouse"
 MODELS_WORKSPACE = "/mnt/data"  # Where language models have learnt to write. It leads to WORKSPACE.
 PROGRAM = "/opt/cellwall"

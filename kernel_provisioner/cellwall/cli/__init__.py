@@ -22,6 +22,7 @@ _COMMANDS = (
     "sbom",
     "gc",
     "mcp",
+    "serve",
 )
 
 

@@ -12,6 +12,7 @@ from cellwall.cli.save_all import folder_of, save_all
 from cellwall.model.units import format_size
 from cellwall.reports.cards import warnings_of, when
 from cellwall.store.artifacts import Artifacts
+from cellwall.store.deleting import delete_artifacts
 from cellwall.store.home import Home
 from cellwall.store.notebooks import NotebookRegister
 from cellwall.workspace.export import TakenError, export_artifact
@@ -24,7 +25,7 @@ from cellwall.workspace.saving import save_in_place
 @json_option
 @click.pass_context
 def command(ctx: click.Context, notebook: str | None, as_json: bool) -> None:
-    """List, save or verify the files that cells have written."""
+    """List, save, delete or verify the files that cells have written."""
     if not ctx.invoked_subcommand:
         ctx.invoke(list_, notebook=notebook, as_json=as_json)
 
@@ -107,6 +108,26 @@ def save(
         warning = f"Warning for {plain(found.path)}: {why}."
         click.echo(f"{warning} Sandboxed code wrote it, so read it before you run or open it.", err=True)
     return None
+
+
+@command.command()
+@click.argument("artifact")
+@notebook_option
+def delete(artifact: str, notebook: str | None) -> None:
+    """Delete every stored version of the path ARTIFACT, or the version with that digest.
+
+    Files that were saved or exported stay.
+    """
+    store = Artifacts(home := Home.current())
+    found = store.find(notebook, artifact)
+    meant = {
+        (each.sandbox, each.path, each.sha256)
+        for each in store.versions(notebook)
+        if each.owner == found.owner
+        and (each.path == artifact if found.path == artifact else each.sha256 == found.sha256)
+    }
+    count = len(delete_artifacts(home, lambda each: (each.sandbox, each.path, each.sha256) in meant))
+    click.echo(f"Deleted {count:,} version{'s' * (count != 1)} of {plain(found.path)}.")
 
 
 @command.command()

@@ -53,7 +53,14 @@ def _detail(record: dict[str, Any]) -> str:
             cut = ", output cut" if record["truncated"] else ""
             return f"[{record['count']}] {outcome} in {record['seconds']:g} s{cut}"
         case "command":
-            return f"{code or 'exit ' + str(record['exit_code'])}: {_start_of(record['command'])}"
+            outcome = f"started as {record['pid']}" if "pid" in record else f"exit {record['exit_code']}"
+            return f"{code or outcome}: {_start_of(record['command'])}"
+        case "command_killed":
+            return str(record["pid"])
+        case "exposed":
+            return str(record["name"])
+        case "host_call":
+            return f"{record['name']} {record['ename'] or 'ok'}: {_start_of(record['arguments'])}"
         case "artifacts":
             return _start_of(
                 ", ".join(f"{each['path']} {each['sha256'][:12]}" for each in record["artifacts"])

@@ -13,7 +13,7 @@ from cellwall.model.settings import Settings
 
 @click.command("mcp")
 @click.option("--one-shot", is_flag=True, help="Give every call a new sandbox, and keep nothing.")
-@click.option("--connect", metavar="ID", help="Work in this running sandbox or notebook kernel.")
+@click.option("--connect", metavar="NOTEBOOK|ID", help="Work in this running notebook, or in this sandbox.")
 @click.option(
     "--budget",
     type=click.IntRange(min=200),

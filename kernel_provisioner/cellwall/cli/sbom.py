@@ -41,7 +41,7 @@ def command(image: str | None, sandbox: str | None, **flags: Any) -> None:
     sandbox with these flags would get, with the packages that this folder's project remembers.
     """
     home, added = Home.current(), []
-    with locked(home.locks / "store", shared=True):
+    with locked(home.common.locks / "store", shared=True):
         if sandbox is not None:
             info = asyncio.run(client_for(home, sandbox).call("info"))
             image, added = info["image"], info.get("packages", [])

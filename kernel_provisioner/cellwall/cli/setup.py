@@ -44,7 +44,7 @@ def _install_runsc(home: Home, settings: Settings, progress: Progress, source: S
     # What no runsc could mend is found first, so that none is downloaded or blamed for it.
     if settings.profile.backend == "gvisor" and (problem := namespace_problem()):
         raise SandboxError(ErrorCode.BACKEND_UNAVAILABLE, problem)
-    with locked(home.locks / "store", shared=True):
+    with locked(home.common.locks / "store", shared=True):
         seal(home, settings.profile.python, settings.profile.tools, progress, rescan=True)
     return install_runtime(
         home,

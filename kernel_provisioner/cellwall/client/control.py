@@ -1,26 +1,26 @@
 """Calls a running supervisor. docs/control.md describes the calls."""
 
 import asyncio
-import os
-from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Callable, Mapping
-from contextlib import aclosing, suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
+from cellwall.client.calls import Calls, Line
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.store.home import Home
 from cellwall.store.running import RunRecord, live_runs, socket_path
 from cellwall.supervisor.control_wire import Envelope, read_envelope, write_envelope
 
-FILE_PIECE = 4 << 20
 _INFO_PATIENCE = 5
 
 
-class ControlClient:
+class ControlClient(Calls):
     """Each call is a connection of its own. Cancelling one drops it, or interrupts it if it has begun."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.by = "program"  # Or "person": a notebook is told of a program's restore.
 
     @classmethod
     def find(cls, home: Home, sandbox_id: str) -> Self:
@@ -29,30 +29,10 @@ class ControlClient:
                 return cls(folder)
         raise SandboxError(ErrorCode.SANDBOX_NOT_FOUND, f"No running sandbox has the id {sandbox_id!r}.")
 
-    async def call(self, call: str, /, on_item: Callable[[Any], None] | None = None, **arguments: Any) -> Any:
-        """`on_item` is given what `execute` and `watch` send before their result."""
-        return (await self._exchange(call, arguments, b"", on_item)).fields["result"]
-
-    def stream(self, call: str, /, **arguments: Any) -> AsyncGenerator[Envelope, None]:
-        """Each `item`, and last the `result`, at the pace of the reader. Close it to hang up."""
-        return self._converse(call, arguments, b"")
-
-    async def _exchange(
-        self,
-        call: str,
-        arguments: Mapping[str, Any],
-        data: bytes,
-        on_item: Callable[[Any], None] | None = None,
-    ) -> Envelope:
-        async with aclosing(self._converse(call, arguments, data)) as envelopes:
-            async for envelope in envelopes:
-                if on_item is not None and "item" in envelope.fields:
-                    on_item(envelope.fields["item"])
-        return envelope
-
-    async def _converse(
+    @asynccontextmanager
+    async def _connected(
         self, call: str, arguments: Mapping[str, Any], data: bytes
-    ) -> AsyncGenerator[Envelope, None]:
+    ) -> AsyncIterator[tuple[asyncio.StreamReader, asyncio.StreamWriter]]:
         try:
             with socket_path(self.folder) as path:
                 reader, writer = await asyncio.open_unix_connection(path)
@@ -61,46 +41,44 @@ class ControlClient:
         except OSError as error:
             raise SandboxError.from_host_fault(error) from None
         try:
-            write_envelope(writer, {"call": call, "arguments": arguments}, data)
-            while True:
-                try:
-                    envelope = await read_envelope(reader)
-                except (OSError, EOFError):
-                    message = "The sandbox was shut down before it answered."
-                    raise SandboxError(ErrorCode.SANDBOX_DIED, message, state_lost=True) from None
-                if "error" in envelope.fields:
-                    raise SandboxError.from_json(envelope.fields["error"])
-                yield envelope
-                if "result" in envelope.fields:
-                    return
+            write_envelope(
+                writer, {"call": call, "arguments": arguments, "by": self.by, "knows": ["mode"]}, data
+            )
+            yield reader, writer
         finally:
             writer.close()
 
-    async def read_file(self, path: str) -> AsyncIterator[bytes]:
-        """The file as long as it was at the start, so that a hostile guest cannot make it endless."""
-        size = (await self.call("file", action="stat", path=path))["size"]
-        for offset in range(0, size or 1, FILE_PIECE):
-            wanted = min(FILE_PIECE, size - offset)
-            piece = await self._exchange(
-                "file", {"action": "read", "path": path, "offset": offset, "size": wanted}, b""
-            )
-            yield piece.data[:wanted]
-            if len(piece.data) < wanted:
-                return
+    async def _converse(
+        self, call: str, arguments: Mapping[str, Any], data: bytes
+    ) -> AsyncGenerator[Envelope, None]:
+        async with self._connected(call, arguments, data) as (reader, _):
+            while True:
+                yield (envelope := await _next(reader))
+                if "result" in envelope.fields:
+                    return
 
-    async def write_file(self, path: str, pieces: AsyncIterable[bytes]) -> None:
-        """The file appears whole or not at all, and the folders above it are made."""
-        arguments = {"action": "write", "path": path, "upload": os.urandom(4).hex()}
-        offset, pending = 0, bytearray()
-        async for piece in pieces:
-            pending += piece
-            while len(pending) > FILE_PIECE:
-                await self._exchange(
-                    "file", arguments | {"offset": offset, "last": False}, bytes(pending[:FILE_PIECE])
-                )
-                offset += FILE_PIECE
-                del pending[:FILE_PIECE]
-        await self._exchange("file", arguments | {"offset": offset, "last": True}, bytes(pending))
+    @asynccontextmanager
+    async def line(self, call: str, /, **arguments: Any) -> AsyncIterator[Line]:
+        async with self._connected(call, arguments, b"") as (reader, writer):
+
+            async def hear() -> dict[str, Any]:
+                return dict((await _next(reader)).fields["item"])
+
+            async def say(fields: dict[str, Any]) -> None:
+                write_envelope(writer, fields)
+
+            yield Line(hear, say)
+
+
+async def _next(reader: asyncio.StreamReader) -> Envelope:
+    try:
+        envelope = await read_envelope(reader)
+    except (OSError, EOFError):
+        message = "The sandbox was shut down before it answered."
+        raise SandboxError(ErrorCode.SANDBOX_DIED, message, state_lost=True) from None
+    if "error" in envelope.fields:
+        raise SandboxError.from_json(envelope.fields["error"])
+    return envelope
 
 
 def owner_key(info: Mapping[str, Any]) -> str:

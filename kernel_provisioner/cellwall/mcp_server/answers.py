@@ -7,9 +7,10 @@ from typing import Any
 from mcp.types import CallToolResult, ContentBlock, ImageContent, ResourceLink, TextContent
 
 from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.grants import shown
 from cellwall.model.units import format_size
 from cellwall.outputs.text import without_surrogates
-from cellwall.sdk import Artifact, CommandResult, Execution, ExecutionError, Result, StreamOutput
+from cellwall.sdk import Artifact, CommandResult, Execution, ExecutionError, Request, Result, StreamOutput
 from cellwall.sdk.gathering import without_colours
 
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
@@ -20,6 +21,7 @@ _MAX_LINKS = 20
 _SIGNATURES = ("iVBORw0KGgo", "/9j/", "R0lGOD", "UklGR")
 _STATE_LOST = "State was lost: every variable and import is gone. Run your setup again."
 _OUTPUT_LIMIT = "[The output reached the sandbox's limit, and the rest was dropped.]"
+_MIDDLE_CUT = "[The output was too long, and its middle was dropped.]"
 
 
 def within(text: str, budget: int) -> str:
@@ -128,9 +130,19 @@ def of_execution(execution: Execution) -> Answer:
     return answer
 
 
+def of_request(request: Request, sandbox_id: str) -> str:
+    return (
+        f"Request {request.id} ({request.kind}): {shown(request.subject)[:500]}. You cannot answer it. "
+        "If the task needs it, tell the user, who can allow it in their notebook or run: "
+        f"cellwall allow {request.id} --sandbox {sandbox_id}"
+    )
+
+
 def of_command(result: CommandResult) -> Answer:
     text = "\n".join(
         filter(None, [result.stdout.rstrip("\n"), result.stderr and f"stderr:\n{result.stderr}"])
     )
-    remarks = [_OUTPUT_LIMIT] * result.truncated + [f"Exit code: {result.exit_code}"]
-    return Answer(without_colours(text), remarks, artifacts=result.artifacts, failed=result.exit_code != 0)
+    has_ended = result.exit_code is not None
+    outcome = f"Exit code: {result.exit_code}" if has_ended else "It is still running."
+    remarks = [_MIDDLE_CUT] * result.truncated + [outcome]
+    return Answer(without_colours(text), remarks, artifacts=result.artifacts, failed=bool(result.exit_code))

@@ -72,6 +72,8 @@ class Facts:
         )
         if allowed := self.profile.get("packages"):
             adding = f"`%pip install` can add {'others' if allowed == ['any'] else ', '.join(allowed)}."
+        elif self.profile.get("ask"):
+            adding = "`%pip install` asks the user for others."
         listing = "importlib.metadata.distributions() lists them."
         return f"{len(self.packages)} packages are installed{among}. {listing} {adding}"
 
@@ -96,7 +98,7 @@ class Facts:
         )
 
     def command(self) -> str:
-        shell = "Each command has a shell of its own, which starts in /workspace, and no input."
+        shell = "Each command has a shell of its own, which starts in /workspace."
         same = "It sees the same files as run_python." if self.mode != "one-shot" else _STATE[self.mode]
         network = "the same network as run_python" if self.profile.get("network") else "no network"
         return (

@@ -18,12 +18,13 @@ from mcp.types import CallToolResult, ToolAnnotations
 
 from cellwall.mcp_server.answers import Answer, uri_of
 from cellwall.mcp_server.descriptions import Facts
-from cellwall.mcp_server.session import Joined, Session
+from cellwall.mcp_server.process_tools import ProcessTools
+from cellwall.mcp_server.session import Joined, Session, join
 from cellwall.mcp_server.tools import OneShotTools, StatefulTools
 from cellwall.mcp_server.undo_tools import UndoTools
 from cellwall.model.errors import SandboxError
 from cellwall.model.units import format_size
-from cellwall.sdk import Artifact, AsyncSandbox
+from cellwall.sdk import Artifact
 from cellwall.sdk.launch import Plan
 from cellwall.sealing.probe import probe
 from cellwall.store.home import Home
@@ -61,6 +62,11 @@ class _Server:
         self.offer(tools.run_python, facts.python())
         self.offer(tools.run_command, facts.command())
         if isinstance(tools, StatefulTools):
+            processes = ProcessTools(tools.sandbox, tools.limit)
+            self.offer(processes.list_commands, reads_only=True)
+            self.offer(processes.wait_command, reads_only=True)
+            self.offer(processes.send_stdin)
+            self.offer(processes.kill_command)
             self.offer(tools.write_file)
             self.offer(tools.read_file, reads_only=True)
             self.offer(tools.list_files, reads_only=True)
@@ -130,15 +136,18 @@ async def serve(plan: Plan, *, one_shot: bool, connect: str | None, budget: int)
         facts = Facts("one-shot", profile, _packages(plan), budget)
         return await _Server(facts, OneShotTools(plan)).mcp.run_stdio_async()
     if connect is not None:
-        sandbox = await AsyncSandbox.connect(connect)
+        sandbox = await join(connect)
         info = await sandbox.get_info()
         limit = min(filter(None, (limit, info.profile["cell_timeout"])), default=None)
         packages = open_image(Home.current(), str(info.image)).packages
         facts = Facts(
-            "joined", info.profile | {"cell_timeout": limit, "steps": info.steps_kept}, packages, budget
+            "joined",
+            info.profile | {"cell_timeout": limit, "steps": info.steps_kept, "network": info.network},
+            packages,
+            budget,
         )
         return await _Server(
-            facts, StatefulTools(Joined(sandbox).sandbox, limit, budget)
+            facts, StatefulTools(Joined(sandbox, connect).sandbox, limit, budget)
         ).mcp.run_stdio_async()
     session = Session(plan)
     _leave_on_signals(session.delete_checkpoints)

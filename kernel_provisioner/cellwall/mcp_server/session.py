@@ -1,6 +1,7 @@
 """The one sandbox of a stateful server: started at first use, and replaced when it has ended."""
 
 import asyncio
+import os
 import uuid
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -62,10 +63,24 @@ class Session:
         await self._end()
 
 
+async def join(wanted: str) -> AsyncSandbox:
+    """`wanted` is the id of a sandbox on this machine, or the path of a notebook that is running."""
+    path, running = os.path.realpath(os.path.expanduser(wanted)), await AsyncSandbox.list(url="")
+    found = [each.sandbox_id for each in running if each.sandbox_id == wanted or each.notebook == path]
+    if len(found) > 1:
+        message = f"{wanted} has several kernels. Give one's id: {', '.join(found)}."
+        raise SandboxError(ErrorCode.INVALID_ARGUMENT, message)
+    if not found and (os.path.exists(path) or wanted.lower().endswith(".ipynb")):
+        message = f"No Sandboxed Python kernel is running for {path}. Open it in JupyterLab first."
+        raise SandboxError(ErrorCode.SANDBOX_NOT_FOUND, message)
+    return await AsyncSandbox.connect(found[0] if found else wanted, url="")
+
+
 class Joined:
     """Someone else's sandbox, which the server neither replaces nor ends."""
 
-    def __init__(self, sandbox: AsyncSandbox) -> None:
+    def __init__(self, sandbox: AsyncSandbox, wanted: str) -> None:
+        self._wanted = wanted
         self._sandbox = sandbox
         self._turn = asyncio.Lock()
 
@@ -78,6 +93,6 @@ class Joined:
                 if error.code != ErrorCode.SANDBOX_NOT_FOUND:
                     raise
                 # A restart keeps a kernel's id, and changes its supervisor.
-                self._sandbox = await AsyncSandbox.connect(self._sandbox.sandbox_id)
+                self._sandbox = await join(self._wanted)
                 message = "The kernel was restarted since the last call, so this one did nothing."
                 raise SandboxError(ErrorCode.SANDBOX_DIED, message, state_lost=True) from None

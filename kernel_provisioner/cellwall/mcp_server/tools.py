@@ -5,6 +5,7 @@ import binascii
 import codecs
 from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
+from dataclasses import replace
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -13,7 +14,7 @@ from cellwall.mcp_server import answers
 from cellwall.mcp_server.answers import Answer
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.units import format_duration, format_size
-from cellwall.sdk import AsyncSandbox
+from cellwall.sdk import AsyncSandbox, CommandTimeout
 from cellwall.sdk.launch import Plan
 from cellwall.sdk.one_shot import used_once
 from cellwall.store.checkpoint_names import check_name
@@ -23,6 +24,11 @@ Command = Annotated[str, Field(description="A line or a script for bash.")]
 Timeout = Annotated[float | None, Field(gt=0, description="Seconds. It can only shorten the limit.")]
 Path = Annotated[str, Field(description="A path in the sandbox. A relative one starts at /workspace.")]
 Files = Annotated[dict[str, str] | None, Field(description="Text files to write first, by path.")]
+Env = Annotated[dict[str, str] | None, Field(description="More environment variables.")]
+Stdin = Annotated[str | None, Field(description="All of its input.")]
+Background = Annotated[
+    bool, Field(description="Return at once with its pid, as for a server. It has no time limit.")
+]
 Encoding = Literal["text", "base64"]
 
 _MAX_READ = 64 << 20
@@ -45,12 +51,20 @@ def _with_limit_said(answer: Answer, limit: float | None, asked: float | None) -
 
 async def _python(sandbox: AsyncSandbox, code: str, limit: float | None, asked: float | None) -> Answer:
     execution = await sandbox.run_code(code, _shortened(limit, asked))
-    return _with_limit_said(answers.of_execution(execution), limit, asked)
+    answer = answers.of_execution(execution)
+    answer.remarks += [answers.of_request(each, sandbox.sandbox_id) for each in execution.requests]
+    return _with_limit_said(answer, limit, asked)
 
 
-async def _command(sandbox: AsyncSandbox, command: str, limit: float | None, asked: float | None) -> Answer:
-    result = await sandbox.commands.run(command, _shortened(limit, asked))
-    return _with_limit_said(answers.of_command(result), limit, asked)
+async def _command(
+    sandbox: AsyncSandbox, command: str, limit: float | None, asked: float | None, env: Env, stdin: Stdin
+) -> Answer:
+    try:
+        result = await sandbox.commands.run(command, _shortened(limit, asked), env=env, stdin=stdin)
+        answer = answers.of_command(result)
+    except CommandTimeout as late:
+        answer = replace(answers.of_command(late.result), error=late)
+    return _with_limit_said(answer, limit, asked)
 
 
 class OneShotTools:
@@ -65,9 +79,16 @@ class OneShotTools:
         async with self._sandbox(files) as sandbox:
             return await _python(sandbox, code, self._limit, timeout)
 
-    async def run_command(self, command: Command, files: Files = None, timeout: Timeout = None) -> Answer:
+    async def run_command(
+        self,
+        command: Command,
+        files: Files = None,
+        timeout: Timeout = None,
+        env: Env = None,
+        stdin: Stdin = None,
+    ) -> Answer:
         async with self._sandbox(files) as sandbox:
-            return await _command(sandbox, command, self._limit, timeout)
+            return await _command(sandbox, command, self._limit, timeout, env, stdin)
 
 
 class StatefulTools:
@@ -78,7 +99,7 @@ class StatefulTools:
         budget: int,
     ) -> None:
         self.sandbox = self._sandbox = sandbox
-        self._limit = limit
+        self.limit = self._limit = limit
         self._budget = budget
 
     async def run_python(self, code: Code, timeout: Timeout = None) -> Answer:
@@ -88,9 +109,19 @@ class StatefulTools:
                 raise answer.error
             return answer
 
-    async def run_command(self, command: Command, timeout: Timeout = None) -> Answer:
+    async def run_command(
+        self,
+        command: Command,
+        timeout: Timeout = None,
+        env: Env = None,
+        stdin: Stdin = None,
+        background: Background = False,
+    ) -> Answer:
         async with self._sandbox() as sandbox:
-            return await _command(sandbox, command, self._limit, timeout)
+            if not background:
+                return await _command(sandbox, command, self._limit, timeout, env, stdin)
+            started = await sandbox.commands.run(command, timeout, env=env, stdin=stdin, background=True)
+        return Answer(f"Started, with the pid {started.pid}. wait_command gives its output.")
 
     async def write_file(self, path: Path, content: str, encoding: Encoding = "text") -> Answer:
         """Create or replace a file in the sandbox, and the folders above it. Use base64 for binary data."""

@@ -23,6 +23,7 @@ class ErrorCode(StrEnum):
     BACKEND_UNAVAILABLE = "backend_unavailable"
     SANDBOX_NOT_FOUND = "sandbox_not_found"
     FILE_NOT_FOUND = "file_not_found"
+    PROCESS_NOT_FOUND = "process_not_found"
     INVALID_ARGUMENT = "invalid_argument"
     UNSUPPORTED = "unsupported"
     NOT_ALLOWED = "not_allowed"
@@ -31,17 +32,32 @@ class ErrorCode(StrEnum):
 class SandboxError(Exception):
     """A failure of Cellwall's own. The message says what happened, what was kept and what to do."""
 
-    def __init__(self, code: ErrorCode, message: str, state_lost: bool = False) -> None:
+    def __init__(self, code: ErrorCode, message: str, state_lost: bool = False, **details: Any) -> None:
         super().__init__(code, message, state_lost)
         self.code = code
         self.message = message
         self.state_lost = state_lost
+        self.details = details
+
+    @property
+    def reason(self) -> str | None:
+        """Tells apart failures that share a code, such as a file call's. docs/sdk.md lists them."""
+        return self.details.get("reason")
+
+    @property
+    def errno(self) -> int | None:
+        """For a file call, by the guest's word."""
+        return self.details.get("errno")
 
     def __str__(self) -> str:
         return self.message
 
     def to_json(self) -> dict[str, Any]:
-        return {"code": self.code.value, "message": self.message, "state_lost": self.state_lost}
+        return {
+            "code": self.code.value,
+            "message": self.message,
+            "state_lost": self.state_lost,
+        } | self.details
 
     @classmethod
     def from_host_fault(cls, error: Exception) -> Self:
@@ -51,7 +67,8 @@ class SandboxError(Exception):
 
     @classmethod
     def from_json(cls, value: Mapping[str, Any]) -> Self:
-        return cls(ErrorCode(value["code"]), value["message"], value.get("state_lost", False))
+        details = {name: value[name] for name in value.keys() & {"reason", "errno", "result"}}
+        return cls(ErrorCode(value["code"]), value["message"], value.get("state_lost", False), **details)
 
 
 class ProgramUnavailable(Exception):

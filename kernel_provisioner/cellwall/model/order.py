@@ -1,6 +1,6 @@
 """What a waiting supervisor is told when it is put to use."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -19,3 +19,6 @@ class Order:
     vscode: int = 0  # VS Code's process, if that started it. It must not outlive this one either.
     sleeps_without: int = 0  # The process whose end puts it to sleep.
     usual_steps: int = 0  # For a profile that does not set `steps`.
+    wants_text: bool = False  # Its client would give a model every form of a card, so it gets only text.
+    is_remote: bool = False  # A server started it for a program on another machine.
+    metadata: dict[str, str] = field(default_factory=dict)

@@ -85,6 +85,19 @@ def _rules(value: object) -> list[str]:
     return [_rule(each) for each in listed]
 
 
+def _among(choices: Collection[str]) -> BeforeValidator:
+    def listed(value: object) -> list[str]:
+        typed = value.replace(",", " ").split() if isinstance(value, str) else [] if value is None else value
+        if not isinstance(typed, list):
+            raise ValueError(f"give a list of some of: {', '.join(choices)}")
+        for each in (names := [str(each).strip().lower().replace("-", "_") for each in typed]):
+            if each not in choices:
+                raise ValueError(f"{each!r} is not known. {nearest(each, choices).rstrip('.')}")
+        return names
+
+    return BeforeValidator(listed)
+
+
 class Policy(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -94,6 +107,9 @@ class Policy(BaseModel):
     audit_quota: Annotated[Size, AfterValidator(_room_for_records)] = 1 << 30
     ceilings: dict[str, Any] = {}
     forbid: Annotated[list[str], BeforeValidator(_rules)] = []
+    # What a program on another machine may set and grant, beyond what stays inside its sandbox.
+    remote_settings: Annotated[list[str], _among(Profile.model_fields)] = []
+    remote_grants: Annotated[list[str], _among([each for each in FORBIDDABLE if each != "ask"])] = []
 
     def _refuse_forbidden(self, profile: Profile) -> None:
         """A pattern's effect on `share` and `writable` is known only file by file."""
@@ -135,7 +151,7 @@ class PolicyInForce(Policy):
     doubts: list[str] = []  # For the user: how each such value reads, and what to write.
 
 
-def _doubt(path: Path, key: str, typed: object, value: float | None) -> str | None:
+def _doubt(path: str, key: str, typed: object, value: float | None) -> str | None:
     if (slip := _SLIPS.get(key)) is None or value is None:
         return None
     number, unit = split_quantity(typed)
@@ -193,7 +209,12 @@ def _read_policy(path: Path) -> tuple[dict[str, Any], dict[str, str | None]]:
         raise SandboxError(
             ErrorCode.INVALID_ARGUMENT, f'In {path}, put settings in "Policy": {{...}}{found}.'
         )
-    policy = check(Policy, section, str(path))
+    return checked_policy(section, str(path))
+
+
+def checked_policy(section: dict[str, Any], path: str) -> tuple[dict[str, Any], dict[str, str | None]]:
+    """`path` says where it was written."""
+    policy = check(Policy, section, path)
     for key in policy.ceilings:
         if key not in _BOUNDED:
             raise SandboxError(

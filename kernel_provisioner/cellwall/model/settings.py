@@ -43,13 +43,14 @@ class Settings:
         defaults: Mapping[str, Any] = {},
         *,
         from_program: bool = False,
+        policy: "PolicyInForce | None" = None,
     ) -> Self:
         """A ceiling lowers one of `defaults`, as it does the profile's own, and refuses one of `values`."""
         require_linux()
         from cellwall.model.policy import load_policy
         from cellwall.model.profile import Profile, check
 
-        policy = load_policy()
+        policy = policy or load_policy()
         profile = check(Profile, {**defaults, **values}, where)
         for name, secret in () if from_program else profile.secrets.items():
             if "value" in secret:

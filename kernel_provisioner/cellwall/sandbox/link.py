@@ -99,7 +99,7 @@ class Link:
         else:
             self.send(Lane.SHELL, parts)
 
-    def notify(self, call: Call[None]) -> None:
+    def notify(self, call: Call[Any]) -> None:
         """A call whose answer is not wanted."""
         self.send(call.lane, self._packed(None, call))
 

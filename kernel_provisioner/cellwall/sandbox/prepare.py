@@ -50,13 +50,13 @@ def prepare(
     """
     profile = settings.profile
     backend = backend_for(profile, home)
-    with locked(home.locks / "store", shared=True):
+    with locked(home.common.locks / "store", shared=True):
         runtime = runtime or backend.runtime()
         origin = origin_of(
             profile, backend, runtime, seal(home, profile.python, profile.tools, progress, rescan=rescan)
         )
         folder = template_folder(home, origin)
-        with locked(home.locks / f"template-{folder.name}"):
+        with locked(home.common.locks / f"template-{folder.name}"):
             if (template := find_template(home, origin)) and template.identity != suspect:
                 return template
             backend.prepare(origin, progress)

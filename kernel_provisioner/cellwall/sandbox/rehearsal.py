@@ -18,7 +18,6 @@ from cellwall_guest.protocol.sealed import KNOWN_TO_WORK
 _REQUESTS: list[tuple[Lane, str, dict[str, Any]]] = [
     # A first cell also imports modules that every later one needs.
     (Lane.SHELL, "execute_request", {"code": "pass", "silent": True}),
-    (Lane.SHELL, "cellwall_service_request", {"arguments": {"path": "/", "command": "", "most": 0}}),
     (Lane.CONTROL, "cellwall_refresh_request", {"known_comms": []}),
 ]
 

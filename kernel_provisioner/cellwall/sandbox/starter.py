@@ -104,7 +104,7 @@ class Starter:
     @asynccontextmanager
     async def store_held(self) -> AsyncIterator[None]:
         """Keeps clean-up away between finding something and pinning it."""
-        while (lock := try_lock(self.home.locks / "store", shared=True)) is None:
+        while (lock := try_lock(self.home.common.locks / "store", shared=True)) is None:
             await asyncio.sleep(0.05)
         try:
             yield

@@ -1,8 +1,8 @@
 """The SDK: sandboxes with no Jupyter server, over the same supervisor as a notebook's kernel."""
 
 from cellwall.sdk.artifact import Artifact
-from cellwall.sdk.blocking import Sandbox, run_python
-from cellwall.sdk.commands import CommandResult
+from cellwall.sdk.blocking import Command, Sandbox, run_python
+from cellwall.sdk.commands import AsyncCommand, CommandInfo, CommandResult, CommandTimeout
 from cellwall.sdk.execution import CellError, Execution, ExecutionError, Logs, Result, StreamOutput
 from cellwall.sdk.files import FileInfo
 from cellwall.sdk.grants import Grant, Request
@@ -13,11 +13,15 @@ from cellwall.sdk.steps import Step, Undone
 
 __all__ = [
     "Artifact",
+    "AsyncCommand",
     "AsyncForward",
     "AsyncSandbox",
     "CellError",
     "Checkpoint",
+    "Command",
+    "CommandInfo",
     "CommandResult",
+    "CommandTimeout",
     "Execution",
     "ExecutionError",
     "FileInfo",

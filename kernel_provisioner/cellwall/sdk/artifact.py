@@ -1,16 +1,37 @@
 """A file that sandboxed code wrote, as the host has stored it."""
 
+import hashlib
 import io
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, BinaryIO, Self
 
+from cellwall.client.server import Server
 from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.sdk.waiting import wait_for
 from cellwall.store.artifacts import Artifacts
+from cellwall.store.deleting import delete_artifacts
 from cellwall.store.home import Home
 from cellwall.workspace.export import TakenError, export_artifact
+
+
+class _Downloads:
+    def __init__(self, server: Server) -> None:
+        self._server = server
+
+    def copy(self, sha256: str, target: BinaryIO) -> None:
+        digest = hashlib.sha256()
+
+        def take(piece: bytes) -> None:
+            digest.update(piece)
+            target.write(piece)
+
+        wait_for(self._server.download(f"/artifacts/{sha256}", take))
+        if digest.hexdigest() != sha256:
+            message = f"Artifact {sha256[:12]} is damaged: the bytes that came do not have its digest."
+            raise SandboxError(ErrorCode.FILE_NOT_FOUND, message)
 
 
 @dataclass(frozen=True)
@@ -22,11 +43,12 @@ class Artifact:
     sha256: str
     mime: str
     marks: tuple[str, ...]
-    _home: Home = field(repr=False, compare=False)
+    _home: Home | Server = field(repr=False, compare=False)
     root: str | None = None  # The project, if `path` starts there and not at the working folder.
+    _sandbox: str | None = field(default=None, repr=False, compare=False)
 
     @classmethod
-    def _from(cls, summary: Mapping[str, Any], home: Home) -> Self:
+    def _from(cls, summary: Mapping[str, Any], home: Home | Server, sandbox: str) -> Self:
         marks = tuple(summary.get("marks", ()))
         return cls(
             summary["path"],
@@ -36,12 +58,26 @@ class Artifact:
             marks,
             home,
             summary.get("root"),
+            sandbox,
         )
+
+    @property
+    def _store(self) -> Artifacts | _Downloads:
+        return _Downloads(self._home) if isinstance(self._home, Server) else Artifacts(self._home)
+
+    def delete(self) -> None:
+        """Remove this version from the host. The sandbox keeps its file. Deleting twice is no error."""
+        if isinstance(self._home, Server):
+            query = {"path": self.path, "sandbox": self._sandbox, "missing_ok": True}
+            wait_for(self._home.json("DELETE", f"/artifacts/{self.sha256}", query=query))
+        else:
+            meant = self._sandbox, self.path, self.sha256
+            delete_artifacts(self._home, lambda each: (each.sandbox, each.path, each.sha256) == meant)
 
     def read(self) -> bytes:
         """The contents, checked against the digest."""
         contents = io.BytesIO()
-        Artifacts(self._home).copy(self.sha256, contents)
+        self._store.copy(self.sha256, contents)
         return contents.getvalue()
 
     def save(self, path: str | os.PathLike[str]) -> Path:
@@ -56,7 +92,7 @@ class Artifact:
             if into_folder and target.name.startswith("."):
                 raise TakenError("it would be a hidden file")
             target.parent.mkdir(parents=True, exist_ok=True)
-            store = Artifacts(self._home)
+            store = self._store
             export_artifact(store, self.sha256, target.parent, target.name, lambda digest: not into_folder)
         except TakenError as error:
             message = f"{str(target)!r} was not saved: {error}. Give the name to save it as."

@@ -4,17 +4,19 @@ import builtins
 import functools
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
-from typing import Concatenate, Generic, Literal, ParamSpec, Self, TypeVar, overload
+from typing import Any, Concatenate, Generic, Literal, ParamSpec, Self, TypeVar, overload
 
+from cellwall.client.server import Server
 from cellwall.model.settings import Settings
-from cellwall.sdk.commands import AsyncCommands
+from cellwall.sdk.commands import AsyncCommand, AsyncCommands, CommandResult, OnText, Stdin
 from cellwall.sdk.execution import Execution
 from cellwall.sdk.files import AsyncFiles, Contents, Format, GuestPath
 from cellwall.sdk.launch import DEFAULTS, Plan
 from cellwall.sdk.one_shot import used_once
 from cellwall.sdk.outside import Forward
+from cellwall.sdk.place import Timeout
 from cellwall.sdk.records import Checkpoint, SandboxInfo
-from cellwall.sdk.sandbox import AsyncSandbox
+from cellwall.sdk.sandbox import AsyncSandbox, Function, Metadata
 from cellwall.sdk.steps import Step
 from cellwall.sdk.waiting import iterate, wait_for
 
@@ -53,14 +55,66 @@ class Files(_Facade[AsyncFiles]):
 
     write = _waited(AsyncFiles.write)
     list = _waited(AsyncFiles.list)
+    stat = _waited(AsyncFiles.stat)
     exists = _waited(AsyncFiles.exists)
     remove = _waited(AsyncFiles.remove)
     rename = _waited(AsyncFiles.rename)
     make_dir = _waited(AsyncFiles.make_dir)
 
 
+class Command(_Facade[AsyncCommand]):
+    """A command in the background. It lives in the sandbox, and goes on without this object."""
+
+    @property
+    def pid(self) -> int:
+        return self._inner.pid
+
+    def __repr__(self) -> str:
+        return f"<Command {self.pid}>"
+
+    wait = _waited(AsyncCommand.wait)
+    kill = _waited(AsyncCommand.kill)
+    send_stdin = _waited(AsyncCommand.send_stdin)
+    close_stdin = _waited(AsyncCommand.close_stdin)
+
+
 class Commands(_Facade[AsyncCommands]):
-    run = _waited(AsyncCommands.run)
+    @overload
+    def run(
+        self,
+        cmd: str,
+        timeout: Timeout = None,
+        *,
+        cwd: GuestPath = ".",
+        env: Mapping[str, str] | None = None,
+        stdin: Stdin = None,
+        on_stdout: OnText = None,
+        on_stderr: OnText = None,
+        background: Literal[False] = False,
+    ) -> CommandResult: ...
+    @overload
+    def run(
+        self,
+        cmd: str,
+        timeout: Timeout = None,
+        *,
+        cwd: GuestPath = ".",
+        env: Mapping[str, str] | None = None,
+        stdin: Stdin = None,
+        on_stdout: OnText = None,
+        on_stderr: OnText = None,
+        background: Literal[True],
+    ) -> Command: ...
+    @functools.wraps(AsyncCommands.run)
+    def run(self, *args: Any, **kwargs: Any) -> CommandResult | Command:
+        outcome = wait_for(self._inner.run(*args, **kwargs))
+        return outcome if isinstance(outcome, CommandResult) else Command(outcome)
+
+    def connect(self, pid: int, *, on_stdout: OnText = None, on_stderr: OnText = None) -> Command:
+        """A command that is running or has lately ended. The callbacks get its output from the start."""
+        return Command(wait_for(self._inner.connect(pid, on_stdout=on_stdout, on_stderr=on_stderr)))
+
+    list = _waited(AsyncCommands.list)
 
 
 class Sandbox(_Facade[AsyncSandbox]):
@@ -75,35 +129,65 @@ class Sandbox(_Facade[AsyncSandbox]):
         self.commands = Commands(inner.commands)
 
     @classmethod
-    def create(cls, checkpoint: str | Checkpoint | None = None, **profile: object) -> Self:
-        """Start a sandbox, new or from a checkpoint. It lives until `kill` or its `max_lifetime`."""
-        return cls(wait_for(AsyncSandbox.create(checkpoint, **profile)))
+    def create(
+        cls,
+        checkpoint: str | Checkpoint | None = None,
+        *,
+        url: str | None = None,
+        token: str | None = None,
+        metadata: Metadata = None,
+        **profile: object,
+    ) -> Self:
+        """Start a sandbox, new or from a checkpoint. It lives until `kill` or its `max_lifetime`.
+
+        With `url`, or CELLWALL_URL, it runs on that server. `metadata` is for finding it with `list`.
+        """
+        return cls.create_many(1, checkpoint, url=url, token=token, metadata=metadata, **profile)[0]
 
     @classmethod
     def create_many(
-        cls, n: int, checkpoint: str | Checkpoint | None = None, **profile: object
+        cls,
+        n: int,
+        checkpoint: str | Checkpoint | None = None,
+        *,
+        url: str | None = None,
+        token: str | None = None,
+        metadata: Metadata = None,
+        **profile: object,
     ) -> builtins.list[Self]:
         """Start several side by side. If one fails to start, none is left running."""
-        return [cls(each) for each in wait_for(AsyncSandbox.create_many(n, checkpoint, **profile))]
+        starting = AsyncSandbox.create_many(n, checkpoint, url=url, token=token, metadata=metadata, **profile)
+        return [cls(each) for each in wait_for(starting)]
 
     @classmethod
-    def connect(cls, sandbox_id: str) -> Self:
+    def connect(cls, sandbox_id: str, *, url: str | None = None, token: str | None = None) -> Self:
         """Join a running sandbox, or a notebook's kernel by its kernel id."""
-        return cls(wait_for(AsyncSandbox.connect(sandbox_id)))
+        return cls(wait_for(AsyncSandbox.connect(sandbox_id, url=url, token=token)))
 
     @staticmethod
-    def list() -> builtins.list[SandboxInfo]:
-        """All of this user's sandboxes, notebooks' kernels among them."""
-        return wait_for(AsyncSandbox.list())
+    def list(
+        *, url: str | None = None, token: str | None = None, metadata: Metadata = None
+    ) -> builtins.list[SandboxInfo]:
+        """All of this user's sandboxes, notebooks' kernels among them, or those that have this metadata."""
+        return wait_for(AsyncSandbox.list(url=url, token=token, metadata=metadata))
 
-    def fork(self, count: int = 1, *, step: str | Step | None = None) -> builtins.list[Self]:
-        """Copies of the present state, or of a step's, each a sandbox of its own with this one's profile."""
-        return [type(self)(each) for each in wait_for(self._inner.fork(count, step=step))]
+    def fork(
+        self, count: int = 1, reseed: bool = False, *, step: str | Step | None = None
+    ) -> builtins.list[Self]:
+        """Copies of the present state, or of a step's. With `reseed`, each has its own random numbers."""
+        return [type(self)(each) for each in wait_for(self._inner.fork(count, reseed, step=step))]
+
+    def expose(self, function: Function, name: str | None = None) -> Function:
+        """Let code in the sandbox call this function, as `host.name(...)`, for as long as this process lives.
+
+        That code chooses the arguments. They are checked against the annotations, and only JSON crosses.
+        """
+        return wait_for(self._inner.expose(function, name))
 
     def forward(self, port: int) -> Forward:
         """Reach a server that listens on this port in the sandbox, through the host's loopback."""
         opened = wait_for(self._inner.forward(port))
-        return Forward._of(opened.host, opened.port, opened._control)
+        return Forward._of(opened.host, opened.port, opened._close)
 
     @property
     def sandbox_id(self) -> str:
@@ -119,6 +203,7 @@ class Sandbox(_Facade[AsyncSandbox]):
     get_info = _waited(AsyncSandbox.get_info)
     pause = _waited(AsyncSandbox.pause)
     kill = _waited(AsyncSandbox.kill)
+    set_timeout = _waited(AsyncSandbox.set_timeout)
     interrupt = _waited(AsyncSandbox.interrupt)
     run_code = _waited(AsyncSandbox.run_code)
     call = _waited(AsyncSandbox.call)
@@ -138,10 +223,16 @@ class Sandbox(_Facade[AsyncSandbox]):
 
 def run_python(code: str, files: Mapping[str, Contents] | None = None, **profile: object) -> Execution:
     """Run code in a sandbox that is used once. `files` are written into it first, by path."""
-    plan = Plan(Settings.check(profile, "the sandbox's settings", DEFAULTS, from_program=True), os.getcwd())
 
     async def run() -> Execution:
-        async with used_once(plan, files or {}) as sandbox:
+        async with used_once(_plan(profile), files or {}) as sandbox:
             return await sandbox.run_code(code)
 
     return wait_for(run())
+
+
+def _plan(profile: dict[str, Any]) -> Plan | dict[str, Any]:
+    if Server.chosen(profile.get("url"), profile.get("token")) is not None:
+        return profile
+    values = {key: profile[key] for key in profile if key not in ("url", "token")}
+    return Plan(Settings.check(values, "the sandbox's settings", DEFAULTS, from_program=True), os.getcwd())

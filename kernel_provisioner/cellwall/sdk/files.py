@@ -7,7 +7,7 @@ from collections.abc import AsyncIterable, AsyncIterator, Iterable
 from dataclasses import dataclass
 from typing import IO, Literal, overload
 
-from cellwall.client.control import FILE_PIECE, ControlClient
+from cellwall.client.calls import FILE_PIECE, Calls
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.units import format_size
 
@@ -27,6 +27,7 @@ class FileInfo:
     type: str  # file, dir, link or other.
     size: int
     modified: float  # Seconds since the epoch, by the guest's word.
+    mode: int | None = None  # The permission bits. None in a sandbox from a checkpoint of the first release.
 
 
 def guest_path(path: GuestPath) -> str:
@@ -43,7 +44,7 @@ def _not_contents(data: object) -> SandboxError:
     return SandboxError(ErrorCode.INVALID_ARGUMENT, message + hint)
 
 
-def _as_bytes(piece: object) -> bytes:
+def as_bytes(piece: object) -> bytes:
     if not isinstance(piece, Piece):
         raise _not_contents(piece)
     return piece.encode() if isinstance(piece, str) else bytes(piece)
@@ -51,24 +52,24 @@ def _as_bytes(piece: object) -> bytes:
 
 async def _pieces(data: Contents) -> AsyncIterator[bytes]:
     if isinstance(data, Piece):
-        whole = _as_bytes(data)
+        whole = as_bytes(data)
         for start in range(0, len(whole), FILE_PIECE):
             yield whole[start : start + FILE_PIECE]
     elif isinstance(data, AsyncIterable):
         async for piece in data:
-            yield _as_bytes(piece)
+            yield as_bytes(piece)
     elif hasattr(data, "read"):
         while block := data.read(FILE_PIECE):
-            yield _as_bytes(block)
+            yield as_bytes(block)
     elif isinstance(data, Iterable) and not hasattr(data, "keys"):
         for each in data:
-            yield _as_bytes(each)
+            yield as_bytes(each)
     else:
         raise _not_contents(data)
 
 
 class AsyncFiles:
-    def __init__(self, control: ControlClient) -> None:
+    def __init__(self, control: Calls) -> None:
         self._control = control
 
     @overload
@@ -99,11 +100,22 @@ class AsyncFiles:
             return contents.decode() if format == "text" else bytes(contents)
         except UnicodeDecodeError as error:
             message = f"{path!r} is not UTF-8 text (see byte {error.start}). Read it with format='bytes'."
-            raise SandboxError(ErrorCode.INVALID_ARGUMENT, message) from None
+            raise SandboxError(ErrorCode.INVALID_ARGUMENT, message, reason="not_text") from None
 
-    async def write(self, path: GuestPath, data: Contents) -> None:
-        """The file appears whole or not at all, and the folders above it are made."""
-        await self._control.write_file(guest_path(path), _pieces(data))
+    async def write(self, path: GuestPath, data: Contents, mode: int | None = None) -> None:
+        """The file appears whole or not at all, and the folders above it are made.
+
+        It writes through a link, and a file that is there keeps its mode unless one is given.
+        """
+        if mode is not None and (type(mode) is not int or not 0 <= mode <= 0o7777):
+            raise SandboxError(ErrorCode.INVALID_ARGUMENT, f"mode is a number such as 0o755, not {mode!r}.")
+        await self._control.write_file(guest_path(path), _pieces(data), mode)
+
+    async def stat(self, path: GuestPath) -> FileInfo:
+        """It follows a link."""
+        entry = await self._control.call("file", action="stat", path=(text := guest_path(path)))
+        path = posixpath.normpath(text)
+        return FileInfo(**entry | {"path": path, "name": posixpath.basename(path)})
 
     async def list(self, path: GuestPath = ".") -> builtins.list[FileInfo]:
         folder = guest_path(path)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from cellwall.client.server import Server
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.reports.cards import ARTIFACTS_MIME, REQUESTS_MIME
 from cellwall.sdk.artifact import Artifact
@@ -25,7 +26,8 @@ def _error_of(content: Mapping[str, Any]) -> ExecutionError:
 
 
 class Gathering:
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: Home | Server, sandbox: str) -> None:
+        self._sandbox = sandbox
         self._home = home
         self._outputs: list[Output] = []
         self._displays: dict[str, int] = {}  # By display id, the place of its latest showing.
@@ -79,7 +81,7 @@ class Gathering:
             if failure := own["error"]:
                 error = replace(error, code=ErrorCode(failure["code"]), state_lost=failure["state_lost"])
             self._settle(shown, error)
-        artifacts = [Artifact._from(each, self._home) for each in own["artifacts"]]
+        artifacts = [Artifact._from(each, self._home, self._sandbox) for each in own["artifacts"]]
         count = reply.get("execution_count")
         requests = [Request._from(each) for each in own.get("requests", ())]
         return Execution(self._outputs, error, count, artifacts, own["truncated"], self._notes, requests)

@@ -3,12 +3,14 @@
 import asyncio
 import os
 import subprocess
+import sys
 import threading
 import uuid
-from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack, ExitStack, closing
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Self
+from typing import Protocol, Self, TypeVar
 
 from cellwall.backends.children import ended
 from cellwall.client.control import ControlClient
@@ -16,12 +18,12 @@ from cellwall.client.pool import Unclaimed, pool, start_unclaimed
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.order import Order
 from cellwall.model.settings import Settings
+from cellwall.sdk.waiting import uncancelled
 from cellwall.store.home import Home
 from cellwall.store.running import live_runs
 
 DEFAULTS = {"cell_timeout": 60, "max_lifetime": "8h", "share": "none", "outputs": "none", "ask": False}
 _MAX_LOG = 1 << 20
-_stopping: set[asyncio.Task[None]] = set()
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,10 @@ class Plan:
     family: str | None = None
     ends_with_caller: bool = False
     grants_from: str | None = None
+    metadata: dict[str, str] = field(default_factory=dict)
+    is_remote: bool = False
+    reseed: bool = False
+    home: Home = field(default_factory=Home.current)
 
 
 @dataclass(frozen=True)
@@ -45,16 +51,16 @@ class Supervisor:
     process: "subprocess.Popen[bytes] | None" = None  # None if another process started it.
 
     @classmethod
-    def find(cls, sandbox_id: str) -> Self:
-        home = Home.current()
+    def find(cls, sandbox_id: str, home: Home) -> Self:
         return cls(sandbox_id, home, ControlClient.find(home, sandbox_id))
+
+    @property
+    def is_own(self) -> bool:
+        return self.process is not None
 
     async def stop(self) -> None:
         """Returns once it has ended, so that its place under `max_sandboxes` is free."""
-        # This is clean-up, and anyio cancels a cancelled task again at each await.
-        _stopping.add(task := asyncio.create_task(self._stop()))
-        task.add_done_callback(_stopping.discard)
-        await asyncio.shield(task)
+        await uncancelled(self._stop())
 
     async def _stop(self) -> None:
         if record := live_runs(self.home).get(self.control.folder):
@@ -94,7 +100,7 @@ def _start_unclaimed(home: Home, plan: Plan, env: dict[str, str]) -> Unclaimed:
 
 
 def _shelf(plan: Plan) -> str:
-    return f"sdk {plan.ends_with_caller}"
+    return f"sdk {plan.ends_with_caller} {plan.home.path}"
 
 
 def _environment(home: Home) -> dict[str, str]:
@@ -103,16 +109,15 @@ def _environment(home: Home) -> dict[str, str]:
 
 def keep_spares(plan: Plan, **when: float) -> None:
     """Keep the plan's `pool` of spares, for the next `launch` of the same plan."""
-    home = Home.current()
-    env = _environment(home)
-    pool.fill(_shelf(plan), plan.settings, partial(_start_unclaimed, home, plan, env), env, **when)
+    env = _environment(plan.home)
+    pool.fill(_shelf(plan), plan.settings, partial(_start_unclaimed, plan.home, plan, env), env, **when)
 
 
 async def launch(plan: Plan) -> Supervisor:
-    home = Home.current()
+    home = plan.home
     parent = os.getpid() if plan.ends_with_caller else 0
     order = Order(str(uuid.uuid4()), plan.folder, session=plan.session, family=plan.family, parent=parent)
-    order = replace(order, grants_from=plan.grants_from)
+    order = replace(order, grants_from=plan.grants_from, metadata=plan.metadata, is_remote=plan.is_remote)
     if plan.settings.profile.backend == "ray" and not parent:
         # A dead caller must not keep a part of the cluster, and another may still want to connect.
         order = replace(order, sleeps_without=os.getpid())
@@ -131,27 +136,44 @@ async def launch(plan: Plan) -> Supervisor:
             raise
     if is_pooled:
         keep_spares(plan)
-    return Supervisor(order.id, home, ControlClient(folder), process)
+    supervisor = Supervisor(order.id, home, ControlClient(folder), process)
+    if plan.reseed:
+        async with AsyncExitStack() as on_failure:
+            on_failure.push_async_callback(supervisor.stop)
+            await supervisor.control.call("reseed")
+            on_failure.pop_all()
+    return supervisor
 
 
-def check_count(count: int, settings: Settings) -> None:
+def check_count(count: int, most: int) -> None:
     if not isinstance(count, int) or isinstance(count, bool) or count < 0:
         raise SandboxError(ErrorCode.INVALID_ARGUMENT, f"{count!r} is not a number of sandboxes.")
-    if count > (most := settings.policy.max_sandboxes):
+    if count > most:
         message = f"{count} sandboxes were asked for, and max_sandboxes allows {most} to be awake."
         raise SandboxError(ErrorCode.TOO_MANY_SANDBOXES, message)
 
 
 async def launch_many(plan: Plan, count: int) -> list[Supervisor]:
     """All of them or none."""
-    check_count(count, plan.settings)
+    check_count(count, plan.settings.policy.max_sandboxes)
+    return await all_or_none(partial(launch, plan), count)
+
+
+class _Stoppable(Protocol):
+    async def stop(self) -> None: ...
+
+
+Started = TypeVar("Started", bound=_Stoppable)
+
+
+async def all_or_none(start: Callable[[], Awaitable[Started]], count: int) -> list[Started]:
     # More starts than this at once only make each one slower.
-    turns = asyncio.Semaphore(2 * len(os.sched_getaffinity(0)))
-    started: list[Supervisor] = []
+    turns = asyncio.Semaphore(2 * (len(os.sched_getaffinity(0)) if sys.platform == "linux" else 2))
+    started: list[Started] = []
 
     async def one() -> None:
         async with turns:
-            started.append(await launch(plan))
+            started.append(await start())
 
     try:
         async with asyncio.TaskGroup() as group:

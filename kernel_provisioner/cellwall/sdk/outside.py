@@ -1,9 +1,10 @@
 """What the SDK tells of an installed package and of a forwarded port."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Self
 
-from cellwall.client.control import ControlClient
+from cellwall.client.calls import Calls
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.sdk.waiting import wait_for
 
@@ -20,12 +21,12 @@ class Package:
 class _Address(tuple[str, int]):
     """A host and a port, as `socket.create_connection` takes them."""
 
-    _control: ControlClient
+    _close: Callable[[], Awaitable[None]]
 
     @classmethod
-    def _of(cls, host: str, port: int, control: ControlClient) -> Self:
+    def _of(cls, host: str, port: int, close: Callable[[], Awaitable[None]]) -> Self:
         address = cls((host, port))
-        address._control = control
+        address._close = close
         return address
 
     @property
@@ -43,12 +44,13 @@ class _Address(tuple[str, int]):
     def __str__(self) -> str:
         return f"{self.host}:{self.port}"
 
-    async def _close(self) -> None:
-        try:
-            await self._control.call("close_forward", port=self.port)
-        except SandboxError as error:
-            if error.code not in (ErrorCode.SANDBOX_NOT_FOUND, ErrorCode.SANDBOX_DIED):
-                raise
+
+async def close_forward(control: Calls, port: int) -> None:
+    try:
+        await control.call("close_forward", port=port)
+    except SandboxError as error:
+        if error.code not in (ErrorCode.SANDBOX_NOT_FOUND, ErrorCode.SANDBOX_DIED):
+            raise
 
 
 class AsyncForward(_Address):

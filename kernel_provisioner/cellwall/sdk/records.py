@@ -5,7 +5,10 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Self
 
+from cellwall.client.server import Server, segment
+from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.sdk.outside import Package
+from cellwall.sdk.waiting import wait_for
 from cellwall.store.checkpoints import Checkpoints
 from cellwall.store.home import Home
 
@@ -24,14 +27,17 @@ class SandboxInfo:
     steps_kept: int = 0  # How many steps it keeps for `undo`.
     network: list[str] = field(default_factory=list)  # The destinations that are open.
     packages: list[Package] = field(default_factory=list)  # Those that were installed since sealing.
+    metadata: dict[str, str] = field(default_factory=dict)
+    ends_in: float | None = field(default=None, compare=False)  # Seconds until its lifetime is over.
 
     @classmethod
     def _from(cls, info: Mapping[str, Any]) -> Self:
+        info = {name: value for name, value in info.items() if value is not None}
         return cls(
             sandbox_id=info["id"],
             state=info["state"],
             backend=info["backend"],
-            notebook=info["notebook"],
+            notebook=info.get("notebook"),
             image=info.get("image"),
             memory_used=info["memory_used"],
             weaker_limits=info.get("weaker_limits", []),
@@ -40,6 +46,8 @@ class SandboxInfo:
             steps_kept=info.get("steps_kept", 0),
             network=info.get("network", []),
             packages=[Package(**each) for each in info.get("packages", ())],
+            metadata=info.get("metadata", {}),
+            ends_in=info.get("ends_in"),
         )
 
 
@@ -50,15 +58,22 @@ class Checkpoint:
     created: datetime
     size: int
     _owner: str = field(repr=False, compare=False)
-    _home: Home = field(repr=False, compare=False)
+    _home: Home | Server = field(repr=False, compare=False)
 
     @classmethod
-    def _from(cls, summary: Mapping[str, Any], home: Home) -> Self:
+    def _from(cls, summary: Mapping[str, Any], home: Home | Server) -> Self:
         created = datetime.fromtimestamp(summary["created"], UTC)
-        return cls(summary["id"], summary["name"], created, summary["size"], summary["owner"], home)
+        return cls(summary["id"], summary["name"], created, summary["size"], summary.get("owner", ""), home)
 
     def delete(self) -> None:
         """Free its storage. Sandboxes that were started from it go on."""
+        if isinstance(self._home, Server):
+            try:
+                wait_for(self._home.json("DELETE", f"/checkpoints/{segment(self.id)}"))
+            except SandboxError as error:
+                if error.code != ErrorCode.CHECKPOINT_NOT_FOUND:
+                    raise
+            return
         store = Checkpoints(self._home)
         for manifest in store.scan()[0]:
             if manifest.id == self.id:

@@ -1,39 +1,34 @@
 """AsyncSandbox: the SDK's one implementation."""
 
 import builtins
-import inspect
 import os
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import aclosing
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
-from cellwall.client.control import list_sandboxes, owner_key, refresh_grants
+from cellwall.client.server import Server
 from cellwall.model.errors import ErrorCode, SandboxError
-from cellwall.model.settings import Settings, require_linux
+from cellwall.model.metadata import checked_metadata
 from cellwall.sdk import functions
 from cellwall.sdk import steps as kept
 from cellwall.sdk.commands import AsyncCommands
 from cellwall.sdk.execution import Execution, ExecutionError, Output, Result, StreamOutput
+from cellwall.sdk.exposing import Exposed
 from cellwall.sdk.files import AsyncFiles
 from cellwall.sdk.gathering import Gathering
 from cellwall.sdk.grants import Grant, Request
-from cellwall.sdk.launch import DEFAULTS, Plan, Supervisor, check_count, launch_many
+from cellwall.sdk.launch import Supervisor
 from cellwall.sdk.outside import AsyncForward, Package
+from cellwall.sdk.place import Place, Timeout
 from cellwall.sdk.records import Checkpoint, SandboxInfo
 from cellwall.sdk.transcript import Step, Transcript
+from cellwall.sdk.waiting import Errand, tell
 from cellwall.store.checkpoint_names import check_name
-from cellwall.store.checkpoints import Checkpoints
-from cellwall.store.home import Home
-from cellwall.store.notebooks import NotebookRegister
 
-Timeout = float | str | None
-
-
-async def _tell(callback: Callable[[Any], object] | None, value: object) -> None:
-    if callback is not None and inspect.isawaitable(outcome := callback(value)):
-        await outcome
+Function = TypeVar("Function", bound=Callable[..., object])
+Metadata = Mapping[str, str] | None
 
 
 def _name_or_id(checkpoint: str | Checkpoint) -> str:
@@ -46,47 +41,63 @@ class AsyncSandbox:
     Calls from several tasks, or several processes, are served in turn. Cancelling one stops its code.
     """
 
-    def __init__(self, supervisor: Supervisor, private: dict[str, Any] | None = None) -> None:
-        """`private` has the settings whose values a supervisor does not tell: `env` and `secrets`."""
-        self._supervisor = supervisor
-        self._control = supervisor.control
-        self._private = private or {}
+    def __init__(self, supervisor: Supervisor | Place) -> None:
+        self._place = supervisor if isinstance(supervisor, Place) else Place(supervisor)
+        self._control = self._place.control
         self._transcript = Transcript()
+        self._exposed: dict[str, tuple[Exposed, Errand]] = {}
         self.files = AsyncFiles(self._control)
-        self.commands = AsyncCommands(supervisor, self._transcript)
+        self.commands = AsyncCommands(self._place, self._transcript)
 
     @classmethod
-    async def create(cls, checkpoint: str | Checkpoint | None = None, **profile: object) -> Self:
-        """Start a sandbox, new or from a checkpoint. It lives until `kill` or its `max_lifetime`."""
-        return (await cls.create_many(1, checkpoint, **profile))[0]
+    async def create(
+        cls,
+        checkpoint: str | Checkpoint | None = None,
+        *,
+        url: str | None = None,
+        token: str | None = None,
+        metadata: Metadata = None,
+        **profile: object,
+    ) -> Self:
+        """Start a sandbox, new or from a checkpoint. It lives until `kill` or its `max_lifetime`.
+
+        With `url`, or CELLWALL_URL, it runs on that server. `metadata` is for finding it with `list`.
+        """
+        return (await cls.create_many(1, checkpoint, url=url, token=token, metadata=metadata, **profile))[0]
 
     @classmethod
     async def create_many(
-        cls, n: int, checkpoint: str | Checkpoint | None = None, **profile: object
+        cls,
+        n: int,
+        checkpoint: str | Checkpoint | None = None,
+        *,
+        url: str | None = None,
+        token: str | None = None,
+        metadata: Metadata = None,
+        **profile: object,
     ) -> builtins.list[Self]:
         """Start several side by side. If one fails to start, none is left running."""
-        settings = Settings.check(profile, "the sandbox's settings", DEFAULTS, from_program=True)
-        if checkpoint is not None:
-            checkpoint = Checkpoints(Home.current()).find(None, _name_or_id(checkpoint)).id
-        supervisors = await launch_many(Plan(settings, os.getcwd(), checkpoint), n)
-        private = {"env": settings.profile.env, "secrets": settings.profile.secrets}
-        return [cls(each, private) for each in supervisors]
+        origin = None if checkpoint is None else _name_or_id(checkpoint)
+        places = await Place.start(n, origin, profile, checked_metadata(metadata), Server.chosen(url, token))
+        return [cls(each) for each in places]
 
     @classmethod
-    async def connect(cls, sandbox_id: str) -> Self:
+    async def connect(cls, sandbox_id: str, *, url: str | None = None, token: str | None = None) -> Self:
         """Join a running sandbox, or a notebook's kernel by its kernel id."""
-        require_linux()
-        return cls(Supervisor.find(str(sandbox_id)))
+        return cls(await Place.find(str(sandbox_id), Server.chosen(url, token)))
 
     @staticmethod
-    async def list() -> builtins.list[SandboxInfo]:
-        """All of this user's sandboxes, notebooks' kernels among them."""
-        require_linux()
-        return [SandboxInfo._from(each) for each in await list_sandboxes(Home.current())]
+    async def list(
+        *, url: str | None = None, token: str | None = None, metadata: Metadata = None
+    ) -> builtins.list[SandboxInfo]:
+        """All of this user's sandboxes, notebooks' kernels among them, or those that have this metadata."""
+        wanted = checked_metadata(metadata).items()
+        found = map(SandboxInfo._from, await Place.describe_all(Server.chosen(url, token)))
+        return [each for each in found if wanted <= each.metadata.items()]
 
     @property
     def sandbox_id(self) -> str:
-        return self._supervisor.id
+        return self._place.id
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.sandbox_id}>"
@@ -95,7 +106,7 @@ class AsyncSandbox:
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        if self._supervisor.process is not None:
+        if self._place.handle.is_own:
             await self.kill()
 
     async def get_info(self) -> SandboxInfo:
@@ -108,7 +119,11 @@ class AsyncSandbox:
 
     async def kill(self) -> None:
         """End it, whoever started it. Checkpoints and artifacts stay. Ending it twice is no error."""
-        await self._supervisor.stop()
+        await self._place.stop()
+
+    async def set_timeout(self, duration: Timeout) -> None:
+        """End it this long from now, sooner or later than its `max_lifetime` would. "none" never does."""
+        await self._control.call("set_timeout", timeout="none" if duration is None else duration)
 
     async def interrupt(self) -> None:
         """Raise KeyboardInterrupt in the code that is running."""
@@ -132,14 +147,14 @@ class AsyncSandbox:
 
         async def on_output(output: Output | None) -> None:
             if isinstance(output, StreamOutput):
-                await _tell(on_stdout if output.name == "stdout" else on_stderr, output.text)
+                await tell(on_stdout if output.name == "stdout" else on_stderr, output.text)
             elif isinstance(output, Result):
-                await _tell(on_result, output)
+                await tell(on_result, output)
 
         execution = await self._execute(code, timeout, on_output)
         self._transcript.add(Step(code, tuple(execution.outputs), execution.execution_count))
         if execution.error is not None:
-            await _tell(on_error, execution.error)
+            await tell(on_error, execution.error)
         return execution
 
     async def _execute(
@@ -148,7 +163,8 @@ class AsyncSandbox:
         if not isinstance(code, str):
             hint = " call takes a function." * callable(code)
             raise SandboxError(ErrorCode.INVALID_ARGUMENT, f"Code is text, not {type(code).__name__}.{hint}")
-        gathering = Gathering(self._supervisor.home)
+        gathering = Gathering(self._place.home, self._place.id)
+        timeout = await self._place.timeout(timeout)
         async with aclosing(self._control.stream("execute", code=code, timeout=timeout)) as envelopes:
             while True:
                 try:
@@ -159,7 +175,7 @@ class AsyncSandbox:
                     return gathering.broken_off(error)
                 if "result" in fields:
                     break
-                await _tell(on_output, gathering.take(fields["item"]["type"], fields["item"]["content"]))
+                await tell(on_output, gathering.take(fields["item"]["type"], fields["item"]["content"]))
         own = fields["result"]["cellwall"]
         if own["error"] and own["error"]["code"] == ErrorCode.TOO_MANY_SANDBOXES:
             # It could not be woken, so there was no cell to fail.
@@ -181,6 +197,21 @@ class AsyncSandbox:
         )
         return functions.value_of(execution)
 
+    async def expose(self, function: Function, name: str | None = None) -> Function:
+        """Let code in the sandbox call this function, as `host.name(...)`, for as long as this process lives.
+
+        That code chooses the arguments. They are checked against the annotations, and only JSON crosses.
+        """
+        await self._offer(Exposed(function, name))
+        return function
+
+    async def _offer(self, exposed: Exposed) -> None:
+        earlier = self._exposed.get(exposed.name)
+        self._place.errands.append(errand := await exposed.offer(self._control))
+        self._exposed[exposed.name] = exposed, errand
+        if earlier is not None:
+            await earlier[1].stop()
+
     async def install(self, *requirements: str, upgrade: bool = False) -> builtins.list[Package]:
         """Add packages to the running interpreter, and give those that came.
 
@@ -192,7 +223,7 @@ class AsyncSandbox:
 
     async def forward(self, port: int) -> AsyncForward:
         """Reach a server that listens on this port in the sandbox, through the host's loopback."""
-        return AsyncForward._of(**await self._control.call("forward", port=port), control=self._control)
+        return await self._place.forward(port)
 
     async def requests(self) -> builtins.list[Request]:
         """Those that wait for an answer."""
@@ -215,8 +246,7 @@ class AsyncSandbox:
 
     async def revoke(self, grant: Grant | str) -> None:
         """Withdraw a grant at once. A remembered one ends for the whole project."""
-        await self._control.call("revoke", grant=grant.id if isinstance(grant, Grant) else grant)
-        await refresh_grants(self._supervisor.home)
+        await self._place.revoke(grant.id if isinstance(grant, Grant) else grant)
 
     async def checkpoint(self, name: str | None = None, *, step: str | kept.Step | None = None) -> Checkpoint:
         """Save memory, processes and files. A named one stays until it is deleted; another expires.
@@ -225,20 +255,18 @@ class AsyncSandbox:
         """
         if step is not None:
             summary = await self._control.call("name_step", step=kept.id_of(step), name=check_name(name))
-            return Checkpoint._from(summary, self._supervisor.home)
+            return Checkpoint._from(summary, self._place.home)
         summary = await self._control.call("checkpoint", name=None if name is None else check_name(name))
-        return Checkpoint._from(summary, self._supervisor.home)
+        return Checkpoint._from(summary, self._place.home)
 
     async def checkpoints(self) -> builtins.list[Checkpoint]:
         """Those of this sandbox and its forks, or of its notebook, oldest first."""
-        home, owner = self._supervisor.home, owner_key(await self._control.call("info"))
-        whose = NotebookRegister(home).owners()[owner]
-        return [Checkpoint._from(each.summary(whose), home) for each in Checkpoints(home).visible(owner)]
+        return await self._place.checkpoints()
 
     async def restore(self, name_or_id: str | Checkpoint) -> Checkpoint:
         """Rewind to a checkpoint. The present state is kept as "before-restore"."""
         answer = await self._control.call("restore", name=_name_or_id(name_or_id))
-        checkpoint = Checkpoint._from(answer["checkpoint"], self._supervisor.home)
+        checkpoint = Checkpoint._from(answer["checkpoint"], self._place.home)
         self._transcript.add(Step(f"# The sandbox was restored to the checkpoint {checkpoint.name!r}."))
         return checkpoint
 
@@ -264,27 +292,19 @@ class AsyncSandbox:
         self._transcript.add(Step(f"# The sandbox was taken back to {undone.where!r}."))
         return undone
 
-    async def fork(self, count: int = 1, *, step: str | kept.Step | None = None) -> builtins.list[Self]:
-        """Copies of the present state, or of a step's, each a sandbox of its own with this one's profile."""
-        info = await self._control.call("info")
-        known = {name: each for name, each in info["profile"].get("secrets", {}).items() if len(each) > 1}
-        profile = info["profile"] | {"env": {}, "secrets": known} | self._private
-        if info["is_kernel"]:
-            # A notebook's kernel has a person to stop it, and its fork has none.
-            profile |= {key: DEFAULTS[key] for key in ("cell_timeout", "max_lifetime") if not profile[key]}
-        settings = Settings.check({}, "the settings of the sandbox to fork", profile, from_program=True)
-        check_count(count, settings)
-        name = None if step is None else f"fork-{os.urandom(6).hex()}"
-        origin, steps = await self.checkpoint(name, step=step), self._transcript.steps[:]
-        try:
-            plan = Plan(
-                settings, info["folder"], origin.id, family=owner_key(info), grants_from=self.sandbox_id
-            )
-            forks = [type(self)(each, self._private) for each in await launch_many(plan, count)]
-        finally:
-            origin.delete()
-        for fork in forks:
+    async def fork(
+        self, count: int = 1, reseed: bool = False, *, step: str | kept.Step | None = None
+    ) -> builtins.list[Self]:
+        """Copies of the present state, or of a step's, each a sandbox of its own with this one's profile.
+
+        With `reseed`, each has its own random numbers. They can call the functions that this object exposed.
+        """
+        name, steps = None if step is None else f"fork-{os.urandom(6).hex()}", self._transcript.steps[:]
+        places = await self._place.forks(count, lambda: self.checkpoint(name, step=step), bool(reseed))
+        for fork in (forks := [type(self)(each) for each in places]):
             fork._transcript.extend(steps)
+            for exposed, _ in self._exposed.values():
+                await fork._offer(exposed)
         return forks
 
     async def to_notebook(self, path: str | os.PathLike[str]) -> Path:

@@ -1,17 +1,74 @@
-"""Runs a coroutine to its end for a caller that is not async."""
+"""Runs coroutines for a caller that is not async, and those that must outlast the call that began them."""
 
 import asyncio
 import contextvars
-from collections.abc import AsyncIterator, Awaitable, Iterator
+import functools
+import inspect
+import os
+import threading
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, TypeVar
 
 Value = TypeVar("Value")
+_is_passing = contextvars.ContextVar("whether this loop ends with one call", default=False)
+_kept: set[object] = set()  # A loop holds its tasks only weakly.
+
+
+@functools.cache
+def _lasting_loop(pid: int) -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="cellwall-errands", daemon=True).start()
+    return loop
+
+
+class Errand:
+    """Work that goes on after the call that began it: in an async caller's loop, or else in a thread's."""
+
+    def __init__(self, work: Coroutine[Any, Any, object]) -> None:
+        self._loop = _lasting_loop(os.getpid()) if _is_passing.get() else asyncio.get_running_loop()
+        self._outcome: Future[object] = Future()
+        self._outcome.set_running_or_notify_cancel()
+        self._loop.call_soon_threadsafe(self._begin, work, context=contextvars.Context())
+
+    def _begin(self, work: Coroutine[Any, Any, object]) -> None:
+        self._task = self._loop.create_task(work)
+        _kept.add(self._task)
+        self._task.add_done_callback(self._end)
+
+    def _end(self, task: "asyncio.Task[object]") -> None:
+        _kept.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            self._outcome.set_exception(error)
+        else:
+            self._outcome.set_result(None)
+
+    async def finished(self) -> None:
+        """Raises what the work raised."""
+        await asyncio.wrap_future(self._outcome)
+
+    async def stop(self) -> None:
+        with suppress(Exception):  # Its loop may have closed.
+            self._loop.call_soon_threadsafe(lambda: self._task.cancel())
+            await self.finished()
+
+
+async def uncancelled(work: Coroutine[Any, Any, Value]) -> Value:
+    """For clean-up. anyio cancels a cancelled task again at each await."""
+    _kept.add(task := asyncio.create_task(work))
+    task.add_done_callback(_kept.discard)
+    return await asyncio.shield(task)
+
+
+async def tell(callback: Callable[[Any], object] | None, value: object) -> None:
+    if callback is not None and inspect.isawaitable(outcome := callback(value)):
+        await outcome
 
 
 def _in_new_loop(work: Awaitable[Value], begun: "Future[asyncio.Task[Any] | None]") -> Value:
     async def main() -> Value:
+        _is_passing.set(True)
         begun.set_result(asyncio.current_task())
         return await work
 

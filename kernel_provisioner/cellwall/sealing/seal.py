@@ -31,7 +31,7 @@ def seal(home: Home, python: str, tools: list[str], progress: Progress, *, resca
     The caller holds the store's lock, shared, so that clean-up leaves the result alone.
     """
     record = environment_record(home, python, tools)
-    with locked(home.locks / f"seal-{record.stem}"):
+    with locked(home.common.locks / f"seal-{record.stem}"):
         if not rescan and (image := current_image(home, python, tools)):
             return image
         for _ in range(_ATTEMPTS):

@@ -25,7 +25,7 @@ class Activity:
         self.background_load: float | None = None
         self.is_transferring = False  # Likewise, through the gate or a forwarded port.
         self._guest_is_busy = guest_is_busy
-        self._open = 0
+        self._open = self._attending = 0
         self._last_use = last_use
         self._timeout_changed = asyncio.Event()
 
@@ -36,6 +36,16 @@ class Activity:
             yield
         finally:
             self._open -= 1
+            self.touch()
+
+    @contextmanager
+    def attended(self) -> Iterator[None]:
+        """Stops the idle clock, but holds up neither a step nor a sleep that is asked for."""
+        self._attending += 1
+        try:
+            yield
+        finally:
+            self._attending -= 1
             self.touch()
 
     def touch(self) -> None:
@@ -59,7 +69,7 @@ class Activity:
             raise SandboxError(ErrorCode.INVALID_ARGUMENT, message)
 
     def time_left(self) -> float | None:
-        if self.is_busy:
+        if self.is_busy or self._attending:
             self.touch()
         return None if self.timeout is None else max(0.0, self._last_use.at + self.timeout - time.monotonic())
 

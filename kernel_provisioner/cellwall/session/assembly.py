@@ -19,6 +19,7 @@ from cellwall.session.cell_display import CellDisplay
 from cellwall.session.cells import Cells
 from cellwall.session.checkpoint_files import CheckpointFiles
 from cellwall.session.clients import Clients
+from cellwall.session.commands import Commands
 from cellwall.session.describe import Description
 from cellwall.session.dispatcher import Dispatcher
 from cellwall.session.endings import Endings
@@ -26,8 +27,10 @@ from cellwall.session.file_limit import FileLimit
 from cellwall.session.forwards import Forwards
 from cellwall.session.grant_magics import GrantMagics
 from cellwall.session.grants import Grants
+from cellwall.session.host_functions import HostFunctions
 from cellwall.session.idleness import IdleWatch
 from cellwall.session.known_answers import KnownAnswers
+from cellwall.session.lifetime import Lifetime
 from cellwall.session.limit_grants import LimitGrants
 from cellwall.session.magics import Magics
 from cellwall.session.network import Network
@@ -73,6 +76,10 @@ class SessionParts:
     asking: Asking
     packages: Packages
     forwards: Forwards
+    commands: Commands
+    functions: HostFunctions
+    lifetime: Lifetime
+    display: CellDisplay
     feed: EventFeed
     audit: Audit
 
@@ -193,6 +200,10 @@ def assemble(
         asking=asking,
         packages=packages,
         forwards=forwards,
+        commands=Commands(session, activity, step_taker, settings, feed, slowness),
+        functions=HostFunctions(session, activity, feed),
+        lifetime=Lifetime(settings),
+        display=display,
         feed=feed,
         audit=Audit(session, feed, starter, settings, claim, workspace, secrets),
     )

@@ -21,12 +21,13 @@ from cellwall.workspace.files import Workspace
 
 _log = logging.getLogger(__name__)
 # Longer code is cut, so that a few huge cells cannot rotate the history away.
-_MAX_TEXT = 256 * 1024
+_MAX_TEXT = {"code": 256 * 1024, "command": 256 * 1024, "arguments": 1000}
 # A shorter value, such as "1" or "true", is no secret, and hiding it would garble every cell.
 _LEAST_SECRET = 6
 _FREE_TEXT = (
     "code",
     "command",
+    "arguments",
     "ename",
     "message",
     "after_code",
@@ -119,12 +120,12 @@ class Audit:
                     self._audit_log.close()
             return
         fields = self._screened({key: event[key] for key in event if key not in ("event", "sandbox", "time")})
-        for key in fields.keys() & {"code", "command"}:
+        for key in fields.keys() & _MAX_TEXT.keys():
             if not isinstance(text := fields[key], str):
                 fields[key] = None
-            elif len(text) > _MAX_TEXT:
+            elif len(text) > _MAX_TEXT[key]:
                 digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()
-                fields |= {key: text[:_MAX_TEXT], "cut": {"length": len(text), "sha256": digest}}
+                fields |= {key: text[: _MAX_TEXT[key]], "cut": {"length": len(text), "sha256": digest}}
         if fields.get("ename"):
             fields["ename"] = fields["ename"][:200]
         if kind == "cell_finished":

@@ -29,6 +29,7 @@ class CellDisplay:
         self._checkpoints = checkpoints
         self._claim = claim
         self._has_offered = False
+        self.for_the_person: str | None = None
 
     def begin(self, cell: Cell, count: int) -> None:
         header = cell.message.header
@@ -36,6 +37,13 @@ class CellDisplay:
         if not cell.silent:
             content = {"code": cell.message.content.get("code"), "execution_count": count}
             self._clients.publish("execute_input", content, header)
+        if self.for_the_person and cell.is_seen and cell.message.identities:
+            self.show(cell, report("", notes=[self.for_the_person]))
+            self.for_the_person = None
+
+    def tell_person(self, notice: str | None) -> None:
+        """Before the next cell that comes from a notebook. It takes the place of an earlier notice."""
+        self.for_the_person = notice if self._claim.is_kernel else None
 
     def abort(self, cell: Cell) -> None:
         self._clients.status("busy", cell.message.header)
@@ -83,6 +91,8 @@ class CellDisplay:
             self.show(cell, card)
 
     def show(self, cell: Cell, bundle: Bundle) -> None:
+        if self._claim.wants_text and cell.message.identities:
+            bundle = {"text/plain": bundle["text/plain"]}
         if not cell.silent:
             content = {"data": bundle, "metadata": {}, "transient": {}}
             self._clients.publish("display_data", content, cell.message.header)

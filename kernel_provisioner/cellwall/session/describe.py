@@ -74,6 +74,8 @@ class Description:
             "owner_key": self._claim.owner,
             "folder": str(self._claim.folder),
             "is_kernel": self._claim.is_kernel,
+            "is_remote": self._claim.is_remote,
+            "metadata": self._claim.metadata,
             "image": (guest.launch.origin if guest else (state.sleep or self._starter.template).origin).image,
             "profile": self._settings.public_profile() | {"idle_timeout": self._activity.timeout},
             "network": self._grants.destinations,

@@ -1,6 +1,6 @@
 """Has the interpreter do a job under the rules of a cell, and checks the answer.
 
-That is how a shell command runs, and a file call in a guest of stream version 1.
+That is how a guest of stream version 1 serves a shell command or a file call.
 """
 
 import errno
@@ -18,6 +18,14 @@ from cellwall_guest.protocol.calls import FileEntry
 from cellwall_guest.protocol.frames import Lane
 from cellwall_guest.protocol.shapes import checked
 
+_REASONS: dict[object, str] = {
+    errno.ENOENT: "not_found",
+    errno.ENOTDIR: "not_a_folder",
+    errno.EISDIR: "is_a_folder",
+    errno.EEXIST: "exists",
+    **dict.fromkeys((errno.EACCES, errno.EPERM, errno.EROFS), "not_permitted"),
+    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT), "no_room"),
+}
 _CODES: dict[object, ErrorCode] = {
     errno.ENOENT: ErrorCode.FILE_NOT_FOUND,
     errno.ENOTDIR: ErrorCode.FILE_NOT_FOUND,
@@ -43,8 +51,9 @@ class Served:
 
 
 def file_error(path: str, code: object, text: object) -> SandboxError:
-    known = _CODES.get(code) if isinstance(code, int) else None
-    return SandboxError(known or ErrorCode.INVALID_ARGUMENT, f"{path!r}: {printable(text)}.")
+    number = code if type(code) is int and code in errno.errorcode else None
+    known = _CODES.get(number, ErrorCode.INVALID_ARGUMENT)
+    return SandboxError(known, f"{path!r}: {printable(text)}.", reason=_REASONS.get(number), errno=number)
 
 
 class KernelServices:

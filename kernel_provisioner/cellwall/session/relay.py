@@ -117,6 +117,8 @@ class Relay:
         request.interrupted = True
         if request.in_subshell:
             guest.tell(Lane.CONTROL, "cellwall_interrupt_request", {"request": request.message.id})
+        elif guest.agent.offers(calls.InterruptCell.name):
+            guest.agent.notify(calls.InterruptCell())
         else:
             guest.agent.notify(calls.Interrupt())
 

@@ -159,12 +159,14 @@ class Session:
             summaries = [artifact_summary(each) for each in collection.artifacts]
             self._feed.emit("artifacts", cell=count, artifacts=summaries)
 
-    async def collect_soon(self, guest: Guest, *, shown: bool = False) -> None:
+    async def collect_soon(
+        self, guest: Guest, *, shown: bool = False, into: Collection | None = None
+    ) -> None:
         """Store a caller's files unannounced, or else with the running cell's, which may be half written."""
         if self._relay.has_open_requests():
             self._owes_collection = True
         else:
-            await self.collect(guest, into=None if shown else Collection())
+            await self.collect(guest, into=Collection() if into is None and not shown else into)
 
     @property
     def owes_collection(self) -> bool:

@@ -32,6 +32,7 @@ _log = logging.getLogger(__name__)
 _QUIET = 0.25
 _LOOK_EVERY = 0.05
 _MOST_DRAFTS = 2
+_BEARABLE = 3.0
 # gVisor's own memory grows as it saves, and that counts against the sandbox's limit.
 _MEMORY_TO_SPARE = 48 << 20
 _DISK_TO_SPARE = 256 << 20
@@ -122,16 +123,22 @@ class StepTaker:
             if not error.state_lost and is_still_due():
                 self._steps.problem = error.message
 
-    async def before_call(self, line: str | None = None, *, begins: bool = True, wakes: bool = True) -> None:
-        """For a call of the control API that may change the sandbox. `line` names one that is no cell."""
+    async def before_call(
+        self, line: str | None = None, *, begins: bool = True, wakes: bool = True, is_watched: bool = False
+    ) -> None:
+        """For a call of the control API that may change the sandbox. `line` names one that is no cell.
+
+        A person who watches an agent's cell must be able to undo it, so it gets a step unless that is slow.
+        """
         session, steps = self._session, self._steps
         self._before_call = self._history.trail[-1]
-        if not steps.most or not (line or self._every_call) or not (wakes or session.guest):
+        wants_step = self._every_call or (is_watched and steps.pace.cost < _BEARABLE)
+        if not steps.most or not (line or wants_step) or not (wakes or session.guest):
             return
         async with session.held():
             with suppress(SandboxError):  # The call meets the same fault, and reports it.
                 guest = await session.wake()
-                is_due = self._every_call and begins and session.state.used and not self._history.has_step
+                is_due = wants_step and begins and session.state.used and not self._history.has_step
                 if is_due and not session.has_open_requests():
                     await self.take(guest)
             if line is not None and session.guest is not None:

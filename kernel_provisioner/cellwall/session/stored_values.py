@@ -140,7 +140,9 @@ async def _send(guest: Guest, source: Path) -> None:
         for offset in range(0, size, calls.MAX_DATA):
             data = file.read(calls.MAX_DATA)
             is_last = offset + calls.MAX_DATA >= size
-            await guest.agent.call(calls.WriteFile(f"{_FOLDER}/{source.name}", upload, offset, is_last, data))
+            await guest.agent.call(
+                calls.WriteFile(f"{_FOLDER}/{source.name}", upload, offset, is_last, None, data)
+            )
 
 
 async def _remove(guest: Guest, name: str) -> None:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass, fields, replace
 from itertools import islice
@@ -99,6 +99,25 @@ class Artifacts:
             open(os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "w") as file,
         ):
             file.write(lines)
+
+    def drop(self, is_meant: Callable[[Artifact], bool]) -> list[Artifact]:
+        """Take these versions out of the logs, and give them. Their contents stay."""
+        return [each for log in self.logs() for each in self.shorten(log, is_meant)]
+
+    def shorten(self, log: Path, is_meant: Callable[[Artifact], bool]) -> list[Artifact]:
+        with locked(self._home.locks / "artifacts"), suppress(NewerFormatError):
+            lines = [(line, parse_line(line)) for line in log.read_bytes().splitlines() if line]
+            if dropped := {line: each for line, each in lines if each is not None and is_meant(each)}:
+                shorter = log.with_suffix(".shorter")
+                try:
+                    shorter.touch(0o600)
+                    shorter.write_bytes(b"\n".join(line for line, _ in lines if line not in dropped))
+                    sync_path(shorter)
+                    shorter.replace(log)
+                finally:
+                    shorter.unlink(missing_ok=True)
+            return list(dropped.values())
+        return []
 
     def find(self, owner: str | None, wanted: str) -> Artifact:
         """The newest version with this path, or the one whose digest begins so."""

@@ -18,13 +18,11 @@ from cellwall.store.checkpoints import Checkpoints
 from cellwall.store.disk import (
     NewerFormatError,
     Record,
-    locked,
     read_record,
     remove_abandoned_partials,
     remove_tree,
     runtimes_locked,
     set_aside,
-    sync_path,
     try_lock,
 )
 from cellwall.store.home import Home
@@ -47,7 +45,7 @@ _DIGEST = re.compile(rb"[0-9a-f]{64}")
 
 def is_due(home: Home) -> bool:
     try:
-        return time.time() - (home.locks / "cleaned").stat().st_mtime > _DAY
+        return time.time() - (home.common.locks / "cleaned").stat().st_mtime > _DAY
     except FileNotFoundError:
         return True
 
@@ -60,34 +58,46 @@ def clean(
     on_unreadable: Callable[[Path], None] = lambda path: None,
 ) -> Counter[str]:
     """Gives how many of each kind of thing went. Without `wait`, it gives up if the store is in use."""
-    reap_abandoned(home)
-    remove_abandoned_partials(home)
-    if (cache := node_cache(home)).path.exists():
-        sweep_node(cache, time.time())
+    homes = [home := home.common, *home.tenants]
+    for each in homes:
+        reap_abandoned(each)
+        remove_abandoned_partials(each)
+        if (cache := node_cache(each)).path.exists():
+            sweep_node(cache, time.time())
     if (lock := try_lock(home.locks / "store", wait=wait)) is None:
         return Counter()
     try:
-        sweep = _Sweep(home, 0 if retention is None else time.time() - retention)
-        sweep.run()
+        own, *others = sweeps = [
+            _Sweep(each, 0 if retention is None else time.time() - retention) for each in homes
+        ]
+        for sweep in others:
+            sweep.run(None)
+        own.run(others)
     finally:
         os.close(lock)
-    for folder in sweep.set_aside:
-        remove_tree(folder)
-    for path in home.pages.iterdir():
-        if not path.name.startswith(BASE_PREFIX):
-            with suppress(OSError), (pool := Pool(home, path.name)).locked(wait=wait) as is_held:
-                if is_held:
-                    pool.sweep()
+    for each, sweep in zip(homes, sweeps, strict=True):
+        for folder in sweep.set_aside:
+            remove_tree(folder)
+        _sweep_pools(each, wait)
     for entry in os.scandir(home.objects):
         with suppress(FileNotFoundError):
             if entry.stat().st_nlink == 1:
                 os.unlink(entry.path)
     with suppress(OSError):  # If the disk is still full, the next clean-up does this.
-        sweep.shorten_logs()
+        for sweep in sweeps:
+            sweep.shorten_logs()
         (home.locks / "cleaned").touch()
-    for path in sweep.unreadable:
+    for path in (path for sweep in sweeps for path in sweep.unreadable):
         on_unreadable(path)
-    return sweep.removed
+    return sum((sweep.removed for sweep in sweeps), Counter())
+
+
+def _sweep_pools(home: Home, wait: bool) -> None:
+    for path in home.pages.iterdir():
+        if not path.name.startswith(BASE_PREFIX):
+            with suppress(OSError), (pool := Pool(home, path.name)).locked(wait=wait) as is_held:
+                if is_held:
+                    pool.sweep()
 
 
 class _Sweep:
@@ -103,7 +113,8 @@ class _Sweep:
         self._owners = {record.owner for record in self._runs.values() if record.owner}
         self._long_logs: list[Path] = []
 
-    def run(self) -> None:
+    def run(self, tenants: "list[_Sweep] | None") -> None:
+        """Images are common, so they go in the sweep that is given all the tenants' finished ones."""
         self._checkpoints()
         for folder in list(unused_since(self._home, self._cutoff)):
             self._remove("variable stores", folder)
@@ -111,8 +122,10 @@ class _Sweep:
             self._artifacts()
             if not self.unreadable:
                 NotebookRegister(self._home).forget_all_but(self._owners | Artifacts(self._home).owners())
-            with runtimes_locked(self._home):
-                self._images()
+            if tenants is not None and not any(each.unreadable for each in tenants):
+                self._pins.update(*(each._pins for each in tenants))
+                with runtimes_locked(self._home):
+                    self._images()
             self._bases()
             self._packages()
 
@@ -194,17 +207,7 @@ class _Sweep:
     def shorten_logs(self) -> None:
         """Take the expired lines out. This needs room, so it comes last."""
         for log in self._long_logs:
-            with locked(self._home.locks / "artifacts"), suppress(NewerFormatError):
-                lines = [(line, parse_line(line)) for line in log.read_bytes().splitlines() if line]
-                kept = [line for line, each in lines if each is None or each.created >= self._cutoff]
-                shorter = log.with_suffix(".shorter")
-                try:
-                    shorter.touch(0o600)
-                    shorter.write_bytes(b"\n".join(kept))
-                    sync_path(shorter)
-                    shorter.replace(log)
-                finally:
-                    shorter.unlink(missing_ok=True)
+            Artifacts(self._home).shorten(log, lambda each: each.created < self._cutoff)
 
     def _images(self) -> None:
         unreadable: list[Path] = []

@@ -153,5 +153,5 @@ def read_record(path: Path, newest: int) -> Record:
 @contextmanager
 def runtimes_locked(home: Home) -> Iterator[None]:
     """Hold this to add, choose or remove a runtime. A new one is pinned by nothing until it is chosen."""
-    with locked(home.locks / "runtimes"):
+    with locked(home.common.locks / "runtimes"):
         yield

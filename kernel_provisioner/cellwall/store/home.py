@@ -7,6 +7,8 @@ from typing import Self
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.locations import state_folder
 
+_TENANTS = "served-tenants"
+
 
 @dataclass(frozen=True)
 class Home:
@@ -17,6 +19,19 @@ class Home:
     @classmethod
     def current(cls) -> Self:
         return cls(state_folder())
+
+    def of_tenant(self, name: str) -> "Home":
+        """A state folder of its own, which shares only what is sealed with this one."""
+        return Home(self._folder(_TENANTS) / name)
+
+    @property
+    def tenants(self) -> "list[Home]":
+        return [Home(each) for each in (self.path / _TENANTS).glob("*/")]
+
+    @property
+    def common(self) -> "Home":
+        """Where runtimes, images and templates are."""
+        return Home(self.path.parent.parent) if self.path.parent.name == _TENANTS else self
 
     def _folder(self, name: str) -> Path:
         folder = self.path / name
@@ -35,25 +50,25 @@ class Home:
     @property
     def runtimes(self) -> Path:
         """Copies of runsc, by digest."""
-        return self._folder("runtimes")
+        return self.common._folder("runtimes")
 
     @property
     def objects(self) -> Path:
         """The files of all images, once each, by digest."""
-        return self._folder("objects")
+        return self.common._folder("objects")
 
     @property
     def images(self) -> Path:
-        return self._folder("images")
+        return self.common._folder("images")
 
     @property
     def environments(self) -> Path:
         """Which image each Python environment was last sealed as."""
-        return self._folder("environments")
+        return self.common._folder("environments")
 
     @property
     def templates(self) -> Path:
-        return self._folder("templates")
+        return self.common._folder("templates")
 
     @property
     def checkpoints(self) -> Path:

@@ -15,7 +15,6 @@ from cellwall.sandbox.starter import Starter
 from cellwall.session import vscode
 from cellwall.session.assembly import assemble
 from cellwall.session.clients import Clients
-from cellwall.session.lifetime import stop_after
 from cellwall.store import cleanup
 from cellwall.store.ledger import Ledger
 from cellwall.store.running import reap_abandoned
@@ -34,7 +33,15 @@ def _claim_of(order: Order) -> Claim:
     notebook = os.path.realpath(folder / order.session) if order.session else None
     is_kernel = order.connection_file is not None
     return Claim(
-        order.id, folder, notebook, family=order.family, is_kernel=is_kernel, in_vscode=bool(order.vscode)
+        order.id,
+        folder,
+        notebook,
+        family=order.family,
+        is_kernel=is_kernel,
+        in_vscode=bool(order.vscode),
+        wants_text=order.wants_text,
+        is_remote=order.is_remote,
+        metadata=order.metadata,
     )
 
 
@@ -110,9 +117,7 @@ class Supervisor:
         self._stopping.set()
 
     async def _end_with_lifetime(self) -> None:
-        if (lifetime := self._settings.profile.max_lifetime) is None:
-            return
-        await stop_after(lifetime, self._parts.endings, self._parts.running, self._claim)
+        await self._parts.lifetime.enforce(self._parts.endings, self._parts.running, self._claim)
         if not self._claim.is_kernel:
             await asyncio.sleep(_AFTER_LIFETIME)
             self._stopping.set()
@@ -130,6 +135,7 @@ class Supervisor:
         for number in (signal.SIGTERM, signal.SIGHUP):
             loop.add_signal_handler(number, self._stopping.set)
         self._parts.activity.touch()
+        self._parts.lifetime.begin()
         self._clients.status("starting", {})
         if self._clients.sockets is not None:
             self._clients.sockets.listen(self._parts.dispatcher.on_message)

@@ -2,7 +2,7 @@
 
 import os
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,9 @@ class Claim:
     family: str | None = None  # The owner that a fork shares with its parent.
     is_kernel: bool = True  # Whether a notebook client manages it.
     in_vscode: bool = False
+    wants_text: bool = False
+    is_remote: bool = False
+    metadata: dict[str, str] = field(default_factory=dict)
 
     @property
     def owner(self) -> str:

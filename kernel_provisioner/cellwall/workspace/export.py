@@ -7,9 +7,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from io import BufferedReader
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Protocol
 
-from cellwall.store.artifacts import Artifacts
+
+class Artifacts(Protocol):
+    def copy(self, sha256: str, target: BinaryIO) -> None:
+        """Write the contents, and raise afterwards unless they had that digest."""
 
 
 class TakenError(Exception):

@@ -10,7 +10,7 @@ import { Parts } from '../parts';
 import { Refresher } from '../refresher';
 import { reason } from '../wording';
 
-const EVENTS = /^(started|ended|restored|request|answered|granted|revoked)$/;
+const EVENTS = /^(started|restored|request|answered|granted|revoked)$/;
 
 function idsIn(reply: KernelMessage.IMessage): string[] {
   const { requests } = (reply.metadata.cellwall ?? {}) as { requests?: { id: string }[] };

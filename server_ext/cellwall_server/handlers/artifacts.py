@@ -8,6 +8,7 @@ from pathlib import Path
 
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.store.artifacts import Artifact, Artifacts
+from cellwall.store.deleting import delete_artifacts
 from cellwall.workspace.kinds import why_not_passive
 from cellwall_server.handlers.base import BYTES, Handler
 from cellwall_server.previews import glimpse
@@ -43,8 +44,7 @@ class ArtifactHandler(Handler):
 
     async def find(self, sha256: str, path: str | None, *owners: str | None) -> Artifact:
         if (found := await asyncio.to_thread(self.look_up, sha256, path, *owners)) is None:
-            message = f"Artifact {sha256[:12]!r} has expired, or was never stored here."
-            raise SandboxError(ErrorCode.FILE_NOT_FOUND, message)
+            raise _missing(sha256)
         return found
 
     async def send_artifact(self, artifact: Artifact) -> None:
@@ -62,12 +62,39 @@ async def _pieces_of(path: Path) -> AsyncIterator[bytes]:
             yield piece
 
 
+class _Deleting(ArtifactHandler):
+    needs = ArtifactHandler.needs | {"DELETE": ("write", "contents")}
+
+    async def remove(self, sha256: str, owner: str | None) -> None:
+        """Every version with these bytes that the owner, `path` and `sandbox` leave."""
+        path, sandbox = self.query("path"), self.query("sandbox")
+
+        def is_meant(each: Artifact) -> bool:
+            fits = path in (None, each.path) and sandbox in (None, each.sandbox)
+            return fits and each.sha256 == sha256 and owner in (None, each.owner)
+
+        if not await asyncio.to_thread(delete_artifacts, self.parts.home, is_meant) and not self.flag(
+            "missing_ok"
+        ):
+            raise _missing(sha256)
+        self.answer_nothing()
+
+
+def _missing(sha256: str) -> SandboxError:
+    return SandboxError(
+        ErrorCode.FILE_NOT_FOUND, f"Artifact {sha256[:12]!r} has expired, or was never stored here."
+    )
+
+
 class SandboxArtifacts(ArtifactHandler):
     async def get(self, sandbox: str) -> None:
         await self.answer_list(await self.owner_of(sandbox))
 
 
-class SandboxArtifact(ArtifactHandler):
+class SandboxArtifact(_Deleting):
+    async def delete(self, sandbox: str, sha256: str) -> None:
+        await self.remove(sha256, await self.owner_of(sandbox))
+
     async def get(self, sandbox: str, sha256: str) -> None:
         await self.send_artifact(await self.find(sha256, self.query("path"), await self.owner_of(sandbox)))
 
@@ -77,7 +104,10 @@ class AllArtifacts(ArtifactHandler):
         await self.answer_list(self.owner_in_query())
 
 
-class Download(ArtifactHandler):
+class Download(_Deleting):
+    async def delete(self, sha256: str) -> None:
+        await self.remove(sha256, self.owner_in_query())
+
     async def get(self, sha256: str) -> None:
         await self.send_artifact(await self.find(sha256, self.query("path"), self.owner_in_query(), None))
 

@@ -3,15 +3,16 @@
 import asyncio
 import json
 import re
-from collections.abc import AsyncIterable, Awaitable
+from collections.abc import AsyncIterable, Awaitable, Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http import HTTPStatus
 from types import TracebackType
 from typing import Any, ClassVar, TypeVar
 from urllib.parse import quote
 
 from jupyter_core.utils import ensure_async
+from jupyter_server.auth import User
 from jupyter_server.base.handlers import APIHandler
 from tornado.iostream import StreamClosedError
 from tornado.web import Finish, HTTPError
@@ -21,15 +22,17 @@ from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.profile import check
 from cellwall.store.home import Home
 from cellwall_server.bodies import Body
-from cellwall_server.errors import RETRY_AFTER, refusal_of
+from cellwall_server.errors import RETRY_AFTER, conflict, refusal_of
 from cellwall_server.events import Publisher
 from cellwall_server.kernels import Kernels
 from cellwall_server.metrics import Metrics
 from cellwall_server.notebooks import Notebooks
+from cellwall_server.programs import Programs
 from cellwall_server.watcher import Watcher
 
 RESOURCE = "cellwall"
 BYTES = "application/octet-stream"
+_MOST_KEYS = 20_000
 
 Result = TypeVar("Result")
 Parsed = TypeVar("Parsed", bound=Body)
@@ -42,7 +45,10 @@ class Parts:
     kernels: Kernels
     publisher: Publisher
     metrics: Metrics
-    watcher: Watcher
+    watcher: Watcher | None
+    programs: Programs
+    tenant_profile: Mapping[str, Any] | None = None  # Under `cellwall serve`, where there are no kernels.
+    seen_keys: dict[str, None] = field(default_factory=dict)  # Of the latest requests, oldest first.
 
 
 class Handler(APIHandler):
@@ -52,8 +58,8 @@ class Handler(APIHandler):
     # An authorizer that has never heard of Cellwall thus still binds it.
     needs: ClassVar[dict[str, tuple[str, ...]]] = {}
 
-    def initialize(self, parts: Parts) -> None:
-        self.parts = parts
+    def initialize(self, parts_of: Callable[[User], Parts]) -> None:
+        self._parts_of = parts_of
         self._hung_up = asyncio.Event()
         self._content_type = "application/json"
 
@@ -68,6 +74,19 @@ class Handler(APIHandler):
         action, *resources = self.needs[method]
         for resource in (RESOURCE, *resources):
             await self.require(action, resource)
+        self.parts = self._parts_of(self.current_user)
+        self._refuse_repeat()
+
+    def _refuse_repeat(self) -> None:
+        """A proxy that lost its connection may send a request again."""
+        if self.request.method != "GET" and (key := self.request.headers.get("Idempotency-Key", "")[:200]):
+            if key in (seen := self.parts.seen_keys):
+                raise conflict(
+                    "A request with this Idempotency-Key has come before, so it was not served again."
+                )
+            seen[key] = None
+            if len(seen) > _MOST_KEYS:
+                del seen[next(iter(seen))]
 
     async def require(self, action: str, resource: str) -> None:
         if not await ensure_async(self.authorizer.is_authorized(self, self.current_user, action, resource)):
@@ -79,6 +98,7 @@ class Handler(APIHandler):
 
     def on_connection_close(self) -> None:
         self._hung_up.set()
+        super().on_connection_close()
 
     def body(self, model: type[Parsed]) -> Parsed:
         try:
@@ -87,8 +107,8 @@ class Handler(APIHandler):
             values = None
         if not isinstance(values, dict):
             raise SandboxError(ErrorCode.INVALID_ARGUMENT, "The request's body must be one JSON object.")
-        for name, field in model.model_fields.items():
-            if field.is_required() and name not in values:
+        for name, each in model.model_fields.items():
+            if each.is_required() and name not in values:
                 raise SandboxError(ErrorCode.INVALID_ARGUMENT, f"The request's body needs {name!r}.")
         return check(model, values, "the request's body")
 
@@ -97,12 +117,28 @@ class Handler(APIHandler):
         values = self.request.query_arguments.get(name)
         return self.decode_argument(values[-1], name) if values else None
 
+    def flag(self, name: str) -> bool:
+        return (self.query(name) or "false").lower() not in ("false", "0")
+
+    def number(self, name: str, text: str | None = None) -> int | None:
+        """From the query, unless `text` is given."""
+        if (text := self.query(name) if text is None else text) is None:
+            return None
+        if not re.fullmatch("[0-9]{1,18}", text):
+            raise SandboxError(
+                ErrorCode.INVALID_ARGUMENT, f"{name} must be a whole number, not {text[:50]!r}."
+            )
+        return int(text)
+
     def owner_in_query(self) -> str | None:
         notebook = self.query("notebook")
         return None if notebook is None else self.parts.notebooks.owner(notebook)
 
     async def control(self, sandbox: str) -> ControlClient:
-        return await asyncio.to_thread(ControlClient.find, self.parts.home, sandbox)
+        control = await asyncio.to_thread(ControlClient.find, self.parts.home, sandbox)
+        if self.request.headers.get("X-Cellwall-By") == "person":
+            control.by = "person"
+        return control
 
     async def call(self, sandbox: str, call: str, /, **arguments: Any) -> Any:
         return await self.while_connected((await self.control(sandbox)).call(call, **arguments))

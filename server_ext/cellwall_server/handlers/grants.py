@@ -17,7 +17,9 @@ _FILE_RIGHTS = {"read": ("read",), "write": ("read", "write")}
 class _GrantHandler(Handler):
     needs = {"GET": ("read", "kernels"), "POST": ("execute", "kernels"), "DELETE": ("execute", "kernels")}
 
-    async def require_rights_for(self, kind: str) -> None:
+    async def require_rights_for(self, sandbox: str, kind: str) -> None:
+        if (await self.call(sandbox, "info")).get("is_remote"):
+            self.parts.programs.refuse_grant(kind)
         for action in _FILE_RIGHTS.get(kind, ()):
             await self.require(action, "contents")
 
@@ -62,7 +64,7 @@ class Request(_GrantHandler):
             message = f"No request {request!r} is open. It may have been answered already."
             raise SandboxError(ErrorCode.INVALID_ARGUMENT, message)
         if order.answer != "no":
-            await self.require_rights_for(asked["kind"])
+            await self.require_rights_for(sandbox, asked["kind"])
             self.refuse_near_address(sandbox, asked["kind"], asked["subject"])
             # Otherwise a program could name any path by running a cell that asks for it.
             if asked["kind"] in _FILE_RIGHTS and not self.parts.kernels.is_a_persons(sandbox):
@@ -80,7 +82,7 @@ class Grants(_GrantHandler):
 
     async def post(self, sandbox: str) -> None:
         order = self.body(NewGrant)
-        await self.require_rights_for(order.kind)
+        await self.require_rights_for(sandbox, order.kind)
         self.refuse_near_address(sandbox, order.kind, subject := order.subject)
         if order.kind in _FILE_RIGHTS:
             subject = await self.below_root(sandbox, order.kind, subject)

@@ -2,7 +2,7 @@
 
 import asyncio
 import posixpath
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from http import HTTPStatus
 from typing import Any
@@ -12,9 +12,12 @@ from jupyter_server.utils import url_path_join
 
 from cellwall.client.control import list_sandboxes, owner_key
 from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.metadata import checked_metadata
+from cellwall.model.profile import Profile
+from cellwall.sdk.launch import Supervisor
 from cellwall.store.checkpoints import Checkpoints
 from cellwall.store.manifests import Kind
-from cellwall_server.bodies import OPEN_PROFILE_KEYS, ForkOrder, NewSandbox, SandboxChange
+from cellwall_server.bodies import FILE_KEYS, OPEN_PROFILE_KEYS, ForkOrder, NewSandbox, SandboxChange
 from cellwall_server.errors import conflict
 from cellwall_server.handlers.base import Handler
 from cellwall_server.kernels import Recipe
@@ -22,7 +25,6 @@ from cellwall_server.views import Json, sandbox_view
 
 # As in the SDK, a program's sandbox leaves no requests unless the program says so.
 _DEFAULTS = {"ask": False}
-_FILE_KEYS = frozenset({"share", "outputs", "writable"})
 
 
 class _SandboxHandler(Handler):
@@ -33,7 +35,12 @@ class _SandboxHandler(Handler):
         self.answer(self.view(await self.call(sandbox, "info")))
 
     async def start(
-        self, recipe: Recipe, notebook: str | None, checkpoint: str | None, family: str | None = None
+        self,
+        recipe: Recipe,
+        notebook: str | None,
+        checkpoint: str | None,
+        family: str | None = None,
+        reseed: bool = False,
     ) -> Json:
         """Leaves no kernel behind if the checkpoint cannot be restored."""
         try:
@@ -43,11 +50,29 @@ class _SandboxHandler(Handler):
             raise
         async with AsyncExitStack() as undo:
             undo.push_async_callback(self.parts.kernels.stop, sandbox)
-            await self.parts.watcher.discover()
+            await self._watch()
             if recipe.profile.keys() & {"share", "writable"}:
                 self._keep_within_root(recipe, await self.call(sandbox, "info"))
             if checkpoint is not None:
                 await self.call(sandbox, "restore", name=checkpoint, undo=False)
+            if reseed:
+                await self.call(sandbox, "reseed")
+            info: Json = await self.call(sandbox, "info")
+            undo.pop_all()
+        return info
+
+    async def _watch(self) -> None:
+        if self.parts.watcher is not None:
+            await self.parts.watcher.discover()
+
+    def is_for_a_program(self, order: NewSandbox | ForkOrder) -> bool:
+        return order.program or self.parts.tenant_profile is not None
+
+    async def started(self, starting: Awaitable[str]) -> Json:
+        """Of a program's sandbox. One whose caller has hung up is ended, since nobody knows its id."""
+        async with AsyncExitStack() as undo:
+            undo.push_async_callback(Supervisor.find(sandbox := await starting, self.parts.home).stop)
+            await self._watch()
             info: Json = await self.call(sandbox, "info")
             undo.pop_all()
         return info
@@ -77,18 +102,40 @@ class Sandboxes(_SandboxHandler):
 
     async def post(self) -> None:
         order, notebook = self.body(NewSandbox), None
+        if self.is_for_a_program(order):
+            return self.answer_created(await self._start_for_program(order))
+        opened = OPEN_PROFILE_KEYS | set(self.parts.programs.policy().remote_settings)
+        if closed := sorted(order.profile.keys() & Profile.model_fields.keys() - opened):
+            message = f"Only a kernelspec may set {', '.join(closed)}; `cellwall install` writes one."
+            raise SandboxError(ErrorCode.INVALID_ARGUMENT, message)
+        if order.metadata:
+            raise SandboxError(ErrorCode.INVALID_ARGUMENT, "Only a sandbox with `program` takes metadata.")
         if order.notebook is not None:
             # The kernel sees the notebook's folder, and exports files to it.
             for action, resource in (("write", "sessions"), ("read", "contents"), ("write", "contents")):
                 await self.require(action, resource)
             self.parts.notebooks.on_host(order.notebook)
             notebook = order.notebook.strip("/")
-        elif order.profile.keys() & _FILE_KEYS:
+        elif order.profile.keys() & FILE_KEYS:
             for action in ("read", "write"):
                 await self.require(action, "contents")
         self.answer_created(
             await self.start(Recipe(order.kernel_name, _DEFAULTS | order.profile), notebook, order.checkpoint)
         )
+
+    async def _start_for_program(self, order: NewSandbox) -> Json:
+        programs, base = self.parts.programs, self.parts.tenant_profile
+        if order.notebook is not None or (base is not None and "kernel_name" in order.model_fields_set):
+            message = "A program's sandbox has no notebook, and `cellwall serve` has no kernelspecs."
+            raise SandboxError(ErrorCode.INVALID_ARGUMENT, message)
+        programs.refuse_closed_keys(order.profile)
+        if order.profile.keys() & FILE_KEYS:
+            for action in ("read", "write"):
+                await self.require(action, "contents")
+        if base is None:
+            base = await self.parts.kernels.profile_for_program(order.kernel_name)
+        profile, metadata = {**base, **order.profile}, checked_metadata(order.metadata)
+        return await self.started(programs.start(profile, order.checkpoint, metadata))
 
 
 class Sandbox(_SandboxHandler):
@@ -98,7 +145,12 @@ class Sandbox(_SandboxHandler):
         await self.describe(sandbox)
 
     async def patch(self, sandbox: str) -> None:
-        await self.call(sandbox, "set_idle_timeout", timeout=self.body(SandboxChange).idle_timeout)
+        if not (changes := self.body(SandboxChange).model_dump(exclude_unset=True)):
+            raise SandboxError(
+                ErrorCode.INVALID_ARGUMENT, "The request's body needs 'idle_timeout' or 'timeout'."
+            )
+        for name, value in changes.items():
+            await self.call(sandbox, f"set_{name}", timeout=value)
         await self.describe(sandbox)
 
     async def delete(self, sandbox: str) -> None:
@@ -108,7 +160,7 @@ class Sandbox(_SandboxHandler):
         elif info["is_kernel"]:
             raise conflict("Another Jupyter program runs this kernel, and would restart it. Stop it there.")
         else:
-            await self.call(sandbox, "stop")
+            await Supervisor.find(sandbox, self.parts.home).stop()
         self.answer_nothing()
 
 
@@ -125,6 +177,10 @@ class Fork(_SandboxHandler):
 
     async def post(self, sandbox: str) -> None:
         order, parent = self.body(ForkOrder), await self.call(sandbox, "info")
+        if self.is_for_a_program(order) or parent.get("is_remote"):
+            async with self._origin(parent, order.checkpoint) as checkpoint:
+                info = await self.started(self.parts.programs.fork(parent, checkpoint, order.reseed))
+            return self.answer_created(info)
         if (notebook := await self.parts.kernels.notebook_of(sandbox)) is not None:
             for action, resource in (("write", "sessions"), ("read", "contents"), ("write", "contents")):
                 await self.require(action, resource)
@@ -132,7 +188,7 @@ class Fork(_SandboxHandler):
             copy = None if notebook is None else await self._copy(notebook)
             if copy is not None:
                 undo.push_async_callback(lambda: ensure_async(self.contents_manager.delete(copy)))
-            info = await self.start(self._recipe(parent), copy, checkpoint, owner_key(parent))
+            info = await self.start(self._recipe(parent), copy, checkpoint, owner_key(parent), order.reseed)
             undo.pop_all()
         self.answer_created(info)
 
@@ -159,7 +215,7 @@ class Fork(_SandboxHandler):
         if self.parts.kernels.manages(parent["id"]):
             return self.parts.kernels.recipe_of(parent["id"])
         # The variables come with the checkpoint, and the parent's folder is not the server's to share.
-        keys = OPEN_PROFILE_KEYS - _FILE_KEYS - {"env", "ask"}
+        keys = OPEN_PROFILE_KEYS - FILE_KEYS - {"env", "ask"}
         return Recipe(NewSandbox().kernel_name, _DEFAULTS | {key: parent["profile"][key] for key in keys})
 
     async def _copy(self, notebook: str) -> str:

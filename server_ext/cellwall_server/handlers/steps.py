@@ -20,7 +20,7 @@ class Steps(Handler):
     needs = {"GET": ("read", "kernels")}
 
     async def get(self, sandbox: str) -> None:
-        self.answer(await self.call(sandbox, "steps"))
+        self.answer(await self.call(sandbox, "steps", settled=self.flag("settled")))
 
 
 class StepName(Handler):

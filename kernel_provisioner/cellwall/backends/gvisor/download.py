@@ -39,7 +39,7 @@ def install_runtime(
     failures: list[str] = []
     rejected: dict[str, str] = {}
     # Clean-up takes the two locks in this order, and a trial needs the first.
-    with locked(home.locks / "store", shared=True), runtimes_locked(home):
+    with locked(home.common.locks / "store", shared=True), runtimes_locked(home):
         remove_abandoned_partials(home)
         for name, route in _ROUTES[source].items():
             try:

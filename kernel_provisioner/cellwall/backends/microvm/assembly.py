@@ -39,7 +39,7 @@ def install_runtime(home: Home, progress: Progress, given: Mapping[str, str], *,
     try:
         if platform.machine() != "x86_64":
             raise ProgramUnavailable(f"it is made for x86-64, and this machine is {platform.machine()}")
-        with locked(home.locks / "runtimes"):
+        with locked(home.common.locks / "runtimes"):
             if not given and not renew and (chosen := chosen_runtime(home)) and _is_whole(chosen):
                 return chosen
             with partial_folder(home) as scratch:

@@ -33,7 +33,7 @@ def _run(command: list[str]) -> None:
 
 def pack_image(home: Home, image: str, programs: Path, progress: Progress) -> None:
     disk = root_disk(home, image)
-    with locked(home.locks / f"pack-{image}"), partial_folder(home) as partial:
+    with locked(home.common.locks / f"pack-{image}"), partial_folder(home) as partial:
         if disk.exists():
             return
         progress("Packing the image as a disk", 0, 0)

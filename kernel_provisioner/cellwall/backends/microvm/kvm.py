@@ -69,7 +69,7 @@ def boot_failure(runtime: Runtime, accel: str, patience: float = _PATIENCE) -> s
 def require_kvm(home: Home, runtime: Runtime) -> None:
     """A success is remembered until the machine restarts."""
     check_device()
-    memory = home.locks / "kvm-works"
+    memory = home.common.locks / "kvm-works"
     proof = Path("/proc/sys/kernel/random/boot_id").read_text() + runtime.digest
     with suppress(OSError):
         if memory.read_text() == proof:

@@ -1,6 +1,5 @@
 """A sandbox's own certificate authority, with which the gate ends TLS for a secret's hosts."""
 
-import os
 import ssl
 from datetime import UTC, datetime, timedelta
 
@@ -9,6 +8,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from cellwall.model.destinations import address_of
+from cellwall_guest import linux
 
 _PEM = serialization.Encoding.PEM
 _USAGES = (
@@ -56,7 +56,7 @@ class Authority:
         context.set_alpn_protocols(["http/1.1"])
         private = key.private_bytes(_PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
         # ssl reads a key only from a path, and this one never reaches a disk.
-        with open(os.memfd_create("certificate"), "wb", buffering=0) as file:
+        with open(linux.memfd_create("certificate"), "wb", buffering=0) as file:
             file.write(private + self._sign(_name(host[-64:]), key, host))
             context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
         return context

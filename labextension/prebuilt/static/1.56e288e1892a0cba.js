@@ -1,4 +1,59 @@
-"use strict";(self.rspackChunkcellwall_lab=self.rspackChunkcellwall_lab||[]).push([[1],{23(e,r,a){var o=a(24),t=a.n(o),n=a(25),i=(a.n(n))()(t());i.push([e.id,`/* What the badge, the cards and the panel share. Colours are the theme's. */
+"use strict";(self.rspackChunkcellwall_lab=self.rspackChunkcellwall_lab||[]).push([[1],{24(e,r,a){var o=a(25),t=a.n(o),n=a(26),i=(a.n(n))()(t());i.push([e.id,`/* The tray of an agent's cells. */
+
+.cw-Agent {
+  display: flex;
+  flex-direction: column;
+  height: 100%;
+  border-top: var(--jp-border-width) solid var(--jp-border-color1);
+  background: var(--jp-layout-color0);
+}
+.cw-Agent > header {
+  flex: none;
+  height: 35px;
+}
+.cw-Agent > ol {
+  position: relative;
+  flex: 1;
+  margin: 0;
+  padding: 0;
+  overflow: auto;
+}
+.cw-Agent-run {
+  display: flex;
+  align-items: flex-start;
+  gap: 8px;
+  padding: 8px 8px 4px 12px;
+}
+.cw-Agent-prompt {
+  flex: none;
+  min-width: 10ch;
+  padding-top: 5px;
+  color: var(--jp-brand-color1);
+  font: var(--jp-code-font-size) var(--jp-code-font-family);
+}
+.cw-Agent-body {
+  flex: 1;
+  min-width: 0;
+}
+.cw-Agent-body > pre {
+  margin: 0;
+  padding: 4px 6px;
+  border: var(--jp-border-width) dashed var(--jp-border-color1);
+  background: var(--jp-cell-editor-background);
+  color: var(--jp-content-font-color1);
+  font: var(--jp-code-font-size) / var(--jp-code-line-height) var(--jp-code-font-family);
+  overflow-wrap: anywhere;
+  white-space: pre-wrap;
+}
+.cw-Agent .jp-OutputPrompt {
+  display: none;
+}
+@media print {
+  .cw-Agent {
+    display: none;
+  }
+}
+`,""]),a.d(r,{},{A:i})},27(e,r,a){var o=a(25),t=a.n(o),n=a(26),i=(a.n(n))()(t());i.push([e.id,`/* What the badge, the cards and the panel share. Colours are the theme's. */
 
 .cw-icon {
   display: inline-flex;
@@ -102,7 +157,7 @@
 .cw-meter.cw-mod-high > span {
   background: var(--jp-warn-color1);
 }
-`,""]),a.d(r,{},{A:i})},26(e,r,a){var o=a(24),t=a.n(o),n=a(25),i=(a.n(n))()(t());i.push([e.id,`/* The badge. It drops its lesser facts as the toolbar narrows; its tooltip keeps them all. */
+`,""]),a.d(r,{},{A:i})},28(e,r,a){var o=a(25),t=a.n(o),n=a(26),i=(a.n(n))()(t());i.push([e.id,`/* The badge. It drops its lesser facts as the toolbar narrows; its tooltip keeps them all. */
 
 .jp-Toolbar > .jp-Toolbar-item.cw-Badge {
   display: flex;
@@ -341,7 +396,7 @@
   font-family: var(--jp-code-font-family);
   white-space: pre;
 }
-`,""]),a.d(r,{},{A:i})},27(e,r,a){var o=a(24),t=a.n(o),n=a(25),i=(a.n(n))()(t());i.push([e.id,`.cw-Panel {
+`,""]),a.d(r,{},{A:i})},29(e,r,a){var o=a(25),t=a.n(o),n=a(26),i=(a.n(n))()(t());i.push([e.id,`.cw-Panel {
   min-width: var(--jp-sidebar-min-width);
   overflow-y: auto !important; /* Lumino hides a widget's overflow. */
   background: var(--jp-layout-color1);
@@ -504,7 +559,7 @@
   border-radius: var(--jp-border-radius);
   font-size: inherit;
 }
-`,""]),a.d(r,{},{A:i})},28(e,r,a){var o=a(24),t=a.n(o),n=a(25),i=(a.n(n))()(t());i.push([e.id,`/* A request. Every rule starts outside the outputs, so that an output gains nothing by these class names. */
+`,""]),a.d(r,{},{A:i})},30(e,r,a){var o=a(25),t=a.n(o),n=a(26),i=(a.n(n))()(t());i.push([e.id,`/* A request. Every rule starts outside the outputs, so that an output gains nothing by these class names. */
 
 .jp-Cell > .cw-Requests {
   position: sticky; /* In view at once, even below a long traceback. */
@@ -632,7 +687,7 @@
 .cw-Share label input {
   margin: 0;
 }
-`,""]),a.d(r,{},{A:i})},29(e,r,a){var o=a(24),t=a.n(o),n=a(25),i=(a.n(n))()(t());i.push([e.id,`/* Undo: the toolbar's button, each cell's, and steps on the timeline. */
+`,""]),a.d(r,{},{A:i})},31(e,r,a){var o=a(25),t=a.n(o),n=a(26),i=(a.n(n))()(t());i.push([e.id,`/* Undo: the toolbar's button, each cell's, and steps on the timeline. */
 
 .cw-Undo {
   align-items: center;
@@ -681,4 +736,4 @@
 .cw-Timeline-more {
   margin-left: 20px;
 }
-`,""]),a.d(r,{},{A:i})},25(e){e.exports=function(e){var r=[];return r.toString=function(){return this.map(function(r){var a="",o=void 0!==r[5];return r[4]&&(a+="@supports (".concat(r[4],") {")),r[2]&&(a+="@media ".concat(r[2]," {")),o&&(a+="@layer".concat(r[5].length>0?" ".concat(r[5]):""," {")),a+=e(r),o&&(a+="}"),r[2]&&(a+="}"),r[4]&&(a+="}"),a}).join("")},r.i=function(e,a,o,t,n){"string"==typeof e&&(e=[[null,e,void 0]]);var i={};if(o)for(var l=0;l<this.length;l++){var p=this[l][0];null!=p&&(i[p]=!0)}for(var c=0;c<e.length;c++){var d=[].concat(e[c]);o&&i[d[0]]||(void 0!==n&&(void 0===d[5]||(d[1]="@layer".concat(d[5].length>0?" ".concat(d[5]):""," {").concat(d[1],"}")),d[5]=n),a&&(d[2]&&(d[1]="@media ".concat(d[2]," {").concat(d[1],"}")),d[2]=a),t&&(d[4]?(d[1]="@supports (".concat(d[4],") {").concat(d[1],"}"),d[4]=t):d[4]="".concat(t)),r.push(d))}},r}},24(e){e.exports=function(e){return e[1]}},17(e){var r=[];function a(e){for(var a=-1,o=0;o<r.length;o++)if(r[o].identifier===e){a=o;break}return a}function o(e,o){for(var t={},n=[],i=0;i<e.length;i++){var l=e[i],p=o.base?l[0]+o.base:l[0],c=t[p]||0,d="".concat(p," ").concat(c);t[p]=c+1;var s=a(d),w={css:l[1],media:l[2],sourceMap:l[3],supports:l[4],layer:l[5]};if(-1!==s)r[s].references++,r[s].updater(w);else{var u=function(e,r){var a=r.domAPI(r);return a.update(e),function(r){r?(r.css!==e.css||r.media!==e.media||r.sourceMap!==e.sourceMap||r.supports!==e.supports||r.layer!==e.layer)&&a.update(e=r):a.remove()}}(w,o);o.byIndex=i,r.splice(i,0,{identifier:d,updater:u,references:1})}n.push(d)}return n}e.exports=function(e,t){var n=o(e=e||[],t=t||{});return function(e){e=e||[];for(var i=0;i<n.length;i++){var l=a(n[i]);r[l].references--}for(var p=o(e,t),c=0;c<n.length;c++){var d=a(n[c]);0===r[d].references&&(r[d].updater(),r.splice(d,1))}n=p}}},19(e){var r={};e.exports=function(e,a){var o=function(e){if(void 0===r[e]){var a=document.querySelector(e);if(window.HTMLIFrameElement&&a instanceof window.HTMLIFrameElement)try{a=a.contentDocument.head}catch(e){a=null}r[e]=a}return r[e]}(e);if(!o)throw Error("Couldn't find a style target. This probably means that the value for the 'insert' parameter is invalid.");o.appendChild(a)}},21(e){e.exports=function(e){var r=document.createElement("style");return e.setAttributes(r,e.attributes),e.insert(r,e.options),r}},20(e,r,a){e.exports=function(e){var r=a.nc;r&&e.setAttribute("nonce",r)}},18(e){e.exports=function(e){if("u"<typeof document)return{update:function(){},remove:function(){}};var r=e.insertStyleElement(e);return{update:function(a){var o,t,n;o="",a.supports&&(o+="@supports (".concat(a.supports,") {")),a.media&&(o+="@media ".concat(a.media," {")),(t=void 0!==a.layer)&&(o+="@layer".concat(a.layer.length>0?" ".concat(a.layer):""," {")),o+=a.css,t&&(o+="}"),a.media&&(o+="}"),a.supports&&(o+="}"),(n=a.sourceMap)&&"u">typeof btoa&&(o+="\n/*# sourceMappingURL=data:application/json;base64,".concat(btoa(unescape(encodeURIComponent(JSON.stringify(n))))," */")),e.styleTagTransform(o,r,e.options)},remove:function(){var e;null===(e=r).parentNode||e.parentNode.removeChild(e)}}}},22(e){e.exports=function(e,r){if(r.styleSheet)r.styleSheet.cssText=e;else{for(;r.firstChild;)r.removeChild(r.firstChild);r.appendChild(document.createTextNode(e))}}},16(e,r,a){var o=a(17),t=a.n(o),n=a(18),i=a.n(n),l=a(19),p=a.n(l),c=a(20),d=a.n(c),s=a(21),w=a.n(s),u=a(22),f=a.n(u),h=a(23),x={};x.styleTagTransform=f(),x.setAttributes=d(),x.insert=p().bind(null,"head"),x.domAPI=i(),x.insertStyleElement=w(),t()(h.A,x),h.A&&h.A.locals&&h.A.locals;var m=a(26),v={};v.styleTagTransform=f(),v.setAttributes=d(),v.insert=p().bind(null,"head"),v.domAPI=i(),v.insertStyleElement=w(),t()(m.A,v),m.A&&m.A.locals&&m.A.locals;var b=a(27),g={};g.styleTagTransform=f(),g.setAttributes=d(),g.insert=p().bind(null,"head"),g.domAPI=i(),g.insertStyleElement=w(),t()(b.A,g),b.A&&b.A.locals&&b.A.locals;var j=a(28),y={};y.styleTagTransform=f(),y.setAttributes=d(),y.insert=p().bind(null,"head"),y.domAPI=i(),y.insertStyleElement=w(),t()(j.A,y),j.A&&j.A.locals&&j.A.locals;var k=a(29),z={};z.styleTagTransform=f(),z.setAttributes=d(),z.insert=p().bind(null,"head"),z.domAPI=i(),z.insertStyleElement=w(),t()(k.A,z),k.A&&k.A.locals&&k.A.locals}}]);
+`,""]),a.d(r,{},{A:i})},26(e){e.exports=function(e){var r=[];return r.toString=function(){return this.map(function(r){var a="",o=void 0!==r[5];return r[4]&&(a+="@supports (".concat(r[4],") {")),r[2]&&(a+="@media ".concat(r[2]," {")),o&&(a+="@layer".concat(r[5].length>0?" ".concat(r[5]):""," {")),a+=e(r),o&&(a+="}"),r[2]&&(a+="}"),r[4]&&(a+="}"),a}).join("")},r.i=function(e,a,o,t,n){"string"==typeof e&&(e=[[null,e,void 0]]);var i={};if(o)for(var l=0;l<this.length;l++){var p=this[l][0];null!=p&&(i[p]=!0)}for(var c=0;c<e.length;c++){var d=[].concat(e[c]);o&&i[d[0]]||(void 0!==n&&(void 0===d[5]||(d[1]="@layer".concat(d[5].length>0?" ".concat(d[5]):""," {").concat(d[1],"}")),d[5]=n),a&&(d[2]&&(d[1]="@media ".concat(d[2]," {").concat(d[1],"}")),d[2]=a),t&&(d[4]?(d[1]="@supports (".concat(d[4],") {").concat(d[1],"}"),d[4]=t):d[4]="".concat(t)),r.push(d))}},r}},25(e){e.exports=function(e){return e[1]}},18(e){var r=[];function a(e){for(var a=-1,o=0;o<r.length;o++)if(r[o].identifier===e){a=o;break}return a}function o(e,o){for(var t={},n=[],i=0;i<e.length;i++){var l=e[i],p=o.base?l[0]+o.base:l[0],c=t[p]||0,d="".concat(p," ").concat(c);t[p]=c+1;var s=a(d),w={css:l[1],media:l[2],sourceMap:l[3],supports:l[4],layer:l[5]};if(-1!==s)r[s].references++,r[s].updater(w);else{var u=function(e,r){var a=r.domAPI(r);return a.update(e),function(r){r?(r.css!==e.css||r.media!==e.media||r.sourceMap!==e.sourceMap||r.supports!==e.supports||r.layer!==e.layer)&&a.update(e=r):a.remove()}}(w,o);o.byIndex=i,r.splice(i,0,{identifier:d,updater:u,references:1})}n.push(d)}return n}e.exports=function(e,t){var n=o(e=e||[],t=t||{});return function(e){e=e||[];for(var i=0;i<n.length;i++){var l=a(n[i]);r[l].references--}for(var p=o(e,t),c=0;c<n.length;c++){var d=a(n[c]);0===r[d].references&&(r[d].updater(),r.splice(d,1))}n=p}}},20(e){var r={};e.exports=function(e,a){var o=function(e){if(void 0===r[e]){var a=document.querySelector(e);if(window.HTMLIFrameElement&&a instanceof window.HTMLIFrameElement)try{a=a.contentDocument.head}catch(e){a=null}r[e]=a}return r[e]}(e);if(!o)throw Error("Couldn't find a style target. This probably means that the value for the 'insert' parameter is invalid.");o.appendChild(a)}},22(e){e.exports=function(e){var r=document.createElement("style");return e.setAttributes(r,e.attributes),e.insert(r,e.options),r}},21(e,r,a){e.exports=function(e){var r=a.nc;r&&e.setAttribute("nonce",r)}},19(e){e.exports=function(e){if("u"<typeof document)return{update:function(){},remove:function(){}};var r=e.insertStyleElement(e);return{update:function(a){var o,t,n;o="",a.supports&&(o+="@supports (".concat(a.supports,") {")),a.media&&(o+="@media ".concat(a.media," {")),(t=void 0!==a.layer)&&(o+="@layer".concat(a.layer.length>0?" ".concat(a.layer):""," {")),o+=a.css,t&&(o+="}"),a.media&&(o+="}"),a.supports&&(o+="}"),(n=a.sourceMap)&&"u">typeof btoa&&(o+="\n/*# sourceMappingURL=data:application/json;base64,".concat(btoa(unescape(encodeURIComponent(JSON.stringify(n))))," */")),e.styleTagTransform(o,r,e.options)},remove:function(){var e;null===(e=r).parentNode||e.parentNode.removeChild(e)}}}},23(e){e.exports=function(e,r){if(r.styleSheet)r.styleSheet.cssText=e;else{for(;r.firstChild;)r.removeChild(r.firstChild);r.appendChild(document.createTextNode(e))}}},17(e,r,a){var o=a(18),t=a.n(o),n=a(19),i=a.n(n),l=a(20),p=a.n(l),c=a(21),d=a.n(c),s=a(22),w=a.n(s),u=a(23),f=a.n(u),h=a(24),x={};x.styleTagTransform=f(),x.setAttributes=d(),x.insert=p().bind(null,"head"),x.domAPI=i(),x.insertStyleElement=w(),t()(h.A,x),h.A&&h.A.locals&&h.A.locals;var v=a(27),m={};m.styleTagTransform=f(),m.setAttributes=d(),m.insert=p().bind(null,"head"),m.domAPI=i(),m.insertStyleElement=w(),t()(v.A,m),v.A&&v.A.locals&&v.A.locals;var g=a(28),b={};b.styleTagTransform=f(),b.setAttributes=d(),b.insert=p().bind(null,"head"),b.domAPI=i(),b.insertStyleElement=w(),t()(g.A,b),g.A&&g.A.locals&&g.A.locals;var j=a(29),y={};y.styleTagTransform=f(),y.setAttributes=d(),y.insert=p().bind(null,"head"),y.domAPI=i(),y.insertStyleElement=w(),t()(j.A,y),j.A&&j.A.locals&&j.A.locals;var k=a(30),A={};A.styleTagTransform=f(),A.setAttributes=d(),A.insert=p().bind(null,"head"),A.domAPI=i(),A.insertStyleElement=w(),t()(k.A,A),k.A&&k.A.locals&&k.A.locals;var z=a(31),C={};C.styleTagTransform=f(),C.setAttributes=d(),C.insert=p().bind(null,"head"),C.domAPI=i(),C.insertStyleElement=w(),t()(z.A,C),z.A&&z.A.locals&&z.A.locals}}]);

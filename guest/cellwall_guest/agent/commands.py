@@ -1,0 +1,245 @@
+"""Runs shell commands and keeps their output, so that they depend neither on the interpreter nor on a host.
+
+All of a command's state is in here, and so in every snapshot.
+"""
+
+import base64
+import errno
+import os
+import select
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from cellwall_guest.agent.processes import kill_session
+from cellwall_guest.agent.user_process import become_command
+from cellwall_guest.protocol import calls, commands
+from cellwall_guest.protocol.commands import Ends, Listed, Progress, ReadCommand, StartCommand
+
+_READ = 1 << 17
+_MOST_UNREAD = commands.KEPT // 2 - _READ
+_MOST_ENDED, _MOST_TAKEN = 64, 2
+_MOST_READERS = 256
+_MOST_PIPES = 1000
+_STDIN, _STATUS = 2, 3  # Among a command's pipes, after stdout and stderr.
+
+
+@dataclass(eq=False)
+class _Command:
+    pid: int
+    tag: str
+    text: str
+    cwd: str
+    starter: str | None  # The call that waits for it to begin.
+    pipes: dict[int, int]
+    deadline: float | None
+    read_to: list[int] | None  # How far its owner has got, while output waits for the owner.
+    output: tuple[Ends, Ends] = field(default_factory=lambda: (Ends(), Ends()))
+    unread: bytearray = field(default_factory=bytearray)
+    readers: dict[str, ReadCommand] = field(default_factory=dict)
+    input_has_ended: bool = False
+    exit_code: int | None = None
+    left_at_exit: list[int] = field(default_factory=lambda: [1 << 20] * 2)  # No pipe holds more.
+    timed_out: bool = False
+    is_taken: bool = False  # Its owner has the result.
+
+    def has_room(self, stream: int) -> bool:
+        if self.read_to is None or not self.left_at_exit[stream]:
+            return True
+        return self.output[stream].total - self.read_to[stream] < _MOST_UNREAD
+
+    @property
+    def is_over(self) -> bool:
+        return self.exit_code is not None and not any(self.left_at_exit)
+
+
+class Commands:
+    """Call `move` when `fileno` is readable or `patience` has run out, and send on `answers`."""
+
+    def __init__(self, become_user: Callable[[], None], is_open: Callable[[str], bool]) -> None:
+        """`is_open` says whether the gate is open to a host."""
+        self.answers: list[list[bytes]] = []
+        self._become_user = become_user
+        self._is_open = is_open
+        self._poll = select.epoll()
+        self._watched: dict[int, tuple[_Command, int]] = {}
+        self._known: dict[int, _Command] = {}
+
+    def fileno(self) -> int:
+        return self._poll.fileno()
+
+    def patience(self) -> float | None:
+        """Seconds until a command must be killed."""
+        deadlines = [each.deadline for each in self._known.values() if each.deadline]
+        return max(0.0, min(deadlines) - time.monotonic()) if deadlines else None
+
+    def serve(self, number: str, call: calls.Call[Any]) -> None:
+        """Raises OSError."""
+        result: object = None
+        match call:
+            case StartCommand():
+                return self._start(number, call)
+            case ReadCommand():
+                (command := self._find(call.pid, call.tag)).readers[number] = call
+                if call.is_owner:
+                    command.read_to = None if call.only_at_end else call.offsets
+                return self._advance(command)
+            case commands.FeedCommand():
+                self._feed(self._find(call.pid, call.tag), call.data, call.close)
+            case commands.KillCommand():
+                result = self._find(call.pid, call.tag).exit_code is None
+                kill_session(call.pid)
+            case commands.ListCommands():
+                known = self._known.values()
+                result = [Listed(each.pid, each.tag, each.text, each.cwd, each.exit_code) for each in known]
+        return self.answers.append(calls.pack_result(number, result)) if number else None
+
+    def _find(self, pid: int, tag: str) -> _Command:
+        if (command := self._known.get(pid)) is None or tag not in ("", command.tag):
+            raise OSError(errno.ESRCH, "No such command")
+        return command
+
+    def _start(self, number: str, call: StartCommand) -> None:
+        running = sum(each.exit_code is None for each in self._known.values())
+        if running >= commands.MOST_RUNNING or len(self._watched) > _MOST_PIPES:
+            raise OSError(errno.EAGAIN, "Too many commands are running")
+        out, err, given, status = (os.pipe() for _ in range(4))
+        ours, theirs = [out[0], err[0], given[1], status[0]], [given[0], out[1], err[1], status[1]]
+        try:
+            if not (pid := os.fork()):
+                become_command(call, theirs[:3], theirs[3], self._is_open, self._become_user)
+        except OSError:
+            theirs += ours
+            raise
+        finally:
+            for fd in theirs:
+                os.close(fd)
+        for fd in ours:
+            os.set_blocking(fd, False)
+        command = _Command(
+            pid,
+            call.tag,
+            call.data[:1000].decode(errors="replace"),
+            call.cwd[:1000],
+            number,
+            dict(enumerate(ours)),
+            deadline=call.seconds and time.monotonic() + call.seconds,
+            read_to=[0, 0] if call.has_owner else None,
+            input_has_ended=not call.has_input,
+        )
+        self._known.pop(pid, None)
+        self._known[pid] = command
+        self._advance(command)
+
+    def _feed(self, command: _Command, data: bytes, close: bool) -> None:
+        if data and (command.input_has_ended or _STDIN not in command.pipes):
+            raise OSError(errno.EPIPE, "Its input is closed")
+        if len(command.unread) + len(data) > commands.MOST_INPUT:
+            raise OSError(errno.ENOBUFS, "Too much of its input is unread")
+        command.unread += data
+        command.input_has_ended |= close
+        self._advance(command)
+
+    def move(self) -> None:
+        for command in {self._watched[fd][0] for fd, _ in self._poll.poll(0)}:
+            self._advance(command)
+        for command in self._known.values():
+            if command.deadline and command.deadline <= time.monotonic():
+                command.deadline, command.timed_out = None, True
+                kill_session(command.pid)
+
+    def note_end_of(self, pid: int, status: int) -> None:
+        if (command := self._known.get(pid)) is not None and command.exit_code is None:
+            command.exit_code, command.deadline = os.waitstatus_to_exitcode(status), None
+            self._advance(command)
+            ended = [each for each in self._known.values() if each.is_over]
+            taken = [each for each in ended if each.is_taken]
+            for each in taken[:-_MOST_TAKEN] + [each for each in ended if not each.is_taken][:-_MOST_ENDED]:
+                each.output = Ends(), Ends()
+                del self._known[each.pid]
+
+    def begin_again(self) -> None:
+        """After a greeting, which may come from another host. A reader that is still there asks again."""
+        for command in self._known.values():
+            command.read_to = None
+            self._advance(command, answers_all=True)
+
+    def _advance(self, command: _Command, answers_all: bool = False) -> None:
+        self._hear_of_start(command)
+        self._write_input(command)
+        for stream in (0, 1):
+            self._read_output(command, stream)
+        wanted = (command.has_room(0), command.has_room(1), bool(command.unread), True)
+        for role, fd in command.pipes.items():
+            self._watch(command, role, fd, wanted[role])
+        for number, reader in list(command.readers.items()):
+            has_news = reader.offsets != [each.total for each in command.output] and not reader.only_at_end
+            if has_news or command.is_over or answers_all or len(command.readers) > _MOST_READERS:
+                self._answer(command, number, command.readers.pop(number))
+
+    def _watch(self, command: _Command, role: int, fd: int, is_wanted: bool) -> None:
+        if is_wanted and fd not in self._watched:
+            self._poll.register(fd, select.EPOLLOUT if role == _STDIN else select.EPOLLIN)
+            self._watched[fd] = command, role
+        elif not is_wanted and fd in self._watched:
+            del self._watched[fd]
+            self._poll.unregister(fd)
+
+    def _close(self, command: _Command, role: int) -> None:
+        self._watch(command, role, fd := command.pipes.pop(role), is_wanted=False)
+        os.close(fd)
+
+    def _hear_of_start(self, command: _Command) -> None:
+        if (number := command.starter) is not None:
+            with suppress(BlockingIOError):
+                if (failure := os.read(command.pipes[_STATUS], 8)).isdigit():
+                    error = OSError(int(failure), os.strerror(int(failure)))
+                    self.answers.append(calls.pack_error(number, error))
+                    command.is_taken = True
+                else:
+                    self.answers.append(calls.pack_result(number, command.pid))
+                command.starter = None
+                self._close(command, _STATUS)
+
+    def _write_input(self, command: _Command) -> None:
+        if (fd := command.pipes.get(_STDIN)) is None:
+            return
+        is_broken = command.exit_code is not None
+        try:
+            if command.unread:
+                del command.unread[: os.write(fd, command.unread[:_READ])]
+        except BlockingIOError:
+            pass
+        except OSError:
+            is_broken = True
+        if is_broken or (command.input_has_ended and not command.unread):
+            command.unread = bytearray()
+            self._close(command, _STDIN)
+
+    def _read_output(self, command: _Command, stream: int) -> None:
+        """A child that outlives its command may hold the pipe. What it writes later is read and dropped."""
+        while (fd := command.pipes.get(stream)) is not None and command.has_room(stream):
+            data = b""
+            with suppress(BlockingIOError):
+                if not (data := os.read(fd, _READ)):
+                    self._close(command, stream)
+            if not (left := command.left_at_exit[stream]):
+                return
+            command.output[stream].add(data)
+            if command.exit_code is None:
+                return
+            command.left_at_exit[stream] = max(0, left - len(data)) if data else 0
+        if stream not in command.pipes:
+            command.left_at_exit[stream] = 0
+
+    def _answer(self, command: _Command, number: str, reader: ReadCommand) -> None:
+        pieces = list(map(Ends.after, command.output, reader.offsets))
+        reached = [start + len(data) for start, data in pieces]
+        is_last = command.is_over and reached == [each.total for each in command.output]
+        if is_last and reader.is_owner:
+            command.is_taken = True
+        encoded = [(start, base64.b64encode(data).decode()) for start, data in pieces]
+        progress = Progress(encoded, command.exit_code if is_last else None, command.timed_out)
+        self.answers.append(calls.pack_result(number, progress))

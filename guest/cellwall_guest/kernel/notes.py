@@ -1,0 +1,36 @@
+"""What the kernel leaves for the agent around each cell."""
+
+import json
+import os
+from contextlib import suppress
+
+from cellwall_guest.protocol import paths
+from cellwall_guest.protocol.board import Board
+
+# Taken now, since a cell may replace them.
+_dumps, _open, _replace, _waitid, _listdir = json.dumps, open, os.replace, os.waitid, os.listdir
+_environ = os.environb
+
+
+class Notes:
+    def __init__(self, board: Board) -> None:
+        self._board = board
+        self._variables: dict[bytes, bytes] = {}
+
+    def note_elders(self) -> None:
+        """A timeout spares the processes that earlier cells started."""
+        try:
+            _waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+            self._board.set_elders([each for each in _listdir("/proc") if each.isdigit()])
+        except OSError:  # There is no child.
+            self._board.set_elders([])
+
+    def note_variables(self) -> None:
+        """Shell commands get them."""
+        if (variables := _environ.copy()) != self._variables:
+            text = _dumps({os.fsdecode(name): os.fsdecode(value) for name, value in variables.items()})
+            with suppress(OSError):
+                with _open(draft := f"{paths.VARIABLES}.new", "w") as file:
+                    file.write(text)
+                _replace(draft, paths.VARIABLES)
+                self._variables = variables

@@ -1,0 +1,45 @@
+"""`cellwall serve`."""
+
+import importlib
+import importlib.util
+import os
+import secrets
+from pathlib import Path
+
+import click
+
+from cellwall.model.tenants import Tenant, checked_token, read_tenants
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+@click.command("serve")
+@click.option("--ip", "--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option("--port", type=click.IntRange(0, 65535), default=8787, show_default=True)
+@click.option("--base-url", default="/", help="The path at which a proxy serves it.")
+@click.option("--tenants", "path", type=_FILE, help="A JSON file with each tenant's token and caps.")
+@click.option("--certfile", type=_FILE, help="A certificate, for HTTPS.")
+@click.option("--keyfile", type=_FILE, help="Its key.")
+def command(ip: str, port: int, base_url: str, path: Path | None, **tls: Path | None) -> None:
+    """Offer sandboxes to programs on other machines, over the REST API.
+
+    Without --tenants there is one, whose token is CELLWALL_TOKEN or else is made and printed.
+    """
+    if importlib.util.find_spec("jupyter_server") is None:
+        raise click.ClickException("This needs Jupyter Server. Run: pip install 'jupyter_server>=2.16'")
+    if path is not None:
+        tenants = read_tenants(path)
+    elif token := os.environ.pop("CELLWALL_TOKEN", ""):
+        tenants = [Tenant("default", checked_token(token, "CELLWALL_TOKEN"))]
+    else:
+        tenants = [Tenant("default", token := secrets.token_hex(24))]
+        click.echo(f"CELLWALL_TOKEN={token}")
+    if not tls["certfile"] and ip not in ("127.0.0.1", "::1", "localhost"):
+        click.echo(
+            "Warning: tokens and code will travel unencrypted. Give --certfile, or use a proxy.", err=True
+        )
+    files = {name: str(each) for name, each in tls.items() if each}
+    # By name, since the server's package is built on this one.
+    importlib.import_module("cellwall_server.serve").serve(
+        tenants, ip=ip, port=port, base_url=base_url, **files
+    )
