@@ -18,7 +18,7 @@ from driver import HEADER
 
 GROUPS = (
     *("speed", "cells", "scale", "checkpoints", "steps", "undo", "heap"),
-    *("files", "projects", "outside", "sealing", "microvm", "cluster"),
+    *("files", "projects", "outside", "agents", "sealing", "microvm", "cluster"),
 )
 
 

@@ -122,3 +122,9 @@ def return_free_memory() -> None:
 def set_allocator_option(option: int, value: int) -> None:
     if hasattr(_libc, "mallopt"):
         _libc.mallopt(option, value)
+
+
+def keep_buffers() -> None:
+    """For a process that relays bytes. malloc would map each buffer anew, with a fault for every page."""
+    set_allocator_option(-3, 2 << 20)  # M_MMAP_THRESHOLD
+    set_allocator_option(-1, 4 << 20)  # M_TRIM_THRESHOLD

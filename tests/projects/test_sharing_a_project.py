@@ -190,8 +190,8 @@ def test_a_folder_in_the_home_folder_and_the_model_cache_are_found_under_the_gue
     refused = kernel.run(
         """raise OSError("We couldn't connect to 'https://huggingface.co' to load the files")"""
     )
-    assert asked(refused) == [("read", str(hub))]
-    allow(kernel, refused)
+    assert asked(refused) == [("read", str(hub)), ("network", "huggingface.co")]
+    cellwall("allow", refused.own["requests"][0]["id"], "--sandbox", kernel.id)
     names = ["~/sets/a.csv", "~/b.csv", "~/.cache/huggingface/hub/models--m/snapshots/c/model.bin"]
     assert kernel.value(f"[open(at(each)).read() for each in {names}], os.environ['HF_HUB_OFFLINE']") == (
         ["a", "b", "weights"],

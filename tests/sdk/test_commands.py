@@ -26,16 +26,19 @@ def test_a_busy_or_patched_interpreter_does_not_reach_them(sandbox):
     sandbox.run_code("%env MINE=1")
     run = sandbox.run_code(code, on_stdout=lambda text: sandbox.commands.run("echo $MINE > go"))
     assert [(each.path, each.read()) for each in run.artifacts] == [("go", b"1\n")]
-    assert sandbox.commands.run("echo still").stdout == "still\n"
+    waiting = sandbox.commands.run("read line; exit 5", background=True)
+    assert sandbox.commands.run("kill -9 $PPID; echo still").stdout == "still\n"
+    waiting.close_stdin()
+    assert (waiting.wait().exit_code, sandbox.commands.run("echo again").stdout) == (5, "again\n")
 
 
 def test_they_have_the_kernels_user_and_limits_and_none_of_the_agents_descriptors(where):
     probe = "id; ulimit -Hn; ulimit -Hu; umask; grep ^Cap[EPB] /proc/self/status; ls /; cat /proc/1/fd/0 2>&1; env | grep KEY"
     with Sandbox.create(preload=[], open_files=200, processes=64, env={"KEY": "v"}) as sandbox:
-        of_cell = sandbox.run_code(f"import subprocess; print(subprocess.getoutput({probe!r}))").logs.stdout
-        of_command = sandbox.commands.run(f"bash -c '{probe}'").stdout
+        of_cell = sandbox.run_code(f"%%bash\n{probe}").logs.stdout
+        of_command = sandbox.commands.run(probe).stdout
         assert "\n200\n64\n" in of_command and "KEY=v" in of_command
-        assert of_command.replace("64\n", "") == "".join(of_cell).replace("64\n", "")
+        assert of_command == "".join(of_cell)
         assert sandbox.commands.run("ls /proc/$$/fd; :").stdout.split() == ["0", "1", "2"]
 
 

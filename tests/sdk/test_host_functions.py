@@ -3,7 +3,6 @@
 import asyncio
 import dataclasses
 import functools
-import json
 import subprocess
 import sys
 import threading
@@ -13,7 +12,7 @@ import pytest
 
 from cellwall import AsyncSandbox, Sandbox
 from cellwall.session import host_functions
-from support.kernels import cellwall, wait_until
+from support.kernels import cellwall, cellwall_json, wait_until
 
 SECRET = "sk-" + "never-in-the-guest"
 HOST = "from cellwall_guest import host\n"
@@ -179,7 +178,7 @@ def test_calls_are_in_the_audit_log_and_nonsense_is_refused():
             assert "HostError" in value(sandbox, code)
 
     def calls():
-        records = map(json.loads, cellwall("log", "--json").stdout.splitlines())
+        records = cellwall_json("log")
         return [
             (each["name"], each["ename"], each["arguments"])
             for each in records

@@ -120,10 +120,10 @@ def test_it_serves_nothing_but_cellwalls_routes_and_only_for_a_token(one_tenant,
 
 
 @pytest.mark.remote
-def test_a_remote_caller_names_nothing_of_the_hosts(where, refused, tmp_path):
+def test_a_remote_caller_names_nothing_of_the_hosts(where, refused, folder):
     names = {
         "python": "/bin/sh",
-        "mounts": {"/data": str(tmp_path)},
+        "mounts": {"/data": str(folder)},
         "share": "folder",
         "outputs": "folder",
         "secrets": {"KEY": {"from_env": "HOME", "hosts": ["example.invalid"]}},

@@ -35,7 +35,12 @@ def file_server(folder, shared):
     }
     Plan(os.getpid(), [], [], **unused, command=[], env={}, shared={"inputs": str(shared)}).write(folder)
     (control, its_control), (guest, its_guest) = socket.socketpair(), socket.socketpair()
-    command = [sys.executable, "-m", "cellwall.backends.microvm.file_server"]
+    command = [
+        sys.executable,
+        "-m",
+        "cellwall.backends.microvm.file_server",
+        "0",
+    ]  # Nothing asks the supervisor.
     with subprocess.Popen(command, cwd=folder, stdin=its_control), control, guest, its_control, its_guest:
         socket.send_fds(control, [b"."], [its_guest.fileno()])
         guest.settimeout(60)

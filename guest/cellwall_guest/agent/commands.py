@@ -8,34 +8,35 @@ import errno
 import os
 import select
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from cellwall_guest.agent.processes import kill_session
-from cellwall_guest.agent.user_process import become_command
+from cellwall_guest.agent.spawner import ENDED, Spawner
 from cellwall_guest.protocol import calls, commands
 from cellwall_guest.protocol.commands import Ends, Listed, Progress, ReadCommand, StartCommand
+from cellwall_guest.protocol.outside import Opening
 
 _READ = 1 << 17
 _MOST_UNREAD = commands.KEPT // 2 - _READ
 _MOST_ENDED, _MOST_TAKEN = 64, 2
 _MOST_READERS = 256
 _MOST_PIPES = 1000
-_STDIN, _STATUS = 2, 3  # Among a command's pipes, after stdout and stderr.
+_STDIN = 2  # Among a command's pipes, after stdout and stderr.
 
 
 @dataclass(eq=False)
 class _Command:
-    pid: int
     tag: str
     text: str
     cwd: str
-    starter: str | None  # The call that waits for it to begin.
     pipes: dict[int, int]
     deadline: float | None
     read_to: list[int] | None  # How far its owner has got, while output waits for the owner.
+    pid: int = 0
     output: tuple[Ends, Ends] = field(default_factory=lambda: (Ends(), Ends()))
     unread: bytearray = field(default_factory=bytearray)
     readers: dict[str, ReadCommand] = field(default_factory=dict)
@@ -58,11 +59,12 @@ class _Command:
 class Commands:
     """Call `move` when `fileno` is readable or `patience` has run out, and send on `answers`."""
 
-    def __init__(self, become_user: Callable[[], None], is_open: Callable[[str], bool]) -> None:
-        """`is_open` says whether the gate is open to a host."""
+    def __init__(self, become_user: Callable[[], None], openings: Callable[[], list[Opening]]) -> None:
         self.answers: list[list[bytes]] = []
         self._become_user = become_user
-        self._is_open = is_open
+        self._openings = openings
+        self._spawner: Spawner | None = None
+        self._starting: deque[tuple[str, _Command]] = deque()  # With the calls that wait for them.
         self._poll = select.epoll()
         self._watched: dict[int, tuple[_Command, int]] = {}
         self._known: dict[int, _Command] = {}
@@ -102,14 +104,17 @@ class Commands:
         return command
 
     def _start(self, number: str, call: StartCommand) -> None:
-        running = sum(each.exit_code is None for each in self._known.values())
+        running = len(self._starting) + sum(each.exit_code is None for each in self._known.values())
         if running >= commands.MOST_RUNNING or len(self._watched) > _MOST_PIPES:
             raise OSError(errno.EAGAIN, "Too many commands are running")
-        out, err, given, status = (os.pipe() for _ in range(4))
-        ours, theirs = [out[0], err[0], given[1], status[0]], [given[0], out[1], err[1], status[1]]
+        self._hear_spawner()
+        if self._spawner is None:
+            self._spawner = Spawner(self._become_user)
+            self._poll.register(self._spawner.connection, select.EPOLLIN)
+        out, err, given = (os.pipe() for _ in range(3))
+        ours, theirs = [out[0], err[0], given[1]], [given[0], out[1], err[1]]
         try:
-            if not (pid := os.fork()):
-                become_command(call, theirs[:3], theirs[3], self._is_open, self._become_user)
+            self._spawner.ask(call, theirs, self._openings())
         except OSError:
             theirs += ours
             raise
@@ -119,19 +124,42 @@ class Commands:
         for fd in ours:
             os.set_blocking(fd, False)
         command = _Command(
-            pid,
             call.tag,
             call.data[:1000].decode(errors="replace"),
             call.cwd[:1000],
-            number,
             dict(enumerate(ours)),
             deadline=call.seconds and time.monotonic() + call.seconds,
             read_to=[0, 0] if call.has_owner else None,
             input_has_ended=not call.has_input,
         )
+        self._starting.append((number, command))
+
+    def _hear_spawner(self) -> None:
+        if self._spawner is None:
+            return
+        try:
+            for what, pid, number in self._spawner.news():
+                if what == ENDED:
+                    self._end(pid, number)
+                elif self._starting:
+                    self._begin(pid, failure=number)
+        except EOFError:
+            self._poll.unregister(self._spawner.connection)
+            self._spawner.connection.close()
+            self._spawner = None
+            while self._starting:
+                self._begin(0, failure=errno.EINTR)
+
+    def _begin(self, pid: int, failure: int) -> None:
+        number, command = self._starting.popleft()
+        if failure or pid < 2:
+            for role in list(command.pipes):
+                self._close(command, role)
+            return self.answers.append(calls.pack_error(number, OSError(failure, os.strerror(failure))))
         self._known.pop(pid, None)
-        self._known[pid] = command
+        command.pid, self._known[pid] = pid, command
         self._advance(command)
+        return self.answers.append(calls.pack_result(number, pid))
 
     def _feed(self, command: _Command, data: bytes, close: bool) -> None:
         if data and (command.input_has_ended or _STDIN not in command.pipes):
@@ -143,16 +171,24 @@ class Commands:
         self._advance(command)
 
     def move(self) -> None:
-        for command in {self._watched[fd][0] for fd, _ in self._poll.poll(0)}:
+        ready = [self._watched.get(fd) for fd, _ in self._poll.poll(0)]
+        for command in {each[0] for each in ready if each}:
             self._advance(command)
+        if None in ready:
+            self._hear_spawner()
         for command in self._known.values():
             if command.deadline and command.deadline <= time.monotonic():
                 command.deadline, command.timed_out = None, True
                 kill_session(command.pid)
 
     def note_end_of(self, pid: int, status: int) -> None:
+        """Of a child of the agent's, as a command is once its spawner has gone."""
+        self._hear_spawner()
+        self._end(pid, os.waitstatus_to_exitcode(status))
+
+    def _end(self, pid: int, exit_code: int) -> None:
         if (command := self._known.get(pid)) is not None and command.exit_code is None:
-            command.exit_code, command.deadline = os.waitstatus_to_exitcode(status), None
+            command.exit_code, command.deadline = exit_code, None
             self._advance(command)
             ended = [each for each in self._known.values() if each.is_over]
             taken = [each for each in ended if each.is_taken]
@@ -167,11 +203,10 @@ class Commands:
             self._advance(command, answers_all=True)
 
     def _advance(self, command: _Command, answers_all: bool = False) -> None:
-        self._hear_of_start(command)
         self._write_input(command)
         for stream in (0, 1):
             self._read_output(command, stream)
-        wanted = (command.has_room(0), command.has_room(1), bool(command.unread), True)
+        wanted = (command.has_room(0), command.has_room(1), bool(command.unread))
         for role, fd in command.pipes.items():
             self._watch(command, role, fd, wanted[role])
         for number, reader in list(command.readers.items()):
@@ -190,18 +225,6 @@ class Commands:
     def _close(self, command: _Command, role: int) -> None:
         self._watch(command, role, fd := command.pipes.pop(role), is_wanted=False)
         os.close(fd)
-
-    def _hear_of_start(self, command: _Command) -> None:
-        if (number := command.starter) is not None:
-            with suppress(BlockingIOError):
-                if (failure := os.read(command.pipes[_STATUS], 8)).isdigit():
-                    error = OSError(int(failure), os.strerror(int(failure)))
-                    self.answers.append(calls.pack_error(number, error))
-                    command.is_taken = True
-                else:
-                    self.answers.append(calls.pack_result(number, command.pid))
-                command.starter = None
-                self._close(command, _STATUS)
 
     def _write_input(self, command: _Command) -> None:
         if (fd := command.pipes.get(_STDIN)) is None:

@@ -30,7 +30,7 @@ class Gateway:
         self._substreams = substreams
         self._report = report
         self._reports, self._reports_since = 0, 0.0
-        self._openings: list[outside.Opening] = []
+        self.openings: list[outside.Opening] = []
         self._aliases = {_LOOPBACK: _LOOPBACK}  # A host keeps its own for good, since programs remember it.
         self._listeners: dict[str, socket.socket] = {}  # By the purpose of their substreams.
         self._purposes: dict[int, str] = {}
@@ -53,11 +53,8 @@ class Gateway:
         """Without, new connections wait in their listener's queue."""
         return len(self.splices) < outside.MOST_CONNECTIONS and not self._substreams.is_full
 
-    def is_open(self, host: str) -> bool:
-        return bool(outside.ports_open_to(host, self._openings))
-
     def open(self, openings: list[outside.Opening], data: bytes) -> list[str]:
-        self._openings = openings
+        self.openings = openings
         if data:
             self._put(self._authorities, data)
         for purpose in [each for each in self._listeners if each.startswith(outside.CONNECT)]:
@@ -81,7 +78,7 @@ class Gateway:
     def _listen_for(self, host: str) -> list[str]:
         """Gives the destinations that it could not listen for."""
         taken = []
-        for port in outside.ports_open_to(host, self._openings):
+        for port in outside.ports_open_to(host, self.openings):
             if host not in self._aliases and len(self._aliases) < _MOST_ALIASES:
                 is_own = host.startswith("127.") and _is_address(host)
                 high, low = divmod(len(self._aliases), 250)
@@ -112,7 +109,7 @@ class Gateway:
             host = next(
                 (each for each, alias in known if host in (alias, outside.name_for_address(each))), host
             )
-        ports = outside.ports_open_to(host, self._openings)
+        ports = outside.ports_open_to(host, self.openings)
         if port in ports or (ports and not port):
             self._listen_for(host)
             return self._aliases.get(host)

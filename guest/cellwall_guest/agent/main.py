@@ -9,6 +9,7 @@ from contextlib import suppress
 
 import zmq
 
+from cellwall_guest import linux
 from cellwall_guest.agent.bridge import Bridge
 from cellwall_guest.agent.commands import Commands
 from cellwall_guest.agent.file_worker import FileWorker
@@ -53,7 +54,7 @@ class Agent:
         platform.hide_agent()
         self._layer = Layer(platform.writes, self._board)
         self._files = FileWorker(platform.become_user)
-        self._commands = Commands(platform.become_user, self._gateway.is_open)
+        self._commands = Commands(platform.become_user, lambda: self._gateway.openings)
         self._handlers = handlers(platform, view, self._layer, self._board, self._kernel)
         self._handlers |= {calls.Pause: self._pause, calls.AbandonFileCalls: self._abandon_file_calls}
         self._handlers |= outside_handlers(self._gateway, packages, self._board)
@@ -158,7 +159,7 @@ class Agent:
 
     def _read(self) -> bool:
         try:
-            data = os.read(self._platform.stream_in, 1 << 17)
+            data = os.read(self._platform.stream_in, 1 << 19)
         except BlockingIOError:
             return True
         except OSError:
@@ -252,6 +253,7 @@ class Agent:
 
 def serve(platform: Platform, preload: list[str]) -> None:
     agent = Agent(platform, preload)
+    linux.keep_buffers()
     with suppress(EOFError):
         while True:
             platform.connect()

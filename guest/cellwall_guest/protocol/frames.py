@@ -35,7 +35,7 @@ _MAGIC = b"CELLWALL"
 _HELLO = struct.Struct("!8sHI")
 _CREDIT = struct.Struct("!I")
 _AGAIN = 1
-_BATCH = 128 * 1024
+_BATCH = 512 * 1024
 
 
 class Lane(IntEnum):

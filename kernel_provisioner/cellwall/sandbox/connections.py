@@ -5,6 +5,7 @@ import socket
 from collections.abc import Callable
 
 from cellwall.backends.protocol import Instance
+from cellwall_guest import linux
 from cellwall_guest.protocol import outside
 from cellwall_guest.protocol.splices import Splice, Splices
 from cellwall_guest.protocol.substreams import Substreams
@@ -46,6 +47,7 @@ class Connections:
         return self.splices.add(self._substreams.open(purpose))
 
     def join(self, splice: Splice, sock: socket.socket) -> None:
+        linux.keep_buffers()
         self._instance.pace(idle=False)
         self.splices.join(splice, sock)
         self._write()

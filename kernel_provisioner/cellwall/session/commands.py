@@ -69,7 +69,9 @@ class Commands:
         self._grace = _GRACE * slowness
         self._foreground: dict[Process, asyncio.Event] = {}  # Each event is set at its command's end.
         self._adopted = asyncio.Event()
+        self._loss: SandboxError | None = None  # A cell clears the session's own as it reports it.
         session.on_adopt.append(lambda guest, is_new: self._adopted.set())
+        session.on_parting.append(lambda: setattr(self, "_loss", session.state.loss or self._loss))
 
     async def are_offered(self) -> bool:
         return (await self._session.awake()).agent.offers(commands.StartCommand.name)
@@ -182,7 +184,7 @@ class Commands:
                 limits.get("open_files", self._profile.open_files),
                 has_input=bool(order.stdin) or order.keeps_stdin,
                 has_owner=has_owner,
-                seconds=None if has_owner else order.timeout,
+                seconds=None if has_owner or order.timeout is None else float(order.timeout),
                 data=order.command.encode(errors="surrogateescape"),
             )
         guest.instance.pace(idle=False)
@@ -246,10 +248,10 @@ class Commands:
                 return await guest.agent.call(call, patience=None)
             except AgentError as error:
                 raise _refusal(getattr(call, "pid", 0), error) from None
-            except SandboxError:
+            except SandboxError as error:
                 await session.if_awake()
                 session.refuse_if_stopped()
-                if session.guest is guest or session.state.loss is not None:
+                if session.guest is guest or error is self._loss:
                     raise
 
     async def _collect(self) -> list[dict[str, Any]]:

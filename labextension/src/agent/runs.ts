@@ -34,7 +34,7 @@ export class AgentRun {
       const output = { ...msg.content, output_type: 'display_data' } as IOutput;
       this.outputs.set(this._displays.get(display) ?? 0, output);
     } else if (/^(stream|display_data|execute_result|error)$/.test(type)) {
-      const length = this.outputs.add({ ...msg.content, output_type: type } as IOutput);
+      const length = this.outputs.add({ ...msg.content, output_type: type });
       if (display) {
         this._displays.set(display, length - 1);
       }

@@ -112,6 +112,7 @@ class GvisorInstance:
             (stream, agents), (channel, kernels) = socket.socketpair(), socket.socketpair()
             for end in (stream, channel, kernels):
                 kept.enter_context(end)
+            stream.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2 << 20)
             self.reader = self.writer = stream.fileno()
             self.kernel_channel = channel, kernels
             return given_away.enter_context(agents).fileno(), kernels.fileno()
