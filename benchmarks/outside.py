@@ -64,17 +64,24 @@ def _gate(scratch: Path) -> Iterator[Row]:
         ):
             code = f"download('{url}/megabytes/191')"
             yield alternate(name, partial(stock.run, code), partial(ours.run, code), 5, target)
+        code = "!curl -s --limit-rate 110M -o /dev/null https://files.test/megabytes/191"
+        name = "… over TLS, by curl at the pace of a gigabit line"
+        yield alternate(name, partial(stock.run, code), partial(ours.run, code), 5, 2)
         for name, call, bound in (
             ("A small request, more than stock", "session.get('https://files.test/')", 0.003),
             ("… on a new connection", "requests.get('http://files.test/')", 0.003),
             ("… to a secret's host", "session.get('https://api.test/')", None),
         ):
             yield _more_for_each(name, stock, ours, call, bound)
-        quiet = [ours.run("1") for _ in range(200)]
-        ours.run(_LOOP)
-        during = [ours.run("1") for _ in range(200)]
-        ours.run("stop.set(); thread.join()")
-        yield Row("A trivial cell during a download of 50 MB/s, against none", quiet, during, 1.2)
+        for each, name, bound in (
+            (ours, "A trivial cell during a download of 50 MB/s, against none", 1.2),
+            (stock, "… the same in the stock kernel", None),
+        ):
+            quiet = [each.run("1") for _ in range(200)]
+            each.run(_LOOP)
+            during = [each.run("1") for _ in range(200)]
+            each.run("stop.set(); thread.join()")
+            yield Row(name, quiet, during, bound)
 
 
 def _packages(scratch: Path) -> Iterator[Row]:

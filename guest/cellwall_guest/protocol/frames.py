@@ -198,7 +198,8 @@ class Stream:
             raise PeerError("a greeting came in the middle of the stream")
         if len(body) < _HELLO.size or not body.startswith(_MAGIC):
             raise PeerError("the greeting is not Cellwall's")
-        _, version, self._peer_window = _HELLO.unpack_from(body)
+        _, version, window = _HELLO.unpack_from(body)
+        self._peer_window = min(window, WINDOW)  # It bounds what is queued for a peer that does not read.
         for state in self._lanes.values():
             state.may_send, state.owed = self._peer_window, 0
         self._receiving = True
