@@ -33,8 +33,8 @@ function insert({ panel }: NotebookSandbox, run: AgentRun): void {
 
 async function undo({ model, parts }: Props, step: Step): Promise<void> {
   const later = Number(step.undo) - 1;
-  const body = `This also takes back the ${count(later, 'cell')} that ran after it. You can redo them.`;
-  if (!later || (await confirm("Undo the Agent's Cell?", body, `Undo ${later + 1} cells`, false))) {
+  const body = `This also takes back the ${later} ${later > 1 ? 'cells or calls' : 'cell or call'} that came after it. You can redo.`;
+  if (!later || (await confirm("Undo the Agent's Cell?", body, 'Undo', false))) {
     await rewind(parts, model, step);
   }
 }
