@@ -40,6 +40,10 @@ type Query = Record<string, string | undefined>;
 export class Api {
   constructor(private _settings: ServerConnection.ISettings) {}
 
+  async library(id: string): Promise<string> {
+    return (await this._request('GET', this._url(`libraries/${encodeURIComponent(id)}`))).text();
+  }
+
   sandboxes(): Promise<Sandbox[]> {
     // Polling must not keep a hub from stopping a server that nobody uses.
     return this._json('GET', this._url('sandboxes', { no_track_activity: '1' }));

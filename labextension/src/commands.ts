@@ -16,7 +16,7 @@ const CATEGORY = 'Sandbox';
 
 interface NotebookCommand {
   label: string;
-  when?: (model: NotebookSandbox, sandbox: Sandbox) => unknown;
+  when?: (model: NotebookSandbox, sandbox: Sandbox, parts: Parts) => unknown;
   run: (parts: Parts, model: NotebookSandbox, sandbox: Sandbox) => Promise<unknown>;
 }
 
@@ -63,6 +63,11 @@ const COMMANDS: Record<string, NotebookCommand> = {
     when: (_, sandbox) => isAwake(sandbox),
     run: (parts, _, sandbox) => sleep(parts, sandbox)
   },
+  'cellwall:ask-before-scripts': {
+    label: 'Ask Again Before Running Interactive Output',
+    when: (_, sandbox, parts) => parts.frames.runsScripts(sandbox.id),
+    run: (parts, _, sandbox) => Promise.resolve(parts.frames.remember(sandbox.id, false))
+  },
   'cellwall:set-idle-timeout': {
     label: 'Set Sandbox Idle Timeout…',
     run: (parts, _, sandbox) => askIdleTimeout(parts, sandbox)
@@ -83,7 +88,7 @@ export function addCommands(
       isVisible: () => !!current()?.isSandboxed,
       isEnabled: () => {
         const model = current();
-        return !!(model?.sandbox && model.canOperate && (!when || when(model, model.sandbox)));
+        return !!(model?.sandbox && model.canOperate && (!when || when(model, model.sandbox, parts)));
       },
       execute: () => {
         const model = current();

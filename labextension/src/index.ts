@@ -14,6 +14,9 @@ import { NotebookSandbox } from './notebook/model';
 import { offerResume } from './notebook/resume';
 import { markStaleCells } from './notebook/stale';
 import { offerRewinds, offerUndoAfterLoss, UndoButton } from './notebook/undo';
+import { Frames } from './outputs/frames';
+import { greetSupervisor } from './outputs/greeting';
+import { offerFactory } from './outputs/offer';
 import { SandboxPanel } from './panel/panel';
 import { Parts } from './parts';
 import { Preferences } from './preferences';
@@ -22,7 +25,7 @@ import { requestTraceFactory } from './requests/trace';
 
 const PLUGIN_ID = 'cellwall-lab:plugin';
 
-function activate(
+async function activate(
   app: JupyterFrontEnd,
   notebooks: INotebookTracker,
   rendermime: IRenderMimeRegistry,
@@ -30,12 +33,13 @@ function activate(
   settings: ISettingRegistry,
   palette: ICommandPalette | null,
   restorer: ILayoutRestorer | null
-): void {
+): Promise<void> {
   const models = new Map<NotebookPanel, NotebookSandbox>();
   const api = new Api(app.serviceManager.serverSettings);
   const isWanted = (): boolean => side.isVisible || [...models.values()].some(model => model.isSandboxed);
   const monitor = new Monitor(api, app.serviceManager, isWanted);
-  const parts: Parts = { app, api, monitor, preferences: new Preferences() };
+  const frames = new Frames(api, notebooks);
+  const parts: Parts = { app, api, monitor, frames, preferences: new Preferences() };
   const side = new SandboxPanel(parts);
   const showPanel = () => app.shell.activateById(side.id);
 
@@ -51,6 +55,7 @@ function activate(
       offerUndoAfterLoss(model, parts);
       showRequests(model, parts);
       showAgent(model, parts);
+      greetSupervisor(model, frames);
     }
     return model;
   }
@@ -75,6 +80,7 @@ function activate(
   );
   rendermime.addFactory(cardFactory(parts));
   rendermime.addFactory(requestTraceFactory);
+  rendermime.addFactory(offerFactory(notebooks));
   app.shell.add(side, 'right', { rank: 200, type: 'Sandbox' });
   restorer?.add(side, side.id);
   addCommands(parts, current, showPanel, palette);
@@ -82,6 +88,9 @@ function activate(
     loaded => parts.preferences.follow(loaded),
     error => console.error("Cellwall's settings could not be loaded, so the defaults apply.", error)
   );
+  // Without ipywidgets' own extension this cannot load, and there are no widgets to seal.
+  const widgets = await import('./outputs/widgets').catch(() => undefined);
+  await widgets?.registerSealedWidgets(app, frames);
 }
 
 const plugin: JupyterFrontEndPlugin<void> = {

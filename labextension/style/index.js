@@ -4,3 +4,4 @@ import './notebook.css';
 import './panel.css';
 import './requests.css';
 import './steps.css';
+import './outputs.css';

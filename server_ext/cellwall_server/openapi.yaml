@@ -16,6 +16,13 @@ paths:
       responses:
         "200": { description: YAML., content: { application/yaml: {} } }
         default: &error { $ref: "#/components/responses/Error" }
+  /libraries/{library}:
+    parameters: [{ name: library, in: path, required: true, schema: { type: string }, example: plotly-6.0.0 }]
+    get:
+      summary: The script that draws a kind of chart. If this version was never sealed here, the newest that was.
+      responses:
+        "200": { description: JavaScript., content: { application/octet-stream: {} } }
+        default: *error
   /sandboxes:
     get:
       summary: List every sandbox of the server's user, whichever program started it.

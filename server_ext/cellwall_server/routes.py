@@ -13,6 +13,7 @@ from cellwall_server.handlers import (
     execute,
     files,
     grants,
+    libraries,
     packages,
     sandboxes,
     saving,
@@ -25,6 +26,7 @@ from cellwall_server.handlers.base import Handler, Parts
 PREFIX = "/cellwall/v1"
 ROUTES: dict[str, type[Handler]] = {
     "/openapi.yaml": specification.Specification,
+    "/libraries/{library}": libraries.Library,
     "/sandboxes": sandboxes.Sandboxes,
     "/sandboxes/{sandbox}": sandboxes.Sandbox,
     "/sandboxes/{sandbox}/execute": execute.Execute,

@@ -22,6 +22,7 @@ from cellwall_guest.kernel import (
     pip,
     refresh,
     renames,
+    sealed_widgets,
     sockets,
     stored,
     widgets,
@@ -193,6 +194,7 @@ def _start(given: list[int], preload: list[str]) -> IPKernelApp:
     app.log.setLevel(logging.WARNING)
     assert app.shell is not None
     charts.install(app.shell)
+    sealed_widgets.install()
     magics.install(app.shell)
     pip.install(app.shell, lambda: SandboxKernel.news.follow())
     stored.install(app.shell)

@@ -1,21 +1,24 @@
-"""Makes plotly, altair and bokeh emit self-contained pages, which work offline in the sealed frame.
+"""Makes plotly, altair, bokeh and itables emit what works offline in the sealed frame.
 
-Left alone they rely on a JupyterLab extension or a CDN, and the host's filter allows neither. This
-is a convenience and no part of the boundary. Each library's script comes from its installed
-package, and a library is touched only after the user's code has imported it.
+Left alone they rely on a JupyterLab extension or a CDN. This is a convenience and no part of the boundary.
+The host draws plotly's and altair's charts from their data, if their library is in the sealed image. All
+else becomes a page that carries its script. A library is touched only after the user's code has imported it.
 """
 
 import base64
 import gzip
 import json
+import re
 import sys
 from collections.abc import Callable
 from functools import cache, lru_cache
-from importlib import import_module
+from importlib import import_module, resources
 from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 
+from cellwall_guest.kernel.documents import offer_documents
+from cellwall_guest.protocol import paths
 from cellwall_guest.protocol.sealed import install_advice
 
 Bundle = dict[str, Any]
@@ -23,18 +26,26 @@ Display = tuple[Bundle, Bundle]
 
 HTML = "text/html"
 PLOTLY = "application/vnd.plotly.v1+json"
+VEGA_LITE = "application/vnd.vegalite.v6+json"
 BOKEH_LOAD = "application/vnd.bokehjs_load.v0+json"
 
 MARGIN = 16
 NEEDS_VL_CONVERT = "Cellwall: altair charts need the vl-convert-python package, which holds their script."
 
 # Every chart carries its library, so the library is compressed.
-_PAGE = """<div id="chart"></div><script>
+_PAGE = """{markup}<script>
 const library = Uint8Array.from(atob("{library}"), character => character.charCodeAt(0));
 new Response(new Blob([library]).stream().pipeThrough(new DecompressionStream("gzip"))).text()
   .then(source => {{ (0, eval)(source); const data = {data}; return {draw}; }})
-  .catch(error => {{ document.getElementById("chart").textContent = error; }});
+  .catch(error => {{ document.body.append(error); }});
 </script>"""
+
+_ITABLES_LOADER = re.compile(r"\A\s*<script[^>]*>\s*(?:.*\bset_or_remove_dark_class\b|function injectCSS)")
+_ITABLES_TABLE = re.compile(
+    r'(?P<markup>.*?)(?:<link [^>]*dt_for_itables[^>]*>\s*)?<script type="module">'
+    r'.*?querySelectorAll\((?P<table>"[^"]*")\).*?let dt_args = (?P<options>.*);\s*new ITable',
+    re.DOTALL,
+)
 
 
 def install(shell: InteractiveShell) -> None:
@@ -48,15 +59,16 @@ def install(shell: InteractiveShell) -> None:
         altair = sys.modules.get("altair")
         if altair and isinstance(value, altair.TopLevelMixin) and _needs_vega(data):
             return _altair(value, data)
-        return _plotly(data) if PLOTLY in data else (data, metadata)
+        return _offline(offer_documents(data), metadata)
 
     def publish_offline(data: Bundle, metadata: Bundle | None = None, *args: Any, **kwargs: Any) -> None:
         if isinstance(data, dict):
-            if PLOTLY in data:
-                data, metadata = _plotly(data)
-            elif "bokeh" in sys.modules and _is_bokeh_loader(data):
+            if "bokeh" in sys.modules and _is_bokeh_loader(data):
                 _take_over_bokeh(publish)
                 return
+            if _ITABLES_LOADER.search(_itables_html(data)[:1000]):
+                return
+            data, metadata = _offline(offer_documents(data), metadata or {})
         publish(data, metadata, *args, **kwargs)
 
     formatter.format = format_offline
@@ -68,26 +80,51 @@ def _compressed(library: str) -> str:
     return base64.b64encode(gzip.compress(library.encode(), compresslevel=5, mtime=0)).decode()
 
 
-def _display(library: str, data: str, draw: str, height: float, others: Bundle) -> Display:
+def _page(library: str, data: str, draw: str, height: float, markup: str = '<div id="chart"></div>') -> str:
     """`draw` is a JavaScript expression that finds the JSON text `data`, parsed, under that name."""
-    page = _PAGE.format(library=_compressed(library), data=data.replace("<", "\\u003c"), draw=draw)
-    return {**others, HTML: page}, {HTML: {"height": int(height) + MARGIN}}
-
-
-def _plotly(bundle: Bundle) -> Display:
-    if "plotly" not in sys.modules:
-        return bundle, {}
-    figure = bundle[PLOTLY]
-    figure = {**figure, "config": {"responsive": True, "displaylogo": False, **figure.get("config", {})}}
-    others = {"text/plain": "<plotly figure>", **bundle}
-    del others[PLOTLY]
-    return _display(
-        _plotly_script(),
-        import_module("plotly.io.json").to_json_plotly(figure),
-        "Plotly.newPlot('chart', data)",
-        figure.get("layout", {}).get("height") or 450,
-        others,
+    markup = (
+        f"<!-- height:{int(height)}px -->{markup}"  # For a page that cannot hear the frame's own measure.
     )
+    return _PAGE.format(
+        markup=markup, library=_compressed(library), data=data.replace("<", "\\u003c"), draw=draw
+    )
+
+
+def _host_has(module: str) -> bool:
+    """What was installed since sealing is the guest's own, so the host will not draw with it."""
+    return not str(import_module(module).__file__).startswith((paths.PACKAGES, paths.WORKSPACE, paths.HOME))
+
+
+def _offline(bundle: Bundle, metadata: Bundle) -> Display:
+    if PLOTLY in bundle and "plotly" in sys.modules:
+        return _plotly(bundle), metadata
+    if "new ITable(" in (markup := _itables_html(bundle)) and (table := _ITABLES_TABLE.match(markup)):
+        return {**bundle, HTML: _itables(**table.groupdict())}, metadata
+    return bundle, metadata
+
+
+def _plotly(bundle: Bundle) -> Bundle:
+    others = {"text/plain": "<plotly figure>", **bundle}
+    if _host_has("plotly"):
+        return {mime: each for mime, each in others.items() if mime != HTML}
+    figure = others.pop(PLOTLY)
+    figure = {**figure, "config": {"responsive": True, "displaylogo": False, **figure.get("config", {})}}
+    height = figure.get("layout", {}).get("height") or 450
+    data = import_module("plotly.io.json").to_json_plotly(figure)
+    return {**others, HTML: _page(_plotly_script(), data, "Plotly.newPlot('chart', data)", height)}
+
+
+def _itables_html(bundle: Bundle) -> str:
+    return markup if "itables" in sys.modules and isinstance(markup := bundle.get(HTML), str) else ""
+
+
+def _itables(markup: str, table: str, options: str) -> str:
+    folder = resources.files("itables") / "html"
+    library = {part: (folder / f"dt_bundle.{part}").read_text() for part in ("js", "css")}
+    draw = f"""(document.head.appendChild(document.createElement("style")).textContent = bundle.css,
+      import(URL.createObjectURL(new Blob([bundle.js], {{type: "text/javascript"}}))).then(module => {{
+        module.set_or_remove_dark_class(); new module.ITable(document.querySelector({table}), data); }}))"""
+    return _page(f"var bundle = {json.dumps(library)}", options, draw, 500, markup)
 
 
 @cache
@@ -116,9 +153,12 @@ def _altair(chart: Any, bundle: Bundle) -> Display:
     else:
         height = int.from_bytes(still[20:24])
         others["image/png"] = base64.b64encode(still).decode()
+    if _host_has("vl_convert"):
+        return {**others, VEGA_LITE: json.loads(spec)}, {HTML: {"height": height + MARGIN}}
     # The actions menu opens windows and downloads files, which the frame forbids.
     draw = "vegaEmbed('#chart', data, {actions: false})"
-    return _display(_vega_script(version), spec, draw, height, others)
+    markup = '<div id="chart" style="width:100%"></div>'
+    return {**others, HTML: _page(_vega_script(version), spec, draw, height, markup)}, {}
 
 
 @cache
@@ -139,9 +179,8 @@ def _take_over_bokeh(publish: Callable[..., None]) -> None:
         scripts = import_module("bokeh.embed.bundle").bundle_for_objs_and_resources([layout], inline).js_raw
         item = json.dumps(import_module("bokeh.embed").json_item(layout))
         draw = "Bokeh.embed.embed_item(data, 'chart')"
-        publish(
-            *_display(";\n".join(scripts), item, draw, _bokeh_height(layout), {"text/plain": repr(layout)})
-        )
+        page = _page(";\n".join(scripts), item, draw, _bokeh_height(layout))
+        publish({"text/plain": repr(layout), HTML: page}, {})
 
     notebook.install_notebook_hook("jupyter", notebook.load_notebook, show, notebook.show_app, overwrite=True)
 

@@ -237,7 +237,7 @@ class Profile(BaseModel):
         BeforeValidator(lambda value: "none" if _is_none(value) else _word(value)),
     ] = "folder"
     artifact_limit: Size = 256 << 20
-    scripts: Annotated[Literal["frame", "block"], Word] = "frame"
+    scripts: Annotated[Literal["ask", "frame", "block"], Word] = "ask"
     wheelhouse: Annotated[str | None, _optional(_host_folder)] = None
     packages: Annotated[list[str], BeforeValidator(_packages)] = []
     network: Annotated[list[str], BeforeValidator(_network)] = []

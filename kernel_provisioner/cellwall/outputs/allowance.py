@@ -1,9 +1,12 @@
 """How much sanitising one message may cost. The filter runs on the supervisor's event loop."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-Scripts = Literal["frame", "block"]
+Scripts = Literal["ask", "frame", "block"]
+# By a chart library's name, its id and its compressed script in base64, if the host has it.
+Libraries = Callable[[str], tuple[str, str] | None]
 
 MAX_CHARACTERS = 24 * 2**20
 MAX_STEPS = 150_000
@@ -23,6 +26,8 @@ class Allowance:
     scripts: Scripts
     characters: int = MAX_CHARACTERS
     steps: int = MAX_STEPS
+    libraries: Libraries = lambda name: None
+    page_helps: bool = False  # Whether it goes to a page with our extension, which supplies those.
 
     def spend(self, *, characters: int = 0, steps: int = 0) -> None:
         if characters > self.characters or steps > self.steps:

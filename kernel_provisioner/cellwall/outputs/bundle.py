@@ -5,9 +5,9 @@ from html import escape
 from itertools import islice
 from typing import Any
 
-from cellwall.outputs import frame, media, notes
+from cellwall.outputs import interactive, media, mermaid, notes
 from cellwall.outputs.allowance import Allowance, TooComplex
-from cellwall.outputs.markdown import is_inert, render_markdown
+from cellwall.outputs.markdown import has_plain_diagrams, is_inert, render_markdown
 from cellwall.outputs.markup import clean_html
 from cellwall.outputs.message import as_dict, as_int, as_text, as_texts, is_number
 from cellwall.outputs.text import math_safe, terminal_safe, without_surrogates
@@ -35,19 +35,23 @@ def clean_bundle(holder: dict[str, Any], allowance: Allowance) -> dict[str, Any]
     source = as_dict(holder.get("data"))
     data: dict[str, Any] = {}
     note = None
-    # HTML goes last, so that it wins over any other type that was rewritten as HTML.
-    for mime in sorted(islice(source, MAX_ENTRIES), key=HTML.__eq__):
+    # HTML wins over any other type that was rewritten as HTML, and a chart's data over that.
+    for mime in sorted(
+        islice(source, MAX_ENTRIES), key=lambda mime: (bool(interactive.chart_kind(mime)), mime == HTML)
+    ):
         try:
-            kept = _representation(mime, source[mime], height, allowance)
+            kept = _representation(mime, source[mime], height, _picture_in(data), allowance)
         except TooComplex:
             kept = notes.TOO_COMPLEX
         if isinstance(kept, str):
             note = kept
         else:
             data.update(kept)
-    if "image/png" in data and data.get(HTML, "").endswith(_BLOCKED):
+    if (picture := _picture_in(data)) and (
+        data.get(HTML, "").endswith(_BLOCKED) or note == notes.SCRIPT_BLOCKED
+    ):
         # A chart without its script is blank, and would hide its own still picture.
-        data[HTML] = f'<img src="data:image/png;base64,{data["image/png"]}">{_BLOCKED}'
+        data[HTML] = picture + _BLOCKED
     markdown = as_text(source.get("text/markdown"))
     if note and data.keys() <= {PLAIN}:
         data = with_note(data, note)
@@ -65,11 +69,18 @@ def with_note(data: dict[str, Any], note: str) -> dict[str, Any]:
     return {PLAIN: plain, HTML: f"<pre>{shown}</pre>{notes.as_html(note)}"}
 
 
+def _picture_in(data: dict[str, Any]) -> str:
+    mime = next((each for each in ("image/png", "image/jpeg") if each in data), None)
+    return f'<img src="data:{mime};base64,{data[mime]}">' if mime else ""
+
+
 def _is_placeholder(plain: str) -> bool:
     return not plain or plain.startswith("<IPython.")
 
 
-def _representation(mime: str, value: object, height: int, allowance: Allowance) -> dict[str, Any] | str:
+def _representation(
+    mime: str, value: object, height: int, still: str, allowance: Allowance
+) -> dict[str, Any] | str:
     """What to publish for one entry, or else a note on why not."""
     if mime == "application/json":
         return {mime: value}
@@ -77,6 +88,11 @@ def _representation(mime: str, value: object, height: int, allowance: Allowance)
         model_id = as_text(as_dict(value).get("model_id"))
         view = {"version_major": 2, "version_minor": 0, "model_id": model_id}
         return {mime: view} if WIDGET_ID.fullmatch(model_id) else {}
+    if kind := interactive.chart_kind(mime):
+        if allowance.scripts == "block":
+            return notes.SCRIPT_BLOCKED
+        drawn = interactive.chart(kind, value, height, allowance)
+        return {HTML: drawn} if drawn else notes.no_library(kind)
 
     # The notebook format also allows text as a list of lines.
     text = value if isinstance(value, str) else "".join(as_texts(value))
@@ -85,17 +101,20 @@ def _representation(mime: str, value: object, height: int, allowance: Allowance)
     if mime in _RASTER:
         return {mime: text} if media.is_base64(text) else notes.MEDIA
     if mime == HTML:
-        return {HTML: _html(text, height, allowance)}
+        return {HTML: _html(text, height, still, allowance)}
     if mime in _JAVASCRIPT:
         if allowance.scripts == "block":
             return notes.SCRIPT_BLOCKED
-        return {HTML: frame.frame_javascript(text, allowance)}
+        return {HTML: interactive.javascript(text, allowance)}
+    if mime == mermaid.MIME:
+        return {mime: text} if mermaid.is_plain_diagram(text, allowance) else notes.DIAGRAM
     if mime == "text/latex":
         allowance.spend(characters=len(text), steps=text.count("\\") // 4)
         return {mime: math_safe(text)}
     if mime == "text/markdown":
         allowance.spend(characters=4 * len(text), steps=text.count("\\") // 4)
-        return {mime: math_safe(text)} if is_inert(text) else {HTML: render_markdown(text, allowance)}
+        passes = is_inert(text) or has_plain_diagrams(text, allowance)
+        return {mime: math_safe(text)} if passes else {HTML: render_markdown(text, allowance)}
     if mime == "image/svg+xml":
         allowance.spend(characters=len(text))
         if text.count("<") < allowance.steps * 4:
@@ -106,9 +125,11 @@ def _representation(mime: str, value: object, height: int, allowance: Allowance)
     return notes.unknown_type(mime)
 
 
-def _html(source: str, height: int, allowance: Allowance) -> str:
+def _html(source: str, height: int, still: str, allowance: Allowance) -> str:
     if len(source) > allowance.characters:
         raise TooComplex
+    if allowance.scripts != "block" and (framed := interactive.framed_again(source, allowance)):
+        return framed
     if 'class="sk-top-container' in source:
         # scikit-learn's diagram folds by CSS alone, and in the page it can grow as it unfolds.
         # Its script would have picked the theme.
@@ -116,8 +137,8 @@ def _html(source: str, height: int, allowance: Allowance) -> str:
         return clean_html(themed, allowance, script_note=None)
     if allowance.scripts == "block":
         return clean_html(source, allowance, notes.SCRIPT_BLOCKED)
-    if frame.needs_script(source):
-        return frame.frame_html(source, allowance, height)
+    if interactive.needs_script(source):
+        return interactive.page(source, height, still, allowance)
     return clean_html(source, allowance)
 
 

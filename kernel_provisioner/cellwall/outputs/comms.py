@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from cellwall.outputs import notes
+from cellwall.outputs import notes, sealed_widgets
 from cellwall.outputs.allowance import Allowance, TooComplex
 from cellwall.outputs.bundle import WIDGET_ID, with_note
 from cellwall.outputs.message import Output, as_dict, as_list, as_text
@@ -29,6 +29,11 @@ class Comm:
     model: str = ""  # a core widget's model
     withheld: str = ""  # the module of any other widget
 
+    @property
+    def is_sealed(self) -> bool:
+        """Then `model` is the kind of its frame."""
+        return self.model in sealed_widgets.MODULES
+
 
 class CommTable:
     def __init__(self) -> None:
@@ -37,6 +42,7 @@ class CommTable:
         # A page can still hold a widget that was closed, or lost in a restore. If its id came back
         # as another model, text that was checked for a Text widget could reach an HTML one.
         self._ever_shown: dict[str, Comm] = {}
+        self.may_seal = False  # Whether a page that can show a sealed widget has come.
 
     def get(self, comm_id: str) -> Comm | None:
         return self._open.get(comm_id)
@@ -76,7 +82,7 @@ class CommTable:
         for comm_id, entry in saved.items():
             match entry:
                 case [str(target), str(model), str(withheld)]:
-                    if target != WIDGET or model in MODELS or withheld:
+                    if target != WIDGET or model in MODELS or model in sealed_widgets.MODULES or withheld:
                         self._add(comm_id, Comm(target, model, withheld))
 
     def _add(self, comm_id: str, comm: Comm) -> bool:
@@ -106,6 +112,10 @@ class CommTable:
 
     def _opened(self, comm_id: str, output: Output, allowance: Allowance) -> list[Output]:
         comm = _describe(output.content)
+        # A restore opens a widget again, and one that was withheld then stays so.
+        was_withheld = self._ever_shown.get(comm_id, comm).withheld
+        if comm.is_sealed and (was_withheld or not self.may_seal):
+            comm = Comm(WIDGET, withheld=sealed_widgets.MODULES[comm.model])
         if comm.target != WIDGET and _PAGE_TARGETS.match(comm.target):
             return [_note(notes.comm_target(comm.target))]
         if not self._add(comm_id, comm):
@@ -124,6 +134,9 @@ class CommTable:
     def _widget_message(self, comm_id: str, comm: Comm, output: Output, allowance: Allowance) -> list[Output]:
         data = as_dict(output.content.get("data"))
         method = data.get("method")
+        if method == "custom" and comm.is_sealed:
+            message = {"comm_id": comm_id, "data": {"method": "custom", "content": data.get("content")}}
+            return [Output("comm_msg", message, {}, output.buffers)]
         if method == "custom" and data.get("content") in ({"do": "focus"}, {"do": "blur"}):
             custom = {"method": "custom", "content": data["content"]}
             return [Output("comm_msg", {"comm_id": comm_id, "data": custom})]
@@ -140,11 +153,11 @@ class CommTable:
         data = as_dict(output.content.get("data"))
         if data.get("method") != "update_states":
             return []
-        values = {}
+        binary: dict[str, list[tuple[list[Any], bytes]]] = {}
         for path, buffer in zip(as_list(data.get("buffer_paths")), output.buffers, strict=False):
             match path:
-                case [str(widget_id), "state", "value"]:
-                    values[widget_id] = bytes(buffer)
+                case [str(widget_id), "state", *place]:
+                    binary.setdefault(widget_id, []).append((place, buffer))
         states, paths, buffers = {}, [], []
         for widget_id, entry in as_dict(data.get("states")).items():
             comm = self._open.get(widget_id)
@@ -152,7 +165,7 @@ class CommTable:
                 continue
             fields = {**as_dict(as_dict(entry).get("state")), "_model_name": comm.model}
             try:
-                state = self._clean(comm, WidgetState(fields, values.get(widget_id)), allowance)
+                state = self._clean(comm, _state_of(fields, binary.get(widget_id, [])), allowance)
             except TooComplex:
                 break
             states[widget_id] = {
@@ -161,15 +174,16 @@ class CommTable:
                 "model_module_version": state.fields["_model_module_version"],
                 "state": state.fields,
             }
-            if state.value is not None:
-                paths.append([widget_id, "state", "value"])
-                buffers.append(state.value)
+            paths += [[widget_id, "state", *place] for place, _ in state.binary]
+            buffers += [buffer for _, buffer in state.binary]
         answer = {"method": "update_states", "states": states, "buffer_paths": paths}
         return [Output("comm_msg", {"comm_id": comm_id, "data": answer}, {}, buffers)]
 
     def _clean(self, comm: Comm, state: WidgetState, allowance: Allowance) -> WidgetState:
         if comm.withheld:
             return placeholder(notes.foreign_widget(comm.withheld))
+        if comm.is_sealed:
+            return sealed_widgets.sealed_state(comm.model, state.fields, state.buffers, allowance)
         return clean_state(comm.model, state, self._model_of, allowance)
 
 
@@ -181,6 +195,8 @@ def _describe(content: dict[str, Any]) -> Comm:
     model, module = as_text(state.get("_model_name")), as_text(state.get("_model_module"))
     if model in MODELS and MODELS[model][0] == module:
         return _CORE_WIDGETS[model]
+    if kind := sealed_widgets.KINDS.get((module, model)):
+        return Comm(WIDGET, kind)
     return Comm(WIDGET, withheld=module if _MODULE.fullmatch(module) else "elsewhere")
 
 
@@ -189,18 +205,22 @@ _CORE_WIDGETS = {model: Comm(WIDGET, model) for model in MODELS}
 
 
 def _state_in(output: Output) -> WidgetState:
-    """A buffer can be aimed at any field, so only the one that media widgets need is taken."""
     data = as_dict(output.content.get("data"))
-    buffers = zip(as_list(data.get("buffer_paths")), output.buffers, strict=False)
-    value = next((bytes(buffer) for path, buffer in buffers if path == ["value"]), None)
-    return WidgetState(as_dict(data.get("state")), value)
+    places = map(as_list, as_list(data.get("buffer_paths")))
+    return _state_of(as_dict(data.get("state")), list(zip(places, output.buffers, strict=False)))
+
+
+def _state_of(fields: dict[str, Any], buffers: list[tuple[list[Any], bytes]]) -> WidgetState:
+    """A buffer can be aimed at any field, so a core widget gets only the one that media widgets need."""
+    value = next((bytes(buffer) for place, buffer in buffers if place == ["value"]), None)
+    return WidgetState(fields, value, buffers=buffers)
 
 
 def _state_messages(
     msg_type: str, content: dict[str, Any], data: dict[str, Any], state: WidgetState
 ) -> list[Output]:
-    buffers = [] if state.value is None else [state.value]
-    data = {**data, "state": state.fields, "buffer_paths": [["value"]] if buffers else []}
+    buffers = [buffer for _, buffer in state.binary]
+    data = {**data, "state": state.fields, "buffer_paths": [place for place, _ in state.binary]}
     metadata = {"version": "2.1.0"} if msg_type == "comm_open" else {}
     message = Output(msg_type, {**content, "data": data}, metadata, buffers)
     return [message, _note(state.note)] if state.note else [message]

@@ -5,7 +5,7 @@ from types import MappingProxyType
 from typing import Any
 
 from cellwall.outputs import notes
-from cellwall.outputs.allowance import Allowance, Scripts
+from cellwall.outputs.allowance import Allowance, Libraries, Scripts
 from cellwall.outputs.bundle import PLAIN, WIDGET_VIEW, clean_bundle, with_note
 from cellwall.outputs.cells import clean_cell_output
 from cellwall.outputs.comms import CommTable
@@ -16,18 +16,31 @@ from cellwall.outputs.replies import clean_debug_event, clean_reply
 class OutputFilter:
     """Accepts any JSON from the guest, and raises for none of it."""
 
-    def __init__(self, scripts: Scripts) -> None:
+    def __init__(self, scripts: Scripts, libraries: Libraries = lambda name: None) -> None:
         self._scripts = scripts
+        self._libraries = libraries
         self._comms = CommTable()
+        self._pages: set[str] = set()
+
+    def meet_page(self, session: str) -> None:
+        """The client with this session id is a page with our extension."""
+        self._pages.add(session)
+        self._comms.may_seal = self._scripts != "block"
+
+    def _allowance(self, session: str) -> Allowance:
+        return Allowance(self._scripts, libraries=self._libraries, page_helps=session in self._pages)
 
     @property
     def comms(self) -> Mapping[str, str]:
         """The target name of each open comm, by id."""
         return MappingProxyType(self._comms.targets)
 
-    def published(self, output: Output) -> list[Output]:
-        """What may be published for one iopub message of the guest's: it, a note, both or nothing."""
-        msg_type, content, allowance = output.msg_type, output.content, Allowance(self._scripts)
+    def published(self, output: Output, session: str = "") -> list[Output]:
+        """What may be published for one iopub message of the guest's: it, a note, both or nothing.
+
+        `session` is that of the client whose request it answers.
+        """
+        msg_type, content, allowance = output.msg_type, output.content, self._allowance(session)
         match msg_type:
             case "comm_open" | "comm_msg" | "comm_close":
                 return self._comms.from_guest(output, allowance)
@@ -44,9 +57,9 @@ class OutputFilter:
         cleaned = clean_cell_output(msg_type, content, allowance)
         return [self._shown(msg_type, cleaned)] if cleaned else []
 
-    def reply(self, msg_type: str, content: dict[str, Any]) -> dict[str, Any]:
+    def reply(self, msg_type: str, content: dict[str, Any], session: str = "") -> dict[str, Any]:
         """Well-formed content for a shell or control reply, or for an `input_request`."""
-        return clean_reply(msg_type, content, self._comms.targets, Allowance(self._scripts))
+        return clean_reply(msg_type, content, self._comms.targets, self._allowance(session))
 
     def from_client(self, msg_type: str, content: dict[str, Any]) -> None:
         """Call with each `comm_open` and `comm_close` that a client sends, before the guest has it."""

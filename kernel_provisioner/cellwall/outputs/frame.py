@@ -1,72 +1,153 @@
-"""The sealed frame, where output that needs script runs.
+"""The sealed frame, where charts are drawn and script runs.
 
-Both frames are sandboxed without `allow-same-origin`, so script has no access to Jupyter's page or
-cookies. The policy lets the inner one load nothing. A policy cannot stop a frame from navigating
-itself, but its parent's can: that is what the outer frame is for.
+It is two frames. Both are sandboxed without `allow-same-origin`, so neither reaches Jupyter's page or
+cookies. The outer one, the shell, runs only the host's script, and asks before it opens the inner one, the
+room. A policy cannot stop the room from navigating itself, but its parent's can.
+
+Their scripts are compiled from labextension/frames.
 """
 
 import json
 import re
+from dataclasses import dataclass
+from functools import cache
+from html import unescape
+from importlib import resources
+from typing import Any
 
-from cellwall.outputs import notes
 from cellwall.outputs.allowance import Allowance
+from cellwall.outputs.message import as_dict
 
-DEFAULT_HEIGHT = 400
-SCRIPT_HEIGHT = 60
+LEAST_HEIGHT, MOST_HEIGHT = 40, 2000
+QUESTION_HEIGHT = 36
 
-POLICY = (
-    "default-src 'none'; script-src 'unsafe-inline' 'unsafe-eval'; style-src 'unsafe-inline'; "
-    "img-src data: blob:; font-src data:; media-src data: blob:; form-action 'none'; base-uri 'none'; "
-    "webrtc 'block'"
+# By kind of output, its scripts in the room.
+_SCRIPTS = {
+    "page": (),
+    "javascript": ("javascript",),
+    "anywidget": ("anywidget",),
+    "plotly": ("guard", "plotly"),
+    "vega": ("vega_worker", "vega"),
+    "matplotlib": ("matplotlib",),
+}
+_GUESTS_SCRIPT = ("page", "javascript", "anywidget")
+
+_POLICY = (
+    "default-src 'none'; script-src {}; worker-src blob:; style-src 'unsafe-inline'; img-src data: blob:; "
+    "font-src data:; media-src data: blob:; form-action 'none'; base-uri 'none'; webrtc 'block'"
 )
-_HEAD = (
-    f'<!doctype html><meta http-equiv="Content-Security-Policy" content="{POLICY}">'
-    '<meta http-equiv="x-dns-prefetch-control" content="off">'
+_ANY_SCRIPT = "'unsafe-inline' 'unsafe-eval' blob:"
+# The shell puts a random number in. Vega and plotly's WebGL traces compile code of their own.
+_HOSTS_SCRIPT = "'nonce-NONCE' 'unsafe-eval'"
+_STYLE = (
+    ":root{color-scheme:light dark}[hidden]{display:none!important}"
+    "body{margin:0;display:flow-root;position:relative;color:var(--jp-content-font-color1,CanvasText);"
+    "font:var(--jp-ui-font-size1,13px) var(--jp-ui-font-family,system-ui,sans-serif)}"
+    ".note{font-size:12px;line-height:1.6;color:var(--jp-ui-font-color2,GrayText)}"
+    ".bar{display:flex;flex-wrap:wrap;gap:4px 8px;align-items:center;padding:4px 0}"
+    ".bar button{font:inherit;color:inherit;padding:3px 10px;border-radius:2px;cursor:pointer;"
+    "border:1px solid var(--jp-border-color1,GrayText);background:var(--jp-layout-color2,ButtonFace)}"
+    "#once,.bar [aria-pressed=true]{background:var(--jp-brand-color1,#1976d2);color:#fff}"
 )
-_OUTER_STYLE = "<style>html,body,iframe{display:block;margin:0;border:0;width:100%;height:100%}</style>"
-_INNER_STYLE = "<style>body{margin:4px;font:14px system-ui,sans-serif}</style>"
-# Chromium ignores the `webrtc` directive. This stops the plain use, though not script in a child frame.
-_NO_WEBRTC = "<script>delete self.RTCPeerConnection; delete self.webkitRTCPeerConnection</script>"
-
-_NEEDS_SCRIPT = re.compile(r"<script[\s>]", re.IGNORECASE)
-_REMOTE_SOURCE = re.compile(r"""<(?:script|img|link)\s[^<>]{0,200}?(?:src|href)=["']?(?:https?:)?//""")
-_STATED_HEIGHT = re.compile(r"""(?<![\w-])height(?::\s?|=["']?)(\d{2,4})(?:px|["'\s>])""")
-# A page states its size and its libraries near its start or its end, around any inlined bulk.
-_EDGE = 20_000
-
-
-def needs_script(source: str) -> bool:
-    return bool(_NEEDS_SCRIPT.search(source))
-
-
-def frame_html(source: str, allowance: Allowance, height: int = 0) -> str:
-    """Raises TooComplex."""
-    edges = source if len(source) <= 2 * _EDGE else source[:_EDGE] + source[-_EDGE:]
-    allowance.spend(steps=len(edges) // 16)
-    if not height:
-        stated = max(map(int, _STATED_HEIGHT.findall(edges)), default=0)
-        height = stated + 24 if stated >= 100 else DEFAULT_HEIGHT
-    framed = _seal(source, min(max(height, 40), 2000), allowance)
-    return framed + notes.as_html(notes.REMOTE) if _REMOTE_SOURCE.search(edges) else framed
+_SHELL_STYLE = (
+    "iframe{position:fixed;border:0;width:100%;height:100%}#waiting{display:flow-root}"
+    "#still{max-height:600px;overflow:auto}#still img{max-width:100%}"
+)
+_CHART_STYLE = (
+    "#chart canvas[role]{display:block}.tooltip{position:fixed;pointer-events:none;font-size:11px;"
+    "background:var(--jp-layout-color1,Canvas);box-shadow:0 0 3px gray;white-space:nowrap}"
+    ".tooltip:empty{display:none}.tooltip th{text-align:right;font-weight:400;opacity:.7}"
+)
+_QUESTION = (
+    "<div id=waiting><div id=question class=bar hidden>"
+    "<button id=once disabled>Run interactive output</button>"
+    "<button id=always disabled hidden>Always for this kernel</button>"
+    "<span class=note>Its script cannot reach Jupyter or your files, but could leak what the cell knew "
+    "to the network.</span></div><div id=said class=note></div><div id=still></div></div>"
+)
+# A page that does not trust the notebook removes the frame, and shows this.
+_UNTRUSTED = "Cellwall: trust this notebook, or run this cell again, to see its interactive output."
+_START = '<div class="cellwall-frame"'
+_ORDER_START, _ORDER_END = "&lt;script type=application/json id=order&gt;", "&lt;/script&gt;"
 
 
-def frame_javascript(source: str, allowance: Allowance) -> str:
-    """As in JupyterLab, the script finds its output's node in `element`. Raises TooComplex."""
-    allowance.spend(characters=len(source))
-    literal = json.dumps(source).replace("</", "<\\/").replace("<!", "<\\u0021")
-    page = f"<div></div><script>Function('element',{literal})(document.querySelector('div'))</script>"
-    return _seal(page, SCRIPT_HEIGHT, allowance) + notes.as_html(notes.SCRIPT_FRAMED)
+@dataclass(frozen=True)
+class Order:
+    """What a frame is to show."""
+
+    kind: str
+    content: Any = None
+    still: str = ""  # Sanitised HTML, for as long as it waits.
+    height: int = 0  # A guess, for a page that cannot hear the frame's own measure.
+    least: int = 0
+    library: str = ""
 
 
-def _seal(page: str, height: int, allowance: Allowance) -> str:
-    # Escaping twice makes these characters up to nine times as long.
-    allowance.spend(characters=len(page) + 8 * sum(map(page.count, "&\"'<>")))
-    inner = (_HEAD + _INNER_STYLE + _NO_WEBRTC + page).replace("&", "&amp;").replace("'", "&#39;")
-    outer = f"{_HEAD}{_OUTER_STYLE}<iframe sandbox=allow-scripts srcdoc='{inner}'></iframe>"
-    outer = outer.replace("&", "&amp;").replace('"', "&quot;").replace("<", "&lt;").replace(">", "&gt;")
-    return (
-        f'<div class="cellwall-frame" style="height:{height}px;resize:vertical;overflow:hidden">'
-        '<iframe sandbox="allow-scripts" referrerpolicy="no-referrer" title="Sealed output" '
-        f'style="display:block;width:100%;height:100%;border:0;background:#fff" srcdoc="{outer}">'
-        "</iframe></div>"
+def asks_first(kind: str, allowance: Allowance) -> bool:
+    return kind in _GUESTS_SCRIPT and allowance.scripts != "frame"
+
+
+def shell(order: Order, allowance: Allowance, packed: str = "") -> str:
+    """The outer frame's document. `packed` is the library, unless the page supplies it. Raises TooComplex."""
+    told = _json({**vars(order), "asks": asks_first(order.kind, allowance)})
+    # Escaping makes these characters five times as long.
+    allowance.spend(characters=len(told) + len(packed) + 4 * sum(map(told.count, "&'>")), steps=200)
+    parts = {"order": told, "library": f'"{packed}"', "room": _room(order.kind)}
+    stored = "".join(
+        f"<script type=application/json id={name}>{text}</script>" for name, text in parts.items()
     )
+    return (
+        f"{_head(_ANY_SCRIPT, _SHELL_STYLE)}{_QUESTION}{stored}<script>{_script('theme', 'shell')}</script>"
+    )
+
+
+def framed(order: Order, allowance: Allowance, packed: str = "") -> str:
+    """As HTML for a cell's output. Raises TooComplex."""
+    document = shell(order, allowance, packed)
+    document = document.replace("&", "&amp;").replace("'", "&#39;").replace("<", "&lt;").replace(">", "&gt;")
+    height = order.height + QUESTION_HEIGHT * asks_first(order.kind, allowance)
+    height = min(max(height, LEAST_HEIGHT), MOST_HEIGHT)
+    return (
+        f'{_START} style="height:{height}px;resize:vertical;overflow:hidden">'
+        '<iframe sandbox="allow-scripts" referrerpolicy="no-referrer" title="Sealed output" '
+        'style="display:block;width:100%;height:100%;border:0" '
+        f"srcdoc='{document}'>{_UNTRUSTED}</iframe></div>"
+    )
+
+
+def order_in(markup: str, allowance: Allowance) -> dict[str, Any]:
+    """What a frame was made from. An Output widget sends its outputs to the guest, which sends them back.
+
+    That is the guest's word like any other, and must be checked again. Raises TooComplex.
+    """
+    if not markup.startswith(_START):
+        return {}
+    told = markup.partition(_ORDER_START)[2].partition(_ORDER_END)[0]
+    allowance.spend(steps=told.count("&") // 4 + len(told) // 256)
+    try:
+        return as_dict(json.loads(unescape(told)))
+    except (ValueError, RecursionError):
+        return {}
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, separators=(",", ":")).replace("<", "\\u003c")
+
+
+def _head(scripts: str, style: str) -> str:
+    return (
+        f'<!doctype html><meta http-equiv="Content-Security-Policy" content="{_POLICY.format(scripts)}">'
+        f'<meta http-equiv="x-dns-prefetch-control" content="off"><style>{_STYLE}{style}</style>'
+    )
+
+
+@cache
+def _room(kind: str) -> str:
+    head = _head(_ANY_SCRIPT, "") if kind in _GUESTS_SCRIPT else _head(_HOSTS_SCRIPT, _CHART_STYLE)
+    return _json(f"{head}<script nonce=NONCE>{{{_script('theme', 'room', *_SCRIPTS[kind])}}}</script>")
+
+
+@cache
+def _script(*names: str) -> str:
+    folder = resources.files(__package__) / "frame_scripts"
+    return re.sub(r"(?m)^ +", "", "".join((folder / f"{name}.js").read_text() for name in names))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from cellwall.outputs.allowance import Allowance
 from cellwall.outputs.markup import clean_html
+from cellwall.outputs.mermaid import is_plain_diagram
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
@@ -19,6 +20,7 @@ _PASTED = re.compile(r"[$\\]|```|~~~")
 _MATH = re.compile(
     r"\$\$[^$]{1,4000}+\$\$|\$[^$\n]{1,1000}+\$|\\begin\{([a-z]{1,20}\*?)\}.{0,4000}?\\end\{\1\}", re.DOTALL
 )
+_DIAGRAM = re.compile(r"^```mermaid\n([^`]*+)```$", re.MULTILINE)
 _RULER = re.compile(r"[\s>|:-]+")
 _PUNCTUATION = "\n\\`*_[]<>&!$|~-+#\r"
 
@@ -26,6 +28,14 @@ _PUNCTUATION = "\n\\`*_[]<>&!$|~-+#\r"
 def is_inert(source: str) -> bool:
     """Whether any Markdown parser would make only formatted text of this."""
     return not _ACTIVE.search(source) and not ('"' in source and _PASTED.search(source))
+
+
+def has_plain_diagrams(source: str, allowance: Allowance) -> bool:
+    """Whether it is inert but for Mermaid diagrams, which are harmless as Markdown too. Raises TooComplex."""
+    parts = _DIAGRAM.split(source)
+    rest = "\n".join(parts[::2])
+    is_plain = all(is_plain_diagram(each, allowance) for each in parts[1::2])
+    return len(parts) > 1 and is_plain and is_inert(rest) and not _PASTED.search(rest)
 
 
 def render_markdown(source: str, allowance: Allowance) -> str:

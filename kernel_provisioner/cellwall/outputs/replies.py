@@ -15,6 +15,7 @@ from cellwall.outputs.text import terminal_safe
 MAX_PAYLOADS = 16
 MAX_EXPRESSIONS = 256
 
+_OFFER = "application/vnd.cellwall.offer+json"
 _VERSION = re.compile(r"\d[A-Za-z0-9.+]{0,30}")
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_. -]{0,63}")
 # JupyterLab opens a help link inside its own window, so only ipykernel's usual ones are kept.
@@ -106,8 +107,11 @@ def _payload(payload: dict[str, Any], allowance: Allowance) -> dict[str, Any] | 
             return {"source": "page", "data": data, "start": as_int(payload.get("start"))}
         case "set_next_input":
             # Code written into the notebook could later be run by an unsandboxed kernel.
-            offer = f"{notes.as_plain(notes.NEXT_INPUT)}\n{terminal_safe(as_text(payload.get('text')))}"
-            return {"source": "page", "data": {PLAIN: offer}, "start": 0}
+            text = terminal_safe(as_text(payload.get("text")))
+            data = {PLAIN: f"{notes.as_plain(notes.NEXT_INPUT)}\n{text}"}
+            if allowance.page_helps:
+                data[_OFFER] = {"text": text, "replace": bool(payload.get("replace"))}
+            return {"source": "page", "data": data, "start": 0}
         case "ask_exit":
             return {"source": "ask_exit", "keepkernel": bool(payload.get("keepkernel"))}
     return None

@@ -6,7 +6,7 @@ text into the page as HTML, and exceptions quote the value that caused them.
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from html import escape
 from typing import Any
 
@@ -41,6 +41,13 @@ class WidgetState:
     fields: dict[str, Any]
     value: bytes | None = None  # a media widget's content, which travels as a buffer
     note: str | None = None
+    buffers: list[tuple[list[Any], bytes]] = field(
+        default_factory=list
+    )  # a sealed widget's, with their places
+
+    @property
+    def binary(self) -> list[tuple[list[Any], bytes]]:
+        return self.buffers if self.value is None else [(["value"], self.value)]
 
 
 def placeholder(note: str) -> WidgetState:

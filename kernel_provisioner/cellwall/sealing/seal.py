@@ -10,6 +10,7 @@ from pathlib import Path
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.progress import Progress
 from cellwall.sealing.bill import bill_of_materials
+from cellwall.sealing.chart_libraries import keep_chart_libraries
 from cellwall.sealing.conda import activated_paths
 from cellwall.sealing.contents import Contents, HostFile, Link, MadeFile, guest_path
 from cellwall.sealing.objects import Objects, source_of
@@ -99,6 +100,7 @@ def _seal_once(home: Home, python: str, tools: list[str], record: Path, progress
             except OSError:
                 if not (home.images / digest).exists():
                     raise
+    keep_chart_libraries(home, environment)
     write_record(known_file, FORMAT, {"objects": tree.known}, durable=False)
     write_record(
         record,

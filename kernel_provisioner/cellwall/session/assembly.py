@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from cellwall.model import secrets as secret_settings
@@ -48,6 +49,8 @@ from cellwall.session.stored_values import StoredValues
 from cellwall.session.subshells import Subshells
 from cellwall.session.undo import Undo
 from cellwall.session.vscode import Introduction
+from cellwall.store.chart_libraries import packed_library
+from cellwall.store.images import open_image
 from cellwall.workspace.claim import Claim
 from cellwall.workspace.files import Workspace
 from cellwall.workspace.hints import hint_for, path_hint_for
@@ -113,8 +116,12 @@ def assemble(
             name, value, sought, claim.folder, workspace.rules, workspace.is_shared
         )
 
+    @cache
+    def library(name: str) -> tuple[str, str] | None:
+        return packed_library(home, name, open_image(home, starter.template.origin.image).packages)
+
     feed, subshells, running, last_use = EventFeed(claim.id), Subshells(), RunningCells(), LastUse()
-    relay = Relay(clients, profile, hint, last_use.touch)
+    relay = Relay(clients, profile, hint, last_use.touch, library)
     activity = Activity(profile.idle_timeout, last_use, lambda: relay.is_busy)
     checkpoints = CheckpointFiles(home, settings, starter, claim, workspace)
     answers = KnownAnswers(starter, checkpoints, relay.filter, slowness)

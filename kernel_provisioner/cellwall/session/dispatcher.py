@@ -28,6 +28,7 @@ from cellwall.session.subshells import UNSUPPORTED, Subshells, has_subshells
 from cellwall_guest.protocol.frames import Lane
 
 _log = logging.getLogger(__name__)
+_PAGES_GREETING = "cellwall.frames.v1"  # See labextension/src/outputs/greeting.ts.
 
 
 def _error_reply(name: str, value: str) -> dict[str, Any]:
@@ -131,6 +132,9 @@ class Dispatcher:
         """The reply to a request that never needs the guest."""
         subshells = self._subshells
         match message.type:
+            case "comm_info_request" if message.content.get("target_name") == _PAGES_GREETING:
+                self._relay.filter.meet_page(str(message.header.get("session")))
+                return {"status": "ok", "comms": {}}
             case "interrupt_request":
                 self._cells.interrupt()
                 return {"status": "ok"}

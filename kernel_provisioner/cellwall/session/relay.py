@@ -14,6 +14,7 @@ from cellwall.model.errors import SandboxError
 from cellwall.model.messages import ClientMessage
 from cellwall.model.units import format_size
 from cellwall.outputs import Output, OutputFilter
+from cellwall.outputs.allowance import Libraries
 from cellwall.sandbox.guest import Guest
 from cellwall.sandbox.guest_json import GuestMessage, parse_object, printable
 from cellwall.session.clients import Clients
@@ -39,8 +40,10 @@ class Relay:
         profile: "Profile",
         hint_for: Callable[[str, str], str | None],
         on_comm_handled: Callable[[], None],
+        libraries: Libraries,
     ) -> None:
-        self.filter = OutputFilter(profile.scripts)
+        self.filter = OutputFilter(profile.scripts, libraries)
+        self.is_debugged = False
         self.at_breakpoint = False
         self._hint_for = hint_for
         self._on_comm_handled = on_comm_handled
@@ -83,8 +86,10 @@ class Relay:
                 self._close_comm_message(next(iter(self._comm_messages.values())))
         else:
             self._open[message.id] = request
-        if message.type == "debug_request" and message.content.get("command") == "disconnect":
-            self.at_breakpoint = False
+        if message.type == "debug_request" and message.content.get("command") == "attach":
+            self.is_debugged = True
+        elif message.type == "debug_request" and message.content.get("command") == "disconnect":
+            self.at_breakpoint = self.is_debugged = False
         request.sent, request.in_subshell = True, subshell is not None
         header = message.header | {"subshell_id": subshell, "username": "sandbox"}
         # With nothing ahead of it, it begins at once. Saying so here shortens a widget's round trip.
@@ -216,7 +221,11 @@ class Relay:
             and request.reply is None
             and not request.is_comm
         ):
-            request.reply = content if request.wants_raw else self.filter.reply(msg_type, content)
+            request.reply = (
+                content
+                if request.wants_raw
+                else self.filter.reply(msg_type, content, str(asked.header.get("session")))
+            )
             request.asks_to_exit = msg_type == "execute_reply" and _EXIT in request.reply.get("payload", ())
             request.buffers = message.buffers
             request.wrote_nothing = message.metadata == NO_FILE_CHANGED
@@ -263,7 +272,7 @@ class Relay:
         except ValueError as error:
             budget.left -= _SPARE_FOR_ERROR // 16
             return self._note(f"[Cellwall withheld an output: {error}.]\n", parent)
-        for output in self.filter.published(raw):
+        for output in self.filter.published(raw, str(parent.get("session"))):
             content = output.content
             if output.msg_type == "debug_event" and content.get("event") in (
                 "stopped",

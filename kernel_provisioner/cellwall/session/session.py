@@ -284,6 +284,9 @@ class Session:
     def _lose(self, cause: SandboxError) -> SandboxError:
         message = f"{cause}, so it was replaced. Variables are gone; the files of finished cells are kept."
         message += self._steps.advice_on_loss() + self._checkpoints.restore_advice()
+        if self._relay.is_debugged:
+            message += " The debugger has stopped too. To go on with it, switch it off and on again."
+            self._relay.is_debugged = False
         error = SandboxError(cause.code, message, state_lost=True)
         self._part_with_guest(events.Lost(error), error)
         return error

@@ -71,6 +71,11 @@ class Home:
         return self.common._folder("templates")
 
     @property
+    def libraries(self) -> Path:
+        """The scripts that draw charts, by version. Saved notebooks name them, so they stay."""
+        return self.common._folder("libraries")
+
+    @property
     def checkpoints(self) -> Path:
         return self._folder("checkpoints")
 

@@ -1,0 +1,106 @@
+"use strict";
+{
+    const state = new Map();
+    let unsaved = {};
+    let listeners = [];
+    const emit = (name, ...values) => {
+        for (const each of listeners.filter(each => each.name === name)) {
+            each.listen.apply(each.context, values);
+        }
+    };
+    const isSame = (a, b) => Object.is(a, b) ||
+        (!!a &&
+            !!b &&
+            (a.constructor === Object || Array.isArray(a)) &&
+            a.constructor === b.constructor &&
+            Object.keys(a).length === Object.keys(b).length &&
+            Object.entries(a).every(([key, each]) => isSame(each, b[key])));
+    const change = (fields) => {
+        const changed = Object.entries(fields).filter(([key, value]) => !isSame(state.get(key), value));
+        changed.forEach(([key, value]) => state.set(key, value));
+        for (const [key, value] of changed) {
+            model.changed = Object.fromEntries(changed);
+            emit(`change:${key}`, model, value);
+        }
+        return changed.length && emit('change', model);
+    };
+    const plain = (value) => {
+        if (!value || typeof value !== 'object' || value instanceof ArrayBuffer || ArrayBuffer.isView(value)) {
+            return typeof value === 'function' ? undefined : value;
+        }
+        if ('toJSON' in value) {
+            return JSON.parse(JSON.stringify(value));
+        }
+        return Array.isArray(value)
+            ? value.map(plain)
+            : Object.fromEntries(Object.entries(value).map(([key, each]) => [key, plain(each)]));
+    };
+    const alone = () => Promise.reject(new Error('A sealed widget cannot hold another. Put both in an ipywidgets box.'));
+    const model = {
+        changed: {},
+        get: (key) => state.get(key),
+        set(key, value) {
+            const fields = typeof key === 'string' ? { [key]: value } : key;
+            Object.assign(unsaved, fields);
+            change(fields);
+        },
+        save_changes() {
+            room.tell({ type: 'update', state: plain(unsaved) });
+            unsaved = {};
+        },
+        send(content, _, buffers = []) {
+            room.tell({ type: 'custom', content: plain(content), buffers });
+        },
+        on(names, listen, context) {
+            listeners.push(...names.split(' ').map(name => ({ name, listen, context })));
+        },
+        off(name, listen) {
+            listeners = listeners.filter(each => (name && each.name !== name) || (listen && each.listen !== listen));
+        },
+        widget_manager: { get_model: alone }
+    };
+    const invoke = (name, msg, { buffers = [] } = {}) => new Promise(resolve => {
+        const id = String(Math.random());
+        model.on('msg:custom', function hear(answer, answered) {
+            if (answer.id === id) {
+                model.off('msg:custom', hear);
+                resolve([answer.response, answered]);
+            }
+        });
+        model.send({ id, kind: 'anywidget-command', name, msg }, undefined, buffers);
+    });
+    const start = async () => {
+        const [source, look] = [String(state.get('_esm')), room.add('style', '', document.head)];
+        const restyle = () => (look.textContent = state.get('_css') ?? '');
+        model.on('change:_css', restyle);
+        restyle();
+        let module;
+        try {
+            module = (await import(URL.createObjectURL(new Blob([source], { type: 'text/javascript' }))));
+        }
+        catch (error) {
+            if (!/(^|\bfrom\s*["']|\bimport\s*["'])https?:/.test(source.trim())) {
+                throw error;
+            }
+            return room.note('this widget loads its code from the network. Use one that bundles its code in _esm.');
+        }
+        const hooks = (typeof module.default === 'function' ? await module.default() : module.default) ?? module;
+        const context = { model, signal: new AbortController().signal, experimental: { invoke } };
+        await hooks.initialize?.(context);
+        await hooks.render?.({ ...context, el: room.add('div'), host: { getWidget: alone, getModel: alone } });
+    };
+    let started;
+    room.hear = async (message) => {
+        if (message.type === 'start') {
+            change(message.state);
+            return (started = start());
+        }
+        await Promise.race([started?.catch(() => { }), new Promise(resolve => setTimeout(resolve, 5000))]);
+        if (message.type === 'update') {
+            change(message.state);
+        }
+        else if (message.type === 'custom') {
+            emit('msg:custom', message.content, message.buffers);
+        }
+    };
+}

@@ -1,0 +1,23 @@
+/** Both the shell and the room begin with this. The browser passes the page's colour scheme down. */
+
+const theme = {
+  dark: false,
+  changed: () => {},
+  wear({ dark, variables }: FrameTheme): void {
+    const { style, dataset } = document.documentElement;
+    Object.entries(variables).forEach(([name, value]) => style.setProperty(name, value));
+    style.colorScheme = dataset.theme = dark ? 'dark' : 'light';
+    document.body?.setAttribute('data-jp-theme-light', String(!dark));
+    if (dark !== theme.dark) {
+      theme.dark = dark;
+      theme.changed();
+    }
+  }
+};
+{
+  const scheme = matchMedia('(prefers-color-scheme: dark)');
+  const follow = () => theme.wear({ dark: scheme.matches, variables: {} });
+  scheme.addEventListener('change', follow);
+  addEventListener('DOMContentLoaded', () => theme.wear({ dark: theme.dark, variables: {} }));
+  follow();
+}
