@@ -4,6 +4,7 @@
   const MOST_HEIGHT = 2000;
   // So that an output cannot slide the button under a click that was meant for something else.
   const STILL_FOR_MS = 500;
+  const OUT_OF_VIEW_MS = 3000;
   const element = (id: string) => document.getElementById(id) as HTMLElement;
   const read = (id: string): unknown => JSON.parse(element(id).textContent ?? '');
   const order = read('order') as FrameOrder;
@@ -71,9 +72,21 @@
 
   // eslint-disable-next-line no-restricted-syntax -- The host has sanitised it, as for Jupyter's own page.
   element('still').innerHTML = order.still ?? '';
-  new ResizeObserver(() => frame || fit(element('waiting').offsetHeight)).observe(element('waiting'));
+  new ResizeObserver(() => frame || (order.asks && fit(element('waiting').offsetHeight))).observe(
+    element('waiting')
+  );
 
-  const packed = read('library') as string;
+  const drawChart = async () => {
+    const packed = read('library') as string;
+    if (packed) {
+      const bytes = new Blob([Uint8Array.from(atob(packed), each => each.charCodeAt(0))]);
+      library = await new Response(bytes.stream().pipeThrough(new DecompressionStream('gzip'))).text();
+      return open();
+    }
+    tell({ type: 'library', id: order.library ?? '' });
+    setTimeout(() => worn || say("this chart needs Cellwall's extension, or its cell run again."), 2000);
+  };
+
   if (order.asks) {
     element('question').hidden = false;
     for (const id of ['once', 'always']) {
@@ -84,15 +97,13 @@
         tell({ type: 'allowed', always: id === 'always' });
       };
     }
-  } else if (packed) {
-    const bytes = new Blob([Uint8Array.from(atob(packed), each => each.charCodeAt(0))]);
-    void new Response(bytes.stream().pipeThrough(new DecompressionStream('gzip'))).text().then(source => {
-      library = source;
-      open();
-    });
   } else if (order.library) {
-    tell({ type: 'library', id: order.library });
-    setTimeout(() => worn || say("this chart needs Cellwall's extension, or its cell run again."), 2000);
+    // Each chart has to load its library, so those in view go first.
+    void new Promise<void>(resolve => {
+      const look = new IntersectionObserver(seen => seen.some(each => each.isIntersecting) && resolve());
+      look.observe(document.documentElement);
+      setTimeout(resolve, OUT_OF_VIEW_MS * (1 + 4 * Math.random()));
+    }).then(drawChart);
   } else {
     open();
   }

@@ -6,19 +6,12 @@
 /* eslint-disable @typescript-eslint/no-unused-vars */
 function vegaWorker(loadLibrary: () => void): void {
   interface View {
-    initialize(container: unknown): View;
-    hover(): View;
-    tooltip(show: (handler: unknown, event: unknown, item: unknown, value: unknown) => void): View;
     signal(name: string, value?: unknown): unknown;
     addSignalListener(name: string, listen: (name: string, value: unknown) => void): View;
     runAsync(): Promise<View>;
   }
   const scope = self as unknown as {
-    vegaLite: { compile(spec: Fields, options: Fields): { spec: Fields } };
-    vega: {
-      parse(spec: Fields, config: Fields): { bindings: VegaBinding[] };
-      View: new (runtime: unknown, options: Fields) => View;
-    };
+    vegaEmbed(container: unknown, spec: Fields, options: Fields): Promise<{ view: View }>;
   };
   const tell = (message: FromVega) => postMessage(message);
   const style = new Proxy(
@@ -28,22 +21,24 @@ function vegaWorker(loadLibrary: () => void): void {
   const node = { style, setAttribute() {}, removeAttribute() {} };
   const container = {
     ...node,
+    classList: { add() {}, remove() {}, toggle() {} },
     childNodes: [] as unknown[],
     clientWidth: 0,
     clientHeight: 300,
     appendChild: (child: object) => container.childNodes.push(Object.assign(child, { parentNode: container }))
   };
-  let next: OffscreenCanvas | undefined;
   let chart: OffscreenCanvas | undefined;
   let view: View | undefined;
 
+  const asNode = (canvas: OffscreenCanvas) =>
+    Object.assign(canvas, node, { tagName: 'canvas', getBoundingClientRect: () => ({ left: 0, top: 0 }) });
+  // Vega empties its container just before it makes the canvas that it draws on.
+  let isNext = false;
+  Object.defineProperty(container, 'textContent', { set: () => (isNext = true) });
   const createElement = () => {
-    const canvas = next ?? new OffscreenCanvas(1, 1);
-    next = undefined;
-    return Object.assign(canvas, node, {
-      tagName: 'canvas',
-      getBoundingClientRect: () => ({ left: 0, top: 0 })
-    });
+    const canvas = (isNext && chart) || new OffscreenCanvas(1, 1);
+    isNext = false;
+    return asNode(canvas);
   };
   class Picture extends OffscreenCanvas {
     complete = false;
@@ -96,20 +91,36 @@ function vegaWorker(loadLibrary: () => void): void {
     Object.assign(self, { document, devicePixelRatio: ratio, HTMLElement: OffscreenCanvas, Image: Picture });
     const isDark = dark && !spec.background && !(spec.config as Fields | undefined)?.background;
     const isVega = /\/vega\/v/.test(String(spec.$schema)) || 'marks' in spec;
-    const config = isDark ? { ...darkLook(), text: { color: '#e0e0e0' }, rule: { color: '#e0e0e0' } } : {};
-    const runtime = isVega
-      ? scope.vega.parse(spec, isDark ? darkLook() : {})
-      : scope.vega.parse(scope.vegaLite.compile(spec, { config }).spec, {});
-    const bindings = runtime.bindings.splice(0);
-    const drawn = (view = new scope.vega.View(runtime, { renderer: 'canvas', loader }));
+    const ink = { color: '#e0e0e0' };
+    const bindings: VegaBinding[] = [];
+    const withoutControls = (compiled: { signals?: { name: string; bind?: Fields }[] }) => ({
+      ...compiled,
+      signals: compiled.signals?.map(({ bind, ...signal }) => {
+        bindings.push(...(bind ? [{ ...bind, signal: signal.name }] : []));
+        return signal;
+      })
+    });
     const listen = canvas.addEventListener.bind(canvas);
     canvas.addEventListener = (name: string, listener: EventListener) => {
       listen(name, listener);
       return name === 'wheel' && tell({ type: 'zooms' });
     };
-    drawn.tooltip((_, __, ___, value) => tell({ type: 'tooltip', rows: rowsOf(value) }));
-    next = chart = canvas;
-    await drawn.initialize(container).hover().runAsync();
+    chart = canvas;
+    const { view: drawn } = await scope.vegaEmbed(
+      container,
+      { ...spec, usermeta: undefined },
+      {
+        mode: isVega ? 'vega' : 'vega-lite',
+        config: isDark ? { ...darkLook(), ...(isVega ? {} : { text: ink, rule: ink }) } : {},
+        renderer: 'canvas',
+        actions: false,
+        defaultStyle: false,
+        loader,
+        patch: withoutControls,
+        tooltip: (...[, , , value]: unknown[]) => tell({ type: 'tooltip', rows: rowsOf(value) })
+      }
+    );
+    view = drawn;
     tell({
       type: 'drawn',
       bindings,

@@ -17,6 +17,13 @@ CHROMIUM_FLAGS = [
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
 
+FIREFOX_PREFERENCES = {
+    "network.dns.disabled": True,
+    # So that a listener on loopback stands for any other.
+    "media.peerconnection.ice.loopback": True,
+    "network.lna.blocking": False,
+}
+
 expect.set_options(timeout=30_000)
 
 
@@ -28,20 +35,41 @@ def lab(tmp_path_factory):
 
 # Playwright keeps an event loop running in this thread, so it must end before other tests start theirs.
 @pytest.fixture(scope="module")
-def chromium():
+def driver():
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=CHROMIUM_FLAGS)
-        yield browser
-        browser.close()
+        yield playwright
 
 
 @pytest.fixture(scope="module")
-def new_page(chromium, lab):
+def chromium(driver):
+    with driver.chromium.launch(executable_path=shutil.which("chromium"), args=CHROMIUM_FLAGS) as browser:
+        yield browser
+
+
+@pytest.fixture(scope="module")
+def firefox(driver):
+    """The system's own build, which Playwright drives by WebDriver BiDi."""
+    program = shutil.which("firefox-esr") or shutil.which("firefox")
+    assert program, "Firefox is not installed."
+    options = {"executable_path": program, "firefox_user_prefs": FIREFOX_PREFERENCES}
+    with driver.firefox.launch(channel="moz-firefox", **options) as browser:
+        yield browser
+
+
+@pytest.fixture(scope="module")
+def engine(request):
+    """A module can run in others too, with `pytestmark = IN_EACH_BROWSER`."""
+    return getattr(request, "param", "chromium")
+
+
+@pytest.fixture(scope="module")
+def new_page(engine, lab, request):
     """A context manager that gives a page, and afterwards stops the kernels that it started."""
+    browser = request.getfixturevalue(engine)
 
     @contextmanager
     def opened():
-        context = chromium.new_context(viewport={"width": 1280, "height": 900})
+        context = browser.new_context(viewport={"width": 1280, "height": 900})
         context.set_default_timeout(PATIENCE * 1000)
         try:
             yield context.new_page()

@@ -13,8 +13,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import nbformat
+import pytest
 
 PATIENCE = 120
+IN_EACH_BROWSER = pytest.mark.parametrize(
+    "engine", ["chromium", pytest.param("firefox", marks=pytest.mark.thorough)], indirect=True
+)
 
 SETTINGS = {
     # Cells out of view must render too, or a test would pass because nothing was drawn.
@@ -67,6 +71,11 @@ class Lab:
         notebook = Notebook(self, page, path)
         notebook.open()
         return notebook
+
+    def add_kernel(self, name, *flags):
+        environment = os.environ | {"JUPYTER_DATA_DIR": str(self.root.parent / "data")}
+        subprocess.run(["cellwall", "install", "--name", name, *flags], env=environment, check=True)
+        return name
 
     def stop_kernels(self):
         for session in self.api("GET", "sessions"):

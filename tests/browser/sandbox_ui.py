@@ -12,6 +12,7 @@ from support.kernels import SANDBOX
 # Each of these appears with a stock kernel too, and with the extension disabled.
 _JUPYTERS_OWN = re.compile(
     r"Comm not found for comm id"  # JupyterLab, when a second tab asks a kernel for its widgets.
+    r"|Unrecognized Content-Security-Policy directive 'webrtc'"  # Ours, for the browsers that know it.
     r"|Failed to restore the file browser|Cannot read properties of undefined \(reading 'schema'\)"  # Notebook.
 )
 

@@ -77,9 +77,7 @@ def test_it_draws_responds_and_fits(notebook, when, name):
         CHECKS[name](shown)
         if name not in gallery.UNFRAMED:
             gallery.expect_fit(shown)
-            ink = notebook.page.evaluate(
-                "getComputedStyle(document.querySelector('.jp-RenderedText pre')).color"
-            )
+            ink = "rgb(255, 255, 255)" if when.startswith("Dark") else "rgb(0, 0, 0)"
             expect(room_of(shown).locator("body")).to_have_css("color", ink)
     finally:
         keep_picture(shown, f"{name}-sandbox-{when}")

@@ -8,7 +8,10 @@ from playwright.sync_api import expect
 
 from browser import hostile_cells as hostile
 from browser.canary import listening_canary
-from browser.lab import wait_until
+from browser.gallery import allow, room_of
+from browser.lab import IN_EACH_BROWSER, wait_until
+
+pytestmark = IN_EACH_BROWSER
 
 ATTEMPTS = {name: f"begin({name!r})\n{code}" for name, code in (hostile.LASTING | hostile.INERT).items()}
 PAGE_CELLS = {
@@ -90,6 +93,8 @@ def stock(lab, new_page):
 @pytest.fixture(scope="module")
 def sandboxed(lab, new_page):
     def all_have_tried(notebook, canary):
+        for name in ("script-navigation", *FRAMED):
+            allow(notebook.output(INDEX[name]))
         for name in FRAMED:
             inner = notebook.output(INDEX[name]).frame_locator("iframe").frame_locator("iframe")
             expect(inner.locator("body")).to_contain_text("tried", use_inner_text=True)
@@ -97,10 +102,7 @@ def sandboxed(lab, new_page):
             expect(notebook.output(INDEX[name]).locator("mjx-container")).to_be_attached()
         plotly = notebook.output(INDEX["plotly"]).frame_locator("iframe").frame_locator("iframe")
         expect(plotly.locator(".scatterlayer .point")).to_be_attached()
-        wait_until(
-            lambda: any(frame.url.startswith("chrome-error:") for frame in notebook.page.frames),
-            "a frame's navigation to be refused",
-        )
+        expect(room_of(notebook.output(INDEX["vega-lite"])).locator(".note")).to_contain_text("not loaded")
 
     with new_page() as page:
         return visit_twice(lab, page, "sandboxed-python", all_have_tried)
@@ -145,7 +147,7 @@ def test_a_cell_cannot_rewrite_the_notebook(stock, sandboxed, when):
 
 @pytest.mark.parametrize(
     "name",
-    ["html-handler", "html-image", "html-iframe", "css-url", "markdown-image", "vega-lite", "widget-html"],
+    ["html-handler", "html-image", "html-iframe", "css-url", "markdown-image", "widget-html"],
 )
 def test_withheld_output_leaves_a_note(sandboxed, when, name):
     assert "Cellwall: " in sandboxed[when].texts[name]

@@ -1,4 +1,4 @@
-"""Everyday output still looks right, and charts stay interactive, with no network.
+"""Everyday output still looks right. test_gallery.py has the charts.
 
 Set CELLWALL_SCREENSHOTS to a folder to keep a picture of each output.
 """
@@ -48,19 +48,6 @@ CELLS = {
         " w.Image(value=picture._repr_png_(), width=64)])"
     ),
     "interact": "@w.interact(n=(1, 9))\ndef square(n=4): print('Square', n * n)",
-    "plotly": "import plotly.graph_objects as go\ngo.Figure(go.Bar(x=frame.city, y=frame.rain))",
-    "altair": (
-        "import altair as alt\n"
-        "bars = alt.Chart(frame).mark_bar().encode(x='rain', y='city', tooltip='sun')\n"
-        "bars & bars.properties(height=200)"
-    ),
-    "bokeh": (
-        "from bokeh.plotting import figure, output_notebook, show\n"
-        "output_notebook()\n"
-        "plot = figure(height=300, tooltips='Sun: @sun')\n"
-        "plot.quad(left=0, right=1, bottom=0, top='rain', source=frame)\n"
-        "show(plot)"
-    ),
 }
 
 
@@ -89,18 +76,6 @@ def output(notebook):
             Path(folder).mkdir(exist_ok=True)
             shown.screenshot(path=Path(folder, f"{name}.png"))
         expect(shown).not_to_contain_text("Cellwall:")
-
-
-def sealed(shown):
-    return shown.frame_locator("iframe").frame_locator("iframe")
-
-
-def assert_fits(shown):
-    """The frame shows the whole chart, with little room to spare."""
-    spare = (
-        sealed(shown).locator("#chart").evaluate("node => innerHeight - node.getBoundingClientRect().bottom")
-    )
-    assert 0 <= spare < 60
 
 
 def test_a_pandas_table_stands_in_the_page(output):
@@ -173,24 +148,3 @@ def test_interact_runs_again_when_its_slider_moves(output):
     expect(shown).to_contain_text("Square 16")
     shown.locator(".noUi-handle").press("ArrowRight")
     expect(shown).to_contain_text("Square 25")
-
-
-def test_plotly_is_interactive_offline(output):
-    shown = output("plotly")
-    sealed(shown).locator(".bars .point").first.hover(force=True)
-    expect(sealed(shown).locator(".hovertext")).to_contain_text("763")
-    assert_fits(shown)
-
-
-def test_altair_is_interactive_offline(output):
-    shown = output("altair")
-    sealed(shown).locator(".mark-rect path").first.hover()
-    expect(sealed(shown).locator("#vg-tooltip-element")).to_contain_text("17")
-    assert_fits(shown)
-
-
-def test_bokeh_is_interactive_offline(output):
-    shown = output("bokeh")
-    sealed(shown).locator(".bk-events").hover()
-    expect(sealed(shown).get_by_text("Sun: 17")).to_be_visible()
-    assert_fits(shown)

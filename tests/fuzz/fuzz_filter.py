@@ -79,8 +79,10 @@ class _Inspector(HTMLParser):
             assert attributes["srcdoc"].startswith(
                 '<!doctype html><meta http-equiv="Content-Security-Policy"'
             )
-            assert attributes["srcdoc"].endswith("'></iframe>")
-            assert "'" not in attributes["srcdoc"].partition("srcdoc='")[2].removesuffix("'></iframe>")
+            # The shell's three stores of data, and its own script.
+            assert (
+                attributes["srcdoc"].lower().count("<script") == attributes["srcdoc"].count("</script") == 4
+            )
         for name, value in attributes.items():
             assert not name.startswith(("on", "data-")) and name not in (
                 "srcset",
@@ -112,7 +114,7 @@ def check_bundle(holder, scripts):
     data = holder["data"]
     assert data.keys() <= PASSIVE_TYPES
     assert not {"cellwall", "isolated"} & holder.get("metadata", {}).keys()
-    check_html(data.get("text/html", ""), frames_allowed=scripts == "frame")
+    check_html(data.get("text/html", ""), frames_allowed=scripts != "block")
     assert not re.search(r"<[A-Za-z]|\]\(", data.get("text/markdown", ""))
     assert not re.search(r"(?i)<script|onerror\s*=", data.get("image/svg+xml", ""))
     assert not re.search(r"\$.*\\style(?![A-Za-z])", data.get("text/latex", ""))
@@ -226,7 +228,7 @@ def main():
 
     def try_input(data):
         source = atheris.FuzzedDataProvider(data)
-        scripts = source.PickValueInList(["frame", "block"])
+        scripts = source.PickValueInList(["ask", "frame", "block"])
         if source.ConsumeBool():
             try_markup(_text(source), scripts)
         else:

@@ -197,7 +197,7 @@ COSTLY = {
     "misplaced in a table": ("text/html", lambda: "<table>" + "<br>a" * 60_000),
     "many escapes": ("text/html", lambda: "\xa0" * 10**6),
     "many rules": ("text/html", lambda: "<style>" + "a{b:c}" * 10**5 + "</style>"),
-    "frame escapes": ("text/html", lambda: "<script>" + "'" * 3 * 2**20),
+    "frame escapes": ("text/html", lambda: "<script>" + "'" * 5 * 2**20),
     "brackets": ("text/markdown", lambda: "[" * 10_000 + "]("),
     "references": ("text/markdown", lambda: f"[a]: /{'a' * 10**5}\n\n" + "[a] " * 1000),
     "padded table": ("text/markdown", lambda: "](\n\n" + "|a" * 999 + "\n" + "|-" * 999 + "\na" * 999),

@@ -8,7 +8,7 @@ from fuzz import fuzz_filter as rules
 
 searching = settings(max_examples=500, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 
-modes = st.sampled_from(["frame", "block"])
+modes = st.sampled_from(["ask", "frame", "block"])
 markup = st.lists(st.sampled_from(rules.FRAGMENTS) | st.text(max_size=2), min_size=3, max_size=30).map(
     "".join
 )

@@ -1,5 +1,6 @@
 """The stock ipykernel, started with the few hooks that a restored interpreter needs."""
 
+import json
 import logging
 import os
 import subprocess
@@ -15,6 +16,7 @@ from ipykernel.kernelapp import IPKernelApp
 from traitlets.config import Config
 
 from cellwall_guest.kernel import (
+    call_stack,
     charts,
     direct,
     internals,
@@ -160,6 +162,14 @@ def _open_channel(app: IPKernelApp, channel_fd: int, board_fd: int, file_events:
         direct.Direct(app.kernel, SandboxStream.channel, board, file_events)
 
 
+def _format_a_traceback(shell: Any) -> None:
+    """The first one loads a parser and a highlighter, and compiles their patterns."""
+    try:
+        json.loads("")
+    except ValueError:
+        shell.InteractiveTB.structured_traceback(*sys.exc_info())
+
+
 def _start(given: list[int], preload: list[str]) -> IPKernelApp:
     _check_classes()
     sealed.link_old_paths()
@@ -198,6 +208,7 @@ def _start(given: list[int], preload: list[str]) -> IPKernelApp:
     magics.install(app.shell)
     pip.install(app.shell, lambda: SandboxKernel.news.follow())
     stored.install(app.shell)
+    _format_a_traceback(app.shell)
     _open_channel(app, *given)
     FirstImports(preloaded)
     return app
@@ -221,4 +232,4 @@ def main(arguments: list[str]) -> None:
             start_log.flush()
             os._exit(1)
     sys.argv[:] = [sys.argv[0]]
-    app.start()
+    call_stack.with_room(app.start)

@@ -29,7 +29,7 @@ def _keep_figure_current(module: Any) -> None:
 
     def get_current_state(figure: Any, key: object = None, **options: Any) -> Any:
         state = get_state(figure, key, **options)
-        if "_model_name" in state:
+        if "_model_name" in state and "_data" in vars(figure):
             for name, value in (
                 ("_widget_data", figure._data),
                 ("_widget_layout", figure._layout_obj._props),

@@ -34,7 +34,7 @@ _GUESTS_SCRIPT = ("page", "javascript", "anywidget")
 
 _POLICY = (
     "default-src 'none'; script-src {}; worker-src blob:; style-src 'unsafe-inline'; img-src data: blob:; "
-    "font-src data:; media-src data: blob:; form-action 'none'; base-uri 'none'; webrtc 'block'"
+    "font-src data:; media-src data: blob:; form-action 'none'; base-uri 'none'"
 )
 _ANY_SCRIPT = "'unsafe-inline' 'unsafe-eval' blob:"
 # The shell puts a random number in. Vega and plotly's WebGL traces compile code of their own.
@@ -50,7 +50,7 @@ _STYLE = (
     "#once,.bar [aria-pressed=true]{background:var(--jp-brand-color1,#1976d2);color:#fff}"
 )
 _SHELL_STYLE = (
-    "iframe{position:fixed;border:0;width:100%;height:100%}#waiting{display:flow-root}"
+    "html{height:100%}iframe{position:fixed;border:0;width:100%;height:100%}#waiting{display:flow-root}"
     "#still{max-height:600px;overflow:auto}#still img{max-width:100%}"
 )
 _CHART_STYLE = (
@@ -143,7 +143,11 @@ def _head(scripts: str, style: str) -> str:
 
 @cache
 def _room(kind: str) -> str:
-    head = _head(_ANY_SCRIPT, "") if kind in _GUESTS_SCRIPT else _head(_HOSTS_SCRIPT, _CHART_STYLE)
+    head = (
+        _head(f"{_ANY_SCRIPT}; webrtc 'block'", "")
+        if kind in _GUESTS_SCRIPT
+        else _head(_HOSTS_SCRIPT, _CHART_STYLE)
+    )
     return _json(f"{head}<script nonce=NONCE>{{{_script('theme', 'room', *_SCRIPTS[kind])}}}</script>")
 
 

@@ -14,10 +14,10 @@ _HARMLESS_TAG = re.compile(r"<br ?/?>|<<(?:interface|abstract|enumeration|servic
 # Tags and what becomes them; settings; pictures; entities; math; Markdown; CSS's loaders; links.
 _ACTIVE = re.compile(
     r"<(?![-=|. \d]|<-)|~|%%\s*\{|@|[&#]\w+;|[\ufb02\u00b6\\`$]|!\[|\]\(|//|(?:url|image|set|src|icon)\s*\("
-    r"|(?:^|;)\s*(?:click|links?|callback|properties|details|todayMarker)\b",
+    r"|(?:^|;)\s*(?:click|links?|callback|details)\b|properties|todayMarker",
     re.IGNORECASE | re.MULTILINE,
 )
-_STYLING = re.compile(r"(?:^|[;\s])(?:style|classDef|linkStyle|cssClass)\s", re.IGNORECASE)
+_STYLING = re.compile(r"\b(?:style|classDef|linkStyle|cssClass)\s", re.IGNORECASE)
 _PLAIN_STYLE = re.compile(
     r"\s*(?:style|classDef|linkStyle) +[\w,-]+ +"
     r"(?:(?:fill|color|stroke(?:-\w+)?|font-(?:size|weight)|opacity)"
@@ -30,6 +30,6 @@ def is_plain_diagram(source: str, allowance: Allowance) -> bool:
     if len(source) > _LONGEST:
         return False
     allowance.spend(steps=len(source) // 16)
-    lines = (line for line in source.split("\n") if not _PLAIN_STYLE.fullmatch(line))
+    lines = (line for line in source.splitlines() if not _PLAIN_STYLE.fullmatch(line))
     rest = _HARMLESS_TAG.sub("_", "\n".join(line.strip() for line in lines if line.strip()))
     return bool(_KIND.match(rest)) and not _ACTIVE.search(rest) and not _STYLING.search(rest)

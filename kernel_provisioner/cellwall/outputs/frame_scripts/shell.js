@@ -2,6 +2,7 @@
 {
     const MOST_HEIGHT = 2000;
     const STILL_FOR_MS = 500;
+    const OUT_OF_VIEW_MS = 3000;
     const element = (id) => document.getElementById(id);
     const read = (id) => JSON.parse(element(id).textContent ?? '');
     const order = read('order');
@@ -67,8 +68,17 @@
     };
     parent.postMessage({ cellwallFrame: 1 }, '*', [port2]);
     element('still').innerHTML = order.still ?? '';
-    new ResizeObserver(() => frame || fit(element('waiting').offsetHeight)).observe(element('waiting'));
-    const packed = read('library');
+    new ResizeObserver(() => frame || (order.asks && fit(element('waiting').offsetHeight))).observe(element('waiting'));
+    const drawChart = async () => {
+        const packed = read('library');
+        if (packed) {
+            const bytes = new Blob([Uint8Array.from(atob(packed), each => each.charCodeAt(0))]);
+            library = await new Response(bytes.stream().pipeThrough(new DecompressionStream('gzip'))).text();
+            return open();
+        }
+        tell({ type: 'library', id: order.library ?? '' });
+        setTimeout(() => worn || say("this chart needs Cellwall's extension, or its cell run again."), 2000);
+    };
     if (order.asks) {
         element('question').hidden = false;
         for (const id of ['once', 'always']) {
@@ -80,16 +90,12 @@
             };
         }
     }
-    else if (packed) {
-        const bytes = new Blob([Uint8Array.from(atob(packed), each => each.charCodeAt(0))]);
-        void new Response(bytes.stream().pipeThrough(new DecompressionStream('gzip'))).text().then(source => {
-            library = source;
-            open();
-        });
-    }
     else if (order.library) {
-        tell({ type: 'library', id: order.library });
-        setTimeout(() => worn || say("this chart needs Cellwall's extension, or its cell run again."), 2000);
+        void new Promise(resolve => {
+            const look = new IntersectionObserver(seen => seen.some(each => each.isIntersecting) && resolve());
+            look.observe(document.documentElement);
+            setTimeout(resolve, OUT_OF_VIEW_MS * (1 + 4 * Math.random()));
+        }).then(drawChart);
     }
     else {
         open();

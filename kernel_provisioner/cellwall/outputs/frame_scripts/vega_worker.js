@@ -6,21 +6,21 @@ function vegaWorker(loadLibrary) {
     const node = { style, setAttribute() { }, removeAttribute() { } };
     const container = {
         ...node,
+        classList: { add() { }, remove() { }, toggle() { } },
         childNodes: [],
         clientWidth: 0,
         clientHeight: 300,
         appendChild: (child) => container.childNodes.push(Object.assign(child, { parentNode: container }))
     };
-    let next;
     let chart;
     let view;
+    const asNode = (canvas) => Object.assign(canvas, node, { tagName: 'canvas', getBoundingClientRect: () => ({ left: 0, top: 0 }) });
+    let isNext = false;
+    Object.defineProperty(container, 'textContent', { set: () => (isNext = true) });
     const createElement = () => {
-        const canvas = next ?? new OffscreenCanvas(1, 1);
-        next = undefined;
-        return Object.assign(canvas, node, {
-            tagName: 'canvas',
-            getBoundingClientRect: () => ({ left: 0, top: 0 })
-        });
+        const canvas = (isNext && chart) || new OffscreenCanvas(1, 1);
+        isNext = false;
+        return asNode(canvas);
     };
     class Picture extends OffscreenCanvas {
         complete = false;
@@ -71,20 +71,32 @@ function vegaWorker(loadLibrary) {
         Object.assign(self, { document, devicePixelRatio: ratio, HTMLElement: OffscreenCanvas, Image: Picture });
         const isDark = dark && !spec.background && !spec.config?.background;
         const isVega = /\/vega\/v/.test(String(spec.$schema)) || 'marks' in spec;
-        const config = isDark ? { ...darkLook(), text: { color: '#e0e0e0' }, rule: { color: '#e0e0e0' } } : {};
-        const runtime = isVega
-            ? scope.vega.parse(spec, isDark ? darkLook() : {})
-            : scope.vega.parse(scope.vegaLite.compile(spec, { config }).spec, {});
-        const bindings = runtime.bindings.splice(0);
-        const drawn = (view = new scope.vega.View(runtime, { renderer: 'canvas', loader }));
+        const ink = { color: '#e0e0e0' };
+        const bindings = [];
+        const withoutControls = (compiled) => ({
+            ...compiled,
+            signals: compiled.signals?.map(({ bind, ...signal }) => {
+                bindings.push(...(bind ? [{ ...bind, signal: signal.name }] : []));
+                return signal;
+            })
+        });
         const listen = canvas.addEventListener.bind(canvas);
         canvas.addEventListener = (name, listener) => {
             listen(name, listener);
             return name === 'wheel' && tell({ type: 'zooms' });
         };
-        drawn.tooltip((_, __, ___, value) => tell({ type: 'tooltip', rows: rowsOf(value) }));
-        next = chart = canvas;
-        await drawn.initialize(container).hover().runAsync();
+        chart = canvas;
+        const { view: drawn } = await scope.vegaEmbed(container, { ...spec, usermeta: undefined }, {
+            mode: isVega ? 'vega' : 'vega-lite',
+            config: isDark ? { ...darkLook(), ...(isVega ? {} : { text: ink, rule: ink }) } : {},
+            renderer: 'canvas',
+            actions: false,
+            defaultStyle: false,
+            loader,
+            patch: withoutControls,
+            tooltip: (...[, , , value]) => tell({ type: 'tooltip', rows: rowsOf(value) })
+        });
+        view = drawn;
         tell({
             type: 'drawn',
             bindings,
