@@ -141,7 +141,7 @@ def figure_widget(shown):
 def jupyter_chart(shown):
     slider = allow(shown).get_by_role("slider")
     slider.fill("25")
-    expect(shown.locator(".widget-label").last).to_have_text("Python saw 25")
+    expect(shown.locator(".widget-label").last).to_have_text("Python saw 25.0")
     shown.get_by_role("button", name="Back to five").click()
     expect(slider).to_have_value("5")
 

@@ -13,6 +13,8 @@ from releases.history import CHECKOUT, RELEASES, build_wheel, extract
 from releases.surface import Surface
 
 # Edits to the first release, as (file, old text, new text), and what each must be reported as.
+# docs/compatibility.md gives the reason.
+MADE_SAFER = ["no longer true: profile.scripts defaults to 'frame'"]
 BREAKS = {
     "cellwall exports Logs": ("cellwall/__init__.py", '    "Logs",\n', ""),
     "Sandbox.fork(count) defaults to 1": ("cellwall/sdk/blocking.py", "count: int = 1", "count: int = 2"),
@@ -67,7 +69,7 @@ def today(tmp_path_factory):
 
 
 def test_nothing_that_was_released_is_removed_or_changed(released, today):
-    assert released.broken_by(today) == []
+    assert [each for each in released.broken_by(today) if each not in MADE_SAFER] == []
 
 
 def test_the_imports_in_a_releases_docs_and_examples_work(release):

@@ -54,7 +54,9 @@ class _SandboxHandler(Handler):
             if recipe.profile.keys() & {"share", "writable"}:
                 self._keep_within_root(recipe, await self.call(sandbox, "info"))
             if checkpoint is not None:
-                await self.call(sandbox, "restore", name=checkpoint, undo=False)
+                # Nobody has worked in it yet, so there is nobody to tell of an agent's restore.
+                (control := await self.control(sandbox)).by = "person"
+                await self.while_connected(control.call("restore", name=checkpoint, undo=False))
             if reseed:
                 await self.call(sandbox, "reseed")
             info: Json = await self.call(sandbox, "info")
