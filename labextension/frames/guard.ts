@@ -3,7 +3,7 @@
  * is stopped where it would enter the document. A policy alone still lets a link open a connection.
  */
 
-/* eslint-disable no-restricted-syntax, @typescript-eslint/unbound-method */
+/* eslint-disable @typescript-eslint/unbound-method */
 {
   const LOADS = /^(link|meta|base|i?frame|object|embed|form|area|template|set|animate\w*)$/i;
   const NAMES_PLACE = /(^|:)(href|src|srcset|srcdoc|action|formaction|ping|poster|background|data|on\w+)$/i;

@@ -1,5 +1,6 @@
 /** The inner frame, where an output is drawn. This comes first, whatever its kind. */
 
+// eslint-disable-next-line @typescript-eslint/no-unused-vars -- The scripts that follow this one use it.
 const room = (() => {
   const { port1: shell, port2 } = new MessageChannel();
   const nonce = document.currentScript?.nonce ?? '';

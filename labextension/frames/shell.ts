@@ -51,7 +51,8 @@
   page.onmessage = ({ data }: MessageEvent<ToShell>) => {
     if (data.type === 'theme') {
       theme.wear(data.theme);
-      room?.postMessage((worn = data));
+      worn = data;
+      room?.postMessage(data);
     } else if (data.type === 'leave') {
       element('always').hidden = !data.canRemember;
       if (data.runs && order.asks && !frame) {

@@ -44,7 +44,7 @@ SCRIPTS = {
         """HTML('<div class="cellwall-frame">&lt;script type=application/json id=order&gt;' + html.escape(order) + '&lt;/script&gt;')"""
     ),
 }
-# Chromium opens a connection for these, although the policy then refuses the request.
+# Chromium can open a connection for these, although the policy then refuses the request.
 CONNECTING = {
     "navigation": """HTML("<script>location = 'URL'</script>")""",
     "preconnect": """HTML("<link rel=preconnect href=URL><script></script>")""",

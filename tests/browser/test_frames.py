@@ -28,9 +28,9 @@ class Meddler(anywidget.AnyWidget):
       model.save_changes();
       el.append('tried');
     } }'''
-    blob = traitlets.Bytes(b'a').tag(sync=True)
+    blob = traitlets.Any(b'a').tag(sync=True)
 meddler, seen = Meddler(), w.Label()
-meddler.observe(lambda change: seen.set_trait('value', f'{change.new} {meddler._view_name}'), 'blob')
+meddler.observe(lambda change: seen.set_trait('value', f'{bytes(change.new)} {meddler._view_name}'), 'blob')
 w.VBox([meddler, seen])
 """
 

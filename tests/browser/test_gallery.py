@@ -77,7 +77,7 @@ def test_it_draws_responds_and_fits(notebook, when, name):
         CHECKS[name](shown)
         if name not in gallery.UNFRAMED:
             gallery.expect_fit(shown)
-            ink = "rgb(255, 255, 255)" if when.startswith("Dark") else "rgb(0, 0, 0)"
+            ink = "rgb(255, 255, 255)" if when.startswith("Dark") else "rgba(0, 0, 0, 0.87)"
             expect(room_of(shown).locator("body")).to_have_css("color", ink)
     finally:
         keep_picture(shown, f"{name}-sandbox-{when}")

@@ -12,6 +12,11 @@ CHECKOUT = Path(__file__).parents[2]
 RELEASES = [
     "62071250fcca243f21605c276b884f6fbd2d56a8",
 ]
+# The one default that has changed. docs/compatibility.md gives the reason.
+MADE_SAFER = [
+    "no longer true: profile.scripts defaults to 'frame'",
+    "no longer true: in the SDK, scripts defaults to 'frame'",
+]
 
 
 def uv(*arguments):

@@ -9,12 +9,10 @@ import zipfile
 
 import pytest
 
-from releases.history import CHECKOUT, RELEASES, build_wheel, extract
+from releases.history import CHECKOUT, MADE_SAFER, RELEASES, build_wheel, extract
 from releases.surface import Surface
 
 # Edits to the first release, as (file, old text, new text), and what each must be reported as.
-# docs/compatibility.md gives the reason.
-MADE_SAFER = ["no longer true: profile.scripts defaults to 'frame'"]
 BREAKS = {
     "cellwall exports Logs": ("cellwall/__init__.py", '    "Logs",\n', ""),
     "Sandbox.fork(count) defaults to 1": ("cellwall/sdk/blocking.py", "count: int = 1", "count: int = 2"),

@@ -66,7 +66,8 @@ def test_script_waits_behind_its_picture_or_its_sanitised_text():
     "data", [{PLOTLY: FIGURE}, {"text/html": "<b>a</b><script>f()</script>"}, {"text/javascript": "f()"}]
 )
 def test_a_frame_that_comes_back_through_an_output_widget_is_made_again_and_not_trusted(data):
-    assert shown(first := shown(data)) == first
+    first = shown(data)
+    assert shown(first) == first
     forged = first["text/html"].replace('"asks":true', '"asks":false')
     order = order_of(shown({"text/html": forged.replace('"still":"', '"still":"&lt;img src=//host&gt;')}))
     assert order["asks"] == (PLOTLY not in data) and "//host" not in order["still"]

@@ -3,13 +3,7 @@
  * the name of each of the sandbox's fields, so that none is one that ipywidgets acts on.
  */
 
-import {
-  DOMWidgetModel,
-  DOMWidgetView,
-  ICallbacks,
-  IJupyterWidgetRegistry,
-  WidgetModel
-} from '@jupyter-widgets/base';
+import { DOMWidgetModel, DOMWidgetView, IJupyterWidgetRegistry } from '@jupyter-widgets/base';
 import { JupyterFrontEnd } from '@jupyterlab/application';
 import { JSONObject, JSONValue } from '@lumino/coreutils';
 
@@ -96,13 +90,13 @@ function viewFor(frames: Frames): typeof DOMWidgetView {
         } else if (model.isBehind && model.comm_live) {
           isRunning = false;
           late = window.setTimeout(start, FRESH_STATE_MS);
-          model.comm?.send({ method: 'request_state' }, {} as ICallbacks);
+          model.comm?.send({ method: 'request_state' }, {});
         } else {
           start();
         }
       });
 
-      this.listenTo(model, 'change', (_: WidgetModel) => {
+      this.listenTo(model, 'change', () => {
         const changed = model.changed as Fields;
         if ('_edition' in changed || `${PREFIX}_esm` in changed) {
           // After a restore, all of it may be different.

@@ -45,7 +45,8 @@
     page.onmessage = ({ data }) => {
         if (data.type === 'theme') {
             theme.wear(data.theme);
-            room?.postMessage((worn = data));
+            worn = data;
+            room?.postMessage(data);
         }
         else if (data.type === 'leave') {
             element('always').hidden = !data.canRemember;
