@@ -53,7 +53,9 @@ def test_nothing_signals_before_the_click(lab, page, thorough):
 
 
 def test_with_scripts_frame_the_same_cells_signal_at_once(lab, page, engine):
-    attempts = signals.SCRIPTS | ({"navigation": signals.CONNECTING["navigation"]} if engine == "chromium" else {})
+    attempts = signals.SCRIPTS | (
+        {"navigation": signals.CONNECTING["navigation"]} if engine == "chromium" else {}
+    )
     with signals.listening() as listeners:
         run(lab, page, lab.add_kernel("framed", "--scripts", "frame"), listeners, attempts)
         expect_all(listeners, attempts)
