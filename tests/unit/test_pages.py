@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from cellwall.backends.ray import page_transfer
 from cellwall.model.errors import SandboxError
-from cellwall.store import checkpoints, packs, page_writer
+from cellwall.store import drafts, packs, page_writer
 from cellwall.store.checkpoints import Checkpoints
 from cellwall.store.cleanup import clean
 from cellwall.store.home import Home
@@ -156,7 +156,7 @@ def test_a_full_disk_in_a_save_or_a_compaction_loses_nothing(home, monkeypatch):
 
 
 def test_a_large_sleep_stays_whole_only_if_pages_would_save_little(home, monkeypatch):
-    monkeypatch.setattr(checkpoints, "_LEAST_WHOLE", MB)
+    monkeypatch.setattr(drafts, "_LEAST_WHOLE", MB)
     memory = noise(1, 2 * MB)
     whole = save(home, "asleep", "s", memory=memory, kind="sleep")
     assert (whole.paged, on_disk(home), memory_of(home, whole)) == (0, 0, memory)

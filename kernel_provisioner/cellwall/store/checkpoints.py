@@ -8,7 +8,6 @@ of pages takes that first.
 import os
 import shutil
 from collections.abc import Callable, Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -29,26 +28,24 @@ from cellwall.store.disk import (
     set_aside,
     sync_path,
 )
+from cellwall.store.drafts import finished
 from cellwall.store.home import Home
 from cellwall.store.images import key_of
 from cellwall.store.manifests import (
     CheckpointFolder,
     CheckpointManifest,
     Kind,
-    checksum_of,
     folder_of,
     new_id,
     read_manifest,
     write_manifest,
 )
-from cellwall.store.pools import Pool, paged_files
+from cellwall.store.pools import Pool
 
 Scan = tuple[list[CheckpointManifest], dict[Path, SandboxError]]
 Admission = Callable[[CheckpointFolder, CheckpointManifest], None]
 # In a supervisor's folder, it says that it was ended on purpose, so that none of its steps is kept.
 SHUT_DOWN = "shut-down"
-_LEAST_WHOLE = 512 << 20
-_LITTLE_GAIN = 0.8
 
 
 class NameTaken(Exception):
@@ -197,7 +194,7 @@ class Checkpoints:
         pool, is_stored = Pool.of(self._home, manifest.owner), False
         with pool.locked():
             try:
-                admit(draft, manifest := self._with_checksums(draft, self._paged(pool, draft, manifest)))
+                admit(draft, manifest := finished(pool, draft, manifest))
                 with self._changing() as replaced:
                     manifest = self._put_first(manifest, replaced)
                     self._put_in_place(draft.path, manifest)
@@ -210,36 +207,6 @@ class Checkpoints:
         for owner in {each.owner for each in in_place_of} - {manifest.owner}:
             self.free_pages(owner)
         return manifest
-
-    def _paged(self, pool: Pool, draft: CheckpointFolder, manifest: CheckpointManifest) -> CheckpointManifest:
-        from cellwall.store.page_writer import page_writer, share_left
-        from cellwall.store.recipes import SUFFIX
-
-        sizes = {path: path.stat().st_size for path in paged_files(draft.snapshot)}
-        large, size = list(sizes), sum(sizes.values())
-        # A sleep goes at the next wake, so nothing will share its pages. Where it has few to share itself,
-        # as with a large heap of new numbers, a whole copy is hardly larger, and is twice as fast.
-        is_brief = manifest.kind == Kind.SLEEP and size > _LEAST_WHOLE
-        if not large or (
-            is_brief
-            and share_left(max(large, key=sizes.__getitem__), pool.over(manifest.base)) > _LITTLE_GAIN
-        ):
-            return replace(manifest, base=None, paged=0, added=0)
-        with page_writer(*pool.over(manifest.base)) as writer:
-            for path in large:
-                writer.add(path).write(path.with_name(path.name + SUFFIX))
-                path.rename(draft.path.with_name(f"{draft.path.name}-{path.name}"))
-        return replace(manifest, paged=size, added=writer.added)
-
-    def _with_checksums(self, draft: CheckpointFolder, manifest: CheckpointManifest) -> CheckpointManifest:
-        paths = [draft.session, *draft.snapshot.iterdir()]
-        for path in paths:
-            path.chmod(0o600)
-        with ThreadPoolExecutor(len(paths) + 1) as threads:
-            flushed = threads.map(sync_path, [*paths, draft.snapshot])
-            files = {str(path.relative_to(draft.path)): checksum_of(path) for path in paths}
-            list(flushed)
-        return replace(manifest, files=files)
 
     def _put_in_place(self, draft: Path, manifest: CheckpointManifest) -> None:
         write_manifest(draft, manifest)
@@ -337,7 +304,7 @@ class Checkpoints:
                     remove_tree(draft.snapshot)
                     draft.snapshot.mkdir(mode=0o700)
                     self.unpack(manifest, draft.snapshot)
-                    moved = self._with_checksums(draft, self._paged(pool, draft, moved))
+                    moved = finished(pool, draft, moved)
                 with self._changing() as replaced:
                     if not moved.is_hidden:
                         self._refuse_taken_name(moved)
