@@ -2,10 +2,11 @@
 
 import hashlib
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import nbformat
-from playwright.sync_api import expect
+from playwright.sync_api import Error, expect
 
 SOURCE = Path(__file__).parents[2] / "examples" / "gallery.ipynb"
 CELLS = {cell.id: cell.source for cell in nbformat.read(SOURCE, 4).cells if cell.cell_type == "code"}
@@ -33,6 +34,16 @@ def until(condition, what):
     while not condition():
         assert time.monotonic() < deadline, f"timed out waiting for {what}"
         time.sleep(0.1)
+
+
+def expect_text_in_a_new_frame(locator, text):
+    """Playwright's own wait gives up if the old frame goes while it looks."""
+
+    def is_shown():
+        with suppress(Error):
+            return locator.all_text_contents() == [text]
+
+    until(is_shown, f"a frame that says {text}")
 
 
 def expect_fit(shown):
@@ -71,7 +82,7 @@ def plotly_in_interact(shown):
     title = room_of(shown).locator(".gtitle")
     before = int(title.text_content().split()[-1])
     shown.locator(".noUi-handle").press("ArrowRight")
-    expect(title).to_have_text(f"Times {before + 1}")
+    expect_text_in_a_new_frame(title, f"Times {before + 1}")
     expect(shown).not_to_contain_text("Cellwall:", use_inner_text=True)
 
 
