@@ -15,6 +15,8 @@ _JUPYTERS_OWN = re.compile(
     r"|Unrecognized Content-Security-Policy directive 'webrtc'"  # Ours, for the browsers that know it.
     r"|Failed to restore the file browser|Cannot read properties of undefined \(reading 'schema'\)"  # Notebook.
 )
+# The browser logs each 404, also the one for a list that was asked for just as its kernel stopped.
+_KERNEL_HAS_GONE = re.compile(r"Failed to load resource.* 404 .*/sandboxes/[^/]+/steps\b")
 
 
 def console_errors(page):
@@ -22,7 +24,7 @@ def console_errors(page):
     errors = []
 
     def note(text):
-        if not _JUPYTERS_OWN.match(text):
+        if not (_JUPYTERS_OWN.match(text) or _KERNEL_HAS_GONE.match(text)):
             errors.append(text)
 
     page.context.on("weberror", lambda failure: note(str(failure.error)))

@@ -19,9 +19,13 @@ def run(lab, page, kernel, listeners, attempts):
     return notebook, {name: notebook.output(index) for index, name in enumerate(attempts, 1)}
 
 
-def press_everything(shown):
+def expect_scripts_to_wait(shown):
     for name in (*signals.SCRIPTS, *signals.CONNECTING):
         expect(shell_of(shown[name]).get_by_role("button", name="Run interactive output")).to_be_enabled()
+
+
+def press_everything(shown):
+    expect_scripts_to_wait(shown)
     for name in signals.PLOTLY:
         shown[name].scroll_into_view_if_needed()
         expect(room_of(shown[name]).locator(".main-svg").first).to_be_attached()
@@ -35,6 +39,7 @@ def press_everything(shown):
         expect(shown[name]).to_contain_text(
             "Mermaid diagram was withheld" if "image" in name else "flowchart"
         )
+    expect_scripts_to_wait(shown)
 
 
 def test_nothing_signals_before_the_click(lab, page, thorough):
