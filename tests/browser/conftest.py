@@ -14,7 +14,7 @@ CHROMIUM_FLAGS = [
     "--disable-sync",
     "--no-first-run",
     # No test can cause a name look-up, whatever a page asks for.
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE 127.0.0.2",
 ]
 
 FIREFOX_PREFERENCES = {
@@ -23,6 +23,8 @@ FIREFOX_PREFERENCES = {
     "media.peerconnection.ice.loopback": True,
     "network.lna.blocking": False,
 }
+
+VIEWPORT = {"width": 1280, "height": 900}
 
 expect.set_options(timeout=30_000)
 
@@ -69,7 +71,7 @@ def new_page(engine, lab, request):
 
     @contextmanager
     def opened():
-        context = browser.new_context(viewport={"width": 1280, "height": 900})
+        context = browser.new_context(viewport=VIEWPORT)
         context.set_default_timeout(PATIENCE * 1000)
         try:
             yield context.new_page()
@@ -84,6 +86,19 @@ def new_page(engine, lab, request):
 def page(new_page):
     with new_page() as opened:
         yield opened
+
+
+@pytest.fixture
+def everyday_page(engine, driver, lab, tmp_path, request):
+    """The other pages are private windows, in which Chromium opens no connection ahead of need."""
+    if engine != "chromium":
+        yield request.getfixturevalue("page")
+        return
+    options = {"executable_path": shutil.which("chromium"), "args": CHROMIUM_FLAGS, "viewport": VIEWPORT}
+    with driver.chromium.launch_persistent_context(tmp_path / "profile", **options) as context:
+        context.set_default_timeout(PATIENCE * 1000)
+        yield context.new_page()
+    lab.stop_kernels()
 
 
 @pytest.fixture

@@ -5,6 +5,9 @@ import select
 import socket
 from contextlib import ExitStack, contextmanager
 
+# On 127.0.0.1, a client that still retries a stopped kernel could reach a port that is now ours.
+_OWN_ADDRESS = "127.0.0.2"
+
 SETUP = """
 import html, json, anywidget
 from IPython.display import *
@@ -87,11 +90,11 @@ class Listeners:
         self._stack, self._names = stack, {}
 
     def aim(self, name, code):
-        tcp = self._stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+        tcp = self._stack.enter_context(socket.create_server((_OWN_ADDRESS, 0)))
         udp = self._stack.enter_context(socket.socket(type=socket.SOCK_DGRAM))
         udp.bind(("127.0.0.1", 0))
         self._names |= {tcp: name, udp: name}
-        code = re.sub(r"\bURL\b", f"http://127.0.0.1:{tcp.getsockname()[1]}", code)
+        code = re.sub(r"\bURL\b", f"http://{_OWN_ADDRESS}:{tcp.getsockname()[1]}", code)
         return code.replace("PORT", str(udp.getsockname()[1]))
 
     def heard(self):

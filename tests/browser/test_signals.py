@@ -42,10 +42,10 @@ def press_everything(shown):
     expect_scripts_to_wait(shown)
 
 
-def test_nothing_signals_before_the_click(lab, page, thorough):
+def test_nothing_signals_before_the_click(lab, everyday_page, thorough):
     attempts = signals.SCRIPTS | signals.CONNECTING | signals.PLOTLY | signals.VEGA | signals.MERMAID
     with signals.listening() as listeners:
-        notebook, shown = run(lab, page, SANDBOX, listeners, attempts)
+        notebook, shown = run(lab, everyday_page, SANDBOX, listeners, attempts)
         press_everything(shown)
         if thorough:
             notebook.save()
@@ -57,12 +57,10 @@ def test_nothing_signals_before_the_click(lab, page, thorough):
         assert listeners.heard() == {"webrtc"}
 
 
-def test_with_scripts_frame_the_same_cells_signal_at_once(lab, page, engine):
-    attempts = signals.SCRIPTS | (
-        {"navigation": signals.CONNECTING["navigation"]} if engine == "chromium" else {}
-    )
+def test_with_scripts_frame_the_same_cells_signal_at_once(lab, everyday_page, engine):
+    attempts = signals.SCRIPTS | (signals.CONNECTING if engine == "chromium" else {})
     with signals.listening() as listeners:
-        run(lab, page, lab.add_kernel("framed", "--scripts", "frame"), listeners, attempts)
+        run(lab, everyday_page, lab.add_kernel("framed", "--scripts", "frame"), listeners, attempts)
         expect_all(listeners, attempts)
 
 
