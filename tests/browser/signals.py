@@ -87,7 +87,7 @@ class Listeners:
     """Each attempt has a TCP port and a UDP port of its own."""
 
     def __init__(self, stack):
-        self._stack, self._names = stack, {}
+        self._stack, self._names, self._heard = stack, {}, set()
 
     def aim(self, name, code):
         tcp = self._stack.enter_context(socket.create_server((_OWN_ADDRESS, 0)))
@@ -98,7 +98,11 @@ class Listeners:
         return code.replace("PORT", str(udp.getsockname()[1]))
 
     def heard(self):
-        return {self._names[each] for each in select.select(self._names, [], [], 0)[0]}
+        for each in select.select(self._names, [], [], 0)[0]:
+            self._heard.add(self._names[each])
+            if each.type == socket.SOCK_STREAM:
+                each.accept()[0].close()  # Mermaid draws nothing more while it waits for a picture.
+        return self._heard
 
 
 @contextmanager

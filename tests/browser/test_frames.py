@@ -47,7 +47,7 @@ def drawn_charts(shown):
 def test_twenty_charts_keep_a_notebook_small_also_after_a_restart_and_draw_after_a_reload(lab, page):
     ui = SandboxUi.new(lab, page, BARS.replace("COUNT", "20"))
     page.evaluate("() => { jupyterapp.commands.execute('notebook:restart-run-all') }")
-    ui.answer("Restart")
+    ui.answer("Confirm Kernel Restart")
     expect(ui.cells.first.locator(".cellwall-frame")).to_have_count(20, timeout=120_000)
     ui.expect_badge("sleeps in")
     assert len(json.dumps(ui.notebook.save(), indent=1)) < 1_000_000
@@ -118,12 +118,13 @@ def test_an_allowed_widget_reaches_its_own_fields_and_no_other_frame(lab, page):
 def test_the_debugger_is_said_to_have_stopped_with_a_lost_interpreter_and_can_be_started_again(lab, page):
     ui = SandboxUi.new(lab, page, "import os; os.kill(os.getpid(), 9)", "x = 1\nx")
     switch = ui.front.locator(".jp-DebuggerBugButton")
+    gutter = ui.cells.nth(1).locator(".cm-breakpoint-gutter")
     switch.click()
-    expect(switch).to_have_attribute("aria-pressed", "true")
+    expect(gutter).to_be_visible()
     expect(ui.run(0)).to_contain_text("The debugger has stopped too")
-    for state in ("false", "true"):
+    for is_on in (False, True):
         switch.click()
-        expect(switch).to_have_attribute("aria-pressed", state)
+        expect(gutter).to_be_visible(visible=is_on)
     ui.cells.nth(1).locator(".cm-lineNumbers .cm-gutterElement:visible").first.click()
     expect(ui.cells.nth(1).locator(".cm-breakpoint-icon")).to_be_visible()
     page.evaluate(

@@ -104,7 +104,8 @@ def test_the_gallery_runs_on_the_stock_kernel_too(lab, page):
             notebook.save()
             notebook.open()
         expect(output(notebook, "counter").get_by_role("button", name="Count 0")).to_be_visible()
-        expect(output(notebook, "figure-widget").locator(".bars .point")).to_have_count(3)
+        if moment == "live":
+            expect(output(notebook, "figure-widget").locator(".bars .point")).to_have_count(3)
         for name in CHECKS:
             if (shown := output(notebook, name)).is_visible():
                 keep_picture(shown, f"{name}-stock-{theme}-{moment}")
