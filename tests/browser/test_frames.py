@@ -118,15 +118,15 @@ def test_an_allowed_widget_reaches_its_own_fields_and_no_other_frame(lab, page):
 def test_the_debugger_is_said_to_have_stopped_with_a_lost_interpreter_and_can_be_started_again(lab, page):
     ui = SandboxUi.new(lab, page, "import os; os.kill(os.getpid(), 9)", "x = 1\nx")
     switch = ui.front.locator(".jp-DebuggerBugButton")
-    gutter = ui.cells.nth(1).locator(".cm-breakpoint-gutter")
+    gutter = ui.cells.nth(1).locator(".cm-gutter.cm-breakpoint-gutter")
     switch.click()
     expect(gutter).to_be_visible()
     expect(ui.run(0)).to_contain_text("The debugger has stopped too")
     for is_on in (False, True):
         switch.click()
         expect(gutter).to_be_visible(visible=is_on)
-    ui.cells.nth(1).locator(".cm-lineNumbers .cm-gutterElement:visible").first.click()
-    expect(ui.cells.nth(1).locator(".cm-breakpoint-icon")).to_be_visible()
+    gutter.locator(".cm-gutterElement:visible").first.click()
+    expect(page.locator(".jp-DebuggerBreakpoint")).to_have_count(1)
     page.evaluate(
         "() => { jupyterapp.shell.currentWidget.content.activeCellIndex = 1; jupyterapp.commands.execute('notebook:run-cell') }"
     )
