@@ -117,6 +117,13 @@ class SandboxKernel(IPythonKernel):
             SandboxStream.channel.flush()  # The busy status is waiting for an execute_input.
         await super().execute_request(stream, ident, parent)
 
+    async def do_debug_request(self, msg: dict[str, Any]) -> Any:
+        # After a crash or a restore, a client may stop a debugger that this interpreter never started.
+        # ipykernel would fail, and send no reply.
+        if msg["command"] == "disconnect" and not self.debugger.is_started:
+            return {"type": "response", "command": "disconnect", "request_seq": msg["seq"], "success": True}
+        return await super().do_debug_request(msg)
+
 
 class SandboxApp(IPKernelApp):
     def init_iopub(self, context: "zmq.Context[Any]") -> None:
