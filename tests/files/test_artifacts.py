@@ -43,7 +43,8 @@ sqlite3.connect("c.db").execute("create table t(n)"); open("/tmp/scratch.csv", "
     card = result.of("display_data")[0]["data"]
     assert card[ARTIFACTS_MIME]["artifacts"] == result.own["artifacts"]
     assert all("résumé 1.csv" in card[kind] for kind in ("text/plain", "text/html"))
-    assert kernel.ok("open('résumé 1.csv', 'w').write('a,b')").artifacts == []
+    assert kernel.ok("open('résumé 1.csv', 'w').write('a,b')").artifacts == ["résumé 1.csv"]
+    assert kernel.ok("open('résumé 1.csv', 'a').close()").artifacts == []
     assert kernel.run("open('résumé 1.csv', 'w').write('a,c'); 1 / 0").artifacts == ["résumé 1.csv"]
     versions = [
         each

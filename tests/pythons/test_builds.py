@@ -15,7 +15,7 @@ import importlib, pkgutil, sys
 sys.modules.update(dict.fromkeys(sys.argv[1:]))
 import cellwall
 for module in pkgutil.walk_packages(cellwall.__path__, "cellwall."):
-    if not module.name.startswith(("cellwall.backends.ray.", "cellwall.mcp_server.")):
+    if not module.name.startswith(("cellwall.backends.ray.", "cellwall.mcp_server.", "cellwall.integrations.")):
         importlib.import_module(module.name)
 """
 

@@ -12,10 +12,14 @@ CHECKOUT = Path(__file__).parents[2]
 RELEASES = [
     "62071250fcca243f21605c276b884f6fbd2d56a8",
 ]
-# The one default that has changed. docs/compatibility.md gives the reason.
-MADE_SAFER = [
+EXPLAINED = [
+    # The one default that has changed. docs/compatibility.md gives the reason.
     "no longer true: profile.scripts defaults to 'frame'",
     "no longer true: in the SDK, scripts defaults to 'frame'",
+    # Only a new argument, `background=True` or `action=stat`, brings the other type.
+    "no longer true: sandbox.commands.run returns CommandResult",
+    "no longer true: async sandbox.commands.run returns CommandResult",
+    "no longer true: GET cellwall/v1/sandboxes/{sandbox}/files/{path} 200 application/json is array",
 ]
 
 

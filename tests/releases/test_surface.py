@@ -9,7 +9,7 @@ import zipfile
 
 import pytest
 
-from releases.history import CHECKOUT, MADE_SAFER, RELEASES, build_wheel, extract
+from releases.history import CHECKOUT, EXPLAINED, RELEASES, build_wheel, extract
 from releases.surface import Surface
 
 # Edits to the first release, as (file, old text, new text), and what each must be reported as.
@@ -67,7 +67,7 @@ def today(tmp_path_factory):
 
 
 def test_nothing_that_was_released_is_removed_or_changed(released, today):
-    assert [each for each in released.broken_by(today) if each not in MADE_SAFER] == []
+    assert [each for each in released.broken_by(today) if each not in EXPLAINED] == []
 
 
 def test_the_imports_in_a_releases_docs_and_examples_work(release):

@@ -14,7 +14,7 @@ import yaml
 from cellwall import Sandbox, SandboxError
 from cellwall.backends.gvisor.runtime import current_runtime
 from cellwall.store.home import Home
-from releases.history import CHECKOUT, MADE_SAFER, RELEASES
+from releases.history import CHECKOUT, EXPLAINED, RELEASES
 from releases.installation import Installation
 from releases.store import NOTEBOOKS
 from releases.surface import Surface
@@ -216,4 +216,4 @@ def test_objects_magics_and_printed_json_keep_their_shapes(machine, upgraded):
     }
     assert known <= set(upgraded.surface.facts)
     today = Surface(**machine.run_program("observe", cwd=machine.folder / "scripts"))
-    assert [each for each in upgraded.surface.broken_by(today) if each not in MADE_SAFER] == []
+    assert [each for each in upgraded.surface.broken_by(today) if each not in EXPLAINED] == []

@@ -43,6 +43,7 @@ def test_tenants_have_their_own_caps_and_see_nothing_of_each_other(tmp_path, ref
             "sha256": artifact.sha256,
             "pid": "1",
             "port": "1",
+            "library": "none",
         }
 
         def answer(tenant, method, route):

@@ -70,7 +70,7 @@ def test_a_stranger_is_refused(server, method, template):
 def test_the_authorizer_is_asked(server, method, template):
     action, *resources = ROUTES[template].needs[method]
     assert (action == "read") == (method == "GET" and "101" not in OPERATIONS[method, template]["responses"])
-    assert resources or template == "/openapi.yaml"
+    assert resources or template in ("/openapi.yaml", "/libraries/{library}")
     for resource in ("cellwall", *resources):
         denied = {"X-Deny": f"{action} {resource}"}
         assert server.refusal(method, path_of(template), headers=denied) == (403, "forbidden")

@@ -51,8 +51,8 @@ def test_a_notebook_gets_one_session_which_ends_with_the_sandbox(server):
         ({"notebook": "../outside.ipynb"}, 400, "root folder"),
         ({"notebook": "absent.ipynb"}, 404, "no notebook"),
         ({"profile": {"memroy": "1g"}}, 400, "Did you mean 'memory'"),
-        ({"profile": {"mounts": {"/data": "/usr/share"}}}, 400, "only a kernelspec"),
-        ({"profile": {"python": "/bin/true"}}, 400, "only a kernelspec"),
+        ({"profile": {"mounts": {"/data": "/usr/share"}}}, 400, "Only a kernelspec"),
+        ({"profile": {"python": "/bin/true"}}, 400, "Only a kernelspec"),
         ({"checkpoint": "absent"}, 404, "no checkpoint"),
     ],
 )
