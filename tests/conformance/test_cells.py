@@ -159,6 +159,7 @@ def test_the_hosts_fonts_are_found(kernel):
     assert kernel.ok(code).stdout.strip().split("/") == expected
 
 
+@pytest.mark.thorough
 def test_children_forked_while_other_threads_print_all_finish(kernel):
     kernel.ok("""
 import multiprocessing.connection, threading

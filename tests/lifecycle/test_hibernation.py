@@ -159,6 +159,7 @@ def test_damage_to_a_sleeping_kernel_is_reported_not_restored(kernel, folder):
     assert kernel.value("'x' in dir()") is False
 
 
+@pytest.mark.thorough
 def test_many_rounds_lose_nothing_and_leak_nothing(own_home, kernels, backend, thorough):
     rounds = 100 if thorough and backend.get("accel") != "tcg" else 25
     kernel = kernels.start(preload=[])

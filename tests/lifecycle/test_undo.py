@@ -144,6 +144,7 @@ def test_a_sleep_becomes_a_step_and_an_undo_of_a_sleeping_kernel_can_be_redone(k
     assert kernel.value("%redo\nx") == 2
 
 
+@pytest.mark.thorough
 def test_steps_go_with_their_kernel_but_a_named_one_stays(own_home, kernels):
     for now in (False, True):
         kernel = kernels.start(steps=2)
@@ -180,6 +181,7 @@ def test_after_a_sigkill_the_step_of_the_present_state_is_the_last_session(own_h
     assert kernels.start().value("%restore last-session\nx") == 1
 
 
+@pytest.mark.thorough
 def test_steps_give_way_to_a_checkpoint_and_an_undo_with_no_way_back_must_be_forced(own_home, policy, create):
     policy(storage_quota="60MiB")
     with create(steps=20) as sandbox:

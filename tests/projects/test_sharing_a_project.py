@@ -147,6 +147,7 @@ def test_editable_source_is_live_in_a_shared_project_and_reported_as_old_elsewhe
     assert kernel.value("import churn; churn.f()") == 333 and kernel.control("info")["image"] == image
 
 
+@pytest.mark.thorough
 def test_dotenv_and_git_history_come_only_by_name_and_a_cell_that_looks_is_told(kernels, project, folder):
     write(project, {".env": "TOKEN=canary", ".gitignore": "pyproject.toml"})
     for command in (

@@ -49,6 +49,7 @@ def test_forks_start_alike_and_then_go_their_own_ways(where):
 
 
 @pytest.mark.remote
+@pytest.mark.thorough
 def test_reseeded_forks_have_their_own_random_numbers(sandbox):
     sandbox.run_code(
         "import random, numpy as np\nrandom.seed(1); np.random.seed(1)\n"
@@ -61,6 +62,7 @@ def test_reseeded_forks_have_their_own_random_numbers(sandbox):
 
 
 @pytest.mark.remote
+@pytest.mark.thorough
 def test_metadata_finds_a_sandbox_and_set_timeout_moves_its_end(where, refused):
     first = Sandbox.create(preload=[], metadata={"user": "ada", "task": "é"}, steps=2)
     second = Sandbox.create(preload=[], metadata={"user": "bo"}, max_lifetime="1h")

@@ -1,5 +1,7 @@
 """Checkpoints over REST, and across a stop of the server."""
 
+import pytest
+
 from server.rest import Sandbox, running_server
 from support.kernels import STOCK, wait_until
 
@@ -55,6 +57,7 @@ def test_checkpoints_are_listed_renamed_and_deleted_with_no_kernel(server, sandb
     assert server.start(notebook=sandbox.notebook, checkpoint=renamed["name"]).value("x") == "1"
 
 
+@pytest.mark.thorough
 def test_what_is_stored_follows_a_renamed_notebook_or_folder(server, sandbox):
     def stored(notebook):
         checkpoints, artifacts = (
@@ -83,6 +86,7 @@ def test_what_is_stored_follows_a_renamed_notebook_or_folder(server, sandbox):
     assert [line["type"] for line in resumed.run("assert x == 3")] == ["execute_reply"]
 
 
+@pytest.mark.thorough
 def test_a_deleted_notebooks_checkpoints_are_marked_and_never_inherited(server, sandbox):
     def names(notebook):
         return [each["name"] for each in server.ok("GET", "checkpoints", params={"notebook": notebook})]
@@ -129,6 +133,7 @@ def test_a_running_kernel_follows_its_folder_through_a_restart(server, sandbox):
     assert sandbox.value("%restore one\nx, open('in.csv').read()") == "(1, 'input')"
 
 
+@pytest.mark.thorough
 def test_a_stopping_server_keeps_each_used_kernel(own_home, tmp_path):
     with running_server(tmp_path) as server:
         idle, asleep, busy, unused, closed = (

@@ -145,6 +145,7 @@ def test_a_fork_has_a_copy_of_the_notebook_and_a_state_of_its_own(server, sandbo
     assert refused == (404, "checkpoint_not_found")
 
 
+@pytest.mark.thorough
 def test_a_fork_with_no_notebook_keeps_the_limits_and_shares_the_checkpoints(server):
     parent = server.start(profile={"memory": "1GiB"})
     parent.run("x = 1\n%checkpoint one")
@@ -178,6 +179,7 @@ def test_an_installed_kernelspec_can_be_started_and_has_the_icon(server):
         KernelSpecManager().remove_kernel_spec("for-rest")
 
 
+@pytest.mark.thorough
 def test_a_full_house_answers_429(own_home, tmp_path):
     with running_server(tmp_path, "--MappingKernelManager.use_pending_kernels=True") as server:
         server.policy(max_sandboxes=1)
