@@ -56,6 +56,7 @@ def test_twenty_charts_keep_a_notebook_small_also_after_a_restart_and_draw_after
     assert len(list(drawn_charts(ui.notebook.output(0)))) == 20
 
 
+@pytest.mark.thorough
 def test_what_ran_elsewhere_works_in_a_page_without_the_extension(page, tmp_path):
     with Sandbox.create(preload=[]) as sandbox:
         for code in (BARS.replace("COUNT", "1"), PAGE):

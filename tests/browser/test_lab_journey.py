@@ -143,6 +143,7 @@ def test_artifacts_are_previewed_downloaded_and_saved(lab, page, errors):
     wait_until(lambda: mine.read_text() == "mine", "the version that was replaced")
 
 
+@pytest.mark.thorough
 def test_a_restore_leaves_the_cell_that_made_the_checkpoint_unmarked(lab, page, errors):
     cells = ("x = 1", "%checkpoint one", "%checkpoint two\nx = 2", "%restore two")
     ui = SandboxUi.new(lab, page, *cells, "%restore one")
@@ -153,6 +154,7 @@ def test_a_restore_leaves_the_cell_that_made_the_checkpoint_unmarked(lab, page, 
     ui.expect_stale(2, 3)
 
 
+@pytest.mark.thorough
 def test_a_sleeping_kernel_survives_a_reload_and_wakes_with_its_widgets_and_breakpoints(lab, page, errors):
     ui = SandboxUi.new(
         lab, page, "kept = 6", "import ipywidgets as w\nw.interact(lambda n=1: print(n * kept));"
@@ -197,6 +199,7 @@ def test_a_sleeping_kernel_survives_a_reload_and_wakes_with_its_widgets_and_brea
     expect(ui.cells.first.locator(".jp-InputPrompt")).to_have_text("[3]:")
 
 
+@pytest.mark.thorough
 def test_a_restarted_server_offers_to_resume(page, errors, tmp_path):
     with running_lab(tmp_path) as lab:
         before = SandboxUi.new(

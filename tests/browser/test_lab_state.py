@@ -1,5 +1,6 @@
 """What the page says of the kernel's state is true, holds still, and is in a user's words."""
 
+import pytest
 from playwright.sync_api import expect
 
 from browser.sandbox_ui import SandboxUi
@@ -25,6 +26,7 @@ def restore(ui, name):
     ).to_be_visible()
 
 
+@pytest.mark.thorough
 def test_a_run_after_a_restart_is_marked_though_its_prompt_number_is_the_checkpoints(lab, page):
     ui = SandboxUi.new(lab, page, "x = 1", "import os; y = os.urandom(4).hex(); y")
     ui.open_panel()
@@ -53,6 +55,7 @@ def test_a_run_after_a_restart_is_marked_though_its_prompt_number_is_the_checkpo
     ui.expect_stale()
 
 
+@pytest.mark.thorough
 def test_an_answer_from_before_a_run_does_not_mark_it(lab, page):
     ui = SandboxUi.new(lab, page, "x = 1", "x = 2", "x = 3")
     ui.open_panel()
@@ -96,6 +99,7 @@ def test_a_name_in_quotes_asks_before_it_replaces(lab, page):
         ui.answer("Cancel")
 
 
+@pytest.mark.thorough
 def test_a_fork_of_the_present_state_leaves_no_checkpoint(lab, page):
     ui = SandboxUi.new(lab, page, "x = 41", "print(x)")
     ui.open_panel()

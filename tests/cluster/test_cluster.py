@@ -18,8 +18,8 @@ from support.isolation import TESTS, assert_passed, inner_cases, named, names_in
 from support.ray_cluster import ADDRESS
 
 FILES = [*sorted(TESTS.glob("conformance/test_*.py")), TESTS / "cluster/trials.py"]
-PROGRAMS = TESTS / "conformance/test_programs.py"
-NAMES = names_in(FILES, [PROGRAMS])
+USUAL = [TESTS / "conformance/test_jupyter_kernel_test.py", TESTS / "cluster/trials.py"]
+NAMES = names_in(FILES, set(FILES) - set(USUAL))
 PATIENCE = 1500
 # Writing four copies of an image to a disk and removing them would take as long as the tests.
 IN_MEMORY = 'mount -t tmpfs -o size=8g state "$0" && exec "$@"'
@@ -35,7 +35,7 @@ def cases(thorough):
     # What the conformance suite imports: a quarter of what the tests' own environment would make travel.
     environment = make_environment(scratch / "venv", "debugpy", "ipywidgets", "matplotlib", "pandas")
     arguments = ["-p", "cluster.plugin", f"--basetemp={state}/tests"]
-    arguments += [*FILES, "--thorough"] if thorough else [each for each in FILES if each != PROGRAMS]
+    arguments += [*FILES, "--thorough"] if thorough else USUAL
     arguments += ["-k", "not TestStock and not TestMicrovm and not TestGvisorHibernating"]
     profile = json.dumps({"backend": "ray", "cluster": ADDRESS, "python": environment.python})
     variables = {

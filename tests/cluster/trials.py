@@ -108,6 +108,7 @@ def test_many_and_forks_spread_over_the_nodes(profile, held):
     assert [value(each, "x + 1, open('note').read()") for each in forks] == ["(42, 'kept')"] * 2
 
 
+@pytest.mark.thorough
 def test_a_second_start_on_a_node_moves_no_image(cluster, profile, held):
     def start_on_both():
         pair = [held(each) for each in Sandbox.create_many(2, **profile)]
@@ -130,6 +131,7 @@ def test_a_second_start_on_a_node_moves_no_image(cluster, profile, held):
         root.with_name("away").rename(root)
 
 
+@pytest.mark.thorough
 def test_a_full_cluster_refuses_and_a_sleeper_wakes_on_the_other_node(cluster, create, kernels, profile):
     whole = {"memory": "12GiB", "queue_timeout": 5}
     (kernels.folder / "input.txt").write_text("first\nsecond\n")
@@ -217,6 +219,7 @@ def test_the_node_enforces_and_reports_memory(create):
     assert value(sandbox, "'x' in dir()") == "False"
 
 
+@pytest.mark.thorough
 def test_a_snapshot_travels_without_the_pages_that_the_other_side_has(create):
     def traffic(work):
         before = psutil.net_io_counters().bytes_sent  # Of this network namespace, which has only the cluster.
@@ -259,6 +262,7 @@ def test_doctor_starts_a_sandbox_on_each_node(profile):
     assert two.startswith("two, 4 CPUs and 12 GiB: A sandbox ran")
 
 
+@pytest.mark.thorough
 def test_a_killed_supervisor_leaves_nothing_on_its_node(cluster, kernels, profile):
     kernel = kernels.start(**profile)
     kernel.printed(kernel.submit("print('busy', flush=True)\nwhile True: pass"), "busy")
@@ -308,6 +312,7 @@ def test_a_wrong_address_or_token_is_backend_unavailable(create, monkeypatch):
     assert error.code == "backend_unavailable" and "token" in error.message
 
 
+@pytest.mark.thorough
 def test_a_worker_killed_mid_cell_loses_only_the_variables(cluster, kernels, profile):
     kernel = kernels.start(**profile)
     kernel.ok("x = 41; open('result.csv', 'w').write('a,b')\n%checkpoint safe")
@@ -344,6 +349,7 @@ def test_a_node_whose_processor_cannot_restore_is_avoided_or_refused(cluster, cr
     assert node_of(create()) == "plain"
 
 
+@pytest.mark.thorough
 def test_a_cluster_that_goes_away_is_backend_unavailable_and_loses_no_sleeper(cluster, create):
     sandbox = create()
     value(sandbox, "x = 41")

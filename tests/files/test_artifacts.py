@@ -167,6 +167,7 @@ book = openpyxl.Workbook(); book.save("plain.xlsx"); book.active["A1"] = "=1+1";
 
 
 @pytest.mark.parametrize("loss", ["restart", "crash", "timeout", "memory"])
+@pytest.mark.thorough
 def test_the_files_of_finished_cells_outlive_the_interpreter(kernels, folder, loss):
     (folder / "removed.txt").write_text("host")
     kernel = kernels.start(memory="400MiB", outputs="none")
@@ -230,6 +231,7 @@ while os.path.getsize("growing.bin") == 30 << 20: time.sleep(0.01)
     assert kernel.ok("writer.kill(); writer.wait()").artifacts == ["growing.bin"]
 
 
+@pytest.mark.thorough
 def test_a_hundred_thousand_tiny_files_are_cut_short_with_a_note(kernels, backend):
     count = 3000 if backend.get("accel") == "tcg" else 100_000  # Emulated, the agent would seem dead.
     kernel = kernels.start(files=200_000, outputs="none")

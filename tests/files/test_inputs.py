@@ -155,6 +155,7 @@ def test_a_huge_folder_is_shared_in_part_with_one_notice(kernels, folder):
     assert kernel.ok("pass").shown == ""
 
 
+@pytest.mark.thorough
 def test_pip_installs_from_the_wheelhouse_into_the_sandbox_alone(kernels, tmp_path):
     (wheels := tmp_path / "wheels").mkdir()
     with zipfile.ZipFile(wheels / "approved-1.0-py3-none-any.whl", "w") as wheel:

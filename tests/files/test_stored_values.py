@@ -2,9 +2,12 @@
 
 import pickle
 
+import pytest
+
 from cellwall.store.stored_values import Shelf
 
 
+@pytest.mark.thorough
 def test_a_value_outlasts_a_restart_and_reaches_the_projects_other_notebooks(kernels, folder, tmp_path):
     (folder / "pyproject.toml").touch()
     (folder / "reports").mkdir()

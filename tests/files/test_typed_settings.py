@@ -23,6 +23,7 @@ def test_a_kernel_tells_of_doubtful_lines_and_values_once(kernels, folder, polic
     assert refused.code == "quota_exceeded" and "no unit counts bytes" in refused.traceback
 
 
+@pytest.mark.thorough
 def test_gc_removes_nothing_until_the_retention_has_a_unit(policy, empty_home, environment):
     policy(retention=0.001)
     flags = ("--python", environment.python)

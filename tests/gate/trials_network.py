@@ -63,6 +63,7 @@ def test_usual_clients_work_unchanged_once_a_host_is_allowed(kernel, plain, secu
     assert {*logged("api.test:80")[0]["addresses"]} == {PUBLIC}
 
 
+@pytest.mark.thorough
 def test_huggingface_hub_downloads_once_its_hub_is_open(kernel, world, secure):
     cell = "from huggingface_hub import hf_hub_download as get; open(get('org/model', 'config.json')).read()"
     refused = kernel.run(cell)
@@ -273,6 +274,7 @@ def after(count):
 
 
 @pytest.mark.microvm
+@pytest.mark.thorough
 def test_downloads_go_on_through_a_checkpoint_and_fail_cleanly_after_a_restore(kernels, plain, thorough):
     kernel, whole = (
         kernels.start(network=["files.test"], network_limit="1TiB"),
@@ -306,6 +308,7 @@ def test_connections_and_bytes_are_bounded(kernels, plain):
     assert kernel.value(download) == 6 * len(BLOCK)
 
 
+@pytest.mark.thorough
 def test_a_transfer_keeps_the_kernel_awake(kernels, plain):
     kernel = kernels.start(network=["api.test"])
     kernel.ok(

@@ -76,6 +76,7 @@ def test_always_brings_the_same_version_to_the_next_kernel_with_no_download(kern
     assert second.run("import tables").content["ename"] == "ModuleNotFoundError"
 
 
+@pytest.mark.thorough
 def test_a_sealed_package_that_is_replaced_is_told_of_and_not_preloaded_again(kernels, wheels):
     make_wheel(wheels, "tqdm", "99.0")
     kernel = kernels.start(packages=["tqdm"], preload=["tqdm"])
@@ -145,6 +146,7 @@ def test_a_requirements_file_is_one_request(kernel, folder):
     assert kernel.value("!pip install -r requirements.txt\nimport tables; tables.VERSION") == "1.0"
 
 
+@pytest.mark.thorough
 def test_an_interrupt_stops_an_install(kernels, index, wheels, own_home):
     make_wheel(wheels, "slow")
     kernel = kernels.start(packages="any")

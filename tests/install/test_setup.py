@@ -21,6 +21,7 @@ def test_setup_can_be_killed_and_repeated(empty_home, environment):
     assert counts == [1, 1, 0]
 
 
+@pytest.mark.thorough
 def test_a_changed_environment_is_sealed_at_the_next_start(empty_home, environment, kernels, tmp_path, capfd):
     project = tmp_path / "editable"
     for name, text in {

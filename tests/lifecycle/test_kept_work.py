@@ -31,6 +31,7 @@ runpy.run_module("cellwall.supervisor", run_name="__main__")
 """
 
 
+@pytest.mark.thorough
 def test_two_kernels_that_save_or_end_at_once_lose_nothing(own_home, kernels):
     pair = [kernels.start() for _ in range(2)]
     for number, kernel in enumerate(pair):
@@ -49,6 +50,7 @@ def test_two_kernels_that_save_or_end_at_once_lose_nothing(own_home, kernels):
     assert [kernel.value(f"%restore {name}\nx") for name in sessions] == [0, 1]
 
 
+@pytest.mark.thorough
 def test_sibling_forks_each_keep_their_own_best(own_home):
     with Sandbox.create(preload=[]) as parent:
         family = [parent, *parent.fork(2)]
@@ -187,6 +189,7 @@ COMPUTE = "import time\nend = time.time() + {seconds}\nwhile time.time() < end: 
     "start",
     ["threading.Thread(target=exec, args=[job, {}]).start()", "subprocess.Popen(['python', '-c', job])"],
 )
+@pytest.mark.thorough
 def test_background_work_keeps_the_kernel_awake_until_it_is_done(kernels, start):
     kernel = kernels.start(idle_timeout=2)
     kernel.ok(f"import subprocess, threading; job = {COMPUTE.format(seconds=6)!r}; {start}")

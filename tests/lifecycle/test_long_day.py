@@ -12,10 +12,9 @@ EVERY_MOVE = """change start fork save save_at_once restore sleep stop stop_slee
     save_file_anew delete_notebook delete_checkpoints clean_up"""
 
 
+@pytest.mark.thorough
 @pytest.mark.timeout(3600)
-@pytest.mark.parametrize(
-    ("weather", "rounds"), [("calm", 45), pytest.param("faults", 100, marks=pytest.mark.thorough)]
-)
+@pytest.mark.parametrize(("weather", "rounds"), [("calm", 45), ("faults", 100)])
 def test_what_must_exist_does(empty_home, environment, folder, request, weather, rounds):
     options = request.config.option
     day = [folder, environment.python, options.seed, options.rounds or rounds, weather]

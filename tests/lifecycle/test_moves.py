@@ -3,6 +3,8 @@
 import json
 import shutil
 
+import pytest
+
 from support.kernels import cellwall, cellwall_json
 
 WORK = json.dumps({"cells": [{"cell_type": "code"}]})
@@ -48,6 +50,7 @@ def test_a_folder_that_git_removes_and_makes_again_is_shared_again(kernel, folde
     assert kernel.value("os.listdir()") == ["in.csv"]
 
 
+@pytest.mark.thorough
 def test_the_next_notebook_of_a_name_is_not_blocked_by_earlier_exports(own_home, kernels, folder):
     def new_untitled(text):
         (folder / "Untitled.ipynb").write_text('{"cells": []}')

@@ -65,6 +65,7 @@ def test_other_settings_replace_the_spares(own_home, kernels):
     spares(own_home, 1)
 
 
+@pytest.mark.thorough
 def test_a_spare_whose_image_changed_or_whose_sandbox_died_starts_anew(empty_home, environment, kernels):
     profile = {"pool": 1, "python": environment.python}
     kernels.start(**profile)

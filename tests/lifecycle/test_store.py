@@ -4,6 +4,8 @@ import os
 import shutil
 from pathlib import Path
 
+import pytest
+
 from cellwall.store.home import Home
 from support.kernels import cellwall, cellwall_json, wait_until
 
@@ -50,6 +52,7 @@ def test_a_full_disk_loses_no_checkpoint_no_variable_and_no_file(kernels, tmp_pa
     assert kernel.value("%restore a\nx") == 1
 
 
+@pytest.mark.thorough
 def test_checkpoints_outlast_upgrades_and_clean_up(empty_home, environment, policy, kernels, tmp_path):
     home, python = empty_home, {"python": environment.python}
     environment.install("thing", "VERSION = 1")

@@ -37,6 +37,7 @@ def open_notebook(own_home, config, folder, tmp_path):
     wait_until(lambda: not live_runs(own_home))
 
 
+@pytest.mark.thorough
 def test_checkpoints_belong_to_the_notebook_and_outlast_a_restart(open_notebook, kernels, folder):
     kernel = open_notebook("my résumé.ipynb").start()
     kernel.ok("x = 1; open('model.pkl', 'w').write('trained')\n%checkpoint loaded")

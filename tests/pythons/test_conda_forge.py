@@ -52,6 +52,7 @@ def kernel(kernels, conda):
     return kernels.start(python=conda.python, preload=None, environ={"HOSTS_OWN": CANARY})
 
 
+@pytest.mark.thorough
 def test_as_jupyters_own_it_plots_checkpoints_sleeps_and_wakes(conda, run_journey):
     assert run_journey(conda) == "complete"
 

@@ -137,6 +137,7 @@ def test_a_web_server_is_started_tested_reached_and_killed(sandbox, refused):
 
 
 @remote
+@pytest.mark.thorough
 def test_a_background_command_goes_on_across_sleep_checkpoints_and_forks(sandbox, refused):
     heard = []
     before = sandbox.checkpoint()

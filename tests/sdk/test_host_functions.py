@@ -96,6 +96,7 @@ def test_arguments_are_checked_and_only_json_crosses(sandbox, refused):
 
 
 @pytest.mark.remote
+@pytest.mark.thorough
 def test_they_outlast_sleep_and_reach_forks_and_fail_at_once_without_their_caller(sandbox):
     sandbox.expose(search)
     assert value(sandbox, "host.search('a', 1)") == "['a new']"

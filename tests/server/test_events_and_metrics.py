@@ -3,6 +3,7 @@
 import json
 from contextlib import closing
 
+import pytest
 import websocket
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -36,6 +37,7 @@ def test_changes_are_published_without_the_text_of_cells(server):
     assert "hunter2" not in json.dumps(events)
 
 
+@pytest.mark.thorough
 def test_metrics_are_served_with_the_servers_own(own_home, tmp_path):
     def samples():
         families = text_string_to_metric_families(server.jupyter("GET", "metrics").text)
