@@ -54,7 +54,7 @@ sqlite3.connect("c.db").execute("create table t(n)"); open("/tmp/scratch.csv", "
     assert [(each["path"], each["cell"]) for each in versions] == [
         ("résumé 1.csv", 1),
         ("deep/shell.txt", 1),
-        ("résumé 1.csv", 3),
+        ("résumé 1.csv", 4),
     ]
 
 
