@@ -175,10 +175,12 @@ def test_many_rounds_lose_nothing_and_leak_nothing(own_home, kernels, backend, t
 
     # pyzmq opens a few descriptors, once, when the output first passes some hundred kilobytes.
     kernel.ok("import os; rounds = []; print('x' * 300_000)")
+    held = (0, 0, 0)
     for number in range(rounds):
         result = kernel.ok(f"rounds.append({number}); len(os.listdir('/proc/self/fd'))\n%hibernate")
-        if number == 10:
-            held, memory, descriptors = holdings(), supervisor.memory_info().rss, result.value
+        if number <= 10:  # The most of several, since the audit log's files are not always open.
+            held = tuple(map(max, held, holdings()))
+            memory, descriptors = supervisor.memory_info().rss, result.value
     wait_until(lambda: all(map(int.__le__, holdings(), held)))
     assert result.value == descriptors
     assert supervisor.memory_info().rss < memory + (3 << 20)
