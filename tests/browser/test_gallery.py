@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from browser import gallery
-from browser.gallery import CELLS, CHECKS, room_of
+from browser.gallery import CELLS, CHECKS, room_of, shell_of
 from browser.sandbox_ui import SandboxUi
 from support.kernels import SANDBOX
 
@@ -79,6 +79,8 @@ def test_it_draws_responds_and_fits(notebook, when, name):
             gallery.expect_fit(shown)
             ink = "rgb(255, 255, 255)" if when.startswith("Dark") else "rgba(0, 0, 0, 0.87)"
             expect(room_of(shown).locator("body")).to_have_css("color", ink)
+            for frame in (shell_of(shown), room_of(shown)):
+                expect(frame.locator("html")).to_have_css("color-scheme", when.partition("-")[0].lower())
     finally:
         keep_picture(shown, f"{name}-sandbox-{when}")
 

@@ -1,9 +1,11 @@
 "use strict";
 const theme = {
     dark: false,
+    isFromPage: false,
     changed: () => { },
     wear({ dark, variables }) {
         const { style, dataset } = document.documentElement;
+        theme.isFromPage ||= Object.keys(variables).length > 0;
         Object.entries(variables).forEach(([name, value]) => style.setProperty(name, value));
         style.colorScheme = dataset.theme = dark ? 'dark' : 'light';
         document.body?.setAttribute('data-jp-theme-light', String(!dark));
@@ -15,7 +17,7 @@ const theme = {
 };
 {
     const scheme = matchMedia('(prefers-color-scheme: dark)');
-    const follow = () => theme.wear({ dark: scheme.matches, variables: {} });
+    const follow = () => theme.isFromPage || theme.wear({ dark: scheme.matches, variables: {} });
     scheme.addEventListener('change', follow);
     addEventListener('DOMContentLoaded', () => theme.wear({ dark: theme.dark, variables: {} }));
     follow();
