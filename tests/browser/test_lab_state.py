@@ -113,6 +113,7 @@ def test_a_fork_of_the_present_state_leaves_no_checkpoint(lab, page):
     expect(ui.checkpoints()).to_have_count(0)
 
 
+@pytest.mark.thorough
 def test_a_refused_idle_timeout_is_explained_in_the_panels_words(lab, page):
     (policy := lab.root.parent / "config/cellwall_config.json").parent.mkdir(exist_ok=True)
     policy.write_text('{"Policy": {"ceilings": {"idle_timeout": "1h"}}}')

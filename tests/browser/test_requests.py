@@ -156,6 +156,7 @@ def test_save_all_keeps_folders_and_asks_about_code(lab, page, errors):
     expect(page.get_by_role("alert").filter(has_text="Saved 23 files")).to_be_visible()
 
 
+@pytest.mark.thorough
 def test_the_badge_names_what_is_open(lab, page, project, errors):
     with Site("127.0.0.1", 0) as site:
         fetch = f"import pandas; pandas.read_csv('http://localhost:{site.port}/').b.sum()"

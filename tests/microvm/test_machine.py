@@ -86,6 +86,7 @@ threading.Thread(target=watch, daemon=True).start()
     assert draws[0] != draws[1]
 
 
+@pytest.mark.thorough
 def test_restores_in_a_row_all_answer(kernel, request):
     kernel.ok("x = 0\n%checkpoint a")
     for _ in range(100 if request.config.option.microvm else 5):

@@ -13,7 +13,7 @@ from cellwall.store.images import BILL, current_image
 from support.environments import CHECKOUT, make_conda_environment
 from support.standard_library import absent_from, names_used
 
-pytestmark = pytest.mark.timeout(900)
+pytestmark = [pytest.mark.thorough, pytest.mark.timeout(900)]
 
 CANARY = "canary-7f3a"
 _IN_A_MICROVM = """
@@ -52,7 +52,6 @@ def kernel(kernels, conda):
     return kernels.start(python=conda.python, preload=None, environ={"HOSTS_OWN": CANARY})
 
 
-@pytest.mark.thorough
 def test_as_jupyters_own_it_plots_checkpoints_sleeps_and_wakes(conda, run_journey):
     assert run_journey(conda) == "complete"
 
@@ -91,7 +90,6 @@ def test_its_image_has_bytecode_and_a_bill_but_nothing_for_compilers(kernel, con
         assert list(prefix.glob(pattern)) and not list(sealed.glob(pattern))
 
 
-@pytest.mark.thorough
 def test_a_virtual_environment_that_inherits_its_packages_gets_their_libraries_and_data(
     conda, kernels, tmp_path
 ):
@@ -103,7 +101,6 @@ def test_a_virtual_environment_that_inherits_its_packages_gets_their_libraries_a
     assert kernel.value(code) == (2, ["map.txt"])
 
 
-@pytest.mark.thorough
 @pytest.mark.microvm
 def test_as_jupyters_own_it_runs_a_microvm(conda, microvm, folder):
     (folder / "in.txt").write_text("shared")

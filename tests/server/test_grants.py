@@ -48,6 +48,7 @@ def asked(sandbox, code):
     return f"{sandbox.path}/requests/{brief['id']}"
 
 
+@pytest.mark.thorough
 def test_a_request_is_answered_inherited_by_a_fork_and_withdrawn(server, notebook):
     sandbox = opened(server, notebook)
     path = asked(sandbox, f"kept = 1\n{READ}")
