@@ -67,6 +67,7 @@ def test_a_persons_and_an_agents_cells_are_told_apart_and_shown_as_plain_text(ke
     assert "\\x1b[2J" in cellwall("log").stdout
 
 
+@pytest.mark.local
 def test_a_log_that_cannot_be_written_is_said_and_leaves_a_mark(sandbox, own_home):
     (supervisor,) = (record.pid for record in live_runs(own_home).values())
     room = (own_home.logs / "audit.jsonl").stat().st_size + 10

@@ -82,14 +82,14 @@ def test_failures_are_told_apart_and_keep_their_codes(where):
 
 @pytest.mark.remote
 def test_an_artifact_is_deleted_and_its_twin_and_the_sandbox_go_on(sandbox, refused):
-    first, twin, other = sandbox.commands.run("echo 1 | tee a.txt b.txt; echo 2 > c.txt").artifacts
+    first, twin, other = sandbox.commands.run("echo twin | tee a.txt b.txt; echo 2 > c.txt").artifacts
     first.delete()
-    assert twin.read() == b"1\n"
+    assert twin.read() == b"twin\n"
     for each in (twin, twin):
         each.delete()
     with refused("file_not_found"):
         first.read()
-    assert sandbox.files.read("a.txt") == "1\n"
+    assert sandbox.files.read("a.txt") == "twin\n"
     assert sandbox.run_code("import os; os._exit(1)").error.state_lost
     assert sandbox.files.read("c.txt").encode() == other.read()
-    assert sandbox.commands.run("echo 1 > a.txt").artifacts[0].read() == b"1\n"
+    assert sandbox.commands.run("echo twin > a.txt").artifacts[0].read() == b"twin\n"
