@@ -82,3 +82,12 @@ def test_the_next_notebook_of_a_name_is_not_blocked_by_earlier_exports(own_home,
     (folder / "rescue.ipynb").write_text(WORK)
     cellwall("checkpoints", "move", second, "--to", folder / "rescue.ipynb")
     assert kernels.start(notebook="rescue.ipynb").value("%restore a\nx") == "second"
+
+
+def test_an_interrupt_with_nothing_to_stop_spares_the_next_cell(kernels):
+    kernel = kernels.start(preload=[])
+    for _ in range(15):
+        # Each takes the agent a moment, so the cell that follows could overtake the last of them.
+        sent = [kernel.send("interrupt_request", {}, channel="control") for _ in range(20)]
+        assert all(kernel.reply(each, "control")["content"]["status"] == "ok" for each in sent)
+        kernel.ok("import time; time.sleep(0.02)")

@@ -67,6 +67,8 @@ class Link:
         self._guest_calls = GuestCalls({calls.KernelExited: self._on_exit, calls.Refused: self._on_refused})
         self._waits: dict[object, _Wait] = {}
         self._held: list[tuple[Lane, Sequence[bytes]]] | None = []  # Not None while the stream is paused.
+        self._signals: set[str] = set()  # The calls of `signal` that are unanswered.
+        self._behind_signals: list[list[bytes]] = []
         self._clock: GuestClock | None = None
         self._closed: asyncio.Future[SandboxError] = asyncio.get_running_loop().create_future()
         self._sockets = instance.kernel_channel
@@ -94,7 +96,9 @@ class Link:
             self._pump.write()
 
     def send_to_main_shell(self, parts: list[bytes]) -> None:
-        if self.offers(calls.KERNEL_CHANNEL):
+        if self._signals:
+            self._behind_signals.append(parts)
+        elif self.offers(calls.KERNEL_CHANNEL):
             self._channel.send(parts)
         else:
             self.send(Lane.SHELL, parts)
@@ -102,6 +106,17 @@ class Link:
     def notify(self, call: Call[Any]) -> None:
         """A call whose answer is not wanted."""
         self.send(call.lane, self._packed(None, call))
+
+    def signal(self, call: calls.Interrupt | calls.InterruptCell) -> None:
+        """Later requests wait for its answer. On their own channel they could overtake it, and be hit."""
+        self._signals.add(number := os.urandom(8).hex())
+        self.send(call.lane, self._packed(number, call))
+
+    def _note_signal_given(self, number: str) -> None:
+        self._signals.remove(number)
+        waiting, self._behind_signals = self._behind_signals, []
+        for parts in waiting:
+            self.send_to_main_shell(parts)
 
     def _packed(self, number: str | None, call: Call[Any]) -> list[bytes]:
         self.require(call)
@@ -262,8 +277,10 @@ class Link:
         if "name" in message:
             if answer := self._guest_calls.answer(message, packet.parts[1:]):
                 self.send(packet.lane, answer)
-        elif isinstance(message.get("id"), str):
-            self._finish(message["id"], (message, b"".join(packet.parts[1:])))
+        elif isinstance(number := message.get("id"), str):
+            self._finish(number, (message, b"".join(packet.parts[1:])))
+            if number in self._signals:
+                self._note_signal_given(number)
 
     def _on_refused(self, destination: str) -> None:
         self.connections.on_refused(destination)

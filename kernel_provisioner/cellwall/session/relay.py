@@ -115,7 +115,7 @@ class Relay:
     def interrupt(self, guest: Guest) -> None:
         for request in self._open.values():
             request.interrupted = request.budget is not None
-        guest.agent.notify(calls.Interrupt())
+        guest.agent.signal(calls.Interrupt())
 
     def stop(self, guest: Guest, request: Request) -> None:
         """Interrupt this request alone. A signal reaches only the main shell."""
@@ -123,9 +123,9 @@ class Relay:
         if request.in_subshell:
             guest.tell(Lane.CONTROL, "cellwall_interrupt_request", {"request": request.message.id})
         elif guest.agent.offers(calls.InterruptCell.name):
-            guest.agent.notify(calls.InterruptCell())
+            guest.agent.signal(calls.InterruptCell())
         else:
-            guest.agent.notify(calls.Interrupt())
+            guest.agent.signal(calls.Interrupt())
 
     def pass_input(self, guest: Guest, message: ClientMessage) -> None:
         waiting = [each for each in self._open.values() if each.awaits_input]
@@ -204,7 +204,7 @@ class Relay:
     def _on_running(self, guest: Guest, request: Request) -> None:
         # ipykernel ignores the signal until it has begun the cell.
         if request.interrupted and not request.running and not request.in_subshell:
-            guest.agent.notify(calls.Interrupt())
+            guest.agent.signal(calls.Interrupt())
         request.running = True
 
     def _on_reply(self, request: Request, lane: Lane, message: GuestMessage, content: dict[str, Any]) -> None:
