@@ -1,6 +1,5 @@
 """The stock ipykernel, started with the few hooks that a restored interpreter needs."""
 
-import json
 import logging
 import os
 import subprocess
@@ -27,6 +26,7 @@ from cellwall_guest.kernel import (
     sealed_widgets,
     sockets,
     stored,
+    warming,
     widgets,
 )
 from cellwall_guest.kernel.channel import Channel
@@ -169,14 +169,6 @@ def _open_channel(app: IPKernelApp, channel_fd: int, board_fd: int, file_events:
         direct.Direct(app.kernel, SandboxStream.channel, board, file_events)
 
 
-def _format_a_traceback(shell: Any) -> None:
-    """The first one loads a parser and a highlighter, and compiles their patterns."""
-    try:
-        json.loads("")
-    except ValueError:
-        shell.InteractiveTB.structured_traceback(*sys.exc_info())
-
-
 def _start(given: list[int], preload: list[str]) -> IPKernelApp:
     _check_classes()
     sealed.link_old_paths()
@@ -204,7 +196,7 @@ def _start(given: list[int], preload: list[str]) -> IPKernelApp:
     os.environ.setdefault("MPLBACKEND", "module://matplotlib_inline.backend_inline")
     is_emulated = time.process_time() > _SLOWEST_NATIVE_START
     with nullcontext() if is_emulated else subprocess.Popen([sys.executable, "-c", _FILL_COMPLETION_CACHE]):
-        preloaded = recording.preload(preload)
+        preloaded = recording.preload(preload, then=None if is_emulated else warming.draw_a_plot)
     app.initialize([])
     _check_started(app)
     # Or each message would make several debug records, for a handler that drops them.
@@ -215,9 +207,10 @@ def _start(given: list[int], preload: list[str]) -> IPKernelApp:
     magics.install(app.shell)
     pip.install(app.shell, lambda: SandboxKernel.news.follow())
     stored.install(app.shell)
-    _format_a_traceback(app.shell)
+    warming.format_a_traceback(app.shell)
     _open_channel(app, *given)
     FirstImports(preloaded)
+    warming.set_aside_the_loaded()
     return app
 
 

@@ -77,8 +77,8 @@ def _overheard(owner: object, name: str, listener: Callable[..., None]) -> Itera
                 names[key] = stock
 
 
-def preload(modules: list[str]) -> dict[str, Package]:
-    """Gives the top-level packages that were not loaded before."""
+def preload(modules: list[str], then: Callable[[], None] | None = None) -> dict[str, Package]:
+    """Gives the top-level packages that were not loaded before. `then` may import more of their modules."""
     before, recorder = set(sys.modules), _Recorder()
     with ExitStack() as stack:
         stack.enter_context(_overheard(builtins, "__import__", recorder.module))
@@ -87,6 +87,8 @@ def preload(modules: list[str]) -> dict[str, Package]:
         stack.enter_context(_overheard(builtins, "open", recorder.file))
         for module in modules:
             importlib.import_module(module)
+    if then is not None:
+        then()
     for module in sys.modules.keys() - before:
         recorder.packages[_top(module)].modules.append(module)
     return {name: each for name, each in recorder.packages.items() if each.modules and name not in before}
