@@ -33,7 +33,7 @@ from cellwall_guest.kernel.channel import Channel
 from cellwall_guest.kernel.heap import Heap
 from cellwall_guest.kernel.interrupts import Interrupts
 from cellwall_guest.kernel.news import News
-from cellwall_guest.kernel.notes import Notes
+from cellwall_guest.kernel.notes import Notes, has_children
 from cellwall_guest.kernel.preload import recording
 from cellwall_guest.kernel.preload.first_import import FirstImports
 from cellwall_guest.kernel.streams import SandboxStream
@@ -79,6 +79,10 @@ class SandboxKernel(IPythonKernel):
     def post_handler_hook(self) -> None:
         self._interrupts.disarm()
         self._heap.trim_when_idle()
+
+    def _process_children(self) -> Any:
+        """At shutdown ipykernel would import psutil and read all of /proc, usually to find nothing."""
+        return super()._process_children() if has_children() else []
 
     async def _interrupt_subshell(self, stream: Any, ident: Any, parent: dict[str, Any]) -> None:
         self._interrupts.stop_in_subshell(parent["content"]["request"])

@@ -12,6 +12,14 @@ _dumps, _open, _replace, _waitid, _listdir = json.dumps, open, os.replace, os.wa
 _environ = os.environb
 
 
+def has_children() -> bool:
+    try:
+        _waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except OSError:
+        return False
+    return True
+
+
 class Notes:
     def __init__(self, board: Board) -> None:
         self._board = board
@@ -19,11 +27,9 @@ class Notes:
 
     def note_elders(self) -> None:
         """A timeout spares the processes that earlier cells started."""
-        try:
-            _waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-            self._board.set_elders([each for each in _listdir("/proc") if each.isdigit()])
-        except OSError:  # There is no child.
-            self._board.set_elders([])
+        self._board.set_elders(
+            [each for each in _listdir("/proc") if each.isdigit()] if has_children() else []
+        )
 
     def note_variables(self) -> None:
         """Shell commands get them."""

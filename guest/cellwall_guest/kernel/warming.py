@@ -1,0 +1,51 @@
+"""Does once, in the template, what every kernel would otherwise do the first time that it is needed."""
+
+import ctypes
+import gc
+import io
+import json
+import sys
+from contextlib import suppress
+from importlib import import_module
+from typing import Any
+
+from cellwall_guest import linux
+
+
+def format_a_traceback(shell: Any) -> None:
+    """The first one loads a parser and a highlighter, and compiles their patterns."""
+    try:
+        json.loads("")
+    except ValueError:
+        shell.InteractiveTB.structured_traceback(*sys.exc_info())
+
+
+def draw_a_plot() -> None:
+    """Loads the renderer and the font. pyplot would also choose a backend and count a figure."""
+    if "matplotlib.pyplot" not in sys.modules:
+        return
+    # Another release may lack any of these, and the notebook then pays for its first plot as usual.
+    with suppress(Exception):
+        figure = import_module("matplotlib.figure").Figure()
+        canvas = import_module("matplotlib.backends.backend_agg").FigureCanvasAgg(figure)
+        figure.subplots().plot([1, 3, 2])
+        canvas.print_figure(io.BytesIO(), format="png", bbox_inches="tight")
+        if "pandas" in sys.modules:
+            import_module("pandas.plotting._matplotlib")
+
+
+def set_aside_the_loaded() -> None:
+    """Later collections pass over all that exists now. Each would otherwise fault in the whole template."""
+    gc.collect()
+    linux.return_free_memory()
+    gc.freeze()
+    # The notebook's variables are taken back, so that `gc.get_referrers` finds them.
+    variables = ctypes.py_object(vars(sys.modules["__main__"]))
+    ctypes.pythonapi.PyObject_GC_UnTrack(variables)
+    ctypes.pythonapi.PyObject_GC_Track(variables)
+
+
+def touch_the_loaded() -> None:
+    """For a spare. A restored interpreter faults on each page that it first uses."""
+    gc.unfreeze()
+    set_aside_the_loaded()
