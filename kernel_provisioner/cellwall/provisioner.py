@@ -7,13 +7,14 @@ from collections.abc import Mapping
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from jupyter_client.connect import KernelConnectionInfo
 from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.provisioning.local_provisioner import LocalProvisioner
 from traitlets.config import Config
 
+from cellwall.backends.children import ended
 from cellwall.client.pool import pool, start_unclaimed
 from cellwall.model.order import Order
 from cellwall.model.settings import Settings
@@ -21,6 +22,7 @@ from cellwall.store.home import Home
 
 # Collecting the last files comes before the exit; the supervisor bounds that itself.
 _SHUTDOWN_WAIT = 60.0
+_USUAL_ENDING = 2.0
 # It runs the kernel through nbclient, and gives its model each MIME type that it does not know as JSON.
 _AUTOGEN = "autogen_ext.code_executors.jupyter"
 
@@ -93,7 +95,7 @@ class SandboxProvisioner(LocalProvisioner):
         shelf = None if output or self.overrides else self.parent.kernel_name
         spare = pool.take(shelf, self._settings, env) if shelf else None
         supervisor = spare or start_unclaimed(self._settings, env, **output)
-        self.process = supervisor.process
+        self.process = cast(Any, supervisor.process)
         self.pid = self.pgid = supervisor.process.pid
         with closing(supervisor.channel):
             try:
@@ -114,6 +116,20 @@ class SandboxProvisioner(LocalProvisioner):
         await self.wait()
         await self.cleanup()
 
+    async def send_signal(self, signum: int) -> None:
+        """The nursery reaps a supervisor at once, so the id of one that has ended may be another's."""
+        if await self.poll() is None:
+            await super().send_signal(signum)
+
+    async def shutdown_requested(self, restart: bool = False) -> None:
+        await self._wait_briefly()
+
+    async def _wait_briefly(self) -> None:
+        """Jupyter would look for the supervisor's end only ten times a second."""
+        if self.pid is not None and await self.poll() is None:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(ended(self.pid), _USUAL_ENDING)
+
     async def kill(self, restart: bool = False) -> None:
         """Steps hold the interpreter's memory, and must not outlast a kernel that is ended on purpose."""
         from cellwall.store.checkpoints import SHUT_DOWN
@@ -122,6 +138,7 @@ class SandboxProvisioner(LocalProvisioner):
             with suppress(OSError):
                 (self._run_folder / SHUT_DOWN).touch()
         await super().kill(restart)
+        await self._wait_briefly()
 
     async def cleanup(self, restart: bool = False) -> None:
         from cellwall.store.ledger import Ledger

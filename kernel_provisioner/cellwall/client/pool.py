@@ -11,9 +11,10 @@ import threading
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 from cellwall.client.handshake import Channel
+from cellwall.client.nursery import Forked, nursery
 from cellwall.model.settings import Settings
 
 # The kernel that took a spare has its first cell to run, and should not share the cores with a refill.
@@ -22,11 +23,13 @@ _MAX_SHELVES = 4
 # What a supervisor reads from its environment before it is claimed.
 _VARIABLES = ("CELLWALL_", "LANG", "LC_", "TZ", "PATH", "HOME", "LD_LIBRARY_PATH", "PIP_", "UV_", "SSL_")
 
+Process: TypeAlias = "subprocess.Popen[bytes] | Forked"
+
 
 @dataclass(frozen=True)
 class Unclaimed:
     channel: Channel
-    process: "subprocess.Popen[bytes]"
+    process: Process
 
 
 def start_unclaimed(
@@ -38,21 +41,38 @@ def start_unclaimed(
     **options: Any,
 ) -> Unclaimed:
     """`options` are Popen's, for the supervisor's output."""
-    with ExitStack() as on_failure:
-        channel = on_failure.enter_context(closing(Channel()))
-        process = subprocess.Popen(
-            channel.command,
-            cwd="/",
-            env=env,
-            stdin=subprocess.DEVNULL,
-            pass_fds=[channel.theirs.fileno()],
-            # Ctrl-C then reaches only the caller.
-            start_new_session=True,
-            **options,
+    for start in (_forked, _executed):
+        with ExitStack() as on_failure:
+            channel = on_failure.enter_context(closing(Channel()))
+            if (process := start(channel, env, options)) is not None:
+                channel.send_settings(settings, checkpoint, is_kernel=is_kernel)
+                on_failure.pop_all()
+                return Unclaimed(channel, process)
+    raise AssertionError("an ordinary start gives a process or raises")
+
+
+def _forked(channel: Channel, env: Mapping[str, str], options: Mapping[str, Any]) -> "Process | None":
+    with open(os.devnull, "wb") as nowhere:
+        out, err = (
+            {None: usual, subprocess.DEVNULL: nowhere.fileno()}.get(options.get(name), options.get(name))
+            for name, usual in (("stdout", 1), ("stderr", 2))
         )
-        channel.send_settings(settings, checkpoint, is_kernel=is_kernel)
-        on_failure.pop_all()
-    return Unclaimed(channel, process)
+        if isinstance(out, int) and isinstance(err, int) and min(out, err) >= 0:
+            return nursery.fork(channel.theirs.fileno(), env, out, err)
+    return None
+
+
+def _executed(channel: Channel, env: Mapping[str, str], options: Mapping[str, Any]) -> "Process | None":
+    return subprocess.Popen(
+        channel.command,
+        cwd="/",
+        env=env,
+        stdin=subprocess.DEVNULL,
+        pass_fds=[channel.theirs.fileno()],
+        # Ctrl-C then reaches only the caller.
+        start_new_session=True,
+        **options,
+    )
 
 
 def _dismiss(spare: Unclaimed) -> None:

@@ -14,7 +14,7 @@ from typing import Protocol, Self, TypeVar
 
 from cellwall.backends.children import ended
 from cellwall.client.control import ControlClient
-from cellwall.client.pool import Unclaimed, pool, start_unclaimed
+from cellwall.client.pool import Process, Unclaimed, pool, start_unclaimed
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.order import Order
 from cellwall.model.settings import Settings
@@ -48,7 +48,7 @@ class Supervisor:
     id: str
     home: Home
     control: ControlClient
-    process: "subprocess.Popen[bytes] | None" = None  # None if another process started it.
+    process: "Process | None" = None  # None if another process started it.
 
     @classmethod
     def find(cls, sandbox_id: str, home: Home) -> Self:
@@ -74,7 +74,7 @@ class Supervisor:
             await _reaped(self.process)
 
 
-async def _reaped(process: "subprocess.Popen[bytes]") -> None:
+async def _reaped(process: Process) -> None:
     if process.poll() is None:
         await ended(process.pid)
     process.wait()

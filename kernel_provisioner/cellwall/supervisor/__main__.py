@@ -32,7 +32,10 @@ from cellwall.sandbox.guest import Guest
 from cellwall.sandbox.keeper import kept_run_folder
 from cellwall.sandbox.starter import Starter, answer_of
 from cellwall.store.home import Home
-from cellwall.supervisor import detach
+from cellwall.supervisor import detach, nursery
+from cellwall_guest.protocol.frames import Lane
+
+_TOUCH = "__import__('sys').modules['cellwall_guest.kernel.warming'].touch_the_loaded()"
 
 
 class Caller(Protocol):
@@ -105,6 +108,12 @@ class _CommandLine:
             print(f"[Cellwall] {answer['error']['message']}", file=sys.stderr)
 
 
+def _limber_up(booting: "asyncio.Task[Guest | None]") -> None:
+    """A spare has time to take the page faults that its first cells would."""
+    if not booting.cancelled() and not booting.exception() and (guest := booting.result()) is not None:
+        guest.tell(Lane.SHELL, "execute_request", {"code": _TOUCH, "silent": False, "store_history": False})
+
+
 async def _supervise(caller: Caller, home: Home) -> None:
     told = await caller.settings()
     checkpoint = told.get("checkpoint")
@@ -125,7 +134,9 @@ async def _supervise(caller: Caller, home: Home) -> None:
             if told.get("is_kernel"):
                 # Import pyzmq now, so that the claim need not wait for it. SDK sandboxes never load it.
                 importlib.import_module("cellwall.supervisor.sockets")
+            booting.add_done_callback(_limber_up)
             order = await caller.claim()
+            booting.remove_done_callback(_limber_up)
             limits = vars(starter.settings.profile).copy()
             supervisor = Supervisor(starter, order, inputs)
             # The kernel's grants are known only now, and may have raised a limit.
@@ -144,8 +155,13 @@ def main() -> int:
     parser.add_argument("-f", "--f", dest="connection_file", default="")
     parser.add_argument("--kernelspec", default="{resource_dir}")
     parser.add_argument("--channel", type=int)
+    parser.add_argument("--nursery", type=int)
     # Clients append options that are meant for ipykernel.
     options, _ = parser.parse_known_args()
+    if options.nursery is not None:
+        options.channel = nursery.serve(options.nursery)
+        if options.channel is None:
+            return 0
     logging.basicConfig(format="[Cellwall] %(message)s")
     caller: Caller = (
         _CommandLine(options.kernelspec, options.connection_file)
@@ -168,4 +184,5 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    # Everything has been closed, and a restart should not wait for Python to take its modules apart.
+    os._exit(main())
