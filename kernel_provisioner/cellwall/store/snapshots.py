@@ -6,12 +6,15 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.store.disk import locked
 from cellwall.store.home import Home
 from cellwall.store.manifests import CheckpointFolder, CheckpointManifest, checksum_of, folder_of, unreadable
 from cellwall.store.packs import DamagedPack
 from cellwall.store.page_reader import assemble, unsound
 from cellwall.store.pools import Pool
 from cellwall.store.recipes import SUFFIX, Recipe, Slots, slots_used_by
+
+_OFFER = "whole-"  # In a supervisor's folder, with a checkpoint's id: a link to its verified snapshot.
 
 
 def check_files(folder: CheckpointFolder, manifest: CheckpointManifest) -> None:
@@ -43,7 +46,35 @@ def with_bad_pages(home: Home, manifests: Iterable[CheckpointManifest]) -> list[
 
 
 def unpack(home: Home, manifest: CheckpointManifest, target: Path) -> None:
-    """Fill an empty folder with the snapshot as the backend wrote it. Raises DamagedPack or OSError."""
+    """Fill an empty folder with the snapshot as the backend wrote it. Raises DamagedPack or OSError.
+
+    Forks start from one checkpoint at about the same time. The first puts it together, and the others link
+    its files from a supervisor that still has them.
+    """
+    if target.parent.parent != home.running:
+        return _assemble_all(home, manifest, target)
+    stored, offer = folder_of(home, manifest).snapshot, f"{_OFFER}{manifest.id}"
+    with locked(stored):
+        names = [path.stem if path.suffix == SUFFIX else path.name for path in stored.iterdir()]
+        for earlier in target.parent.glob(f"{_OFFER}*"):
+            earlier.unlink()
+        if not any(_borrow(run / offer, names, target) for run in home.running.iterdir()):
+            _assemble_all(home, manifest, target)
+        (target.parent / offer).symlink_to(target.name)
+
+
+def _borrow(lender: Path, names: list[str], target: Path) -> bool:
+    try:
+        for name in names:
+            os.link(lender / name, target / name)
+    except OSError:  # It has none, or its sandbox has started and it is removing them.
+        for path in target.iterdir():
+            path.unlink()
+        return False
+    return True
+
+
+def _assemble_all(home: Home, manifest: CheckpointManifest, target: Path) -> None:
     pools = Pool.of(home, manifest.owner).over(manifest.base)
     for path in folder_of(home, manifest).snapshot.iterdir():
         if path.suffix != SUFFIX:
