@@ -5,7 +5,8 @@ import gc
 import io
 import json
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from typing import Any
 
@@ -20,6 +21,30 @@ def format_a_traceback(shell: Any) -> None:
         shell.InteractiveTB.structured_traceback(*sys.exc_info())
 
 
+class _Font(io.BytesIO):
+    name: str
+
+
+@contextmanager
+def _fonts_in_memory() -> Iterator[None]:
+    """matplotlib keeps the fonts that it has opened, and a plot makes 6,000 system calls on their files."""
+    stock = io.open
+
+    def open_font(path: Any, *arguments: Any, **options: Any) -> Any:
+        if not str(path).endswith(".ttf") or arguments != ("rb",):
+            return stock(path, *arguments, **options)
+        with stock(path, "rb") as file:
+            font = _Font(file.read())
+        font.name = path
+        return font
+
+    io.open = open_font  # type: ignore[assignment]
+    try:
+        yield
+    finally:
+        io.open = stock
+
+
 def draw_a_plot() -> None:
     """Loads the renderer and the font. pyplot would also choose a backend and count a figure."""
     if "matplotlib.pyplot" not in sys.modules:
@@ -28,8 +53,9 @@ def draw_a_plot() -> None:
     with suppress(Exception):
         figure = import_module("matplotlib.figure").Figure()
         canvas = import_module("matplotlib.backends.backend_agg").FigureCanvasAgg(figure)
-        figure.subplots().plot([1, 3, 2])
-        canvas.print_figure(io.BytesIO(), format="png", bbox_inches="tight")
+        with _fonts_in_memory():
+            figure.subplots().plot([1, 3, 2])
+            canvas.print_figure(io.BytesIO(), format="png", bbox_inches="tight")
         if "pandas" in sys.modules:
             import_module("pandas.plotting._matplotlib")
 
