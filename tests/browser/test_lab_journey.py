@@ -37,6 +37,11 @@ def test_the_launcher_leads_to_a_plot_of_the_csv_beside_the_notebook(lab, page, 
     expect(plot).to_be_visible()
     wait_until(lambda: plot.evaluate("image => image.naturalWidth") > 300, "the plot")
 
+    ui.rest("POST", "hibernate")
+    ui.expect_badge("asleep")
+    ui.cells.last.get_by_role("textbox").press_sequentially("x")
+    ui.expect_badge("sleeps in")
+
 
 def test_checkpoint_spoil_restore_and_fork_in_two_tabs(lab, page, errors):
     ui = SandboxUi.new(lab, page, "x = 41", "x = 'spoilt'", "print(x)", "x += 1")

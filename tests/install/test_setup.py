@@ -1,10 +1,13 @@
 import os
+import py_compile
 import subprocess
 
 import pytest
 from traitlets.config import Config
 
 from cellwall import SandboxError
+from cellwall.model.progress import silent
+from cellwall.sealing.seal import seal
 from support.kernels import cellwall
 
 
@@ -48,6 +51,19 @@ def test_a_changed_environment_is_sealed_at_the_next_start(empty_home, environme
     first.restart()
     assert first.value("import added, mine; mine.X, added.Y") == (22, 3)
     assert "Sealing files" in capfd.readouterr().err
+
+
+@pytest.mark.thorough
+def test_new_bytecode_alone_makes_no_new_image(empty_home, environment):
+    def image():
+        return seal(empty_home, environment.python, [], silent, rescan=True).digest
+
+    environment.install("added", "Y = 3")
+    first = image()
+    py_compile.compile(source := environment.packages / "added/__init__.py")
+    assert image() == first
+    source.write_text("Y = 4")
+    assert image() != first
 
 
 def test_bad_settings_fail_the_start_and_name_the_cause(kernels, tmp_path):

@@ -56,6 +56,15 @@ def test_a_spare_is_used_once_and_does_not_hold_a_place(own_home, policy, kernel
     assert list(spares(own_home, 1)) != [spare]
 
 
+def test_a_spare_that_has_warmed_itself_shows_no_cell_of_its_own(own_home, kernels):
+    kernels.start(pool=1)
+    (spare,) = spares(own_home, 1)
+    wait_until(lambda: not psutil.Process(spare).cpu_percent(0.3))
+    kernel = kernels.start(pool=1, notebook="second.ipynb")
+    result = kernel.ok("len(In), dict(Out), _")
+    assert (kernel.pid, result.value, result.content["execution_count"]) == (spare, (2, {}, ""), 1)
+
+
 def test_other_settings_replace_the_spares(own_home, kernels):
     kernels.start(pool=2, preload=[])
     old = [psutil.Process(pid) for pid in spares(own_home, 2)]

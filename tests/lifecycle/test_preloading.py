@@ -69,3 +69,23 @@ def test_any_preloaded_module_is_watched(kernels, environment, folder):
     result = kernel.ok("import os; os.environ['TOOL_MODE'] = 'x'; import tool; tool.stat is os.stat")
     assert result.value
     assert "tool was preloaded, so it has not read TOOL_MODE, tool.ini." in result.stderr
+
+
+WARMED = """
+import gc, hashlib, io, os, weakref, matplotlib.pyplot as plt, matplotlib.font_manager as fonts
+class Ring: pass
+ring = Ring(); ring.own = ring; watched = weakref.ref(ring)
+is_found = any(each is globals() for each in gc.get_referrers(ring))
+del ring; gc.collect()
+figures = plt.get_fignums()
+plt.plot([1, 3, 2]); plt.title("Rain"); plt.savefig(picture := io.BytesIO(), format="raw")
+plt.savefig(document := io.BytesIO(), format="pdf"); number = plt.gcf().number; plt.close()
+font = os.path.basename(fonts.get_font(fonts.findfont("DejaVu Sans")).fname)
+is_found, watched(), figures, number, font, b"DejaVuSans" in document.getvalue(), hashlib.sha1(picture.getvalue()).hexdigest()
+"""
+
+
+def test_the_templates_own_plot_and_collections_leave_no_trace(kernels):
+    stock = kernels.start(STOCK).value(WARMED)
+    assert stock[:-1] == (True, None, [], 1, "DejaVuSans.ttf", True)
+    assert kernels.start(preload=None).value(WARMED) == stock

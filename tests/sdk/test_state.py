@@ -7,6 +7,7 @@ import psutil
 import pytest
 
 from cellwall import AsyncSandbox, Sandbox
+from cellwall.client.nursery import nursery
 from cellwall.store.running import live_runs
 from support.kernels import wait_until
 from support.traces import Traces
@@ -188,7 +189,9 @@ def test_many_executions_in_many_sandboxes_return_their_own_results_and_leak_not
     descriptors, children = len(os.listdir("/proc/self/fd")), set(psutil.Process().children())
     traces = asyncio.run(main())
     assert len(traces) == many and [left for each in traces for left in each.left()] == []
-    assert len(os.listdir("/proc/self/fd")) <= descriptors and set(psutil.Process().children()) <= children
+    nursery.close()
+    wait_until(lambda: set(psutil.Process().children()) <= children)
+    assert len(os.listdir("/proc/self/fd")) <= descriptors
     assert [
         *own_home.partial.iterdir(),
         *own_home.workspaces.iterdir(),

@@ -197,3 +197,17 @@ def test_a_transfer_asks_only_for_missing_pages_and_mends_a_wrong_one(home, tmp_
     assert not incoming.complete(page_transfer.pages_of(block, incoming.missing))
     assert incoming.complete(page_transfer.pages_of(block, incoming.missing))
     in_files.close()
+
+
+def test_supervisors_share_a_snapshot_while_one_has_it_and_only_that_of_the_same_checkpoint(home):
+    def unpacked(manifest):
+        (empty := RunFolder(home).path / "snapshot").mkdir()
+        return Checkpoints(home).unpack(manifest, empty) / "pages.img"
+
+    wanted, other = save(home, "a", "s", memory=noise(1)), save(home, "b", "s", memory=noise(2))
+    first, second = unpacked(wanted), unpacked(wanted)
+    assert second.samefile(first) and sorted(os.listdir(second.parent)) == sorted(os.listdir(first.parent))
+    assert unpacked(other).read_bytes() == noise(2)
+    for path in (first, second):
+        path.unlink()
+    assert unpacked(wanted).read_bytes() == noise(1)
