@@ -14,6 +14,7 @@ import { NotebookSandbox } from './notebook/model';
 import { offerResume } from './notebook/resume';
 import { markStaleCells } from './notebook/stale';
 import { offerRewinds, offerUndoAfterLoss, UndoButton } from './notebook/undo';
+import { wakeOnTyping } from './notebook/waking';
 import { Frames } from './outputs/frames';
 import { greetSupervisor } from './outputs/greeting';
 import { offerFactory } from './outputs/offer';
@@ -53,6 +54,7 @@ async function activate(
       markStaleCells(model, parts);
       offerRewinds(model, parts);
       offerUndoAfterLoss(model, parts);
+      wakeOnTyping(model);
       showRequests(model, parts);
       showAgent(model, parts);
       greetSupervisor(model, frames);
