@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -19,7 +20,16 @@ from cellwall.sealing.python import add_python, conda_records, guest_variables
 from cellwall.sealing.system import add_system
 from cellwall.store.disk import locked, partial_folder, read_record, write_record
 from cellwall.store.home import Home
-from cellwall.store.images import BILL, FORMAT, Image, Watch, current_image, environment_record, open_image
+from cellwall.store.images import (
+    BILL,
+    FORMAT,
+    Image,
+    Watch,
+    current_image,
+    environment_record,
+    key_of,
+    open_image,
+)
 from cellwall_guest.linux import sync_file_system
 
 _ATTEMPTS = 3
@@ -87,6 +97,8 @@ def _seal_once(home: Home, python: str, tools: list[str], record: Path, progress
         }
         listing = json.dumps([description, sorted(tree.listing.items()), sorted(tree.folders)])
         digest = hashlib.sha256(listing.encode()).hexdigest()
+        watched["essence"] = essence = _essence(description, tree)
+        digest = _image_with(essence, home, record) or digest
         if not (home.images / digest).exists():
             progress("Writing the image to disk", 0, 0)
             write_record(partial / "image" / "image.json", FORMAT, description)
@@ -108,6 +120,21 @@ def _seal_once(home: Home, python: str, tools: list[str], record: Path, progress
         {"python": python, "image": digest, **watched},
     )
     return open_image(home, digest)
+
+
+def _essence(description: dict[str, object], tree: "_Tree") -> str:
+    """What an image holds, but for its bytecode. The share of modules that have some still counts."""
+    files = sorted(each for each in tree.listing.items() if "/__pycache__/" not in each[0])
+    folders = sorted(each for each in tree.folders if not each.endswith("/__pycache__"))
+    return key_of(description | {"size": None}, files, folders)
+
+
+def _image_with(essence: str, home: Home, record: Path) -> str | None:
+    """Running Python on the host adds bytecode, which is not worth a new image and template."""
+    with suppress(OSError, ValueError, KeyError):
+        if (last := read_record(record, FORMAT))["essence"] == essence:
+            return open_image(home, last["image"]).digest
+    return None
 
 
 class _Tree:
