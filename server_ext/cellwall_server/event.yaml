@@ -52,7 +52,7 @@ properties:
   seconds:
     type: number
   answer:
-    enum: ["yes", always, "no"]
+    enum: ["yes", always, "no", met]
   idle_timeout:
     type: [number, "null"]
   checkpoint:

@@ -15,7 +15,7 @@ from cellwall.store.home import Home
 
 _EVENTS = """started start_failed cell_started cell_finished command artifacts checkpoint restored
     hibernated woken replaced settings request answered granted revoked undone packages network
-    lost stopped gap""".split()  # noqa: SIM905
+    command_killed exposed host_call lifetime lost stopped gap""".split()  # noqa: SIM905
 _TABLE_ROWS = 50
 _WIDTH = 70
 

@@ -37,7 +37,7 @@ _HELP = {
     "mounts": "A host folder to show read-only.",
     "outputs": "folder, in_place or none.",
     "artifact_limit": "For each file, such as 256MiB.",
-    "scripts": "frame or block.",
+    "scripts": "ask, frame or block.",
     "wheelhouse": "A folder of wheels for %pip install.",
     "packages": "A requirement that %pip install may fetch, or any.",
     "network": "A host or host:port to open.",

@@ -134,7 +134,8 @@ async def _supervise(caller: Caller, home: Home) -> None:
             if told.get("is_kernel"):
                 # Import pyzmq now, so that the claim need not wait for it. SDK sandboxes never load it.
                 importlib.import_module("cellwall.supervisor.sockets")
-            booting.add_done_callback(_limber_up)
+            if starter.backend.slowness == 1:  # Under emulation it would hold up an early claim.
+                booting.add_done_callback(_limber_up)
             order = await caller.claim()
             booting.remove_done_callback(_limber_up)
             limits = vars(starter.settings.profile).copy()
