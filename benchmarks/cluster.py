@@ -19,7 +19,7 @@ import psutil
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from cellwall.store.home import Home
-from driver import SANDBOX, Row, alternate, kernel, start_to_result, timed
+from driver import SANDBOX, STOCK, Row, alternate, kernel, start_to_result, timed
 from memory import memory_of
 from support.isolation import isolated
 from support.ray_cluster import ADDRESS, Cluster
@@ -83,7 +83,9 @@ def _cells(folder: Path) -> Iterator[Row]:
         time.sleep(_SETTLE)
         yield (trivial := running("Trivial cell", "import pandas", 300))
         more = statistics.median(trivial.measured) - statistics.median(trivial.baseline)
-        yield Row("Trivial cell, more than local", [], [more], 0.005)
+        with kernel(STOCK, folder) as stock:
+            in_stock = [stock.run("import pandas") for _ in range(300)]
+        yield Row("What Ray adds to it, against a trivial cell in the stock kernel", in_stock, [more], 0.6)
         yield running("A 20 MB display", "display({'text/plain': 'x' * 20_000_000}, raw=True)", 3)
     with kernel(SANDBOX, folder) as local, kernel(SANDBOX, folder, **_RAY) as distant:
         sleeps: tuple[list[float], list[float]] = [], []

@@ -4,7 +4,7 @@ import os
 import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,9 @@ import psutil
 import zmq
 from jupyter_client.manager import KernelManager
 from traitlets.config import Config
+
+from cellwall.client.pool import pool
+from cellwall.provisioner import SandboxProvisioner
 
 STOCK, SANDBOX = "python3", "sandboxed-python"
 _PATIENCE_MS = 600_000
@@ -52,7 +55,7 @@ class Kernel:
         return str(sent["header"]["msg_id"])
 
     def submit(self, code: str) -> str:
-        return self.send("execute_request", {"code": code, "silent": False})
+        return self.send("execute_request", {"code": code, "silent": False, "stop_on_error": False})
 
     def outputs(self, request: str) -> Iterator[dict[str, Any]]:
         """What a request publishes before its idle status. Messages of other requests are dropped."""
@@ -68,16 +71,19 @@ class Kernel:
         for _ in self.outputs(request):
             pass
 
-    def wait_for_reply(self) -> None:
+    def take_reply(self) -> dict[str, Any]:
         self.reply = self._receive(self._shell)
-        if self.reply["content"]["status"] != "ok":
-            raise RuntimeError(self.reply["content"].get("evalue"))
+        return dict(self.reply["content"])
 
-    def run(self, code: str) -> float:
+    def wait_for_reply(self, raising: str | None = None) -> None:
+        if (content := self.take_reply()).get("ename") != raising or content["status"] == "aborted":
+            raise RuntimeError(content.get("evalue"))
+
+    def run(self, code: str, raising: str | None = None) -> float:
         """Seconds until both the reply and the idle status have come."""
         began = time.perf_counter()
         self.wait_for_idle(self.submit(code))
-        self.wait_for_reply()
+        self.wait_for_reply(raising)
         return time.perf_counter() - began
 
     def processes(self) -> list[psutil.Process]:
@@ -103,6 +109,31 @@ def start_to_result(name: str, folder: Path, code: str = "1", **profile: Any) ->
     with kernel(name, folder, **profile) as started:
         started.run(code)
         return time.perf_counter() - began
+
+
+@contextmanager
+def as_in_a_server() -> Iterator[None]:
+    """Sandboxed kernels keep as many steps as a Jupyter server gives them. Spares end with the block."""
+    SandboxProvisioner.usual_steps = 20
+    try:
+        yield
+    finally:
+        SandboxProvisioner.usual_steps = 0
+        pool.close()
+
+
+def cpu_seconds(processes: list[psutil.Process]) -> float:
+    return sum(sum(each.cpu_times()[:2]) for each in processes)
+
+
+def settle() -> None:
+    """Wait until nothing that this process started is at work: a spare or a step, or a pool that spins."""
+    while True:
+        with suppress(psutil.NoSuchProcess):
+            before = cpu_seconds(psutil.Process().children(recursive=True))
+            time.sleep(0.35)  # A step begins 0.25 s after a cell.
+            if abs(cpu_seconds(psutil.Process().children(recursive=True)) - before) < 0.035:
+                return
 
 
 def timed(work: Callable[[], object]) -> float:

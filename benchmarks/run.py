@@ -17,7 +17,7 @@ from cellwall.store.home import Home
 from driver import HEADER
 
 GROUPS = (
-    *("speed", "cells", "scale", "checkpoints", "steps", "undo", "heap"),
+    *("speed", "everyday", "cells", "scale", "checkpoints", "steps", "undo", "heap"),
     *("files", "projects", "outside", "agents", "sealing", "microvm", "cluster"),
 )
 

@@ -3,14 +3,16 @@
 import json
 import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
 from cellwall import Sandbox
-from driver import SANDBOX, Kernel, Row, kernel, timed
+from driver import SANDBOX, STOCK, Kernel, Row, kernel, settle, start_to_result, timed
 from memory import memory_of
 
-_FEW, _MANY, _FORKS = 5, 50, 10
+_FEW, _MANY, _FORKS, _BUSY = 5, 50, 10, 16
+_CELLS_EACH = 100
 
 
 def _forks_per_second(sandbox: Sandbox) -> float:
@@ -22,15 +24,32 @@ def _forks_per_second(sandbox: Sandbox) -> float:
             fork.kill()
 
 
+def _busy_cells(name: str, folder: Path) -> list[float]:
+    """Seconds for each of three rounds, in which all the kernels run trivial cells at once."""
+    with ExitStack() as stack, ThreadPoolExecutor(_BUSY) as threads:
+        kernels = [stack.enter_context(kernel(name, folder)) for _ in range(_BUSY)]
+        for each in kernels:
+            each.run("1")
+        settle()
+
+        def keep_busy(running: Kernel) -> None:
+            for _ in range(_CELLS_EACH):
+                running.run("1")
+
+        return [timed(lambda: list(threads.map(keep_busy, kernels))) for _ in range(3)]
+
+
 def rows(scratch: Path) -> Iterator[Row]:
     policy = Path(os.environ["JUPYTER_CONFIG_DIR"], "cellwall_config.json")
     policy.parent.mkdir(exist_ok=True)
     policy.write_text(json.dumps({"Policy": {"max_sandboxes": _MANY}}))
     with Sandbox.create() as sandbox:
         sandbox.run_code("import pandas; table = pandas.DataFrame({'n': range(100_000)})")
-        yield Row(
-            f"Forks, {_FORKS} at a time", [], [_forks_per_second(sandbox) for _ in range(3)], unit="a second"
-        )
+        forks = [1 / _forks_per_second(sandbox) for _ in range(3)]
+    stock_starts = [start_to_result(STOCK, scratch) for _ in range(9)]
+    yield Row(f"One of {_FORKS} forks, against a stock start", stock_starts, forks, 0.4)
+    busy = [_busy_cells(name, scratch) for name in (STOCK, SANDBOX)]
+    yield Row(f"{_CELLS_EACH} trivial cells in each of {_BUSY} kernels at once", *busy, target=1.43)
 
     running: list[Kernel] = []
     starts: list[float] = []
