@@ -38,7 +38,7 @@ def test_the_launcher_leads_to_a_plot_of_the_csv_beside_the_notebook(lab, page, 
     wait_until(lambda: plot.evaluate("image => image.naturalWidth") > 300, "the plot")
 
     ui.rest("POST", "hibernate")
-    ui.expect_badge("asleep")
+    ui.expect_badge("no network, asleep")
     ui.cells.last.get_by_role("textbox").press_sequentially("x")
     ui.expect_badge("sleeps in")
 
