@@ -1,6 +1,6 @@
 """Runs benchmarks in a state folder of their own, and prints Markdown tables.
 
-Usage: python benchmarks/run.py [--chart FILE] [group ...]
+Usage: python benchmarks/run.py [--chart FILE] [--runsc PATH] [group ...]
 """
 
 import argparse
@@ -26,17 +26,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", metavar="group", help=f"of {', '.join(GROUPS)}; all by default")
     parser.add_argument("--chart", type=Path, help="draw the speed group into this image")
+    parser.add_argument("--runsc", type=Path, help="measure this runsc, not the one that is set up")
     options = parser.parse_args()
     groups = options.groups or GROUPS
     if unknown := set(groups) - set(GROUPS):
         parser.error(f"there is no group {unknown.pop()!r}")
-    runsc = current_runtime(Home.current())
+    runsc = options.runsc.resolve() if options.runsc else current_runtime(Home.current()).path
     with tempfile.TemporaryDirectory(prefix="cellwall-benchmark-", dir=Home.current().path.parent) as name:
         os.environ["CELLWALL_HOME"] = f"{name}/home"
         for variable in ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR"):
             os.environ[variable] = f"{name}/{variable.lower()}"
         os.environ["PATH"] = os.pathsep.join(
-            [str(runsc.path.parent), str(Path(sys.executable).parent), os.environ["PATH"]]
+            [str(runsc.parent), str(Path(sys.executable).parent), os.environ["PATH"]]
         )
         subprocess.run(["cellwall", "setup"], check=True, stdout=subprocess.DEVNULL)
         for group in groups:
