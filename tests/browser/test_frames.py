@@ -71,6 +71,7 @@ def test_what_ran_elsewhere_works_in_a_page_without_the_extension(page, tmp_path
     expect(allow(script).locator("p")).to_have_text("still ran")
 
 
+@pytest.mark.thorough
 def test_leave_is_remembered_for_one_kernel_and_offered_text_is_put_in_by_a_click(lab, page, errors):
     ui = SandboxUi.new(lab, page, PAGE, PAGE, "%load offered.py")
     first = ui.run(0)

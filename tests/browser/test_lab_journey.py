@@ -100,6 +100,7 @@ def test_checkpoint_spoil_restore_and_fork_in_two_tabs(lab, page, errors):
     assert [session["path"] for session in lab.api("GET", "sessions")] == [ui.notebook.path]
 
 
+@pytest.mark.thorough
 def test_artifacts_are_previewed_downloaded_and_saved(lab, page, errors):
     ui = SandboxUi.new(
         lab,
@@ -236,6 +237,7 @@ def test_a_restarted_server_offers_to_resume(page, errors, tmp_path):
         lab.stop_kernels()
 
 
+@pytest.mark.thorough
 def test_an_ordinary_kernel_is_left_alone(lab, page):
     asked, errors = [], console_errors(page)
     page.on("request", lambda request: PREFIX in request.url and asked.append(request.url))

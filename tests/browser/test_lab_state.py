@@ -86,6 +86,7 @@ def test_an_answer_from_before_a_run_does_not_mark_it(lab, page):
     page.unroute_all(behavior="ignoreErrors")
 
 
+@pytest.mark.thorough
 def test_a_name_in_quotes_asks_before_it_replaces(lab, page):
     ui = SandboxUi.new(lab, page, "x = 1")
     ui.open_panel()

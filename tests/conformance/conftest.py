@@ -10,6 +10,7 @@ from support.kernels import SANDBOX, STOCK, Kernels
 from support.microvm import MICROVM
 
 OLDER = "gvisor-ipykernel-6"
+THOROUGH = (OLDER, "gvisor-hibernating")
 TARGETS = {
     "stock": (STOCK, {}),
     "gvisor": (SANDBOX, {"preload": None}),
@@ -51,7 +52,7 @@ def ipykernel_6(tmp_path_factory):
 
 @pytest.fixture(
     scope="module",
-    params=[pytest.param(name, marks=[pytest.mark.thorough] * (name == OLDER)) for name in TARGETS],
+    params=[pytest.param(name, marks=[pytest.mark.thorough] * (name in THOROUGH)) for name in TARGETS],
 )
 def target(request):
     if request.param.startswith("microvm"):

@@ -1,4 +1,4 @@
-"""Installed outside the checkout, from a built wheel and, with --thorough, from a git URL, it runs the example."""
+"""Installed outside the checkout, from a built wheel and from a git URL, it runs the example."""
 
 import os
 import shutil
@@ -8,11 +8,28 @@ import zipfile
 from pathlib import Path
 
 import nbformat
+import pytest
 
 CHECKOUT = Path(__file__).parents[2]
 
 
-def test_an_installed_copy_runs_the_example(empty_home, tmp_path, thorough):
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    subprocess.run(["uv", "build", "--quiet", "--wheel", "--out-dir", folder, CHECKOUT], check=True)
+    (built,) = folder.glob("*.whl")
+    return built
+
+
+def test_the_wheel_holds_the_three_packages_and_the_extension(wheel):
+    names = zipfile.ZipFile(wheel).namelist()
+    tops = {top for name in names if "-" not in (top := name.partition("/")[0])}
+    assert tops == {"cellwall", "cellwall_guest", "cellwall_server"}
+    assert any(name.endswith("labextensions/cellwall-lab/package.json") for name in names)
+
+
+@pytest.mark.thorough
+def test_an_installed_copy_runs_the_example(empty_home, tmp_path, wheel):
     venv, example = tmp_path / "venv", shutil.copytree(CHECKOUT / "examples", tmp_path / "examples")
 
     def run(*command):
@@ -22,15 +39,7 @@ def test_an_installed_copy_runs_the_example(empty_home, tmp_path, thorough):
         return done.stdout
 
     run(sys.executable, "-m", "uv", "venv", "--python", sys.executable, venv)
-    run("uv", "build", "--wheel", "--out-dir", tmp_path, CHECKOUT)
-    (wheel,) = tmp_path.glob("*.whl")
-    tops = {
-        name.partition("/")[0]
-        for name in zipfile.ZipFile(wheel).namelist()
-        if "-" not in name.partition("/")[0]
-    }
-    assert tops == {"cellwall", "cellwall_guest", "cellwall_server"}
-    for source in [wheel.as_uri()] + [f"git+{CHECKOUT.as_uri()}"] * thorough:
+    for source in (wheel.as_uri(), f"git+{CHECKOUT.as_uri()}"):
         install = ["uv", "pip", "install", "--compile-bytecode", "--reinstall-package", "cellwall"]
         run(*install, f"cellwall[science] @ {source}", "nbclient")
         assert run("python", "-c", "import cellwall; print(cellwall.__file__)").startswith(str(venv))

@@ -4,6 +4,7 @@ import time
 from pathlib import Path
 
 import psutil
+import pytest
 
 from support.kernels import wait_until
 
@@ -18,6 +19,7 @@ def stays_alert(kernel):
     return not any(time.sleep(0.1) or is_dozing(kernel) for _ in range(35))
 
 
+@pytest.mark.thorough
 def test_it_dozes_only_with_no_cell_and_no_background_work(kernel):
     wait_until(lambda: is_dozing(kernel))
     request = kernel.submit("import time; print('waiting', flush=True); time.sleep(600)")

@@ -199,6 +199,7 @@ def test_background_work_keeps_the_kernel_awake_until_it_is_done(kernels, start)
     assert "done" in kernel.ok("%artifacts").shown
 
 
+@pytest.mark.thorough
 def test_a_timer_does_not_keep_it_awake_nor_does_work_past_the_policys_ceiling(policy, kernels):
     ticking = kernels.start(idle_timeout=2)
     ticking.ok(

@@ -67,6 +67,7 @@ def test_other_limits_are_raised_at_once_or_say_what_is_kept(kernels, policy):
 
 
 @pytest.mark.gvisor_only
+@pytest.mark.thorough
 def test_a_projects_own_environment_stays_in_sight_through_grants_and_a_new_disk(kernels):
     # In /tmp an environment would be sealed at another path.
     with tempfile.TemporaryDirectory(dir=Path.home(), prefix="cellwall-test-") as name:

@@ -125,6 +125,7 @@ len(os.listdir("../images/raw")), end
         assert sum(each.stat().st_size for each in kernel.run_folder.rglob("*") if each.is_file()) < 1 << 20
 
 
+@pytest.mark.thorough
 def test_editable_source_is_live_in_a_shared_project_and_reported_as_old_elsewhere(
     kernels, project, environment
 ):

@@ -58,6 +58,7 @@ def test_a_conda_environment_gets_the_tool_that_last_changed_it(tmp_path, histor
     ]
 
 
+@pytest.mark.thorough
 def test_every_piece_of_advice_in_a_kernel_names_the_sealed_environment_on_the_host(kernels, environment):
     chart = "class TopLevelMixin:\n    def _repr_html_(self): return '<p>chart</p>'"
     environment.install("altair", chart)

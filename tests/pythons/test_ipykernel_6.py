@@ -1,9 +1,11 @@
-"""A uv-made `python=` environment with ipykernel 6.29. With --thorough the conformance suite runs on one too."""
+"""A uv-made `python=` environment with ipykernel 6.29. The conformance suite runs on one too."""
 
 import pytest
 
 from cellwall import Sandbox
 from support.environments import make_uv_environment
+
+pytestmark = pytest.mark.thorough
 
 
 @pytest.fixture(scope="module")

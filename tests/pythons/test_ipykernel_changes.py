@@ -77,6 +77,7 @@ def test_a_change_that_would_leave_requests_unanswered_fails_the_start(
     ],
     ids="+".join,
 )
+@pytest.mark.thorough
 def test_without_the_names_behind_short_cuts_cells_work_and_doctor_says_so(kernels, environment, names):
     for name in names:
         rename(environment, "ipykernel", name)

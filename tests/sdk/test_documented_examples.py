@@ -70,5 +70,6 @@ def test_a_pages_examples_run(page, folder, kernels, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("script", "prints"), [("try_in_forks.py", "Best: degree 3"), ("parallel_calls.py", "9592 primes")]
 )
+@pytest.mark.thorough
 def test_an_example_program_runs(script, prints):
     assert prints in subprocess.check_output([sys.executable, ROOT / "examples" / script], text=True)

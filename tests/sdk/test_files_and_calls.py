@@ -205,6 +205,7 @@ def test_a_call_neither_follows_nor_changes_the_callers_cloudpickle(sandbox, own
         cloudpickle.unregister_pickle_by_value(own_module)
 
 
+@pytest.mark.thorough
 def test_a_call_needs_no_cloudpickle_in_the_sandbox_and_leaves_the_users_alone(tmp_path):
     with Sandbox.create(python=make_environment(tmp_path / "venv").python, preload=[]) as sandbox:
         assert sandbox.call(factorial, 3) == 6

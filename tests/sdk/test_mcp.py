@@ -80,6 +80,7 @@ def test_plots_are_images_and_files_are_resources(mode):
     wait_until(lambda: Sandbox.list() == [])
 
 
+@pytest.mark.thorough
 def test_long_output_is_cut_and_lost_state_is_said(own_home):
     async def conversation(client, call):
         text, result = await call("run_python", code="x = 1; print('a' * 50_000); 1 / 0")
@@ -126,6 +127,7 @@ def test_no_tool_widens_access(sandbox, folder):
     assert [path.name for path in folder.iterdir()] == ["host.txt"]
 
 
+@pytest.mark.thorough
 def test_one_shot_keeps_nothing_and_says_so():
     async def conversation(client, call):
         told = await descriptions(client)

@@ -19,6 +19,7 @@ def test_a_checkpoint_is_restored_and_the_restore_undone(server, sandbox):
     assert refused == (404, "checkpoint_not_found")
 
 
+@pytest.mark.thorough
 def test_a_servers_kernel_takes_steps_that_are_undone_named_and_forked(server, sandbox):
     def steps():
         return server.ok("GET", f"{sandbox.path}/steps")
@@ -121,6 +122,7 @@ def test_a_deleted_notebooks_checkpoints_are_marked_and_never_inherited(server, 
     assert again.value("x") == "'deleted'" and (folder / "sandbox-outputs/analysis/out.txt").exists()
 
 
+@pytest.mark.thorough
 def test_a_running_kernel_follows_its_folder_through_a_restart(server, sandbox):
     (sandbox.folder / "in.csv").write_text("input")
     sandbox.run("x = 1; open('out.txt', 'w').write('a')\n%checkpoint one")

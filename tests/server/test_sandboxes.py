@@ -130,6 +130,7 @@ def test_files_go_in_and_out(server, sandbox):
     assert server.refusal("GET", f"{files}/{str(outside).replace('/', '%2F')}") == (404, "file_not_found")
 
 
+@pytest.mark.thorough
 def test_a_fork_has_a_copy_of_the_notebook_and_a_state_of_its_own(server, sandbox):
     sandbox.run("x = 1\n%checkpoint one")
     sandbox.run("x = 2")
