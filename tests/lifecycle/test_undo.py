@@ -36,6 +36,21 @@ def own_pages(home):
     return [each for each in home.pages.iterdir() if not each.name.startswith(BASE_PREFIX)]
 
 
+def test_a_watched_agents_cell_gets_its_step_although_the_page_has_a_request_open(kernels, monkeypatch):
+    monkeypatch.setattr("cellwall.provisioner.SandboxProvisioner.usual_steps", 20)
+    kernel = kernels.start()
+    agent = Sandbox.connect(kernel.id)
+    kernel.ok("""
+import comm, time
+comm.get_comm_manager().register_target("page", lambda *_: (print("begun", flush=True), time.sleep(0.4)))
+x = [1]
+""")
+    kernel.printed(kernel.send("comm_open", {"comm_id": "a", "target_name": "page", "data": {}}), "begun")
+    agent.run_code("x.clear()")
+    kernel.ok("%undo")
+    assert kernel.value("x") == [1]
+
+
 def test_a_cell_is_undone_and_redone_and_what_reached_the_host_is_named(kernel, folder):
     stepped(kernel, "x = [1]; open('model.bin', 'w').write('good')")
     stepped(kernel, "x.clear(); open('model.bin', 'w').write('bad'); open('out.csv', 'w').write('a')")

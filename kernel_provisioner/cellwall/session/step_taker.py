@@ -33,6 +33,7 @@ _QUIET = 0.25
 _LOOK_EVERY = 0.05
 _MOST_DRAFTS = 2
 _BEARABLE = 3.0
+_PATIENCE_WITH_PAGE = 2.0
 # gVisor's own memory grows as it saves, and that counts against the sandbox's limit.
 _MEMORY_TO_SPARE = 48 << 20
 _DISK_TO_SPARE = 256 << 20
@@ -139,11 +140,19 @@ class StepTaker:
             with suppress(SandboxError):  # The call meets the same fault, and reports it.
                 guest = await session.wake()
                 is_due = wants_step and begins and session.state.used and not self._history.has_step
+                if is_due and is_watched:
+                    await self._let_requests_finish()
                 if is_due and not session.has_open_requests():
                     await self.take(guest)
             if line is not None and session.guest is not None:
                 session.send(events.Used())
                 steps.act(Action(line[:100]))
+
+    async def _let_requests_finish(self) -> None:
+        """A page sends short ones at any time, for completions and widgets."""
+        deadline = time.monotonic() + _PATIENCE_WITH_PAGE
+        while self._session.has_open_requests() and time.monotonic() < deadline:
+            await asyncio.sleep(_LOOK_EVERY)
 
     async def before_file_call(self, action: str, path: str, piece: Mapping[str, Any]) -> None:
         if action not in ("stat", "list", "read"):
