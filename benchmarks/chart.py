@@ -12,7 +12,7 @@ _MET, _MISSED = "#2a7f62", "#c8553d"
 
 def draw(rows: Sequence[Row], path: Path) -> None:
     shown = [(row, row.target) for row in reversed(rows) if row.baseline and row.target]
-    figure = Figure(figsize=(8, 0.32 * len(shown) + 0.9), layout="constrained")
+    figure = Figure(figsize=(8, 0.32 * len(shown) + 1.2), layout="constrained")
     axes = figure.subplots()
     for place, (row, target) in enumerate(shown):
         is_met = row.figure <= target
@@ -27,5 +27,5 @@ def draw(rows: Sequence[Row], path: Path) -> None:
     axes.set_xlabel("Cellwall as a ratio to the stock kernel; less is better")
     axes.margins(x=0.22, y=0.02)
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(loc="upper right", frameon=False)
+    figure.legend(loc="outside upper right", ncols=2, frameon=False)
     figure.savefig(path, dpi=110, metadata={"Software": None} if path.suffix == ".png" else None)
