@@ -33,6 +33,19 @@ def _mount_shared_tree(target: str, supervisor: int) -> None:
     connection.close()
 
 
+def _wait_for_turns() -> None:
+    """Has gVisor's threads wake each other without taking the processor from each other.
+
+    For each change to a guest's memory, gVisor's kernel wakes a helper and then waits for it. In the 2024
+    release a helper that finishes first spins until that wait has begun, which can take a whole time slice.
+    """
+    if os.sched_getscheduler(0) == os.SCHED_OTHER:
+        try:  # noqa: SIM105 (contextlib is slow to import)
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+        except OSError:
+            pass
+
+
 def main() -> None:
     sys.path.append(sys.argv[1])
     from cellwall_guest import linux
@@ -43,6 +56,7 @@ def main() -> None:
         linux.write_setting(members, "0")
     if plan["affinity"]:
         os.sched_setaffinity(0, plan["affinity"])
+    _wait_for_turns()
     user, group = os.geteuid(), os.getegid()
     try:
         linux.unshare(linux.CLONE_NEWUSER | linux.CLONE_NEWNS | linux.CLONE_NEWNET)
