@@ -1,5 +1,7 @@
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
@@ -63,6 +65,57 @@ def test_a_spare_that_has_warmed_itself_shows_no_cell_of_its_own(own_home, kerne
     kernel = kernels.start(pool=1, notebook="second.ipynb")
     result = kernel.ok("len(In), dict(Out), _")
     assert (kernel.pid, result.value, result.content["execution_count"]) == (spare, (2, {}, ""), 1)
+
+
+LOADED = "import sys; [each for each in ('scipy.special', 'sklearn.base') if each in sys.modules]"
+
+
+def spare_that_has_loaded(home, library):
+    (spare,) = spares(home, 1)
+    processes = psutil.Process(spare).children(recursive=True)
+    (sentry,) = [each for each in processes if each.cmdline()[:1] == ["runsc-sandbox"]]
+    descriptors = Path(f"/proc/{sentry.pid}/fd")
+    wait_until(lambda: any(library in os.path.realpath(each) for each in descriptors.iterdir()), 90)
+    return spare
+
+
+def test_a_spare_imports_what_the_project_imported_before(own_home, kernels, folder):
+    first = kernels.start(pool=1, preload=None)
+    assert first.value(LOADED) == []
+    first.ok("from sklearn.base import clone")
+    spare = spare_that_has_loaded(own_home, "sklearn")
+    (folder / "helper.py").write_text("mine = True")
+    (folder / "matplotlibrc").write_text("lines.linewidth: 7")
+    kernel = kernels.start(pool=1, preload=None, notebook="second.ipynb")
+    assert (kernel.pid, kernel.value(LOADED)) == (spare, ["scipy.special", "sklearn.base"])
+    # What it has imported is still checked at a cell's first import, and so is what that imported in turn.
+    result = kernel.ok("""
+import os; os.environ['OMP_NUM_THREADS'] = '1'
+import helper, sklearn.base, matplotlib, threadpoolctl
+threads = {each['num_threads'] for each in threadpoolctl.threadpool_info()}
+helper.mine, matplotlib.rcParams['lines.linewidth'], threads, 'sklearn' in In[0]
+""")
+    assert (result.value, result.stderr) == ((True, 7, {1}, False), "")
+
+
+@pytest.mark.thorough
+def test_another_project_gets_none_of_a_spares_imports(own_home, kernels, tmp_path):
+    kernels.start(pool=1, preload=None).ok("import scipy.special")
+    spare = spare_that_has_loaded(own_home, "scipy/special")
+    (other := tmp_path / "other").mkdir()
+    kernel = kernels.start(pool=1, preload=None, folder=other)
+    assert (kernel.pid, kernel.value(LOADED)) == (spare, [])
+
+
+@pytest.mark.thorough
+def test_a_setting_that_comes_too_late_for_a_spares_import_is_reported_once(own_home, kernels):
+    kernels.start(pool=1, preload=None).ok("import sklearn.base")
+    code = "import os; os.environ['SKLEARN_WORKING_MEMORY'] = '7'\nimport sklearn; sklearn.get_config()['working_memory']"
+    spare_that_has_loaded(own_home, "sklearn")
+    late = kernels.start(pool=1, preload=None, notebook="second.ipynb").ok(code)
+    assert "sklearn was preloaded, so it has not read SKLEARN_WORKING_MEMORY" in late.stderr
+    again = kernels.start(pool=1, preload=None, notebook="third.ipynb").ok(code)
+    assert (again.value, again.stderr) == (7, "")
 
 
 def test_other_settings_replace_the_spares(own_home, kernels):

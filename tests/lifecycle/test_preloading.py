@@ -59,6 +59,11 @@ def test_what_cannot_take_effect_is_reported_once(kernels, folder):
     assert kernel.ok("import cycler, numpy, pandas, matplotlib.pyplot").stderr == ""
 
 
+def test_variables_that_a_library_sets_for_itself_are_not_reported(kernels):
+    result = kernels.start(preload=None).ok("import os, sklearn; 'KMP_INIT_AT_FORK' in os.environ")
+    assert (result.value, result.stderr) == (True, "")
+
+
 @pytest.mark.thorough
 def test_any_preloaded_module_is_watched(kernels, environment, folder):
     (environment.packages / "tool.py").write_text(

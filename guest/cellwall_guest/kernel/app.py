@@ -18,6 +18,7 @@ from cellwall_guest.kernel import (
     call_stack,
     charts,
     direct,
+    exiting,
     internals,
     magics,
     pip,
@@ -25,6 +26,7 @@ from cellwall_guest.kernel import (
     renames,
     sealed_widgets,
     sockets,
+    spare,
     stored,
     warming,
     widgets,
@@ -35,7 +37,7 @@ from cellwall_guest.kernel.interrupts import Interrupts
 from cellwall_guest.kernel.news import News
 from cellwall_guest.kernel.notes import Notes, has_children
 from cellwall_guest.kernel.preload import recording
-from cellwall_guest.kernel.preload.first_import import FirstImports
+from cellwall_guest.kernel.preload.first_import import first_imports
 from cellwall_guest.kernel.streams import SandboxStream
 from cellwall_guest.protocol import sealed
 from cellwall_guest.protocol.board import Board
@@ -66,6 +68,7 @@ class SandboxKernel(IPythonKernel):
         self._interrupts = Interrupts()
         self._heap = Heap()
         self.control_handlers[_REFRESH] = self._refresh
+        self.shell_handlers["cellwall_spare_request"] = self._prepare_spare
         self.control_handlers["cellwall_interrupt_request"] = self._interrupt_subshell
         # ipykernel 6 would not answer at all.
         self.control_handlers.setdefault("create_subshell_request", self._refuse_subshell)
@@ -106,6 +109,11 @@ class SandboxKernel(IPythonKernel):
             reply = {"status": "error", "evalue": repr(error)}
         self.session.send(stream, "cellwall_refresh_reply", reply, parent, ident)
 
+    async def _prepare_spare(self, stream: Any, ident: Any, parent: dict[str, Any]) -> None:
+        assert self.session is not None
+        reply = {"status": "ok" if spare.prepare(parent["content"].get("module")) else "error"}
+        self.session.send(stream, "cellwall_spare_reply", reply, parent, ident)
+
     async def execute_request(self, stream: Any, ident: Any, parent: dict[str, Any]) -> None:
         refresh.follow_mounts(self.board)
         if not parent["header"].get("subshell_id"):
@@ -135,6 +143,13 @@ class SandboxApp(IPKernelApp):
         context.setsockopt(zmq.SNDHWM, 0)
         super().init_iopub(context)
 
+    def close(self) -> None:
+        """Output on the kernel's own channel has gone already, so there is no thread to wait for."""
+        if SandboxStream.channel is None:
+            super().close()
+        else:
+            self.reset_io()
+
     def init_heartbeat(self) -> None:
         """The supervisor answers heartbeats."""
 
@@ -145,7 +160,7 @@ class SandboxApp(IPKernelApp):
 def _check_classes() -> None:
     """Whether what this module overrides and sets is there to be overridden and set."""
     internals.require("ipykernel", IPythonKernel, "execute_request", "pre_handler_hook", "post_handler_hook")
-    internals.require("ipykernel", IPKernelApp, "init_iopub", "kernel_class", "outstream_class")
+    internals.require("ipykernel", IPKernelApp, "init_iopub", "reset_io", "kernel_class", "outstream_class")
 
 
 def _check_started(app: IPKernelApp) -> None:
@@ -213,7 +228,7 @@ def _start(given: list[int], preload: list[str]) -> IPKernelApp:
     stored.install(app.shell)
     warming.format_a_traceback(app.shell)
     _open_channel(app, *given)
-    FirstImports(preloaded)
+    first_imports.watch(preloaded)
     warming.set_aside_the_loaded()
     return app
 
@@ -237,3 +252,4 @@ def main(arguments: list[str]) -> None:
             os._exit(1)
     sys.argv[:] = [sys.argv[0]]
     call_stack.with_room(app.start)
+    exiting.arm()

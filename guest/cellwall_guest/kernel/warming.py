@@ -11,6 +11,7 @@ from importlib import import_module
 from typing import Any
 
 from cellwall_guest import linux
+from cellwall_guest.kernel import exiting
 
 
 def format_a_traceback(shell: Any) -> None:
@@ -62,6 +63,7 @@ def draw_a_plot() -> None:
 
 def set_aside_the_loaded() -> None:
     """Later collections pass over all that exists now. Each would otherwise fault in the whole template."""
+    exiting.mark_the_loaded()
     gc.collect()
     linux.return_free_memory()
     gc.freeze()
@@ -69,9 +71,3 @@ def set_aside_the_loaded() -> None:
     variables = ctypes.py_object(vars(sys.modules["__main__"]))
     ctypes.pythonapi.PyObject_GC_UnTrack(variables)
     ctypes.pythonapi.PyObject_GC_Track(variables)
-
-
-def touch_the_loaded() -> None:
-    """For a spare. A restored interpreter faults on each page that it first uses."""
-    gc.unfreeze()
-    set_aside_the_loaded()

@@ -33,9 +33,6 @@ from cellwall.sandbox.keeper import kept_run_folder
 from cellwall.sandbox.starter import Starter, answer_of
 from cellwall.store.home import Home
 from cellwall.supervisor import detach, nursery
-from cellwall_guest.protocol.frames import Lane
-
-_TOUCH = "__import__('sys').modules['cellwall_guest.kernel.warming'].touch_the_loaded()"
 
 
 class Caller(Protocol):
@@ -108,12 +105,6 @@ class _CommandLine:
             print(f"[Cellwall] {answer['error']['message']}", file=sys.stderr)
 
 
-def _limber_up(booting: "asyncio.Task[Guest | None]") -> None:
-    """A spare has time to take the page faults that its first cells would."""
-    if not booting.cancelled() and not booting.exception() and (guest := booting.result()) is not None:
-        guest.tell(Lane.SHELL, "execute_request", {"code": _TOUCH, "silent": False, "store_history": False})
-
-
 async def _supervise(caller: Caller, home: Home) -> None:
     told = await caller.settings()
     checkpoint = told.get("checkpoint")
@@ -130,18 +121,18 @@ async def _supervise(caller: Caller, home: Home) -> None:
             await asyncio.sleep(0)
             # Imported while the sandbox is being restored.
             from cellwall.supervisor.service import Supervisor
+            from cellwall.supervisor.spare import Spare
 
             if told.get("is_kernel"):
                 # Import pyzmq now, so that the claim need not wait for it. SDK sandboxes never load it.
                 importlib.import_module("cellwall.supervisor.sockets")
-            if starter.backend.slowness == 1:  # Under emulation it would hold up an early claim.
-                booting.add_done_callback(_limber_up)
-            order = await caller.claim()
-            booting.remove_done_callback(_limber_up)
+            with Spare(starter, booting, is_kernel=bool(told.get("is_kernel"))) as spare:
+                order = await caller.claim()
             limits = vars(starter.settings.profile).copy()
             supervisor = Supervisor(starter, order, inputs)
             # The kernel's grants are known only now, and may have raised a limit.
-            if starter.has_gone_bad(booting) or limits != vars(starter.settings.profile):
+            is_unfit = limits != vars(starter.settings.profile) or not await spare.suits(supervisor.project)
+            if is_unfit or starter.has_gone_bad(booting):
                 await starter.abandon(booting)
                 booting = boot()
             await supervisor.begin(booting, checkpoint)

@@ -21,8 +21,9 @@ from cellwall_guest import linux
 
 # A supervisor on its own imports these only when it needs them.
 _MODULES = (
-    *("cellwall.supervisor.service", "cellwall.supervisor.sockets", "cellwall.backends.gvisor.backend"),
-    *("cellwall.store.snapshots", "concurrent.futures.thread", "jupyter_core.paths", "nh3"),
+    *("cellwall.supervisor.service", "cellwall.supervisor.sockets", "cellwall.supervisor.spare"),
+    *("cellwall.backends.gvisor.backend", "cellwall.store.snapshots"),
+    *("concurrent.futures.thread", "jupyter_core.paths", "nh3"),
 )
 
 

@@ -15,7 +15,9 @@ from cellwall.sandbox.starter import Starter
 from cellwall.session import vscode
 from cellwall.session.assembly import assemble
 from cellwall.session.clients import Clients
+from cellwall.session.import_watch import ImportWatch, learns_imports
 from cellwall.store import cleanup
+from cellwall.store.import_habits import ImportHabits
 from cellwall.store.ledger import Ledger
 from cellwall.store.running import reap_abandoned
 from cellwall.supervisor.control import ControlServer
@@ -80,6 +82,10 @@ class Supervisor:
         self._was_asked = False
         self._stopping = asyncio.Event()
 
+    @property
+    def project(self) -> str:
+        return str(self._workspace.project)
+
     async def begin(self, booting: Awaitable[Guest | None], checkpoint: str | None) -> None:
         run, claim = self._run, self._claim
         run.record.id, run.record.notebook, run.record.owner = claim.id, claim.notebook, claim.owner
@@ -136,6 +142,8 @@ class Supervisor:
             loop.add_signal_handler(number, self._stopping.set)
         self._parts.activity.touch()
         self._parts.lifetime.begin()
+        if self._claim.is_kernel and learns_imports(self._settings.profile):
+            self._parts.feed.watch(ImportWatch(ImportHabits(self._home), self.project).hear)
         self._clients.status("starting", {})
         if self._clients.sockets is not None:
             self._clients.sockets.listen(self._parts.dispatcher.on_message)

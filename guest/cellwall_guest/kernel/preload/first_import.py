@@ -13,7 +13,7 @@ from opcode import opmap
 from types import FrameType
 from typing import Any
 
-from cellwall_guest.kernel.preload import catching_up
+from cellwall_guest.kernel.preload import catching_up, recording
 from cellwall_guest.kernel.preload.recording import Package
 
 _THREADS = ("OMP_", "OPENBLAS_", "GOTO_", "MKL_", "BLIS_", "KMP_")
@@ -27,6 +27,8 @@ _READ_NATIVELY = {
     "polars": ("POLARS_",),
     "tensorflow": ("TF_",),
 }
+# scikit-learn, joblib and others set these for themselves, just before they import numpy.
+_SET_BY_LIBRARIES = {"KMP_DUPLICATE_LIB_OK", "KMP_INIT_AT_FORK"}
 # These import numpy only because it is there, as a cell shows a value or lists its variables.
 _IMPORT_IF_LOADED = ("IPython.core.formatters", "IPython.core.magics.namespace")
 _REMEDY = "With `preload` set to none, the kernel imports nothing ahead of the notebook."
@@ -41,21 +43,38 @@ def _is_importing(frame: FrameType) -> bool:
 
 
 class FirstImports:
-    def __init__(self, packages: dict[str, Package]) -> None:
-        self._waiting = dict(packages)
-        self._variables = dict(os.environ)
-        self._origins = {name: self._found(name) for name in packages}
+    def __init__(self) -> None:
+        self._waiting: dict[str, Package] = {}
+        self._variables: dict[str, dict[str, str]] = {}  # As each package found them.
+        self._origins: dict[str, str | None] = {}
+        self._is_preloading = False
+
+    def watch(self, packages: dict[str, Package]) -> None:
         for name, package in packages.items():
+            self._waiting.setdefault(name, Package()).add(package)
+            self._variables.setdefault(name, dict(os.environ))
+            self._origins.setdefault(name, self._found(name))
             listening = self._listening_spec(name)
             for module in package.modules:
                 if type(spec := getattr(sys.modules.get(module), "__spec__", None)) is ModuleSpec:
                     spec.__class__ = listening
 
+    def preload(self, module: str) -> None:
+        """One more, before any cell. What it imports, and the variables that it sets, are no cell's doing."""
+        before, self._is_preloading = set(os.environ.items()), True
+        try:
+            packages = recording.preload([module], extending=self._waiting)
+        finally:
+            self._is_preloading = False
+        for variables in self._variables.values():
+            variables.update(set(os.environ.items()) - before)
+        self.watch(packages)
+
     def _listening_spec(self, name: str) -> type[ModuleSpec]:
         def ask(spec: ModuleSpec) -> bool:
             if name not in self._waiting:
                 spec.__class__ = ModuleSpec
-            elif _is_importing(sys._getframe(1)):
+            elif not self._is_preloading and _is_importing(sys._getframe(1)):
                 self._settle(name)
             return False
 
@@ -91,7 +110,8 @@ class FirstImports:
             return
         prefixes = _READ_NATIVELY.get(name, ())
         watched = package.variables | {each for each in os.environ if each.startswith(prefixes)}
-        changed = {each for each in watched if os.environ.get(each) != self._variables.get(each)}
+        watched -= _SET_BY_LIBRARIES
+        changed = {each for each in watched if os.environ.get(each) != self._variables[name].get(each)}
         changed |= {each for each in package.files if os.path.exists(each)}
         module: Any = sys.modules.get(name)
         try:
@@ -100,3 +120,6 @@ class FirstImports:
             yield f"The preloaded {name} could not take up its settings ({error})."
         if changed:
             yield f"{name} was preloaded, so it has not read {', '.join(sorted(changed))}."
+
+
+first_imports = FirstImports()

@@ -5,7 +5,7 @@ import importlib
 import os
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from types import ModuleType
@@ -18,6 +18,12 @@ class Package:
     imports: set[str] = field(default_factory=set)
     variables: set[str] = field(default_factory=set)
     files: set[str] = field(default_factory=set)  # Relative to the working directory.
+
+    def add(self, more: "Package") -> None:
+        self.modules += more.modules
+        self.imports |= more.imports
+        self.variables |= more.variables
+        self.files |= more.files
 
 
 def _top(module: str) -> str:
@@ -77,8 +83,13 @@ def _overheard(owner: object, name: str, listener: Callable[..., None]) -> Itera
                 names[key] = stock
 
 
-def preload(modules: list[str], then: Callable[[], None] | None = None) -> dict[str, Package]:
-    """Gives the top-level packages that were not loaded before. `then` may import more of their modules."""
+def preload(
+    modules: list[str], then: Callable[[], None] | None = None, extending: Collection[str] = ()
+) -> dict[str, Package]:
+    """Gives the top-level packages that were not loaded before, and what those of `extending` have gained.
+
+    `then` may import more of their modules.
+    """
     before, recorder = set(sys.modules), _Recorder()
     with ExitStack() as stack:
         stack.enter_context(_overheard(builtins, "__import__", recorder.module))
@@ -91,4 +102,5 @@ def preload(modules: list[str], then: Callable[[], None] | None = None) -> dict[
         then()
     for module in sys.modules.keys() - before:
         recorder.packages[_top(module)].modules.append(module)
-    return {name: each for name, each in recorder.packages.items() if each.modules and name not in before}
+    older = before.difference(extending)
+    return {name: each for name, each in recorder.packages.items() if each.modules and name not in older}
