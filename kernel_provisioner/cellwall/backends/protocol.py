@@ -1,6 +1,6 @@
 """What a backend must do: start from an image or a snapshot, give a stream, snapshot, report, destroy."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from socket import socket
@@ -112,3 +112,11 @@ class Backend(Protocol):
 
     def explain(self, log: str) -> str:
         """Why a sandbox with this log failed to start, and how to mend it."""
+
+
+@runtime_checkable
+class Eager(Protocol):
+    """What a backend does besides, if it can set a sandbox up while its memory is being put together."""
+
+    def start_ahead(self, launch: Launch) -> tuple[Instance, Callable[[], None]]:
+        """It reads the snapshot's largest file only after the function has been called."""

@@ -3,12 +3,12 @@
 import asyncio
 import itertools
 import signal
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol
 
-from cellwall.backends.protocol import Backend, Distant, Launch
+from cellwall.backends.protocol import Backend, Distant, Eager, Launch
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.messages import Headers
 from cellwall.model.units import format_size
@@ -41,7 +41,8 @@ class GuestListener(Protocol):
 
 
 class Guest:
-    def __init__(self, backend: Backend, launch: Launch, message_limit: int) -> None:
+    def __init__(self, backend: Backend, launch: Launch, message_limit: int, *, ahead: bool = False) -> None:
+        """With `ahead`, the snapshot's largest file need not be there until `arrive`."""
         self.launch = launch
         self._listener: GuestListener | None = None
         self.exit_is_expected = False
@@ -52,8 +53,13 @@ class Guest:
         self._asked: dict[str, asyncio.Future[dict[str, Any]]] = {}
         self._ending: asyncio.Task[SandboxError] | None = None
         channel = in_flight(launch.snapshot)
+        self._release: Callable[[], None] = lambda: None
         try:
-            self.instance = backend.start(launch)
+            if ahead:
+                assert isinstance(backend, Eager)
+                self.instance, self._release = backend.start_ahead(launch)
+            else:
+                self.instance = backend.start(launch)
         except OSError as error:
             raise SandboxError(
                 ErrorCode.BACKEND_UNAVAILABLE, f"The sandbox did not start: {error}."
@@ -88,7 +94,8 @@ class Guest:
         return self._distant.node if self._distant else None
 
     async def arrive(self) -> None:
-        """Wait for a sandbox on another machine to get its place and its files. Before the first greeting."""
+        """Before the first greeting. A sandbox on another machine now gets its place and its files."""
+        self._release()
         if self._distant:
             await self._distant.arrive()
 

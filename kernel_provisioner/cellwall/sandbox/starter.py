@@ -6,13 +6,13 @@ import os
 import sys
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from cellwall.backends.children import output_of
 from cellwall.backends.choice import backend_for
-from cellwall.backends.protocol import ClusterError, Launch
+from cellwall.backends.protocol import ClusterError, Eager, Launch
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.secrets import placeholder_for
 from cellwall.model.settings import Settings
@@ -46,6 +46,17 @@ async def answer_of(module: str, argument: str, given: Any = None) -> dict[str, 
     if "error" in answer:
         raise SandboxError.from_json(answer["error"])
     return answer
+
+
+@dataclass(frozen=True)
+class Arriving:
+    """A snapshot whose largest file may still be on its way."""
+
+    folder: Path
+    whole: "asyncio.Future[Path]"  # Done once all of it is there and verified. Raises SandboxError.
+
+    async def wait(self) -> None:
+        await asyncio.shield(self.whole)
 
 
 class Starter:
@@ -186,7 +197,7 @@ class Starter:
     async def restored(
         self,
         origin: Origin,
-        snapshot: Path,
+        snapshot: Path | Arriving,
         inputs: Path,
         old_mounts: Collection[str],
         listener: GuestListener | None,
@@ -205,7 +216,7 @@ class Starter:
     async def _starting(
         self,
         origin: Origin,
-        snapshot: Path,
+        snapshot: Path | Arriving,
         inputs: Path,
         old_mounts: Collection[str],
         pool: str | None = None,
@@ -220,12 +231,18 @@ class Starter:
             mounts[key_of(place)] = folder
         mounts[paths.PACKAGE_SETS] = str(self.package_sets)
         profile = self.settings.profile
-        launch = Launch(origin, snapshot, self.run.path, inputs, mounts, allowance_of(profile), profile.disk)
+        path, arriving = (snapshot, None) if isinstance(snapshot, Path) else (snapshot.folder, snapshot)
+        if arriving and not isinstance(self.backend, Eager):
+            await arriving.wait()
+        is_ahead = arriving is not None and not arriving.whole.done()
+        launch = Launch(origin, path, self.run.path, inputs, mounts, allowance_of(profile), profile.disk)
         if pool is not None:
             template = self.template_of(origin)
             launch = replace(launch, pool=pool, template=template.folder if template else None)
-        guest = Guest(self.backend, launch, self._message_limit)
+        guest = Guest(self.backend, launch, self._message_limit, ahead=is_ahead)
         try:
+            if arriving:
+                await arriving.wait()
             await guest.arrive()
             yield guest
         except BaseException as error:

@@ -13,7 +13,7 @@ from cellwall.model.settings import Settings
 from cellwall.model.units import format_size
 from cellwall.reports.cards import when
 from cellwall.sandbox.guest import Guest
-from cellwall.sandbox.starter import Starter
+from cellwall.sandbox.starter import Arriving, Starter
 from cellwall.session.lineage import Lineage
 from cellwall.session.packing import Packer, Packing
 from cellwall.store.checkpoint_names import check_own_name
@@ -85,6 +85,11 @@ def explained(what: str, kept: str) -> Iterator[None]:
         if error.state_lost:
             raise
         raise SandboxError(error.code, f"{what}: {error}. {kept}.") from None
+
+
+async def _remove_after(unpacking: "asyncio.Task[Path]", folder: Path) -> None:
+    await asyncio.gather(unpacking, return_exceptions=True)
+    await asyncio.to_thread(remove_tree, folder)
 
 
 class CheckpointFiles:
@@ -220,29 +225,40 @@ class CheckpointFiles:
         self.packing.in_thread(draft.cleanup.close)
 
     @asynccontextmanager
-    async def unpacked(self, manifest: CheckpointManifest) -> AsyncIterator[Path]:
-        """A folder with its verified snapshot, until a sandbox has started from it."""
+    async def unpacked(self, manifest: CheckpointManifest) -> AsyncIterator[Arriving]:
+        """Its snapshot, from when only the guest's memory is lacking until a sandbox has started from it."""
         empty = self._starter.run.path / f"snapshot-{new_id()}"
+        nearly: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        whole = asyncio.create_task(self._unpack(manifest, empty, nearly))
+        either: list[asyncio.Future[Any]] = [nearly, whole]
+        try:
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+            yield Arriving(whole.result() if whole.done() else empty, whole)
+        finally:
+            self.packing.behind(_remove_after(whole, empty))
+
+    async def _unpack(
+        self, manifest: CheckpointManifest, empty: Path, nearly: "asyncio.Future[None]"
+    ) -> Path:
+        def say_nearly() -> None:
+            nearly.get_loop().call_soon_threadsafe(nearly.set_result, None)
 
         def unpack() -> Path:
             clear_disk_for(self._home, manifest.paged)
             empty.mkdir(mode=0o700)
-            return self.store.unpack(manifest, empty)
+            return self.store.unpack(manifest, empty, say_nearly)
 
         try:
-            try:
-                snapshot = await asyncio.to_thread(unpack)
-            except OSError as error:
-                await asyncio.to_thread(remove_tree, empty)
-                message = f"Its snapshot, of {format_size(manifest.size)}, could not be put together in "
-                message += f"{self._home.path} ({error.strerror})."
-                raise SandboxError(ErrorCode.BACKEND_UNAVAILABLE, message) from None
-            if manifest.base is not None and (manifest.origin, manifest.base) not in self._bases[-1:]:
-                self._starter.run.pin(manifest.base)
-                self._bases = [*self._bases[-7:], (manifest.origin, manifest.base)]
-            yield snapshot
-        finally:
-            self.packing.remove_soon(empty)
+            snapshot = await asyncio.to_thread(unpack)
+        except OSError as error:
+            await asyncio.to_thread(remove_tree, empty)
+            message = f"Its snapshot, of {format_size(manifest.size)}, could not be put together in "
+            message += f"{self._home.path} ({error.strerror})."
+            raise SandboxError(ErrorCode.BACKEND_UNAVAILABLE, message) from None
+        if manifest.base is not None and (manifest.origin, manifest.base) not in self._bases[-1:]:
+            self._starter.run.pin(manifest.base)
+            self._bases = [*self._bases[-7:], (manifest.origin, manifest.base)]
+        return snapshot
 
     async def finish(self) -> None:
         """At the session's end. A step that was stored just as it was given up goes with the run's folder."""

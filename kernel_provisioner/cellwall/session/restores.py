@@ -4,14 +4,13 @@ import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from cellwall.backends.protocol import ClusterError
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.events import EventFeed
 from cellwall.sandbox.guest import Guest
-from cellwall.sandbox.starter import REFRESH, Starter
+from cellwall.sandbox.starter import REFRESH, Arriving, Starter
 from cellwall.session import events
 from cellwall.session.asleep import WIDGET
 from cellwall.session.checkpoint_files import CheckpointFiles, SessionRecord, explained
@@ -97,13 +96,18 @@ class Restores:
         manifest: CheckpointManifest,
         parent: Mapping[str, Any],
         keep: Callable[[], Awaitable[CheckpointManifest | None]],
+        *,
+        is_pinned: bool = False,
     ) -> CheckpointManifest | None:
         """For use inside the move. Gives the hidden checkpoint that holds the state before, if one does.
 
-        `keep` is awaited once the checkpoint has been verified. If it saves the guest, it leaves it paused.
+        `keep` is awaited once the checkpoint has been verified, or with `is_pinned`, which says that no save
+        can push it out, as soon as its records have. If it saves the guest, it leaves it paused.
         """
         session, relay = self._session, self._relay
         async with self._checkpoints.unpacked(manifest) as snapshot:
+            if not is_pinned:
+                await snapshot.wait()
             record = self._checkpoints.record_of(manifest)
             self._checkpoints.check_limits(manifest, record)
             saved = await keep()
@@ -162,7 +166,7 @@ class Restores:
         return None
 
     async def _start(
-        self, manifest: CheckpointManifest, record: SessionRecord, snapshot: Path
+        self, manifest: CheckpointManifest, record: SessionRecord, snapshot: Arriving
     ) -> tuple[Guest, Staging]:
         inputs = self._starter.new_inputs_path()
         try:
@@ -171,6 +175,7 @@ class Restores:
             return await self._session.start_from(manifest, record, snapshot, inputs), staging
         except (SandboxError, OSError) as error:
             remove_tree(inputs)
+            await snapshot.wait()  # If that is what failed, it has its own words.
             code = error.code if isinstance(error, SandboxError) else ErrorCode.CHECKPOINT_FAILED
             if code == ErrorCode.BACKEND_UNAVAILABLE and not isinstance(error, ClusterError):
                 code = ErrorCode.CHECKPOINT_INCOMPATIBLE

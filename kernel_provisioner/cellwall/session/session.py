@@ -16,7 +16,7 @@ from cellwall.model.events import EventFeed
 from cellwall.reports.cards import artifact_summary
 from cellwall.sandbox.guest import Guest
 from cellwall.sandbox.guest_json import GuestMessage
-from cellwall.sandbox.starter import Starter
+from cellwall.sandbox.starter import Arriving, Starter
 from cellwall.session import events
 from cellwall.session.checkpoint_files import CheckpointFiles, SessionRecord
 from cellwall.session.events import Event, Move
@@ -224,7 +224,7 @@ class Session:
         return self._guest
 
     async def start_from(
-        self, manifest: CheckpointManifest, record: SessionRecord, snapshot: Path, inputs: Path
+        self, manifest: CheckpointManifest, record: SessionRecord, snapshot: Arriving, inputs: Path
     ) -> Guest:
         """A checkpoint's guest, which is not the session's until it is adopted."""
         self._starter.take_slot()

@@ -146,7 +146,9 @@ class Undo:
             await keeping
 
         manifest = await self._checkpoints.open(step.id, from_anywhere=True)
-        sleep = await self._restores.switch_to(replace(manifest, name=f"step {step.id}"), parent, keep)
+        sleep = await self._restores.switch_to(
+            replace(manifest, name=f"step {step.id}"), parent, keep, is_pinned=True
+        )
         with suppress(OSError):
             self._checkpoints.store.folder(manifest).revisited.touch(0o600)
         return sleep

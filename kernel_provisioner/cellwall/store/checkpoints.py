@@ -223,7 +223,9 @@ class Checkpoints:
         if snapshots.with_bad_pages(self._home, [manifest]):
             raise self._damage(manifest, "some of its pages are missing or fail their checksum")
 
-    def unpack(self, manifest: CheckpointManifest, empty: Path) -> Path:
+    def unpack(
+        self, manifest: CheckpointManifest, empty: Path, nearly: Callable[[], None] = lambda: None
+    ) -> Path:
         """Verify it, and give a folder with its snapshot: `empty`, or in format 1 its own. Raises OSError."""
         from cellwall.store import snapshots
         from cellwall.store.packs import DamagedPack
@@ -232,7 +234,7 @@ class Checkpoints:
         if not manifest.paged:
             return self.folder(manifest).snapshot
         try:
-            snapshots.unpack(self._home, manifest, empty)
+            snapshots.unpack(self._home, manifest, empty, nearly)
         except DamagedPack as error:
             raise self._damage(manifest, str(error)) from None
         return empty

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from cellwall.model.errors import ErrorCode, SandboxError
@@ -45,21 +45,23 @@ def with_bad_pages(home: Home, manifests: Iterable[CheckpointManifest]) -> list[
     return found
 
 
-def unpack(home: Home, manifest: CheckpointManifest, target: Path) -> None:
+def unpack(home: Home, manifest: CheckpointManifest, target: Path, nearly: Callable[[], None]) -> None:
     """Fill an empty folder with the snapshot as the backend wrote it. Raises DamagedPack or OSError.
 
     Forks start from one checkpoint at about the same time. The first puts it together, and the others link
     its files from a supervisor that still has them.
+
+    `nearly` may be called when only the largest file is left.
     """
     if target.parent.parent != home.running:
-        return _assemble_all(home, manifest, target)
+        return _assemble_all(home, manifest, target, nearly)
     stored, offer = folder_of(home, manifest).snapshot, f"{_OFFER}{manifest.id}"
     with locked(stored):
         names = [path.stem if path.suffix == SUFFIX else path.name for path in stored.iterdir()]
         for earlier in target.parent.glob(f"{_OFFER}*"):
             earlier.unlink()
         if not any(_borrow(run / offer, names, target) for run in home.running.iterdir()):
-            _assemble_all(home, manifest, target)
+            _assemble_all(home, manifest, target, nearly)
         (target.parent / offer).symlink_to(target.name)
 
 
@@ -74,18 +76,22 @@ def _borrow(lender: Path, names: list[str], target: Path) -> bool:
     return True
 
 
-def _assemble_all(home: Home, manifest: CheckpointManifest, target: Path) -> None:
-    pools = Pool.of(home, manifest.owner).over(manifest.base)
+def _assemble_all(home: Home, manifest: CheckpointManifest, target: Path, nearly: Callable[[], None]) -> None:
+    pools, recipes = Pool.of(home, manifest.owner).over(manifest.base), {}
     for path in folder_of(home, manifest).snapshot.iterdir():
         if path.suffix != SUFFIX:
             shutil.copy2(path, target)
             continue
         try:
-            recipe = Recipe.read(path)
+            recipes[path.stem] = Recipe.read(path)
         except ValueError as error:
             raise DamagedPack(str(error)) from None
-        fd = os.open(target / path.stem, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    names = sorted(recipes, key=lambda name: recipes[name].size)
+    for name in names:
+        if name == names[-1]:
+            nearly()
+        fd = os.open(target / name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
         try:
-            assemble(recipe, pools, fd)
+            assemble(recipes[name], pools, fd)
         finally:
             os.close(fd)

@@ -9,7 +9,7 @@ import random
 import socket
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from cellwall.backends.children import adopt_orphans, end_family, output_of, spa
 from cellwall.backends.gvisor import bundle, diagnosis, flags, launcher
 from cellwall.backends.gvisor.dozing import Dozing
 from cellwall.backends.gvisor.fuse import TreeServer
+from cellwall.backends.gvisor.hold import Hold
 from cellwall.backends.gvisor.runtime import current_runtime, pinned_runtime
 from cellwall.backends.protocol import Ending, Enforcement, Launch
 from cellwall.limits import confine
@@ -61,6 +62,10 @@ class GvisorBackend:
     def start(self, launch: Launch) -> "GvisorInstance":
         return GvisorInstance(self._home, launch, self._tree)
 
+    def start_ahead(self, launch: Launch) -> tuple["GvisorInstance", Callable[[], None]]:
+        instance = GvisorInstance(self._home, launch, self._tree, is_held=True)
+        return instance, instance.release
+
     def explain(self, log: str) -> str:
         return diagnosis.explain(log)
 
@@ -68,7 +73,7 @@ class GvisorBackend:
 class GvisorInstance:
     window = WINDOW
 
-    def __init__(self, home: Home, launch: Launch, tree: SharedTree | None) -> None:
+    def __init__(self, home: Home, launch: Launch, tree: SharedTree | None, *, is_held: bool = False) -> None:
         self._name = os.urandom(8).hex()
         self._folder = launch.folder / self._name
         runtime = pinned_runtime(home, launch.origin.runtime)
@@ -81,6 +86,7 @@ class GvisorInstance:
             cleanup.callback(self._confinement.release)
             self._tree = TreeServer(tree, launch.snapshot) if tree else None
             given = [self._tree.launchers_end.fileno()] if self._tree else []
+            self._hold = Hold(self._folder, launch.snapshot) if is_held and launch.snapshot else None
             self._write_bundle(home, launch, given)
             sources = str(Path(linux.__file__).parents[1])
             with ExitStack() as given_away:
@@ -141,6 +147,8 @@ class GvisorInstance:
         (self._folder / "config.json").write_text(json.dumps(config))
         (self._folder / "meminfo").write_text(f"MemTotal: {launch.allowance.memory // 1024} kB\n")
         action = ["run"] if launch.snapshot is None else ["restore", "--image-path", str(launch.snapshot)]
+        if self._hold:
+            action = ["restore", *self._hold.begin()]
         # A guest counts its CPUs once, at boot, from the affinity; snapshots keep that count.
         pinned = launch.snapshot is None or not self._confinement.enforces_cpu
         available = sorted(os.sched_getaffinity(0))
@@ -161,6 +169,14 @@ class GvisorInstance:
                 self._log = log[:_LOG_END] + log[_LOG_END:][-_LOG_END:]
             else:
                 asyncio.get_running_loop().remove_reader(self._errors)
+
+    def release(self) -> None:
+        # A failure here is met by whoever waits for the greeting.
+        if self._hold and self._process.returncode is None:
+            try:
+                self._cleanup.enter_context(self._hold.release())
+            except OSError:
+                self._process.kill()
 
     def pace(self, *, idle: bool) -> None:
         (self._dozing.doze_if_quiet if idle else self._dozing.rouse)()
