@@ -128,3 +128,8 @@ def keep_buffers() -> None:
     """For a process that relays bytes. malloc would map each buffer anew, with a fault for every page."""
     set_allocator_option(-3, 2 << 20)  # M_MMAP_THRESHOLD
     set_allocator_option(-1, 4 << 20)  # M_TRIM_THRESHOLD
+
+
+def share_one_heap() -> None:
+    """For a process that must become small again. glibc would give each thread a heap, and trim only one."""
+    set_allocator_option(-8, 1)  # M_ARENA_MAX

@@ -33,6 +33,7 @@ from cellwall.sandbox.keeper import kept_run_folder
 from cellwall.sandbox.starter import Starter, answer_of
 from cellwall.store.home import Home
 from cellwall.supervisor import detach, nursery
+from cellwall_guest import linux
 
 
 class Caller(Protocol):
@@ -160,6 +161,7 @@ def main() -> int:
         if options.channel is None
         else _Provisioner(options.channel)
     )
+    linux.share_one_heap()
     home = Home.current()
     os.chdir("/")
     try:
