@@ -1,6 +1,9 @@
-"""An idle gVisor sandbox lets its timers fire late, and only an idle one."""
+"""An idle gVisor sandbox lets its timers fire late, and a working one only a little, on a crowded machine."""
 
+import os
+import subprocess
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import psutil
@@ -9,10 +12,18 @@ import pytest
 from support.kernels import wait_until
 
 
-def is_dozing(kernel):
+def sentry_of(kernel):
     family = psutil.Process(kernel.pid).children(recursive=True)
     (sentry,) = [each for each in family if each.cmdline()[:1] == ["runsc-sandbox"]]
-    return int(Path(f"/proc/{sentry.pid}/timerslack_ns").read_text()) > 50_000
+    return sentry.pid
+
+
+def slack_in_ms(kernel):
+    return int(Path(f"/proc/{sentry_of(kernel)}/timerslack_ns").read_text()) / 1e6
+
+
+def is_dozing(kernel):
+    return slack_in_ms(kernel) == 50
 
 
 def stays_alert(kernel):
@@ -36,3 +47,22 @@ threading.Thread(target=work, args=[stop := threading.Event()]).start()
     assert stays_alert(kernel)
     kernel.ok("stop.set()")
     wait_until(lambda: is_dozing(kernel))
+
+
+@pytest.mark.thorough
+def test_timers_are_a_little_late_only_while_the_machine_is_crowded(kernel):
+    kernel.printed(kernel.submit("import time; print('waiting', flush=True); time.sleep(600)"), "waiting")
+    wait_until(lambda: slack_in_ms(kernel) == 0.05)
+    with ExitStack() as stack:
+        for _ in range(4 * os.cpu_count()):
+            spinner = stack.enter_context(
+                subprocess.Popen(["timeout", "30", "sh", "-c", "while :; do :; done"])
+            )
+            stack.callback(spinner.terminate)
+        wait_until(lambda: slack_in_ms(kernel) == 5)
+    wait_until(lambda: slack_in_ms(kernel) == 0.05)
+
+
+def test_gvisors_threads_do_not_preempt_each_other(kernel):
+    assert os.sched_getscheduler(sentry_of(kernel)) == os.SCHED_BATCH
+    assert os.sched_getscheduler(kernel.pid) == os.SCHED_OTHER

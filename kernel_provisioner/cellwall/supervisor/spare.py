@@ -1,12 +1,11 @@
 """Uses the time until a supervisor is claimed, to do what its kernel's first cells would wait for."""
 
 import asyncio
-import os
 import time
 from contextlib import suppress
-from pathlib import Path
 from typing import Self
 
+from cellwall.limits.load import tasks_per_core
 from cellwall.model.errors import SandboxError
 from cellwall.sandbox.guest import Guest
 from cellwall.sandbox.starter import Starter
@@ -19,14 +18,8 @@ from cellwall_guest.protocol.frames import Lane
 _PREPARE = "cellwall_spare_request"
 _LOOK_EVERY = 1.0
 _LULL_SAMPLES, _LULL_TICK, _LULL_PATIENCE = 3, 0.05, 15.0
+_QUIET = 0.5
 _FAILURES = (SandboxError, AgentError, TimeoutError)
-
-
-def _is_machine_quiet() -> bool:
-    with suppress(OSError, ValueError, IndexError):
-        others = int(Path("/proc/loadavg").read_text().split()[3].partition("/")[0]) - 1
-        return others < (os.cpu_count() or 1) / 2
-    return True
 
 
 async def _lull(deadline: float) -> None:
@@ -34,7 +27,7 @@ async def _lull(deadline: float) -> None:
     quiet = 0
     while quiet < _LULL_SAMPLES and time.monotonic() < deadline:
         await asyncio.sleep(_LULL_TICK)
-        quiet = quiet + 1 if _is_machine_quiet() else 0
+        quiet = quiet + 1 if tasks_per_core() < _QUIET else 0
 
 
 class Spare:

@@ -2,16 +2,21 @@
 
 gVisor's kernel, the sentry, wakes two thousand times a second even when the guest does nothing, which takes
 3% of a core. While no request is open and no guest process runs, its timers may fire late, and together.
+On a crowded machine, where a thread waits milliseconds for a core anyway, they may always be a little late.
 """
 
 import os
+import time
 from contextlib import suppress
 
 from cellwall.backends.children import children_of
+from cellwall.limits.load import tasks_per_core
 from cellwall_guest import linux
 
 _QUIET_NANOSECONDS = 3_000_000  # Of CPU between two looks. Answering a ping takes less.
-_SLACK_NANOSECONDS = {True: 50_000_000, False: 50_000}
+_DOZING, _CROWDED, _USUAL = 50_000_000, 5_000_000, 50_000  # The timers' slack, in nanoseconds.
+_CROWD_BEGINS, _CROWD_LASTS = 2.5, 1.5  # Tasks for each core. One busy sandbox alone has fewer.
+_LOOK_EVERY = 0.25
 _MOST_WATCHED = 64
 
 
@@ -21,7 +26,8 @@ class Dozing:
         self._sentry: int | None = None
         self._watched: list[int] = []  # The sentry's descendants, which run the guest's code.
         self._used = 0
-        self._is_dozing = False
+        self._slack = _USUAL
+        self._is_crowded, self._looked = False, time.monotonic()
 
     def rouse(self) -> None:
         self._used = 0
@@ -29,7 +35,7 @@ class Dozing:
 
     def doze_if_quiet(self) -> None:
         # A guest cannot start a process without running.
-        if not self._is_dozing:
+        if self._slack != _DOZING:
             self._find_processes()
         before, self._used = self._used, sum(map(_cpu_time, self._watched))
         self._set(dozing=before > 0 and 0 <= self._used - before < _QUIET_NANOSECONDS)
@@ -43,12 +49,20 @@ class Dozing:
                 self._watched = []
                 return
 
+    def _awake_slack(self) -> int:
+        if (now := time.monotonic()) - self._looked > _LOOK_EVERY:
+            least = _CROWD_LASTS if self._is_crowded else _CROWD_BEGINS
+            self._is_crowded, self._looked = tasks_per_core() >= least, now
+        if self._is_crowded and self._sentry is None:
+            self._find_processes()
+        return _CROWDED if self._is_crowded else _USUAL
+
     def _set(self, *, dozing: bool) -> None:
-        if dozing != self._is_dozing:
-            self._is_dozing = dozing
+        if (slack := _DOZING if dozing else self._awake_slack()) != self._slack and self._sentry is not None:
+            self._slack = slack
             with suppress(OSError):
                 for thread in os.listdir(f"/proc/{self._sentry}/task"):
-                    linux.write_setting(f"/proc/{thread}/timerslack_ns", str(_SLACK_NANOSECONDS[dozing]))
+                    linux.write_setting(f"/proc/{thread}/timerslack_ns", str(slack))
 
 
 def _cpu_time(pid: int) -> int:
