@@ -81,10 +81,11 @@ def _cells(folder: Path) -> Iterator[Row]:
             )
 
         time.sleep(_SETTLE)
-        yield (trivial := running("Trivial cell", "import pandas", 300))
-        more = statistics.median(trivial.measured) - statistics.median(trivial.baseline)
         with kernel(STOCK, folder) as stock:
-            in_stock = [stock.run("import pandas") for _ in range(300)]
+            turns = [[each.run("import pandas") for each in (stock, local, distant)] for _ in range(301)]
+        in_stock, here, there = zip(*turns[1:], strict=True)
+        yield Row("Trivial cell, against local", here, there)
+        more = statistics.median(there) - statistics.median(here)
         yield Row("What Ray adds to it, against a trivial cell in the stock kernel", in_stock, [more], 0.6)
         yield running("A 20 MB display", "display({'text/plain': 'x' * 20_000_000}, raw=True)", 3)
     with kernel(SANDBOX, folder) as local, kernel(SANDBOX, folder, **_RAY) as distant:

@@ -39,6 +39,24 @@ def _busy_cells(name: str, folder: Path) -> list[float]:
         return [timed(lambda: list(threads.map(keep_busy, kernels))) for _ in range(3)]
 
 
+def _growth(name: str, folder: Path) -> tuple[list[float], list[list[float]], list[list[float]]]:
+    """The time of each start; and with few and with many running, cells' times and the memory."""
+    running: list[Kernel] = []
+    starts: list[float] = []
+    cells, memory = [], []
+    with ExitStack() as stack:
+
+        def start_one() -> None:
+            running.append(stack.enter_context(kernel(name, folder)))
+            running[-1].run("import pandas")
+
+        for count in (_FEW, _MANY):
+            starts += [timed(start_one) for _ in range(count - len(running))]
+            cells.append([each.run("1") for _ in range(200 // count) for each in running])
+            memory.append([memory_of([process for each in running for process in each.processes()])])
+    return starts, cells, memory
+
+
 def rows(scratch: Path) -> Iterator[Row]:
     policy = Path(os.environ["JUPYTER_CONFIG_DIR"], "cellwall_config.json")
     policy.parent.mkdir(exist_ok=True)
@@ -51,21 +69,10 @@ def rows(scratch: Path) -> Iterator[Row]:
     busy = [_busy_cells(name, scratch) for name in (STOCK, SANDBOX)]
     yield Row(f"{_CELLS_EACH} trivial cells in each of {_BUSY} kernels at once", *busy, target=1.43)
 
-    running: list[Kernel] = []
-    starts: list[float] = []
-    cells, memory = [], []
-    with ExitStack() as stack:
-
-        def start_one() -> None:
-            running.append(stack.enter_context(kernel(SANDBOX, scratch)))
-            running[-1].run("import pandas")
-
-        for count in (_FEW, _MANY):
-            starts += [timed(start_one) for _ in range(count - len(running))]
-            cells.append([each.run("1") for _ in range(200 // count) for each in running])
-            memory.append([memory_of([process for each in running for process in each.processes()])])
-    among = f"{_MANY} sandboxes against {_FEW}"
-    yield Row(f"Starting them all, {among}", [sum(starts[:_FEW])], [sum(starts)], 10)
+    starts, cells, memory = _growth(SANDBOX, scratch)
+    yield Row(f"Starting them all, {_MANY} sandboxes against {_FEW}", [sum(starts[:_FEW])], [sum(starts)], 10)
     yield Row("… one of the last five starts", starts[:_FEW], starts[-_FEW:], 10)
     yield Row("… a trivial cell in each, in turn", *cells, target=10)
     yield Row("… memory of them all", *memory, target=10, unit="MB")
+    starts = _growth(STOCK, scratch)[0]
+    yield Row(f"Starting {_MANY} stock kernels against {_FEW}", [sum(starts[:_FEW])], [sum(starts)])

@@ -106,6 +106,8 @@ def compared(scratch: Path, profile: Mapping[str, Any], rounds: int) -> Iterator
         sandbox.run("%hibernate")
         settle()
         yield Row("Memory while asleep", [], [memory_of(sandbox.processes())], 20, "MB")
+        own = sum(each.memory_full_info().uss for each in sandbox.processes()) / 1e6
+        yield Row("… without what it shares with the nursery", [], [own], unit="MB")
         stock.run(_DATA)
         sandbox.run(_DATA)
         for name, (code, target) in _CELLS.items():
