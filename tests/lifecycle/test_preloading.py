@@ -59,6 +59,14 @@ def test_what_cannot_take_effect_is_reported_once(kernels, folder):
     assert kernel.ok("import cycler, numpy, pandas, matplotlib.pyplot").stderr == ""
 
 
+@pytest.mark.parametrize("place", ["lib", "lib.zip"])
+def test_a_namesake_in_a_place_that_a_cell_puts_on_the_path_is_reported(kernels, place):
+    kernel = kernels.start(preload=None)
+    kernel.ok("import os, shutil; os.makedirs('lib/cycler'); open('lib/cycler/__init__.py', 'w').close()")
+    kernel.ok(f"import sys; shutil.make_archive('lib', 'zip', 'lib'); sys.path.insert(0, {place!r})")
+    assert f"{place}/cycler/__init__.py is not used" in kernel.ok("import cycler").stderr
+
+
 def test_variables_that_a_library_sets_for_itself_are_not_reported(kernels):
     result = kernels.start(preload=None).ok("import os, sklearn; 'KMP_INIT_AT_FORK' in os.environ")
     assert (result.value, result.stderr) == (True, "")

@@ -15,6 +15,8 @@ def prepare(module: str | None) -> bool:
     try:
         if module is None:
             gc.unfreeze()  # So that the collection below visits everything.
+            with first_imports.unheeded():
+                warming.draw_a_plot()
         else:
             _import(module)
     except Exception:

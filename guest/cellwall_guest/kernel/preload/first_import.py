@@ -8,6 +8,7 @@ adds no frame to tracebacks and warnings, and costs a cell that imports nothing 
 import os
 import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.machinery import ModuleSpec, PathFinder
 from opcode import opmap
 from types import FrameType
@@ -31,6 +32,7 @@ _READ_NATIVELY = {
 _SET_BY_LIBRARIES = {"KMP_DUPLICATE_LIB_OK", "KMP_INIT_AT_FORK"}
 # These import numpy only because it is there, as a cell shows a value or lists its variables.
 _IMPORT_IF_LOADED = ("IPython.core.formatters", "IPython.core.magics.namespace")
+_SEALED_PATH = [each for each in sys.path if each.startswith((sys.prefix, sys.base_prefix))]
 _REMEDY = "With `preload` set to none, the kernel imports nothing ahead of the notebook."
 
 
@@ -42,12 +44,29 @@ def _is_importing(frame: FrameType) -> bool:
     return code.co_name == "_find_and_load" or code.co_code[frame.f_lasti] == opmap["IMPORT_NAME"]
 
 
+def _unsealed_names() -> set[str] | None:
+    """All that the module path offers outside the image. None if that cannot be listed.
+
+    One look at each folder spares a search of the whole path for each of a hundred packages.
+    """
+    names: set[str] = set()
+    for folder in sys.path:
+        try:
+            if folder not in _SEALED_PATH:
+                names.update(each.partition(".")[0] for each in os.listdir(folder or "."))
+        except FileNotFoundError:
+            continue
+        except (OSError, TypeError, ValueError):
+            return None
+    return names
+
+
 class FirstImports:
     def __init__(self) -> None:
         self._waiting: dict[str, Package] = {}
         self._variables: dict[str, dict[str, str]] = {}  # As each package found them.
         self._origins: dict[str, str | None] = {}
-        self._is_preloading = False
+        self._is_heeding = True
 
     def watch(self, packages: dict[str, Package]) -> None:
         for name, package in packages.items():
@@ -59,13 +78,20 @@ class FirstImports:
                 if type(spec := getattr(sys.modules.get(module), "__spec__", None)) is ModuleSpec:
                     spec.__class__ = listening
 
+    @contextmanager
+    def unheeded(self) -> Iterator[None]:
+        """For imports that are not the notebook's."""
+        self._is_heeding = False
+        try:
+            yield
+        finally:
+            self._is_heeding = True
+
     def preload(self, module: str) -> None:
         """One more, before any cell. What it imports, and the variables that it sets, are no cell's doing."""
-        before, self._is_preloading = set(os.environ.items()), True
-        try:
+        before = set(os.environ.items())
+        with self.unheeded():
             packages = recording.preload([module], extending=self._waiting)
-        finally:
-            self._is_preloading = False
         for variables in self._variables.values():
             variables.update(set(os.environ.items()) - before)
         self.watch(packages)
@@ -74,7 +100,7 @@ class FirstImports:
         def ask(spec: ModuleSpec) -> bool:
             if name not in self._waiting:
                 spec.__class__ = ModuleSpec
-            elif not self._is_preloading and _is_importing(sys._getframe(1)):
+            elif self._is_heeding and _is_importing(sys._getframe(1)):
                 self._settle(name)
             return False
 
@@ -95,17 +121,18 @@ class FirstImports:
             yield name, package
 
     def _settle(self, imported: str) -> None:
+        rivals = _unsealed_names()
         # All are taken off the list first, because catching up imports them too.
         missed = [
             each
             for name, package in list(self._with_imports(imported))
-            for each in self._missed(name, package)
+            for each in self._missed(name, package, has_rival=rivals is None or name in rivals)
         ]
         if missed:
             print("Cellwall:", *missed, _REMEDY, file=sys.stderr)
 
-    def _missed(self, name: str, package: Package) -> Iterator[str]:
-        if (origin := self._found(name)) not in (None, self._origins[name]):
+    def _missed(self, name: str, package: Package, *, has_rival: bool) -> Iterator[str]:
+        if has_rival and (origin := self._found(name)) not in (None, self._origins[name]):
             yield f"{origin} is not used, because another {name} was preloaded."
             return
         prefixes = _READ_NATIVELY.get(name, ())
