@@ -27,7 +27,7 @@ class Dozing:
         self._watched: list[int] = []  # The sentry's descendants, which run the guest's code.
         self._used = 0
         self._slack = _USUAL
-        self._is_crowded, self._looked = False, time.monotonic()
+        self._crowded_looks, self._looked = 0, time.monotonic()
 
     def rouse(self) -> None:
         self._used = 0
@@ -51,11 +51,13 @@ class Dozing:
 
     def _awake_slack(self) -> int:
         if (now := time.monotonic()) - self._looked > _LOOK_EVERY:
-            least = _CROWD_LASTS if self._is_crowded else _CROWD_BEGINS
-            self._is_crowded, self._looked = tasks_per_core() >= least, now
-        if self._is_crowded and self._sentry is None:
+            is_many = tasks_per_core() >= (_CROWD_LASTS if self._crowded_looks > 1 else _CROWD_BEGINS)
+            self._crowded_looks, self._looked = (self._crowded_looks + 1) * is_many, now
+        if self._crowded_looks < 2:  # One may have met a burst, such as the sandbox's own start.
+            return _USUAL
+        if self._sentry is None:
             self._find_processes()
-        return _CROWDED if self._is_crowded else _USUAL
+        return _CROWDED
 
     def _set(self, *, dozing: bool) -> None:
         if (slack := _DOZING if dozing else self._awake_slack()) != self._slack and self._sentry is not None:
