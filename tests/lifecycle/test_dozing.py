@@ -6,15 +6,14 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-import psutil
 import pytest
 
 from support.kernels import wait_until
+from support.traces import sentries
 
 
 def sentry_of(kernel):
-    family = psutil.Process(kernel.pid).children(recursive=True)
-    (sentry,) = [each for each in family if each.cmdline()[:1] == ["runsc-sandbox"]]
+    (sentry,) = sentries(kernel.pid)
     return sentry.pid
 
 

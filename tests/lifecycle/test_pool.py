@@ -10,7 +10,7 @@ from cellwall import Sandbox
 from cellwall.client.pool import pool
 from cellwall.store.running import live_runs
 from support.kernels import wait_until
-from support.traces import Traces, is_alive
+from support.traces import Traces, is_alive, sentries
 
 OWNER = """
 import os, sys, time
@@ -72,8 +72,7 @@ LOADED = "import sys; [each for each in ('scipy.special', 'sklearn.base') if eac
 
 def spare_that_has_loaded(home, library):
     (spare,) = spares(home, 1)
-    processes = psutil.Process(spare).children(recursive=True)
-    (sentry,) = [each for each in processes if each.cmdline()[:1] == ["runsc-sandbox"]]
+    (sentry,) = sentries(spare)
     descriptors = Path(f"/proc/{sentry.pid}/fd")
     wait_until(lambda: any(library in os.path.realpath(each) for each in descriptors.iterdir()), 90)
     return spare

@@ -4,7 +4,6 @@ import asyncio
 import os
 import shutil
 
-import psutil
 import pytest
 
 from cellwall.model.errors import ErrorCode, SandboxError
@@ -12,17 +11,7 @@ from cellwall.model.settings import Settings
 from cellwall.sandbox.keeper import kept_run_folder
 from cellwall.sandbox.starter import Arriving, Starter
 from cellwall_guest.protocol.frames import Lane
-from support.traces import is_alive
-
-
-def sentries():
-    found = []
-    for process in psutil.Process().children(recursive=True):
-        try:
-            found += [process] * (process.cmdline()[:1] == ["runsc-sandbox"])
-        except psutil.NoSuchProcess:
-            continue
-    return set(found)
+from support.traces import is_alive, sentries
 
 
 def restore(home, finish):

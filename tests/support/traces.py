@@ -42,3 +42,13 @@ class Traces:
 
     def wait_until_gone(self):
         wait_until(lambda: not self.left())
+
+
+def sentries(pid=None):
+    """gVisor's kernels beneath a process, by default this one."""
+    found = set()
+    for process in psutil.Process(pid).children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            if process.cmdline()[:1] == ["runsc-sandbox"]:
+                found.add(process)
+    return found

@@ -26,8 +26,7 @@ _PARTS = {
 # Cells are hostile, so they choose only among these. None changes how another library draws or computes.
 MODULES = tuple(f"{package}.{part}" for package, parts in _PARTS.items() for part in parts.split())
 _UNSUITED = "unsuited"
-_DAY = 86400
-_KEPT_FOR = 14 * _DAY
+_KEPT_FOR = 14 * 24 * 3600
 _MOST_PROJECTS = 50
 
 # By project, the latest last: when each module was last imported, or the project last found unsuited.

@@ -92,8 +92,9 @@ class FirstImports:
         before = set(os.environ.items())
         with self.unheeded():
             packages = recording.preload([module], extending=self._waiting)
+        added = set(os.environ.items()) - before
         for variables in self._variables.values():
-            variables.update(set(os.environ.items()) - before)
+            variables.update(added)
         self.watch(packages)
 
     def _listening_spec(self, name: str) -> type[ModuleSpec]:
