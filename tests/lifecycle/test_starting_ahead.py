@@ -21,12 +21,9 @@ def restore(home, finish):
         await starter.ensure_template()
         template, inputs, others = starter.template, starter.new_inputs_path(), sentries()
         inputs.mkdir()
-        partial = shutil.copytree(
-            template.folder,
-            starter.run.path / "partial",
-            ignore=lambda *_: ["pages.img"],
-            copy_function=os.link,
-        )
+        # All files at once: another test process may replace the shared template meanwhile.
+        partial = shutil.copytree(template.folder, starter.run.path / "partial", copy_function=os.link)
+        pages = (partial / "pages.img").rename(starter.run.path / "pages.img")
         (partial / "pages.img").touch()
         whole = asyncio.get_running_loop().create_future()
         starting = asyncio.create_task(
@@ -38,7 +35,7 @@ def restore(home, finish):
         await asyncio.sleep(1)
         waiting = sentries() - others
         assert waiting and not starting.done()
-        finish(template.folder, partial, whole)
+        finish(pages, partial, whole)
         try:
             guest = await starting
         except SandboxError as error:
@@ -53,8 +50,8 @@ def restore(home, finish):
         return asyncio.run(run(Starter(home, Settings.check({"preload": []}), folder)))
 
 
-def complete(template, partial, whole):
-    shutil.copyfile(template / "pages.img", partial / "pages.img")
+def complete(pages, partial, whole):
+    shutil.copyfile(pages, partial / "pages.img")
     whole.set_result(partial)
 
 
