@@ -10,7 +10,9 @@ if TYPE_CHECKING:
     from cellwall.workspace.shared_tree import SharedTree
 
 
-def backend_for(profile: "Profile", home: Home, tree: "SharedTree | None" = None) -> Backend:
+def backend_for(
+    profile: "Profile", home: Home, tree: "SharedTree | None" = None, *, may_fork: bool = False
+) -> Backend:
     """Each is imported when it is asked for, so that none slows the start of another."""
     if profile.backend == "microvm":
         from cellwall.backends.microvm.backend import MicrovmBackend
@@ -22,4 +24,4 @@ def backend_for(profile: "Profile", home: Home, tree: "SharedTree | None" = None
         return RayBackend(profile, home)
     from cellwall.backends.gvisor.backend import GvisorBackend
 
-    return GvisorBackend(home, tree)
+    return GvisorBackend(home, tree, may_fork=may_fork)

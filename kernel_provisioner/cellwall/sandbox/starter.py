@@ -12,7 +12,7 @@ from typing import Any
 
 from cellwall.backends.children import output_of
 from cellwall.backends.choice import backend_for
-from cellwall.backends.protocol import ClusterError, Eager, Launch
+from cellwall.backends.protocol import Backend, ClusterError, Eager, Launch
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.secrets import placeholder_for
 from cellwall.model.settings import Settings
@@ -67,7 +67,7 @@ class Starter:
         self.tree = SharedTree()
         self.package_sets = run.path / paths.PACKAGE_SETS
         self.package_sets.mkdir(mode=0o755, exist_ok=True)
-        self.backend = backend_for(settings.profile, home, self.tree)
+        self.backend = self._new_backend()
         # Edits to source in this folder need no new image. Until the claim names it, any folder may be it.
         self.live_folder: str | None = "/"
         self._is_outgrown = False
@@ -76,6 +76,9 @@ class Starter:
         self._slot: int | None = None
         profile = settings.profile
         self._mounts = profile.mounts | ({paths.WHEELHOUSE: profile.wheelhouse} if profile.wheelhouse else {})
+
+    def _new_backend(self) -> Backend:
+        return backend_for(self.settings.profile, self.home, self.tree, may_fork=True)
 
     @property
     def guest_limits(self) -> dict[str, int]:
@@ -87,7 +90,7 @@ class Starter:
 
     def note_new_limits(self) -> None:
         """A grant has changed the profile. A sandbox that was started before has the old limits."""
-        old, self.backend = self.backend, backend_for(self.settings.profile, self.home, self.tree)
+        old, self.backend = self.backend, self._new_backend()
         self._is_outgrown |= old.machine != self.backend.machine
 
     @property

@@ -11,7 +11,9 @@ import subprocess
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from cellwall.backends.children import adopt_orphans, end_family, output_of, spawn
 from cellwall.backends.gvisor import bundle, diagnosis, flags, launcher
@@ -43,8 +45,10 @@ class GvisorBackend:
     caveat: str | None = None
     slowness = 1
 
-    def __init__(self, home: Home, tree: SharedTree | None = None) -> None:
+    def __init__(self, home: Home, tree: SharedTree | None = None, *, may_fork: bool = False) -> None:
+        """`may_fork` is for a process that runs only Cellwall's code, and so can run Python after a fork."""
         self._home = home
+        self._may_fork = may_fork
         self._tree = None if os.environ.get("CELLWALL_FUSE") == "off" else tree
         self.machine: dict[str, str | int] = {}
 
@@ -60,10 +64,10 @@ class GvisorBackend:
         return None
 
     def start(self, launch: Launch) -> "GvisorInstance":
-        return GvisorInstance(self._home, launch, self._tree)
+        return GvisorInstance(self._home, launch, self._tree, may_fork=self._may_fork)
 
     def start_ahead(self, launch: Launch) -> tuple["GvisorInstance", Callable[[], None]]:
-        instance = GvisorInstance(self._home, launch, self._tree, is_held=True)
+        instance = GvisorInstance(self._home, launch, self._tree, may_fork=self._may_fork, is_held=True)
         return instance, instance.release
 
     def explain(self, log: str) -> str:
@@ -73,7 +77,9 @@ class GvisorBackend:
 class GvisorInstance:
     window = WINDOW
 
-    def __init__(self, home: Home, launch: Launch, tree: SharedTree | None, *, is_held: bool = False) -> None:
+    def __init__(
+        self, home: Home, launch: Launch, tree: SharedTree | None, *, may_fork: bool, is_held: bool = False
+    ) -> None:
         self._name = os.urandom(8).hex()
         self._folder = launch.folder / self._name
         runtime = pinned_runtime(home, launch.origin.runtime)
@@ -87,12 +93,11 @@ class GvisorInstance:
             self._tree = TreeServer(tree, launch.snapshot) if tree else None
             given = [self._tree.launchers_end.fileno()] if self._tree else []
             self._hold = Hold(self._folder, launch.snapshot) if is_held and launch.snapshot else None
-            self._write_bundle(home, launch, given)
-            sources = str(Path(linux.__file__).parents[1])
+            plan = self._write_bundle(home, launch, given)
             with ExitStack() as given_away:
                 stdin, stdout = self._connect(cleanup, given_away)
                 self._process = spawn(
-                    [sys.executable, "-I", "-S", launcher.__file__, sources, "plan"],
+                    **self._launching(plan, may_fork=may_fork),
                     cwd=self._folder,
                     stdin=stdin,
                     stdout=stdout,
@@ -110,6 +115,13 @@ class GvisorInstance:
         self.enforcement = Enforcement(
             self._confinement.mechanism, self._confinement.weaker, not self._confinement.enforces_memory
         )
+
+    def _launching(self, plan: dict[str, Any], *, may_fork: bool) -> dict[str, Any]:
+        if may_fork:
+            return {"command": plan["command"], "env": {}, "preexec_fn": partial(launcher.enter, plan)}
+        (self._folder / "plan").write_bytes(marshal.dumps(plan))
+        sources = str(Path(linux.__file__).parents[1])
+        return {"command": [sys.executable, "-I", "-S", launcher.__file__, sources, "plan"]}
 
     def _connect(self, kept: ExitStack, given_away: ExitStack) -> tuple[int, int]:
         """Make the sandbox's stdin and stdout, of the kind that it was booted with."""
@@ -130,7 +142,8 @@ class GvisorInstance:
                 fcntl.fcntl(ours, fcntl.F_SETPIPE_SZ, _PIPE_SIZE)
         return stdin, stdout
 
-    def _write_bundle(self, home: Home, launch: Launch, for_tree: list[int]) -> None:
+    def _write_bundle(self, home: Home, launch: Launch, for_tree: list[int]) -> dict[str, Any]:
+        """Gives the launcher's plan."""
         mounts = self._folder / "mounts"
         for folder in (
             self._folder / "proc",
@@ -152,7 +165,7 @@ class GvisorInstance:
         # A guest counts its CPUs once, at boot, from the affinity; snapshots keep that count.
         pinned = launch.snapshot is None or not self._confinement.enforces_cpu
         available = sorted(os.sched_getaffinity(0))
-        plan = {
+        return {
             "cgroups": [str(path) for path in self._confinement.join_files],
             "affinity": random.sample(available, min(launch.origin.cpus, len(available))) if pinned else [],
             "mounts": [(source, str(mounts / name)) for name, source in launch.mounts.items() if source],
@@ -160,7 +173,6 @@ class GvisorInstance:
             "parent": os.getpid(),
             "command": [*self._runsc, *flags.LAST_WORDS, *action, self._name],
         }
-        (self._folder / "plan").write_bytes(marshal.dumps(plan))
 
     def _read_log(self) -> None:
         with suppress(BlockingIOError):

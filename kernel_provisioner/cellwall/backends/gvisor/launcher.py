@@ -3,13 +3,18 @@
 runsc's own rootless mode cannot restore, but it works as the root of a user namespace. Root takes the
 same path as everyone. Mounts made here end with the namespace, so none can be left behind.
 
-Run as a script, with no site-packages, in the instance's folder: the source root that holds
-cellwall_guest, then a plan in marshal format (importing json would double the time that this takes).
+A supervisor calls `enter` between fork and exec, which saves starting a Python. A process that is not safe
+to fork runs this as a script instead, with no site-packages, in the instance's folder: the source root that
+holds cellwall_guest, then a plan in marshal format (importing json would double the time that this takes).
 """
 
 import marshal
 import os
 import sys
+
+TYPE_CHECKING = False  # typing is slow to import.
+if TYPE_CHECKING:
+    from typing import Any
 
 NAMESPACE_REFUSED = "cellwall: no user namespace"
 
@@ -46,12 +51,14 @@ def _wait_for_turns() -> None:
             pass
 
 
-def main() -> None:
-    sys.path.append(sys.argv[1])
+def _give_up(why: str) -> None:
+    os.write(2, os.fsencode(f"{why}\n"))
+    os._exit(1)
+
+
+def _confine(plan: "dict[str, Any]") -> None:
     from cellwall_guest import linux
 
-    with open(sys.argv[2], "rb") as file:
-        plan = marshal.load(file)
     for members in plan["cgroups"]:
         linux.write_setting(members, "0")
     if plan["affinity"]:
@@ -65,7 +72,7 @@ def main() -> None:
         linux.write_setting("/proc/self/gid_map", f"0 {group} 1")
         linux.mount("", "/", flags=linux.MS_REC | linux.MS_PRIVATE)
     except OSError as error:
-        sys.exit(f"{NAMESPACE_REFUSED}: {error}")
+        _give_up(f"{NAMESPACE_REFUSED}: {error}")
     for source, target in plan["mounts"]:
         linux.mount(source, target, flags=linux.MS_BIND | linux.MS_REC)
         kept = os.statvfs(target).f_flag & (os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC)
@@ -78,12 +85,28 @@ def main() -> None:
     linux.mount("meminfo", "/proc/meminfo", flags=linux.MS_BIND)
     kill = 9
     linux.prctl(linux.PR_SET_PDEATHSIG, kill)
-    if os.getppid() == plan["parent"]:
+    if os.getppid() != plan["parent"]:
+        os._exit(1)
+
+
+def enter(plan: "dict[str, Any]") -> None:
+    """Returns only if this process is confined, and may become runsc."""
+    try:
+        _confine(plan)
+    except OSError as error:
+        _give_up(f"cellwall: {error}")
+
+
+def main() -> None:
+    sys.path.append(sys.argv[1])
+    with open(sys.argv[2], "rb") as file:
+        plan = marshal.load(file)
+    enter(plan)
+    try:
         os.execve(plan["command"][0], plan["command"], {})
+    except OSError as error:
+        _give_up(f"cellwall: {error}")
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except OSError as failure:
-        sys.exit(f"cellwall: {failure}")
+    main()
