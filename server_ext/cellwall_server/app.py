@@ -23,6 +23,7 @@ from cellwall_server.programs import Programs
 from cellwall_server.renames import Renames
 from cellwall_server.routes import url_specs
 from cellwall_server.watcher import Watcher
+from cellwall_server.websockets import send_without_delay
 
 _KERNEL_ACTIONS = "https://events.jupyter.org/jupyter_server/kernel_actions/v1"
 _CONTENTS_ACTIONS = "https://events.jupyter.org/jupyter_server/contents_service/v1"
@@ -50,6 +51,7 @@ class CellwallApp(ExtensionApp):
         with suppress(SandboxError, OSError):
             renames.enter_stored_notebooks()
         server.event_logger.add_listener(schema_id=_CONTENTS_ACTIONS, listener=renames.on_contents_action)
+        send_without_delay(server)
         self.handlers = url_specs(lambda user: self._parts)
 
     async def _start_jupyter_server_extension(self, serverapp: object) -> None:

@@ -29,13 +29,23 @@ OPERATIONS = {
 }
 # Refuses what a request's X-Deny header names, as `action resource` or `* resource`.
 CONFIG = """
+import socket
 from jupyter_server.auth import Authorizer
+from jupyter_server.services.kernels.connection.channels import ZMQChannelsWebsocketConnection
+
+class Telling(ZMQChannelsWebsocketConnection):
+    def handle_incoming_message(self, message):
+        connection = self.websocket_handler.ws_connection.stream.socket
+        is_prompt = bool(connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY))
+        self.log.info("%s sends without delay: %s", self.kernel_id, is_prompt)
+        super().handle_incoming_message(message)
 
 class Deny(Authorizer):
     async def is_authorized(self, handler, user, action, resource):
         return handler.request.headers.get("X-Deny") not in (f"{action} {resource}", f"* {resource}")
 
 c.ServerApp.authorizer_class = Deny
+c.ServerApp.kernel_websocket_connection_class = Telling
 c.FileContentsManager.delete_to_trash = False
 """
 
