@@ -4,7 +4,7 @@ import asyncio
 import os
 import sys
 from collections.abc import Mapping
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
@@ -15,7 +15,7 @@ from jupyter_client.provisioning.local_provisioner import LocalProvisioner
 from traitlets.config import Config
 
 from cellwall.backends.children import ended
-from cellwall.client.pool import pool, start_unclaimed
+from cellwall.client.pool import Unclaimed, dismiss, pool, start_unclaimed
 from cellwall.model.order import Order
 from cellwall.model.settings import Settings
 from cellwall.store.home import Home
@@ -55,6 +55,7 @@ class SandboxProvisioner(LocalProvisioner):
     def __init__(self, *, kernel_id: str, kernel_spec: Any, parent: Any, **profile: Any) -> None:
         self._profile = profile
         self._run_folder: Path | None = None
+        self._supervisor: Unclaimed | None = None
         self._has_started = False
         super().__init__(kernel_id=kernel_id, kernel_spec=kernel_spec, parent=parent)
 
@@ -94,15 +95,15 @@ class SandboxProvisioner(LocalProvisioner):
         output = {name: kwargs[name] for name in ("stdout", "stderr") if kwargs.get(name) is not None}
         shelf = None if output or self.overrides else self.parent.kernel_name
         spare = pool.take(shelf, self._settings, env) if shelf else None
-        supervisor = spare or start_unclaimed(self._settings, env, **output)
+        self._supervisor = supervisor = spare or start_unclaimed(self._settings, env, **output)
         self.process = cast(Any, supervisor.process)
         self.pid = self.pgid = supervisor.process.pid
-        with closing(supervisor.channel):
-            try:
-                self._run_folder = await supervisor.channel.claim(order)
-            except BaseException:
-                await self._abandon_start()
-                raise
+        try:
+            self._run_folder = await supervisor.channel.claim(order)
+        except BaseException:
+            supervisor.channel.close()
+            await self._abandon_start()
+            raise
         if shelf:
             pool.fill(shelf, self._settings, partial(start_unclaimed, self._settings, env), env)
         self._has_started = True
@@ -122,7 +123,13 @@ class SandboxProvisioner(LocalProvisioner):
             await super().send_signal(signum)
 
     async def shutdown_requested(self, restart: bool = False) -> None:
-        await self._wait_briefly()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_USUAL_ENDING):
+                if restart and self._supervisor and await self._supervisor.channel.made_way():
+                    # It ends its sandbox and clears its folder while the next one starts.
+                    dismiss(self._supervisor)
+                    self._supervisor = self._run_folder = self.process = None
+                await self._wait_briefly()
 
     async def _wait_briefly(self) -> None:
         """Jupyter would look for the supervisor's end only ten times a second."""
@@ -147,6 +154,9 @@ class SandboxProvisioner(LocalProvisioner):
         if self._run_folder is not None and await self.poll() is not None:
             await asyncio.to_thread(reap, self._home, self._run_folder)
             self._run_folder = None
+        if self._supervisor is not None:
+            self._supervisor.channel.close()
+            self._supervisor = None
         if self._has_started and not restart:
             Ledger(self._home, self.kernel_id).erase()
         await super().cleanup(restart)

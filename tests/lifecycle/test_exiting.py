@@ -38,3 +38,19 @@ def test_a_restart_keeps_what_the_stock_kernels_exit_writes(kernels, folder, mor
         assert kernel.value(WRITTEN) == set()
         kernel.restart()
         assert kernel.value(WRITTEN) == expected
+
+
+@pytest.mark.parametrize(
+    ("reason", "is_handled"),
+    [("os.open('data.h5', os.O_WRONLY | os.O_CREAT)", True), ("import _lsprof", True), ("", False)],
+    ids=["a file is open", "a library was loaded", "neither"],
+)
+def test_a_compiled_librarys_exit_handler_runs_unless_it_can_have_no_work(kernels, reason, is_handled):
+    kernel = kernels.start()
+    kernel.ok(
+        f"import ctypes, os\n{reason}\nopen('lock', 'w').close()\n"
+        "libc = ctypes.CDLL(None); libc.strdup.restype = ctypes.c_void_p\n"
+        "libc['__cxa_atexit'](libc.unlink, ctypes.c_void_p(libc.strdup(b'lock')), None)"
+    )
+    kernel.restart()
+    assert kernel.value("import os; os.path.exists('lock')") is not is_handled

@@ -42,19 +42,26 @@ class Channel:
     async def claim(self, order: Order) -> Path:
         """Gives the supervisor's folder once it is ready, or raises why it failed."""
         self._send(asdict(order))
+        if not (answer := await self._answer()):
+            raise SandboxError(
+                ErrorCode.BACKEND_UNAVAILABLE, "Cellwall's supervisor ended as it started; see the log."
+            )
+        if "error" in answer:
+            raise SandboxError.from_json(answer["error"])
+        return Path(answer["ready"])
+
+    async def made_way(self) -> bool:
+        """Waits until the supervisor ends, or has left its ports and files to the next one for a restart."""
+        return "made_way" in await self._answer()
+
+    async def _answer(self) -> dict[str, Any]:
+        """Empty if the supervisor has ended."""
         self._ours.setblocking(False)
         loop, received = asyncio.get_running_loop(), b""
         with suppress(ConnectionError):
             while not received.endswith(b"\n") and (data := await loop.sock_recv(self._ours, 1 << 16)):
                 received += data
-        if not received:
-            raise SandboxError(
-                ErrorCode.BACKEND_UNAVAILABLE, "Cellwall's supervisor ended as it started; see the log."
-            )
-        answer = json.loads(received)
-        if "error" in answer:
-            raise SandboxError.from_json(answer["error"])
-        return Path(answer["ready"])
+        return dict(json.loads(received or b"{}"))
 
     def close(self) -> None:
         """An unclaimed supervisor ends when its channel does."""

@@ -75,9 +75,10 @@ def _executed(channel: Channel, env: Mapping[str, str], options: Mapping[str, An
     )
 
 
-def _dismiss(spare: Unclaimed) -> None:
-    spare.channel.close()
-    threading.Thread(target=spare.process.wait, name="cellwall-reaper", daemon=True).start()
+def dismiss(supervisor: Unclaimed) -> None:
+    """For one that will end by itself."""
+    supervisor.channel.close()
+    threading.Thread(target=supervisor.process.wait, name="cellwall-reaper", daemon=True).start()
 
 
 @dataclass
@@ -123,7 +124,7 @@ class Pool:
 
     def _clear(self, name: str) -> None:
         for spare in self._shelves.pop(name).spares:
-            _dismiss(spare)
+            dismiss(spare)
 
     def size_for(self, settings: Settings) -> int:
         return self.usual_size if settings.profile.pool is None else settings.profile.pool

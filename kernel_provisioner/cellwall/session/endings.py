@@ -73,10 +73,13 @@ class Endings:
                 exited = SandboxError(ErrorCode.SANDBOX_DIED, message, state_lost=True)
                 await session.retire(events.Released(), exited)
 
-    async def stop(self, limit: SandboxError | None, *, keep_awake: bool, keep_asleep: bool) -> None:
+    async def stop(
+        self, limit: SandboxError | None, *, keep_awake: bool, keep_asleep: bool, tidy: bool = True
+    ) -> None:
         """End the session for good. `limit` is the limit that ran out, if that is why.
 
-        The flags say whether an awake interpreter, and a sleeping one, is kept as last-session.
+        The flags say whether an awake interpreter, and a sleeping one, is kept as last-session. Without
+        `tidy` it returns once the files are safe, and the caller must call `tidy_up` later.
         """
         session = self._session
         error = limit or SandboxError(ErrorCode.SANDBOX_DIED, "The kernel was shut down.", state_lost=True)
@@ -88,7 +91,7 @@ class Endings:
                     sleep = await self._wind_down(session.guest, keep_awake and has_notebook)
             except Exception as failure:
                 _log.warning("The kernel's last files or state may not have been kept: %s", failure)
-            await session.retire(events.Stopped(), error)
+            await session.retire(events.Stopped(), error, wait=tidy)
             if sleep is None and keep_awake and has_notebook:
                 # It was lost, or could not be saved, so the next best is kept.
                 sleep = await self._steps.take_latest()
@@ -98,10 +101,15 @@ class Endings:
                     await asyncio.to_thread(self._checkpoints.store.keep_as_last_session, sleep)
             elif sleep is not None:
                 self._checkpoints.discard(sleep)
-            await self._checkpoints.finish()
+            if tidy:
+                await self.tidy_up()
         # A session that ended at its lifetime is stopped a second time, when the kernel is shut down.
         if error is session.state.stop_cause:
             self._feed.emit("stopped", error=limit and limit.to_json())
+
+    async def tidy_up(self) -> None:
+        """Wait until the sandbox's processes, and the pages of its steps, are gone."""
+        await self._checkpoints.finish()
 
     async def _wind_down(self, guest: Guest, keep: bool) -> CheckpointManifest | None:
         """Collect the guest's last files, and with `keep` save it."""

@@ -242,11 +242,13 @@ class Session:
         if not isinstance(event, events.Started):
             self._relay.unmute(guest)
 
-    async def retire(self, event: _Departure, error: SandboxError) -> None:
+    async def retire(self, event: _Departure, error: SandboxError, *, wait: bool = True) -> None:
         """End the sandbox on purpose. Requests that it has not answered fail with `error`."""
         guest, self._guest = self._guest, None
-        if guest is not None:
+        if guest is not None and wait:
             await guest.destroy(error.message)
+        elif guest is not None:
+            self._checkpoints.packing.behind(guest.destroy(error.message))
         self._part_with_guest(event, error)
 
     async def _adopt_fresh(self, guest: Guest) -> None:

@@ -3,8 +3,8 @@
 One that waits for its claim is a spare, which lets a kernel start at once.
 
 The provisioner speaks over `--channel`, a line of JSON at a time: settings, then the claim; the answer
-is `ready` or an error. A client that runs the kernelspec's argv gives the same through arguments,
-its working directory and its environment.
+is `ready` or an error. At a restart, `made_way` follows. A client that runs the kernelspec's argv gives the
+same through arguments, its working directory and its environment.
 """
 
 import sys
@@ -138,7 +138,7 @@ async def _supervise(caller: Caller, home: Home) -> None:
                 booting = boot()
             await supervisor.begin(booting, checkpoint)
             caller.tell({"ready": str(run.path)})
-            await supervisor.serve()
+            await supervisor.serve(lambda: caller.tell({"made_way": True}))
         finally:
             await starter.abandon(booting)
 

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import signal
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from contextlib import nullcontext, suppress
 from pathlib import Path
 
@@ -135,7 +135,8 @@ class Supervisor:
             if self._starter.built_template or cleanup.is_due(home):
                 await asyncio.to_thread(cleanup.clean, home, retention, wait=False)
 
-    async def serve(self) -> None:
+    async def serve(self, make_way: Callable[[], None]) -> None:
+        """At a restart, `make_way` is called as soon as the next supervisor can take over."""
         loop = asyncio.get_running_loop()
         loop.add_signal_handler(signal.SIGINT, self._parts.cells.interrupt)
         for number in (signal.SIGTERM, signal.SIGHUP):
@@ -156,11 +157,11 @@ class Supervisor:
             tasks.append(asyncio.create_task(self._parts.idle_watch.sleep_after(self._sleeps_without)))
         await self._stopping.wait()
         with vscode.stopping(self._home) if self._claim.in_vscode else nullcontext():
-            await self._stop()
+            await self._stop(make_way)
         for task in tasks:
             task.cancel()
 
-    async def _stop(self) -> None:
+    async def _stop(self, make_way: Callable[[], None]) -> None:
         restart = any(each.content.get("restart") for each in self._shutdown_requests)
         # A signal with no request before it means that Jupyter or the host is going down. The user did not
         # choose that, so the variables are kept.
@@ -168,7 +169,8 @@ class Supervisor:
         claim, workspace = self._claim, self._workspace
         # VS Code runs hidden code in every kernel. One that has run nothing else is not worth keeping.
         keep = not restart and (self._parts.session.state.lineage.count > 0 or not claim.in_vscode)
-        await self._parts.endings.stop(None, keep_awake=keep_awake and keep, keep_asleep=keep)
+        endings = self._parts.endings
+        await endings.stop(None, keep_awake=keep_awake and keep, keep_asleep=keep, tidy=not restart)
         if restart:
             async with workspace.turn:
                 await workspace.follow()
@@ -185,3 +187,9 @@ class Supervisor:
         self._control.close()
         if self._clients.sockets is not None:
             self._clients.sockets.close()
+        if restart:
+            with suppress(OSError):  # The next one then waits until this process has ended.
+                self._run.record.id = None
+                self._run.save()
+                make_way()
+            await endings.tidy_up()
