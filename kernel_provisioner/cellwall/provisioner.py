@@ -105,7 +105,9 @@ class SandboxProvisioner(LocalProvisioner):
             await self._abandon_start()
             raise
         if shelf:
-            pool.fill(shelf, self._settings, partial(start_unclaimed, self._settings, env), env)
+            # Jupyter pauses before it reports the start, and this fits into that pause.
+            refill = partial(start_unclaimed, self._settings, env)
+            asyncio.get_running_loop().call_soon(pool.fill, shelf, self._settings, refill, env)
         self._has_started = True
         return self.connection_info
 

@@ -111,7 +111,7 @@ class SandboxKernel(IPythonKernel):
 
     async def _prepare_spare(self, stream: Any, ident: Any, parent: dict[str, Any]) -> None:
         assert self.session is not None
-        reply = {"status": "ok" if spare.prepare(parent["content"].get("module")) else "error"}
+        reply = {"status": "ok" if spare.prepare(self.shell, parent["content"].get("module")) else "error"}
         self.session.send(stream, "cellwall_spare_reply", reply, parent, ident)
 
     async def execute_request(self, stream: Any, ident: Any, parent: dict[str, Any]) -> None:

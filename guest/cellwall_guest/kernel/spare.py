@@ -5,18 +5,20 @@ import importlib
 import site
 from contextlib import chdir
 from importlib.machinery import PathFinder
+from typing import Any
 
 from cellwall_guest.kernel import warming
 from cellwall_guest.kernel.preload.first_import import first_imports
 
 
-def prepare(module: str | None) -> bool:
+def prepare(shell: Any, module: str | None) -> bool:
     """Import a module ahead, or else take the page faults of a restored interpreter. False on failure."""
     try:
         if module is None:
             gc.unfreeze()  # So that the collection below visits everything.
             with first_imports.unheeded():
                 warming.draw_a_plot()
+            shell.display_formatter.format(0)
         else:
             _import(module)
     except Exception:

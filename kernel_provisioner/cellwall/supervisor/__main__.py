@@ -15,7 +15,6 @@ if __name__ == "__main__":
 
 import argparse
 import asyncio
-import importlib
 import json
 import logging
 import os
@@ -125,8 +124,10 @@ async def _supervise(caller: Caller, home: Home) -> None:
             from cellwall.supervisor.spare import Spare
 
             if told.get("is_kernel"):
-                # Import pyzmq now, so that the claim need not wait for it. SDK sandboxes never load it.
-                importlib.import_module("cellwall.supervisor.sockets")
+                # Now, so that the claim need not wait for it. SDK sandboxes never load pyzmq.
+                from cellwall.supervisor.sockets import running_context
+
+                running_context()
             with Spare(starter, booting, is_kernel=bool(told.get("is_kernel"))) as spare:
                 order = await caller.claim()
             limits = vars(starter.settings.profile).copy()

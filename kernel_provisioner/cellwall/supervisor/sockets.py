@@ -7,6 +7,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import chdir, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -25,10 +26,18 @@ _log = logging.getLogger(__name__)
 Header = Mapping[str, Any]
 
 
+@cache
+def running_context() -> "zmq.Context[zmq.Socket[bytes]]":
+    """ZeroMQ starts its threads with the first socket."""
+    context = zmq.Context()
+    context.socket(zmq.PAIR).close()
+    return context
+
+
 class Sockets:
     def __init__(self, connection_file: Path, ipc_base: str) -> None:
         self._ipc_base = ipc_base
-        self._context = zmq.Context()
+        self._context = running_context()
         self._on_message: Callable[[ClientMessage], None] | None = None
         self._in_flight: deque[tuple[zmq.MessageTracker, int]] = deque()
         self._backlog = self._untracked = 0

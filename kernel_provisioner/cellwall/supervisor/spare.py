@@ -84,6 +84,7 @@ async def _limber_up(guest: Guest) -> None:
     await guest.ask(Lane.SHELL, "execute_request", {"code": "pass", "silent": False, "store_history": False})
     await guest.link.call(calls.Ping())
     await guest.link.call(calls.ListChanges(0))
+    await asyncio.to_thread(int)  # The claim will need a worker thread.
 
 
 async def _import(guest: Guest, module: str) -> bool:
