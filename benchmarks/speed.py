@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import cells
-import restart
+import served
 from cellwall.client.nursery import nursery
 from cellwall.client.pool import pool
 from driver import (
@@ -60,7 +60,7 @@ def _write_csv(path: Path) -> None:
 def rows(scratch: Path) -> Iterator[Row]:
     with as_in_a_server():
         yield from compared(scratch, {}, rounds=9)
-    yield restart.row(scratch, rounds=9)
+    yield from served.rows(scratch, rounds=9)
 
 
 def compared(scratch: Path, profile: Mapping[str, Any], rounds: int) -> Iterator[Row]:

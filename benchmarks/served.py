@@ -1,8 +1,9 @@
-"""From a restart through a real Jupyter server's API to the first result."""
+"""Restarts and cells through a real Jupyter server's API."""
 
 import json
 import secrets
 import socket
+import statistics
 import subprocess
 import sys
 import time
@@ -16,10 +17,11 @@ from typing import Any
 import websocket
 from jupyter_client.session import Session
 
-from driver import SANDBOX, STOCK, Row, alternate, settle
+from driver import SANDBOX, STOCK, Row, alternate, settle, timed
 
 _REFILL_WAIT = 1.2
 _PATIENCE = 60
+_CELLS = 25
 
 
 class _Server:
@@ -34,19 +36,33 @@ class _Server:
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as answer:
             return json.load(answer)
 
+    def _connected(self, kernel: str) -> "closing[websocket.WebSocket]":
+        url = f"ws://{self._address}/kernels/{kernel}/channels"
+        return closing(websocket.create_connection(url, _PATIENCE, header=self._headers))
+
     def restart_to_result(self, kernel: str) -> float:
         """As Lab does, it connects again once the restart is answered."""
         time.sleep(_REFILL_WAIT)
         settle()
         began = time.perf_counter()
         self.post(f"kernels/{kernel}/restart", {})
-        url = f"ws://{self._address}/kernels/{kernel}/channels"
-        with closing(websocket.create_connection(url, _PATIENCE, header=self._headers)) as channels:
-            request = Session().msg("execute_request", {"code": "1", "silent": False})
-            channels.send(json.dumps(request | {"channel": "shell"}, default=str))
-            while json.loads(channels.recv())["msg_type"] != "execute_result":
-                pass
+        with self._connected(kernel) as channels:
+            _run(channels)
             return time.perf_counter() - began
+
+    def back_to_back(self, kernel: str) -> float:
+        """The mean of cells that are each sent when the result before them has come."""
+        settle()
+        with self._connected(kernel) as channels:
+            _run(channels)
+            return statistics.mean(timed(partial(_run, channels)) for _ in range(_CELLS))
+
+
+def _run(channels: websocket.WebSocket) -> None:
+    request = Session().msg("execute_request", {"code": "1", "silent": False})
+    channels.send(json.dumps(request | {"channel": "shell"}, default=str))
+    while json.loads(channels.recv())["msg_type"] != "execute_result":
+        pass
 
 
 @contextmanager
@@ -66,10 +82,12 @@ def _server(folder: Path) -> Iterator[_Server]:
             process.terminate()
 
 
-def row(folder: Path, rounds: int) -> Row:
+def rows(folder: Path, rounds: int) -> Iterator[Row]:
     with _server(folder) as server:
-        stock, sandbox = (
-            partial(server.restart_to_result, server.post("kernels", {"name": name})["id"])
-            for name in (STOCK, SANDBOX)
-        )
-        return alternate("Restart to first result, in a Jupyter server", stock, sandbox, rounds, 0.2)
+        kernels = [server.post("kernels", {"name": name})["id"] for name in (STOCK, SANDBOX)]
+        for name, work, target in (
+            ("Restart to first result, in a Jupyter server", server.restart_to_result, 0.2),
+            ("Trivial cells back to back, in a Jupyter server", server.back_to_back, 1.2),
+        ):
+            stock, sandbox = (partial(work, each) for each in kernels)
+            yield alternate(name, stock, sandbox, rounds, target)
