@@ -1,5 +1,6 @@
 """One state folder and one sealed image for the whole run, and kernels that are always shut down."""
 
+import ctypes
 import json
 import os
 import shutil
@@ -19,6 +20,7 @@ from support.runsc import copy_runsc
 pytest_plugins = ["support.cgroups", "support.microvm", "support.tiers"]
 
 _RUNSC = pytest.StashKey()
+_PR_GET_CHILD_SUBREAPER = 37
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
@@ -55,6 +57,15 @@ def pytest_configure(config):
 
 def pytest_report_header(config):
     return config.stash.get(_RUNSC, [])
+
+
+@pytest.fixture(autouse=True)
+def _adopts_no_orphans():
+    """A process that runs a backend adopts orphans for good. Here they would pile up as zombies."""
+    yield
+    libc, adopts = ctypes.CDLL(None), ctypes.c_int()
+    assert libc.prctl(_PR_GET_CHILD_SUBREAPER, ctypes.byref(adopts)) == 0
+    assert not adopts.value, "a backend ran in pytest's own process, in this test or an earlier one"
 
 
 @pytest.fixture
