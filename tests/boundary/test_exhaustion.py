@@ -9,6 +9,7 @@ import pytest
 
 from cellwall import SandboxError
 from support.kernels import Kernels, wait_until
+from support.traces import children
 
 MIB = 1 << 20
 
@@ -71,7 +72,7 @@ def test_cpu(kernels):
     kernel.ok("import time")
 
     def used():
-        return sum(sum(each.cpu_times()[:2]) for each in psutil.Process(kernel.pid).children(recursive=True))
+        return sum(sum(times[:2]) for times in children(kernel.pid, "cpu_times", recursive=True).values())
 
     began, before = time.monotonic(), used()
     kernel.ok("end = time.monotonic() + 3\nwhile time.monotonic() < end: pass")
@@ -141,7 +142,7 @@ def test_lifetime_ends_a_running_cell_and_the_kernel(kernels):
     kernel = kernels.start(max_lifetime="4s", preload=[])
     assert [kernel.run(code).code for code in ("x = 1\nwhile True: pass", "x")] == ["lifetime_expired"] * 2
     wait_until(lambda: kernel.control("info")["move"] is None)
-    wait_until(lambda: [each.name() for each in psutil.Process(kernel.pid).children()] == ["sh"])
+    wait_until(lambda: list(children(kernel.pid, "name").values()) == ["sh"])
     assert kernels.start().value("%restore last-session\nx") == 1
 
 

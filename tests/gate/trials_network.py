@@ -18,17 +18,14 @@ from cellwall.services.gate.client import GateProcess
 from support.kernels import STOCK, cellwall_json, wait_until
 from support.projects import allow, asked
 from support.small_world import BLOCK, PRIVATE, PUBLIC, Site
+from support.traces import children_running
 
 CSV = "a,b\n1,2\n"
 GET = "import urllib.request\ndef get(url): return urllib.request.urlopen(url).read().decode()\n"
 
 
 def gates(kernel):
-    return [
-        each
-        for each in psutil.Process(kernel.pid).children()
-        if "cellwall.services.gate.process" in each.cmdline()
-    ]
+    return children_running(kernel.pid, "cellwall.services.gate.process")
 
 
 def logged(destination):

@@ -6,7 +6,6 @@ import json
 import os
 import tarfile
 
-import psutil
 import pytest
 
 from cellwall import SandboxError
@@ -14,6 +13,7 @@ from cellwall.store import cleanup
 from support.kernels import cellwall, wait_until
 from support.projects import allow, asked
 from support.small_world import digest
+from support.traces import children_named
 from support.wheels import make_wheel
 
 
@@ -154,7 +154,7 @@ def test_an_interrupt_stops_an_install(kernels, index, wheels, own_home):
     wait_until(lambda: any("/files/slow" in each[0] for each in index.heard))
 
     def fetching():
-        return [each for each in psutil.Process(kernel.pid).children(recursive=True) if each.name() == "uv"]
+        return children_named(kernel.pid, "uv", recursive=True)
 
     assert fetching()
     kernel.manager.interrupt_kernel()

@@ -11,6 +11,7 @@ from cellwall.services.gate.authority import Authority
 from cellwall.store.checkpoints import Checkpoints
 from support.kernels import cellwall
 from support.small_world import PUBLIC, Site
+from support.traces import children
 
 VALUE = "sk-" + os.urandom(12).hex()
 PROFILE = {
@@ -99,12 +100,12 @@ def test_replies_stream_and_an_echo_is_masked_and_the_value_is_nowhere(kernel, s
     assert control in memory and VALUE.encode() not in memory
     log = cellwall("log", "--json").stdout
     assert '"KEY": 1' in log
-    family = [psutil.Process(kernel.pid), *psutil.Process(kernel.pid).children(recursive=True)]
+    commands = [
+        psutil.Process(kernel.pid).cmdline(),
+        *children(kernel.pid, "cmdline", recursive=True).values(),
+    ]
     stored = [each.read_bytes() for each in own_home.path.rglob("*.json*") if each.is_file()]
-    assert (
-        VALUE
-        not in f"{log} {kernel.control('info')} {kernel.ok('%sandbox').shown} {stored} {[each.cmdline() for each in family]}"
-    )
+    assert VALUE not in f"{log} {kernel.control('info')} {kernel.ok('%sandbox').shown} {stored} {commands}"
 
 
 def test_the_sdk_takes_a_value_or_a_file_and_a_fork_goes_on_using_it(create, secure, folder, tmp_path):

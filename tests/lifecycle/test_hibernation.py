@@ -7,7 +7,7 @@ import pytest
 from cellwall.store.checkpoints import Checkpoints
 from support.kernels import wait_until
 from support.stored import spoil_pages
-from support.traces import Traces
+from support.traces import Traces, children
 
 
 def fall_asleep(kernel):
@@ -44,7 +44,7 @@ threading.Thread(target=tick).start()
     kernel.seen.clear()
     for _ in range(3):
         kernel.control("hibernate")
-        wait_until(lambda: [each.name() for each in psutil.Process(kernel.pid).children()] == ["sh"])
+        wait_until(lambda: list(children(kernel.pid, "name").values()) == ["sh"])
         assert not any(path.exists() for path in traces.cgroups)
         kernel.control("file", action="stat", path=".")
     kernel.published(lambda m: "done" in m["content"].get("text", ""))

@@ -10,7 +10,7 @@ from cellwall import Sandbox
 from cellwall.client.pool import pool
 from cellwall.store.running import live_runs
 from support.kernels import wait_until
-from support.traces import Traces, is_alive, sentries
+from support.traces import Traces, children_named, is_alive, sentries
 
 OWNER = """
 import os, sys, time
@@ -136,7 +136,7 @@ def test_a_spare_whose_image_changed_or_whose_sandbox_died_starts_anew(empty_hom
     assert (kernel.pid, kernel.value("import added; added.X")) == (spare, 1)
 
     (spare,) = spares(empty_home, 1)
-    runsc = next(each for each in psutil.Process(spare).children() if each.name() == "runsc")
+    runsc = children_named(spare, "runsc")[0]
     runsc.kill()
     wait_until(lambda: not is_alive(runsc))
     assert kernels.start(**profile).value("1") == 1

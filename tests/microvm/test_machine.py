@@ -5,12 +5,11 @@ import signal
 import time
 from pathlib import Path
 
-import psutil
 import pytest
 
 from cellwall import Sandbox
 from support.kernels import STOCK, cellwall_json
-from support.traces import Traces, cgroups_of
+from support.traces import Traces, cgroups_of, children_named
 
 pytestmark = pytest.mark.microvm
 
@@ -21,7 +20,7 @@ def backend(microvm):
 
 
 def host_process(kernel, name):
-    (process,) = [each for each in psutil.Process(kernel.pid).children(recursive=True) if each.name() == name]
+    (process,) = children_named(kernel.pid, name, recursive=True)
     return process
 
 

@@ -6,7 +6,6 @@ import os
 import re
 from importlib.metadata import version
 
-import psutil
 import pytest
 from mcp import Client, StdioServerParameters
 from mcp.shared.exceptions import MCPError
@@ -14,6 +13,7 @@ from mcp.shared.exceptions import MCPError
 from cellwall import Sandbox
 from cellwall.store.checkpoints import Checkpoints
 from support.kernels import cellwall, wait_until
+from support.traces import children_running
 
 
 def converse(conversation, *flags, **options):
@@ -194,7 +194,7 @@ def test_a_terminated_server_leaves_neither_sandbox_nor_checkpoint(own_home):
     async def conversation(client, call):
         await call("checkpoint", name="kept")
         assert len(Checkpoints(own_home).visible()) == 1
-        (server,) = (each for each in psutil.Process().children() if "mcp" in each.cmdline())
+        (server,) = children_running(None, "mcp")
         server.terminate()
         await asyncio.to_thread(wait_until, lambda: Sandbox.list() == [])
 

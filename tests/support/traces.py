@@ -44,11 +44,26 @@ class Traces:
         wait_until(lambda: not self.left())
 
 
+def children(pid, fact, *, recursive=False):
+    """A fact, such as `name`, by child. It leaves out one that has ended too far to tell it."""
+    found = {}
+    for process in psutil.Process(pid).children(recursive=recursive):
+        with suppress(psutil.NoSuchProcess):
+            found[process] = getattr(process, fact)()
+    return found
+
+
+def children_named(pid, name, *, recursive=False):
+    return [each for each, its in children(pid, "name", recursive=recursive).items() if its == name]
+
+
+def children_running(pid, word, *, recursive=False):
+    """Those with that word in their command. With no `pid`, they are this process's."""
+    return [
+        each for each, command in children(pid, "cmdline", recursive=recursive).items() if word in command
+    ]
+
+
 def sentries(pid=None):
     """gVisor's kernels beneath a process, by default this one."""
-    found = set()
-    for process in psutil.Process(pid).children(recursive=True):
-        with suppress(psutil.NoSuchProcess):
-            if process.cmdline()[:1] == ["runsc-sandbox"]:
-                found.add(process)
-    return found
+    return set(children_running(pid, "runsc-sandbox", recursive=True))
