@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -18,11 +17,17 @@ from cellwall.workspace.project import is_too_wide, may_be_offered
 from cellwall.workspace.saving import put_in_place
 from cellwall.workspace.sharing import Rules
 from cellwall.workspace.survey import ENVIRONMENT_MARKS, stamp_of
+from cellwall_guest import linux
 
 EDITED = "it was edited on the host meanwhile"
 UNKNOWN: FileStamp = (0, 0, 0)  # As a base: a version of the host's that nothing may replace.
 _LEFT_FREE = 256 << 20
-_COARSE_CLOCK = 5  # CLOCK_REALTIME_COARSE, which files' times come from.
+
+
+def _file_time() -> int:
+    """Now, as files are stamped. Since Linux 6.13 that lies between the coarse clock and the exact one."""
+    with open(linux.memfd_create("now"), "rb", buffering=0) as new:
+        return os.fstat(new.fileno()).st_mtime_ns
 
 
 class WriteBack:
@@ -46,7 +51,7 @@ class WriteBack:
 
     def note_look(self) -> None:
         """The guest has just been shown the host's files as they are."""
-        self._looks = (self._looks[1], time.clock_gettime_ns(_COARSE_CLOCK))
+        self._looks = (self._looks[1], _file_time())
 
     def base_for(self, target: Path, written: str) -> FileStamp | None:
         """The host's file, unless it has changed since the guest that wrote its own could have seen it."""
