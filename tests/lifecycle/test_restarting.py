@@ -8,13 +8,7 @@ import psutil
 from cellwall.store.checkpoints import Checkpoints
 from cellwall.store.running import live_runs
 from support.kernels import wait_until
-
-
-def _is_gone(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
+from support.traces import is_alive
 
 
 def test_each_restart_hands_over_the_files_and_the_id_and_leaves_nothing_behind(kernels):
@@ -30,7 +24,7 @@ def test_each_restart_hands_over_the_files_and_the_id_and_leaves_nothing_behind(
         assert [each.pid for each in live_runs(kernel.home).values() if each.id == kernel.id] == [kernel.pid]
         assert Checkpoints(kernel.home).scan(owner)[0] == []
     assert kernel.value("[open(f'{n}.txt').read() for n in range(3)]") == ["0", "1", "2"]
-    wait_until(lambda: all(map(_is_gone, earlier)) and not any(each.exists() for each in folders))
+    wait_until(lambda: not any(map(is_alive, earlier)) and not any(each.exists() for each in folders))
     wait_until(lambda: not earlier[0].is_running())
 
 

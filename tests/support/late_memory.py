@@ -22,7 +22,7 @@ def restore(home, finish):
 
     async def run(starter):
         await starter.ensure_template()
-        template, inputs, others = starter.template, starter.new_inputs_path(), sentries()
+        template, inputs = starter.template, starter.new_inputs_path()
         inputs.mkdir()
         # All files at once: another test process may replace the shared template meanwhile.
         partial = shutil.copytree(template.folder, starter.run.path / "partial", copy_function=os.link)
@@ -33,10 +33,10 @@ def restore(home, finish):
             starter.restored(template.origin, Arriving(partial, whole), inputs, (), None)
         )
         async with asyncio.timeout(30):
-            while not sentries() - others:
+            while not sentries():
                 await asyncio.sleep(0.05)
         await asyncio.sleep(1)
-        waiting = sentries() - others
+        waiting = sentries()
         assert waiting and not starting.done()
         finish(pages, partial, whole)
         try:

@@ -57,13 +57,12 @@ def children_named(pid, name, *, recursive=False):
     return [each for each, its in children(pid, "name", recursive=recursive).items() if its == name]
 
 
-def children_running(pid, word, *, recursive=False):
+def children_running(pid, word):
     """Those with that word in their command. With no `pid`, they are this process's."""
-    return [
-        each for each, command in children(pid, "cmdline", recursive=recursive).items() if word in command
-    ]
+    return [each for each, command in children(pid, "cmdline").items() if word in command]
 
 
 def sentries(pid=None):
     """gVisor's kernels beneath a process, by default this one."""
-    return set(children_running(pid, "runsc-sandbox", recursive=True))
+    commands = children(pid, "cmdline", recursive=True)
+    return {each for each, command in commands.items() if command[:1] == ["runsc-sandbox"]}
