@@ -6,7 +6,7 @@ from typing import Any
 
 from cellwall.reports.cards import warnings_of
 from cellwall.store.artifacts import REPLACED, Artifact
-from cellwall.workspace.kinds import why_active, why_not_passive
+from cellwall.workspace.rules.kinds import why_active, why_not_passive
 from cellwall_server.notebooks import Notebooks
 
 Json = dict[str, Any]

@@ -6,7 +6,7 @@ import openpyxl
 import pytest
 
 from cellwall.reports.cards import ARTIFACTS_MIME
-from cellwall.workspace.changes import MAX_PER_CELL
+from cellwall.workspace.carried.report import MAX_PER_CELL
 from support.kernels import cellwall, cellwall_json
 
 

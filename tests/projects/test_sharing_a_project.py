@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from cellwall.workspace.survey import MAX_ENTRIES
+from cellwall.workspace.carried.survey import MAX_ENTRIES
 from support.kernels import cellwall
 from support.projects import allow, asked, replace, write
 

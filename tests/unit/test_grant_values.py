@@ -8,11 +8,11 @@ from cellwall.model.policy import Policy
 from cellwall.model.profile import Profile, check
 from cellwall.store.home import Home
 from cellwall.store.ledger import Entry, Ledger
-from cellwall.workspace.kinds import why_active
-from cellwall.workspace.project import find_project
-from cellwall.workspace.sought import Sought, secrets_sought
-from cellwall.workspace.wishes import named_wish
-from cellwall.workspace.write_back import WriteBack
+from cellwall.workspace.outbound.write_back import WriteBack
+from cellwall.workspace.rules.kinds import why_active
+from cellwall.workspace.rules.project import find_project
+from cellwall.workspace.rules.sought import Sought, secrets_sought
+from cellwall.workspace.rules.wishes import named_wish
 
 PROJECT = Path("/srv/team/churn")
 FOLDER = PROJECT / "notebooks"

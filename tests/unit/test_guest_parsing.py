@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cellwall.sandbox.guest_json import MAX_DEPTH, MAX_VALUES, parse_message, parse_object
-from cellwall.workspace.changes import parse_report, why_unusable
+from cellwall.workspace.carried.report import parse_report, why_unusable
 from cellwall_guest.protocol.calls import ChangeReport
 from cellwall_guest.protocol.shapes import checked
 

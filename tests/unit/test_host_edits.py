@@ -6,8 +6,8 @@ import pytest
 
 from cellwall.model.grants import Forbidden
 from cellwall.store.home import Home
-from cellwall.workspace.survey import stamp_of
-from cellwall.workspace.write_back import UNKNOWN, WriteBack
+from cellwall.workspace.carried.survey import stamp_of
+from cellwall.workspace.outbound.write_back import UNKNOWN, WriteBack
 
 
 @pytest.fixture

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cellwall.workspace import kinds
-from cellwall.workspace.patterns import UnusableLine, compile_patterns, read_line
-from cellwall.workspace.sharing import Rules, is_home_or_above
-from cellwall.workspace.staging import Staging
-from cellwall.workspace.survey import survey
+from cellwall.workspace.carried.staging import Staging
+from cellwall.workspace.carried.survey import survey
+from cellwall.workspace.rules import kinds
+from cellwall.workspace.rules.patterns import UnusableLine, compile_patterns, read_line
+from cellwall.workspace.rules.sharing import Rules, is_home_or_above
 
 FILES = [
     "a.csv",

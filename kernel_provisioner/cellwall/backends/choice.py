@@ -7,7 +7,7 @@ from cellwall.store.home import Home
 
 if TYPE_CHECKING:
     from cellwall.model.profile import Profile
-    from cellwall.workspace.shared_tree import SharedTree
+    from cellwall.workspace.inbound.users_files import SharedTree
 
 
 def backend_for(

@@ -15,7 +15,7 @@ from cellwall.model.policy import load_policy
 from cellwall.store.home import Home
 from cellwall.store.projects import RememberedGrants
 from cellwall.store.running import live_runs
-from cellwall.workspace import wishes
+from cellwall.workspace.rules import wishes
 
 Waiting = list[tuple[str, dict[str, Any]]]  # A sandbox's id, and one of its requests.
 

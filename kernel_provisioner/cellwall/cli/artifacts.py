@@ -15,9 +15,9 @@ from cellwall.store.artifacts import Artifacts
 from cellwall.store.deleting import delete_artifacts
 from cellwall.store.home import Home
 from cellwall.store.notebooks import NotebookRegister
-from cellwall.workspace.export import TakenError, export_artifact
-from cellwall.workspace.kinds import why_not_passive
-from cellwall.workspace.saving import save_in_place
+from cellwall.workspace.outbound.export import TakenError, export_artifact
+from cellwall.workspace.outbound.saving import save_in_place
+from cellwall.workspace.rules.kinds import why_not_passive
 
 
 @click.group("artifacts", invoke_without_command=True)

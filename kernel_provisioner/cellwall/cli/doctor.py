@@ -33,7 +33,7 @@ from cellwall.model.units import format_size
 from cellwall.sandbox.guest_json import printable
 from cellwall.store.home import Home
 from cellwall.store.images import current_image
-from cellwall.workspace.survey import MAX_ENTRIES
+from cellwall.workspace.carried.survey import MAX_ENTRIES
 
 _QUESTIONS = """
 import os, socket

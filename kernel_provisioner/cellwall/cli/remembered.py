@@ -9,7 +9,7 @@ from cellwall.model.grants import Grant
 from cellwall.model.policy import load_policy
 from cellwall.store.audit import AuditLog
 from cellwall.store.home import Home
-from cellwall.workspace.project import find_project
+from cellwall.workspace.rules.project import find_project
 
 
 def current_project() -> Path:

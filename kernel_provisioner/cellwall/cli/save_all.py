@@ -13,9 +13,9 @@ from cellwall.model.units import format_size
 from cellwall.reports.cards import warnings_of
 from cellwall.store.artifacts import REPLACED, Artifact, Artifacts
 from cellwall.store.home import Home
-from cellwall.workspace.export import TakenError
-from cellwall.workspace.kinds import why_active
-from cellwall.workspace.saving import save_in_place
+from cellwall.workspace.outbound.export import TakenError
+from cellwall.workspace.outbound.saving import save_in_place
+from cellwall.workspace.rules.kinds import why_active
 
 
 def folder_of(artifact: Artifact) -> Path:

@@ -10,8 +10,8 @@ from typing import Any
 from cellwall.model.units import format_size
 from cellwall.store.artifacts import REPLACED, Artifact
 from cellwall.store.manifests import CheckpointManifest
-from cellwall.workspace.kinds import FORMULAS, MACROS, SECRET
-from cellwall.workspace.publisher import OUTPUTS_ARE_OFF, Collection
+from cellwall.workspace.outbound.publisher import OUTPUTS_ARE_OFF, Collection
+from cellwall.workspace.rules.kinds import FORMULAS, MACROS, SECRET
 
 ARTIFACTS_MIME = "application/vnd.cellwall.artifacts+json"
 REQUESTS_MIME = "application/vnd.cellwall.requests+json"

@@ -25,7 +25,7 @@ from cellwall.store.images import current_image, environment_record, key_of
 from cellwall.store.running import RunFolder, take_slot
 from cellwall.store.templates import Origin, Template, find_template, open_template, template_folder
 from cellwall.workspace.agent import AgentError
-from cellwall.workspace.shared_tree import SharedTree
+from cellwall.workspace.inbound.users_files import SharedTree
 from cellwall_guest.protocol import calls, paths
 from cellwall_guest.protocol.frames import Lane
 

@@ -14,7 +14,7 @@ from cellwall.sdk.waiting import wait_for
 from cellwall.store.artifacts import Artifacts
 from cellwall.store.deleting import delete_artifacts
 from cellwall.store.home import Home
-from cellwall.workspace.export import TakenError, export_artifact
+from cellwall.workspace.outbound.export import TakenError, export_artifact
 
 
 class _Downloads:

@@ -53,8 +53,8 @@ from cellwall.store.chart_libraries import packed_library
 from cellwall.store.images import open_image
 from cellwall.workspace.claim import Claim
 from cellwall.workspace.files import Workspace
-from cellwall.workspace.hints import hint_for, path_hint_for
-from cellwall.workspace.sought import Sought
+from cellwall.workspace.rules.hints import hint_for, path_hint_for
+from cellwall.workspace.rules.sought import Sought
 
 
 @dataclass(frozen=True)

@@ -35,9 +35,9 @@ from cellwall.store.packer import Job
 from cellwall.store.pools import Pool, base_name
 from cellwall.store.quota import clear_disk_for
 from cellwall.store.templates import Origin
+from cellwall.workspace.carried.staging import link_tree
 from cellwall.workspace.claim import Claim
 from cellwall.workspace.files import Workspace
-from cellwall.workspace.staging import link_tree
 from cellwall_guest.protocol.frames import VERSION
 
 

@@ -17,8 +17,8 @@ from cellwall.session.limit_grants import LimitGrants
 from cellwall.session.session import Session
 from cellwall.store.home import Home
 from cellwall.store.projects import RememberedGrants
-from cellwall.workspace import wishes
 from cellwall.workspace.files import Workspace
+from cellwall.workspace.rules import wishes
 
 
 class Grants:

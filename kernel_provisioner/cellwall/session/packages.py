@@ -30,7 +30,7 @@ from cellwall.store.ledger import layout_of
 from cellwall.store.packages import Package
 from cellwall.store.projects import PinnedPackages
 from cellwall.workspace.files import Workspace
-from cellwall.workspace.project import is_too_wide
+from cellwall.workspace.rules.project import is_too_wide
 from cellwall_guest.protocol import calls
 
 

@@ -19,7 +19,7 @@ from cellwall.session.session import Session
 from cellwall.store.home import Home
 from cellwall.workspace.claim import Claim
 from cellwall.workspace.files import Workspace
-from cellwall.workspace.sought import Sought, secrets_sought
+from cellwall.workspace.rules.sought import Sought, secrets_sought
 
 _LIMITS_BY_ERROR = {
     "No space left on device": "disk",

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from cellwall.model.destinations import Reach, address_of, parse_destination, reach_of
 from cellwall.model.grants import LIMIT, NETWORK, PACKAGE, READ, Wish, shown
-from cellwall.workspace.kinds import why_active
-from cellwall.workspace.project import model_cache
+from cellwall.workspace.rules.kinds import why_active
+from cellwall.workspace.rules.project import model_cache
 
 _FILTERED = "Hidden files, credentials and what .cellwallignore lists stay out."
 

@@ -26,8 +26,8 @@ from cellwall.session.subshells import Subshells
 from cellwall.store.checkpoint_names import BEFORE_RESTORE, LAST_SESSION
 from cellwall.store.disk import remove_tree
 from cellwall.store.manifests import CheckpointManifest, Kind
+from cellwall.workspace.carried.staging import Staging, link_tree
 from cellwall.workspace.files import Workspace
-from cellwall.workspace.staging import Staging, link_tree
 from cellwall_guest.protocol.frames import Lane
 
 

@@ -35,7 +35,7 @@ from cellwall.supervisor.control_wire import Envelope, read_envelope
 from cellwall.supervisor.program_calls import ProgramCalls
 from cellwall.workspace.claim import Claim
 from cellwall.workspace.files import Workspace
-from cellwall.workspace.wishes import named_wish
+from cellwall.workspace.rules.wishes import named_wish
 from cellwall_guest.protocol.frames import Lane
 
 _log = logging.getLogger(__name__)

@@ -16,24 +16,24 @@ from cellwall.store.home import Home
 from cellwall.store.images import sources_of
 from cellwall.store.ledger import FILE_KINDS, STAND_IN, Layout, Ledger
 from cellwall.store.notebooks import NotebookRegister
-from cellwall.workspace import inbound
 from cellwall.workspace.agent import Agent, AgentError
+from cellwall.workspace.carried import bringing
+from cellwall.workspace.carried.collector import Collector, Haul
+from cellwall.workspace.carried.project_inputs import ProjectInputs
+from cellwall.workspace.carried.reconciling import reconcile
+from cellwall.workspace.carried.staging import Staging
+from cellwall.workspace.carried.survey import stamp_of
 from cellwall.workspace.claim import Claim, Whereabouts
-from cellwall.workspace.collector import Collector, Haul
-from cellwall.workspace.editable import EditableSources
-from cellwall.workspace.exporter import Exporter
+from cellwall.workspace.inbound.editable import EditableSources
+from cellwall.workspace.inbound.mounting import Shares
+from cellwall.workspace.inbound.users_files import SharedTree
 from cellwall.workspace.newer_versions import NewerVersions
-from cellwall.workspace.project import find_project, is_too_wide
-from cellwall.workspace.project_inputs import ProjectInputs
-from cellwall.workspace.publisher import Collection as Collection
-from cellwall.workspace.publisher import Publisher
-from cellwall.workspace.reconciling import reconcile
-from cellwall.workspace.shared_tree import SharedTree
-from cellwall.workspace.shares import Shares
-from cellwall.workspace.sharing import Rules
-from cellwall.workspace.staging import Staging
-from cellwall.workspace.survey import stamp_of
-from cellwall.workspace.write_back import WriteBack
+from cellwall.workspace.outbound.exporter import Exporter
+from cellwall.workspace.outbound.publisher import Collection as Collection
+from cellwall.workspace.outbound.publisher import Publisher
+from cellwall.workspace.outbound.write_back import WriteBack
+from cellwall.workspace.rules.project import find_project, is_too_wide
+from cellwall.workspace.rules.sharing import Rules
 from cellwall_guest.protocol import calls
 
 
@@ -74,7 +74,7 @@ class Workspace:
         self._claim = claim
         self._granted: Sequence[Wish] = ()
         self._told: set[str] = set()
-        self._mirror: inbound.Mirror | None = None
+        self._mirror: bringing.Mirror | None = None
         # Cells in subshells run side by side, but their file steps must not.
         self.turn = asyncio.Lock()
         self._find_project()
@@ -122,7 +122,7 @@ class Workspace:
         return self.ledger.layout.below is not None
 
     @property
-    def _inputs(self) -> inbound.Inputs:
+    def _inputs(self) -> bringing.Inputs:
         return self._project_inputs if self.has_project else self.staging
 
     def is_shared(self, path: Path, is_folder: bool = False) -> bool:
@@ -187,7 +187,7 @@ class Workspace:
                 applied = await asyncio.to_thread(lambda: self.staging.apply(self.staging.outdated(), ()))
                 self._tell_once(applied.notices)
 
-    async def furnish(self, agent: Agent, mirror: inbound.Mirror) -> None:
+    async def furnish(self, agent: Agent, mirror: bringing.Mirror) -> None:
         """Give a new guest its shares, and the files of the one before it."""
         profile = self._settings.profile
         # The environment may have been sealed only since this kernel was claimed.
@@ -199,7 +199,7 @@ class Workspace:
         self.shares.forget_guest()
         await self.put_back(agent, mirror, Layout(disk=profile.disk))
 
-    async def put_back(self, agent: Agent, mirror: inbound.Mirror, layout: Layout) -> None:
+    async def put_back(self, agent: Agent, mirror: bringing.Mirror, layout: Layout) -> None:
         """`layout` is that of the guest, in which no cell has run. The ledger may be another guest's."""
         old, self.ledger.layout = self.ledger.layout, layout
         layout.below, layout.package_sets, layout.requirements = (
@@ -208,11 +208,11 @@ class Workspace:
             old.requirements,
         )
         await self._show(agent, mirror, is_new=True)
-        if missing := await inbound.put_back(agent, self.ledger, self.store):
-            self.notices.append(f"These files could not be brought back: {inbound.name_some(missing)}.")
+        if missing := await bringing.put_back(agent, self.ledger, self.store):
+            self.notices.append(f"These files could not be brought back: {bringing.name_some(missing)}.")
         self._write_back.note_look()
 
-    async def _show(self, agent: Agent, mirror: inbound.Mirror, *, is_new: bool = False) -> None:
+    async def _show(self, agent: Agent, mirror: bringing.Mirror, *, is_new: bool = False) -> None:
         below = await self.shares.show(agent, self.ledger.layout, self.staging.root, mirror, is_new)
         if below != self.ledger.layout.below:
             self.ledger.start_at(below)
@@ -220,7 +220,7 @@ class Workspace:
         self._tell_once(self.shares.notices)
         self.shares.notices.clear()
 
-    async def sync(self, agent: Agent, mirror: inbound.Mirror) -> None:
+    async def sync(self, agent: Agent, mirror: bringing.Mirror) -> None:
         async with self.turn:
             await self.follow()
             self.before_sync()
@@ -231,13 +231,13 @@ class Workspace:
         self._tell_once(self._write_back.notices)
         self._tell_of_newer(self._newer.unannounced(), self.notices)
 
-    async def _sync(self, agent: Agent, mirror: inbound.Mirror) -> None:
+    async def _sync(self, agent: Agent, mirror: bringing.Mirror) -> None:
         await self._show(agent, mirror)
         entries = self.ledger.entries
         if self.has_project:
             suspects = self._project_inputs.suspects()
         else:
-            applied = await inbound.stage_changes(agent, self.staging, self.ledger, mirror)
+            applied = await bringing.stage_changes(agent, self.staging, self.ledger, mirror)
             self._tell_once(applied.notices)
             if applied.notices and self.staging.is_partial and self.shares.tree.is_served:
                 self.wishes.append(Wish(READ, str(self.project)))

@@ -8,7 +8,7 @@ from pathlib import Path
 from cellwall.model.errors import SandboxError
 from cellwall.store.home import Home
 from cellwall.store.projects import Unwritten, UnwrittenFiles
-from cellwall.workspace.survey import stamp_of
+from cellwall.workspace.carried.survey import stamp_of
 
 _MOST_NAMED = 5
 

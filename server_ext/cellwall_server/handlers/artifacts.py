@@ -9,7 +9,7 @@ from pathlib import Path
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.store.artifacts import Artifact, Artifacts
 from cellwall.store.deleting import delete_artifacts
-from cellwall.workspace.kinds import why_not_passive
+from cellwall.workspace.rules.kinds import why_not_passive
 from cellwall_server.handlers.base import BYTES, Handler
 from cellwall_server.previews import glimpse
 from cellwall_server.views import Json, artifact_view

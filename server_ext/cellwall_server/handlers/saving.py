@@ -7,9 +7,9 @@ from contextlib import contextmanager
 
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.store.artifacts import REPLACED, Artifact
-from cellwall.workspace.export import TakenError, export_artifact
-from cellwall.workspace.kinds import why_active
-from cellwall.workspace.saving import save_in_place
+from cellwall.workspace.outbound.export import TakenError, export_artifact
+from cellwall.workspace.outbound.saving import save_in_place
+from cellwall.workspace.rules.kinds import why_active
 from cellwall_server.bodies import SaveAllOrder, SaveOrder
 from cellwall_server.errors import Refusal, conflict
 from cellwall_server.handlers.artifacts import ArtifactHandler

@@ -30,7 +30,7 @@ from cellwall.store.home import Home
 from cellwall.store.images import open_image
 from cellwall.store.running import CGROUP_LEDGER
 from cellwall.store.templates import Origin
-from cellwall.workspace.shared_tree import SharedTree
+from cellwall.workspace.inbound.users_files import SharedTree
 from cellwall_guest import linux
 from cellwall_guest.protocol import paths
 from cellwall_guest.protocol.frames import WINDOW

@@ -20,7 +20,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from cellwall.store.disk import read_record, write_record
-from cellwall.workspace.shared_tree import SharedTree, Status
+from cellwall.workspace.inbound.users_files import SharedTree, Status
 
 _log = logging.getLogger(__name__)
 _HELD, _HELD_FORMAT = "held.json", 1  # In a snapshot's folder.

@@ -13,7 +13,7 @@ from cellwall.model.progress import Progress
 from cellwall.model.units import format_size
 from cellwall.store.home import Home
 from cellwall.store.templates import Origin
-from cellwall.workspace.shared_tree import SharedTree
+from cellwall.workspace.inbound.users_files import SharedTree
 
 _EMULATED = (
     "This microVM is emulated in software (accel=tcg), which is for testing only: it is slow, and QEMU "

@@ -26,7 +26,7 @@ from cellwall.store.disk import read_record, remove_tree, write_record
 from cellwall.store.home import Home
 from cellwall.store.images import open_image
 from cellwall.store.running import CGROUP_LEDGER
-from cellwall.workspace.shared_tree import SharedTree
+from cellwall.workspace.inbound.users_files import SharedTree
 from cellwall_guest import linux
 from cellwall_guest.protocol import microvm as wire
 from cellwall_guest.protocol import paths

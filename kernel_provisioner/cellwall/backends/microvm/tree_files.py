@@ -6,7 +6,7 @@ import threading
 from contextlib import suppress
 
 from cellwall.backends.microvm.file_server import TREE, Files, serve
-from cellwall.workspace.shared_tree import SharedTree
+from cellwall.workspace.inbound.users_files import SharedTree
 from cellwall_guest.protocol import microvm as wire
 from cellwall_guest.protocol.microvm import Operation
 

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from cellwall.model.destinations import Address, address_of, why_not_reached
 from cellwall.model.grants import NETWORK, Forbidden
-from cellwall.workspace.project import jupyter_ports
+from cellwall.workspace.rules.project import jupyter_ports
 from cellwall_guest import linux
 from cellwall_guest.protocol.outside import Opening, join, ports_open_to
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from cellwall.store.artifacts import Artifacts
 from cellwall.store.ledger import FILE_KINDS, STAND_IN, Entry, FileStamp, Ledger
 from cellwall.workspace.agent import Agent
-from cellwall.workspace.inbound import Inputs, has_contents, name_some
+from cellwall.workspace.carried.bringing import Inputs, has_contents, name_some
 from cellwall_guest.protocol import calls
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from cellwall.store.artifacts import Artifact, Artifacts
 from cellwall.store.notebooks import NotebookRegister, Owner
 from cellwall.workspace.claim import Claim
-from cellwall.workspace.export import TakenError, export_artifact
+from cellwall.workspace.outbound.export import TakenError, export_artifact
 
 OUTPUTS_FOLDER = "sandbox-outputs"
 _MOST_EARLIER = 1000

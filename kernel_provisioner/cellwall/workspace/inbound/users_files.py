@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 from cellwall.model.credentials import KEY_FILE_SIZE, holds_key, holds_password, may_hold_key
 from cellwall.store.ledger import FileStamp
-from cellwall.workspace.branch import Branch, is_git_history
-from cellwall.workspace.survey import settled_stamp, stamp_of
+from cellwall.workspace.carried.survey import settled_stamp, stamp_of
+from cellwall.workspace.rules.branch import Branch, is_git_history
 
 _MOST_OPEN = 128
 _MOST_WATCHED = 1000

@@ -16,9 +16,9 @@ from cellwall.store.home import Home
 from cellwall.store.ledger import FILE_KINDS, MAX_ENTRIES, Entry, FileStamp, Ledger
 from cellwall.store.quota import over_quota, storage_used_lately
 from cellwall.workspace.agent import Agent, AgentError
-from cellwall.workspace.changes import MAX_PER_CELL, UNSUPPORTED, Change, parse_report, why_unusable
-from cellwall.workspace.inbound import Inputs, has_contents, name_some
-from cellwall.workspace.write_back import WriteBack
+from cellwall.workspace.carried.bringing import Inputs, has_contents, name_some
+from cellwall.workspace.carried.report import MAX_PER_CELL, UNSUPPORTED, Change, parse_report, why_unusable
+from cellwall.workspace.outbound.write_back import WriteBack
 from cellwall_guest.protocol import calls
 
 _BLOCK = 512 * 1024

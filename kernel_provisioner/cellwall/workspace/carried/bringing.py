@@ -11,7 +11,7 @@ from cellwall.model.errors import SandboxError
 from cellwall.store.artifacts import Artifacts
 from cellwall.store.ledger import FILE_KINDS, STAND_IN, Entry, FileStamp, Ledger
 from cellwall.workspace.agent import Agent, AgentError
-from cellwall.workspace.staging import Applied, Staging
+from cellwall.workspace.carried.staging import Applied, Staging
 from cellwall_guest.protocol import calls
 
 _BLOCK = 1 << 20

@@ -16,8 +16,8 @@ from cellwall.model.credentials import KEY_FILE_SIZE, holds_key, may_hold_key
 from cellwall.model.units import format_size
 from cellwall.store.disk import remove_tree
 from cellwall.store.ledger import FileStamp
-from cellwall.workspace.sharing import Rules
-from cellwall.workspace.survey import FOLDER, Node, Survey, stamp_of, survey
+from cellwall.workspace.carried.survey import FOLDER, Node, Survey, stamp_of, survey
+from cellwall.workspace.rules.sharing import Rules
 from cellwall_guest.protocol import paths
 
 MAX_COPIED = 1 << 30

@@ -10,7 +10,7 @@ from typing import Any
 
 from cellwall.model.credentials import is_credential_name
 from cellwall.model.locations import is_home_or_above
-from cellwall.workspace.patterns import UnusableLine, compile_patterns, read_line
+from cellwall.workspace.rules.patterns import UnusableLine, compile_patterns, read_line
 
 IGNORE_FILE = ".cellwallignore"
 _NEVER = frozenset({"__pycache__", "node_modules"})

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cellwall.model.grants import is_within
 from cellwall.model.locations import is_home_or_above, state_folder
-from cellwall.workspace.sharing import is_private_name
+from cellwall.workspace.rules.sharing import is_private_name
 
 _MARKERS = (
     *(".git", ".hg", ".jj", ".dvc", ".here", "pyproject.toml", "setup.py", "setup.cfg"),

@@ -15,12 +15,12 @@ from cellwall.sealing.contents import guest_path
 from cellwall.store.images import key_of
 from cellwall.store.ledger import Layout
 from cellwall.workspace.agent import Agent, AgentError
-from cellwall.workspace.branch import Branch
-from cellwall.workspace.inbound import Mirror, name_some
-from cellwall.workspace.linked_tree import LinkedTree, blank_withheld
-from cellwall.workspace.project import is_too_wide, jupyter_folders, model_cache
-from cellwall.workspace.shared_tree import SharedTree
-from cellwall.workspace.sharing import Rules
+from cellwall.workspace.carried.bringing import Mirror, name_some
+from cellwall.workspace.carried.linked_tree import LinkedTree, blank_withheld
+from cellwall.workspace.inbound.users_files import SharedTree
+from cellwall.workspace.rules.branch import Branch
+from cellwall.workspace.rules.project import is_too_wide, jupyter_folders, model_cache
+from cellwall.workspace.rules.sharing import Rules
 from cellwall_guest.protocol import calls, paths
 
 _GUESTS_CACHE = f"{paths.HOME}/.cache/huggingface/hub"

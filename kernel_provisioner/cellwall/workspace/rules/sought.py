@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 
 from cellwall.model.grants import READ, Wish, is_within
-from cellwall.workspace.project import is_too_wide, may_be_offered, model_cache
+from cellwall.workspace.rules.project import is_too_wide, may_be_offered, model_cache
 from cellwall_guest.protocol import paths
 
 _IS_MISSING = re.compile(

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from cellwall.model.grants import is_within
 from cellwall.store.ledger import FileStamp
-from cellwall.workspace.sharing import IGNORE_FILE, Rules, is_ignore_file
-from cellwall.workspace.survey import ENVIRONMENT_MARKS, settled_stamp, stamp_of
+from cellwall.workspace.carried.survey import ENVIRONMENT_MARKS, settled_stamp, stamp_of
+from cellwall.workspace.rules.sharing import IGNORE_FILE, Rules, is_ignore_file
 
 # They come with the history, which holds them anyway, so that `git status` is right.
 _READ_BY_GIT = (".gitignore", ".gitattributes", ".gitkeep")

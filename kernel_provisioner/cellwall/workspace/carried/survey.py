@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cellwall.store.ledger import FileStamp
-from cellwall.workspace.sharing import IGNORE_FILE, Rules, is_ignore_file
+from cellwall.workspace.rules.sharing import IGNORE_FILE, Rules, is_ignore_file
 
 MAX_ENTRIES = 20_000
 MAX_FOLDERS = 2_000

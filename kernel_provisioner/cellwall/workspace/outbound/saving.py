@@ -10,7 +10,7 @@ from typing import BinaryIO
 from cellwall.store.artifacts import REPLACED, Artifact, Artifacts
 from cellwall.store.home import Home
 from cellwall.store.notebooks import NotebookRegister
-from cellwall.workspace.export import TakenError, replace_keeping
+from cellwall.workspace.outbound.export import TakenError, replace_keeping
 
 
 def put_in_place(

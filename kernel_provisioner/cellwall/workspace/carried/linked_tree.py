@@ -6,10 +6,10 @@ from collections import deque
 from contextlib import suppress
 from pathlib import Path
 
-from cellwall.workspace.shared_tree import SharedTree
-from cellwall.workspace.sharing import Rules
-from cellwall.workspace.staging import Staging
-from cellwall.workspace.survey import FOLDER, MAX_ENTRIES, MAX_FOLDERS, Node, Survey, settled_stamp
+from cellwall.workspace.carried.staging import Staging
+from cellwall.workspace.carried.survey import FOLDER, MAX_ENTRIES, MAX_FOLDERS, Node, Survey, settled_stamp
+from cellwall.workspace.inbound.users_files import SharedTree
+from cellwall.workspace.rules.sharing import Rules
 from cellwall_guest.protocol import paths
 
 _CUT_SHORT = (

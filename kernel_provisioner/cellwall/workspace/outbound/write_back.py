@@ -11,12 +11,12 @@ from cellwall.store.artifacts import Artifact, Artifacts
 from cellwall.store.home import Home
 from cellwall.store.ledger import FileStamp
 from cellwall.store.quota import over_quota, storage_used_lately
-from cellwall.workspace.export import TakenError
-from cellwall.workspace.kinds import why_active
-from cellwall.workspace.project import is_too_wide, may_be_offered
-from cellwall.workspace.saving import put_in_place
-from cellwall.workspace.sharing import Rules
-from cellwall.workspace.survey import ENVIRONMENT_MARKS, stamp_of
+from cellwall.workspace.carried.survey import ENVIRONMENT_MARKS, stamp_of
+from cellwall.workspace.outbound.export import TakenError
+from cellwall.workspace.outbound.saving import put_in_place
+from cellwall.workspace.rules.kinds import why_active
+from cellwall.workspace.rules.project import is_too_wide, may_be_offered
+from cellwall.workspace.rules.sharing import Rules
 from cellwall_guest import linux
 
 EDITED = "it was edited on the host meanwhile"

@@ -20,8 +20,8 @@ from cellwall.model.grants import (
     shown,
 )
 from cellwall.model.limit_subjects import RAISABLE, parse_subject, subject_of
-from cellwall.workspace.kinds import why_active
-from cellwall.workspace.project import jupyter_ports, why_never_given
+from cellwall.workspace.rules.kinds import why_active
+from cellwall.workspace.rules.project import jupyter_ports, why_never_given
 
 if TYPE_CHECKING:
     from cellwall.model.policy import Policy

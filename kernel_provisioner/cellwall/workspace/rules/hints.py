@@ -8,8 +8,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from cellwall.sealing.installer import install_command
-from cellwall.workspace.sharing import IGNORE_FILE, Rules
-from cellwall.workspace.sought import Sought, names_in_error
+from cellwall.workspace.rules.sharing import IGNORE_FILE, Rules
+from cellwall.workspace.rules.sought import Sought, names_in_error
 from cellwall_guest.protocol import paths
 
 _NO_WAY_OUT = re.compile(

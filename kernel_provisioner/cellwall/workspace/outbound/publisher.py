@@ -11,14 +11,14 @@ from cellwall.model.grants import Wish
 from cellwall.store.artifacts import REPLACED, Artifact, Artifacts
 from cellwall.store.ledger import Entry, FileStamp, Ledger
 from cellwall.store.projects import Unwritten
-from cellwall.workspace import kinds
+from cellwall.workspace.carried.bringing import name_some
+from cellwall.workspace.carried.collector import Fetched
+from cellwall.workspace.carried.survey import stamp_of
 from cellwall.workspace.claim import Claim
-from cellwall.workspace.collector import Fetched
-from cellwall.workspace.export import TakenError
-from cellwall.workspace.exporter import Exporter
-from cellwall.workspace.inbound import name_some
-from cellwall.workspace.survey import stamp_of
-from cellwall.workspace.write_back import EDITED, WriteBack
+from cellwall.workspace.outbound.export import TakenError
+from cellwall.workspace.outbound.exporter import Exporter
+from cellwall.workspace.outbound.write_back import EDITED, WriteBack
+from cellwall.workspace.rules import kinds
 
 OUTPUTS_ARE_OFF = "outputs is none"
 _FAILURES = (TakenError, OSError, SandboxError)

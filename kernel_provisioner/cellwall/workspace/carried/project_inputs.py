@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 
 from cellwall.store.ledger import STAND_IN, FileStamp, Ledger
-from cellwall.workspace.shares import Shares
-from cellwall.workspace.survey import settled_stamp, stamp_of
+from cellwall.workspace.carried.survey import settled_stamp, stamp_of
+from cellwall.workspace.inbound.mounting import Shares
 
 
 class ProjectInputs:

@@ -1,0 +1,1 @@
+"""What leaves a sandbox: artifacts, exports, and changes that are applied to the user's files."""
