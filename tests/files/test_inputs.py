@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from cellwall import SandboxError
-from cellwall.workspace.carried.survey import MAX_ENTRIES
+from cellwall.workspace.carried.staging import MAX_ENTRIES
 
 TREE = "import os; sorted(os.path.join(top, name)[2:] for top, folders, files in os.walk('.') for name in files + folders)"
 

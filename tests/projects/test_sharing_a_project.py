@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from cellwall.workspace.carried.survey import MAX_ENTRIES
+from cellwall.workspace.carried.staging import MAX_ENTRIES
 from support.kernels import cellwall
 from support.projects import allow, asked, replace, write
 

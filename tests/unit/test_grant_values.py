@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+from cellwall.workspace.outbound.write_back import WriteBack
 
 from cellwall import SandboxError
 from cellwall.model.grants import Forbidden, Wish, shown
@@ -8,7 +9,6 @@ from cellwall.model.policy import Policy
 from cellwall.model.profile import Profile, check
 from cellwall.store.home import Home
 from cellwall.store.ledger import Entry, Ledger
-from cellwall.workspace.outbound.write_back import WriteBack
 from cellwall.workspace.rules.kinds import why_active
 from cellwall.workspace.rules.project import find_project
 from cellwall.workspace.rules.sought import Sought, secrets_sought

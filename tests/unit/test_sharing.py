@@ -3,11 +3,11 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from cellwall.workspace.carried.survey import survey
 from hypothesis import given
 from hypothesis import strategies as st
 
 from cellwall.workspace.carried.staging import Staging
-from cellwall.workspace.carried.survey import survey
 from cellwall.workspace.rules import kinds
 from cellwall.workspace.rules.patterns import UnusableLine, compile_patterns, read_line
 from cellwall.workspace.rules.sharing import Rules, is_home_or_above

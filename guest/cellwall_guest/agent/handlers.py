@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from cellwall_guest.agent import inputs
+from cellwall_guest.agent.flushing import flush
 from cellwall_guest.agent.gateway import Gateway
 from cellwall_guest.agent.kernel_process import KernelProcess
 from cellwall_guest.agent.layer import Layer
@@ -62,12 +63,13 @@ def handlers(platform: Platform, view: View, layer: Layer, board: Board, kernel:
         calls.ListChanges: layer.changes,
         calls.Forget: layer.forget,
         calls.ReadChanged: layer.read,
-        calls.PutBack: layer.put,
         calls.ListHeld: lambda names: inputs.held(names, view.mount_points()),
         calls.Reveal: reveal,
         calls.StandIn: partial(inputs.stand_in, layer),
         calls.Shed: lambda names: inputs.shed(layer, names, shares.forget_names),
         calls.Arrange: lambda **wanted: shares.arrange(calls.Arrange(**wanted)),
+        calls.Serve: shares.serve,
+        calls.Flush: flush,
         calls.Refresh: shares.refresh,
         calls.Resize: partial(resize, view, shares, layer, kernel.pid),
     }

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
 
-from cellwall_guest.agent.processes import living, with_descendants
+from cellwall_guest.agent.processes import living, stop_all, with_descendants
 from cellwall_guest.protocol import paths
 
 _STOP_PATIENCE = 10
@@ -44,7 +44,7 @@ class KernelProcess:
             preexec_fn=partial(_or_say_why, become_user),
         )
         self.pid = self._process.pid
-        self._is_stopped = False
+        self._stopped: list[int] = []
 
     def interrupt(self) -> None:
         # A signal gets through even when the kernel's control thread cannot run.
@@ -60,17 +60,20 @@ class KernelProcess:
                     os.kill(pid, signal.SIGINT)
 
     def stop(self) -> None:
-        """Return once none of its threads runs. This needs no help from it, so a busy one stops too."""
+        """Return once none of its threads runs, nor any other process that could write a file.
+
+        This needs no help from them, so a busy one stops too.
+        """
         with suppress(ProcessLookupError, ChildProcessError):
             os.kill(self.pid, signal.SIGSTOP)
-            self._is_stopped = True
+            self._stopped = [self.pid]
             deadline = time.monotonic() + _STOP_PATIENCE
             stopped_or_ended = os.WSTOPPED | os.WEXITED | os.WNOWAIT | os.WNOHANG
             while not os.waitid(os.P_PID, self.pid, stopped_or_ended) and time.monotonic() < deadline:
                 time.sleep(0.0005)
+        self._stopped += stop_all()
 
     def go_on(self) -> None:
-        if self._is_stopped:
-            self._is_stopped = False
+        while self._stopped:
             with suppress(ProcessLookupError):
-                os.kill(self.pid, signal.SIGCONT)
+                os.kill(self._stopped.pop(), signal.SIGCONT)

@@ -1,4 +1,6 @@
-"""The workspace's upper layer: what the guest has written over the shared inputs."""
+"""What the guest has written to its own disk. Where the host cannot serve the tree, that includes the
+workspace's upper layer, over the inputs that it carries in.
+"""
 
 import os
 import stat
@@ -10,7 +12,7 @@ from contextlib import contextmanager, suppress
 from cellwall_guest.agent import databases
 from cellwall_guest.agent.platform import WriteWatch
 from cellwall_guest.agent.roots import roots
-from cellwall_guest.agent.scratch import TMP, Scratch
+from cellwall_guest.agent.scratch import HOME, TMP, HomeFiles, Scratch
 from cellwall_guest.protocol import paths
 from cellwall_guest.protocol.board import Board
 from cellwall_guest.protocol.calls import ChangeReport
@@ -45,11 +47,13 @@ def parent_of(root: str, path: str) -> Iterator[tuple[int, str]]:
         os.close(fd)
 
 
-def _stamp(status: os.stat_result) -> Stamp:
+def _stamp(status: os.stat_result, path: str = "") -> Stamp:
     mode = status.st_mode
+    if stat.S_ISLNK(mode) and path:
+        return "link", 0, os.readlink(path)
     if stat.S_ISREG(mode):
         kind = "program" if mode & 0o100 else "file"
-        return kind, status.st_size, f"{status.st_ino}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+        return kind, status.st_size, f"{status.st_ino}:{status.st_mtime_ns}:{status.st_ctime_ns}:{mode}"
     if stat.S_ISCHR(mode) and status.st_rdev == 0:
         return "deleted", 0, ""
     return "folder" if stat.S_ISDIR(mode) else "link" if stat.S_ISLNK(mode) else "special", 0, ""
@@ -62,7 +66,7 @@ def _token_with_log(database: str) -> str:
 
 def stamp_of(path: str) -> Stamp | None:
     try:
-        return _stamp(os.lstat(f"{roots.upper}/{path}"))
+        return _stamp(os.lstat(place := f"{roots.upper}/{path}"), place)
     except OSError:
         return None
 
@@ -78,6 +82,7 @@ class Layer:
         self.seen: dict[str, Stamp] = {}
         self._mapped = writes
         self._scratch = Scratch()
+        self._home = HomeFiles(writes.watch_scratch)
         self._count = 0
         self._count_due = 0.0
 
@@ -106,7 +111,6 @@ class Layer:
         changed = [(path, *stamp) for path, stamp in now.items() if self.seen.get(path) != stamp]
         changed.sort(key=lambda entry: (entry[0].count("/"), entry[0]))
         gone = self.seen.keys() - now.keys()
-        self.seen = now
         # A folder that is gone stands for all that it held.
         removed = [(path, "gone", 0, "") for path in gone if os.path.dirname(path) not in gone]
         entries, room = [], _MAX_REPORT_BYTES
@@ -115,13 +119,18 @@ class Layer:
             if room < 0:
                 break
             path, kind, size, token = entry
-            if _LOGGED in token:
+            if kind != "link" and _LOGGED in token:
                 size = databases.size_with_log(f"{roots.upper}/{path}") or size
             entries.append((path, kind, size, token))
+        # What there was no room for is reported next time.
+        left_out = {entry[0] for entry in (*removed, *changed)} - {entry[0] for entry in entries}
+        kept = {path: self.seen[path] for path in left_out & self.seen.keys()}
+        self.seen = {path: stamp for path, stamp in now.items() if path not in left_out} | kept
         room_left = os.statvfs(paths.DISK)
         is_full = room_left.f_bavail * room_left.f_frsize < _NEARLY_NOTHING
+        self._has_forgotten = bool(left_out)
         return ChangeReport(
-            entries, len(changed) + len(removed) - len(entries), self._scratch.take_news(), is_full
+            entries, len(left_out), self._scratch.take_news(), is_full, self._home.take_news()
         )
 
     def is_unchanged(self) -> bool:
@@ -134,7 +143,8 @@ class Layer:
         stale: list[str] = []
         self._scan("", now, stale, _MAX_GLANCE)
         is_same = now == self.seen and not (stale and roots.is_project)
-        return is_same and len(now) + len(stale) < _MAX_GLANCE and not self._scratch.has_news()
+        has_news = self._scratch.has_news() or self._home.has_news()
+        return is_same and len(now) + len(stale) < _MAX_GLANCE and not has_news
 
     def _scan(self, folder: str, found: dict[str, Stamp], stale: list[str], most: int = sys.maxsize) -> None:
         try:
@@ -152,7 +162,7 @@ class Layer:
                 continue
             path = folder + entry.name
             try:
-                stamp = _stamp(entry.stat(follow_symlinks=False))
+                stamp = _stamp(entry.stat(follow_symlinks=False), entry.path)
                 if entry.name in logged:
                     stamp = (stamp[0], stamp[1], _token_with_log(entry.path))
                 if stamp[0] == "folder" and OPAQUE in os.listxattr(entry.path):
@@ -183,6 +193,7 @@ class Layer:
         """Call once the layer exists."""
         self._mapped.watch("")
         self._mapped.watch_scratch(TMP)
+        self._mapped.watch_scratch(HOME)
 
     def moved(self, below: str = "", copied: Iterable[str] = ()) -> None:
         """The layer's files are now in `below`. Those that were `copied` are as they were reported."""
@@ -222,24 +233,6 @@ class Layer:
             return data
         finally:
             os.close(fd)
-
-    def put(self, path: str, kind: str, offset: int, data: bytes) -> None:
-        """Put back an entry of an earlier sandbox. Only for a layer that the kernel has not used yet."""
-        target = f"{roots.upper}/{path}"
-        os.makedirs(os.path.dirname(target), exist_ok=True)
-        if kind == "deleted":
-            os.mknod(target, stat.S_IFCHR, 0)
-        elif kind.endswith("folder"):
-            os.makedirs(target, exist_ok=True)
-            if kind == "new-folder":
-                os.setxattr(target, OPAQUE, b"y")
-        else:
-            fd = os.open(target, os.O_WRONLY | os.O_CREAT, 0o755 if kind == "program" else 0o644)
-            try:
-                if os.pwrite(fd, data, offset) != len(data):
-                    raise OSError("the sandbox's disk is full")
-            finally:
-                os.close(fd)
 
     def file_count(self) -> int:
         """How many files and folders the disk holds. Counting takes at most a tenth of the time."""

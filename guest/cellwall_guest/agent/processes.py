@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from collections.abc import Collection
 from contextlib import suppress
 from typing import NamedTuple
@@ -27,6 +28,29 @@ def living() -> dict[int, Kin]:
             if state != b"Z":
                 found[int(os.path.basename(process))] = Kin(*map(int, numbers))
     return found
+
+
+def _states() -> dict[int, bytes]:
+    found = {}
+    for process in _processes():
+        with suppress(OSError), open(f"{process}/stat", "rb", buffering=0) as status:
+            found[int(os.path.basename(process))] = status.read().rpartition(b") ")[2][:1]
+    return found
+
+
+def stop_all() -> list[int]:
+    """Return once none runs, or after a second. Gives those that were not stopped before."""
+    stopped: dict[int, None] = {}
+    deadline = time.monotonic() + 1
+    while time.monotonic() < deadline and (
+        running := [pid for pid, state in _states().items() if state not in b"TtZX"]
+    ):
+        for pid in running:
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGSTOP)
+                stopped[pid] = None
+        time.sleep(0.0005)
+    return list(stopped)
 
 
 def with_descendants(roots: set[int], table: dict[int, Kin], but: Collection[int] = ()) -> set[int]:

@@ -1,8 +1,9 @@
 """Shows the project and the granted folders, each at its host path.
 
-One overlay covers the host's whole shared tree, out of the kernel's sight, and its parts are mounted in the
-view: the project writable, the others read-only. When the project is first shown, the workspace's layer is
-moved into that overlay's, so the files that cells have written or hold open stay as they are.
+Parts of the host's tree are mounted in the view: the project writable, the others read-only.
+
+Where the host cannot serve the tree, one overlay covers the copy of it. When the project is first shown, the
+workspace's layer is moved into that overlay's, so the files that cells have written or hold open stay.
 """
 
 import os
@@ -39,6 +40,8 @@ class Shares:
         self._layer = layer
         self._board = board
         self._kernel = kernel
+        self._tree = _MERGED
+        self._workspace: str | None = ""  # The folder of the tree that is mounted there; "" for the overlay.
         self._lower: str | None = None
         self._wanted: calls.Arrange | None = None
         self._mounted: dict[str, str] = {}  # A guest path, and its folder in the tree.
@@ -51,11 +54,26 @@ class Shares:
         if self._lower is not None:
             self._platform.forget_names(_MERGED)
 
+    def serve(self, wanted: calls.Arrange) -> None:
+        if self._tree != paths.TREE:
+            self._tree = paths.TREE
+            bind(f"{paths.TREE}/{paths.HELD}", self._view.make_folder(paths.HELD_PLACE))
+        workspace = (
+            None if wanted.project else os.path.normpath(f"{paths.TREE}/{paths.PROJECT}/{wanted.below}")
+        )
+        with self._kernel_following(), self._view.without_mounts():
+            if workspace != self._workspace:
+                self._needs_root_links = workspace is None and not wanted.is_new and bool(wanted.below)
+                with suppress(OSError):  # gVisor detaches a mount whose folder has gone.
+                    linux.unmount(inside(paths.WORKSPACE))
+                if workspace is not None:
+                    bind(workspace, inside(paths.WORKSPACE))
+            self._wanted, self._workspace = wanted, workspace
+            self._mount(wanted)
+
     def arrange(self, wanted: calls.Arrange) -> None:
         if self._lower is None:
-            self._lower = (
-                f"{paths.MOUNTS}/{paths.LIVE}" if wanted.is_live else f"{paths.INPUTS}/{paths.LINKED}"
-            )
+            self._lower = f"{paths.INPUTS}/{paths.LINKED}"
             os.makedirs(_MERGED, exist_ok=True)
             overlay(self._lower, _UPPER, _MERGED)
         self.refresh([], everything=True)
@@ -102,7 +120,7 @@ class Shares:
             self._view.link(paths.WORKSPACE, _notebook_folder(wanted))
         if self._needs_root_links:
             # A path that was worked out from /workspace/.. before the project was shown still leads there.
-            for name in islice(os.listdir(roots.merged), _MOST_ROOT_LINKS):
+            for name in islice(os.listdir(f"{self._tree}/{paths.PROJECT}"), _MOST_ROOT_LINKS):
                 if not os.path.lexists(inside(f"/{name}")):
                     self._link(f"/{name}", f"{places[0]}/{name}")
 
@@ -114,8 +132,8 @@ class Shares:
             if not os.path.isdir(_KEPT + prefix):
                 os.makedirs(_KEPT + prefix)
                 bind(inside(prefix), _KEPT + prefix)
-            os.makedirs(f"{_MERGED}/{name}{prefix.removeprefix(place)}", exist_ok=True)
-        bind(f"{_MERGED}/{name}", target, read_only=name != paths.PROJECT)
+            os.makedirs(f"{self._tree}/{name}{prefix.removeprefix(place)}", exist_ok=True)
+        bind(f"{self._tree}/{name}", target, read_only=name != paths.PROJECT)
         self._mounted[place] = name
         for prefix in sealed:
             bind(_KEPT + prefix, inside(prefix))
@@ -143,15 +161,16 @@ class Shares:
             self._unmount(self._mounted)
             if self._lower is not None:
                 linux.unmount(_MERGED)
-            if not roots.is_project:
+            if has_overlay := not roots.is_project and self._tree == _MERGED:
                 linux.unmount(inside(paths.WORKSPACE))
             try:
                 yield
             finally:
-                if not roots.is_project:
+                if has_overlay:
                     self._view.mount_workspace()
-                if self._lower is not None and self._wanted is not None:
+                if self._lower is not None:
                     overlay(self._lower, _UPPER, _MERGED)
+                if self._wanted is not None:
                     self._mount(self._wanted)
 
     def refresh(self, names: list[str], everything: bool) -> list[str]:

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 import traceback
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import zmq
@@ -19,6 +19,7 @@ from cellwall_guest.kernel import (
     charts,
     direct,
     exiting,
+    holding,
     internals,
     magics,
     pip,
@@ -68,6 +69,7 @@ class SandboxKernel(IPythonKernel):
         self._interrupts = Interrupts()
         self._heap = Heap()
         self.control_handlers[_REFRESH] = self._refresh
+        self.control_handlers["cellwall_let_go_request"] = self._let_go
         self.shell_handlers["cellwall_spare_request"] = self._prepare_spare
         self.control_handlers["cellwall_interrupt_request"] = self._interrupt_subshell
         # ipykernel 6 would not answer at all.
@@ -108,6 +110,12 @@ class SandboxKernel(IPythonKernel):
         except Exception as error:
             reply = {"status": "error", "evalue": repr(error)}
         self.session.send(stream, "cellwall_refresh_reply", reply, parent, ident)
+
+    async def _let_go(self, stream: Any, ident: Any, parent: dict[str, Any]) -> None:
+        assert self.session is not None
+        with suppress(OSError):  # The snapshot then fails, and says why.
+            holding.let_go()
+        self.session.send(stream, "cellwall_let_go_reply", {"status": "ok"}, parent, ident)
 
     async def _prepare_spare(self, stream: Any, ident: Any, parent: dict[str, Any]) -> None:
         assert self.session is not None

@@ -16,6 +16,9 @@ import sys
 from contextlib import suppress
 from types import CoroutineType, ModuleType
 
+from cellwall_guest.protocol import paths
+
+_MARKS = [f"{paths.HELD_PLACE}/{name}".encode() for name in paths.HELD_MARKS]
 # ipykernel's own, which it makes as it serves requests.
 _OF_THE_KERNEL = ("zmq.", "asyncio.", "_asyncio")
 
@@ -48,7 +51,7 @@ def _files_in_use() -> set[bytes]:
     for number in os.listdir(b"/proc/self/fd"):
         with suppress(FileNotFoundError):  # The listing's own.
             places.add(os.readlink(b"/proc/self/fd/" + number))
-    return {each for each in places if each.startswith(b"/")}
+    return {each for each in places if each.startswith(b"/") and each not in _MARKS}
 
 
 _holder = ModuleType(f"{__name__}.marker")

@@ -1,13 +1,13 @@
 """Moves a file or a folder to another mount, so that it appears there whole or not at all."""
 
 import errno
-import fcntl
 import os
 import posix
 import shutil
 import stat
 from contextlib import suppress
 
+from cellwall_guest.kernel.holding import reopen
 from cellwall_guest.protocol import paths
 
 _Identity = tuple[int, int]
@@ -75,9 +75,4 @@ def _reopen(moved: dict[_Identity, str]) -> None:
         with suppress(OSError):  # The listing's own descriptor is among them, and is closed by now.
             status = os.fstat(fd)
             if path := moved.get((status.st_dev, status.st_ino)):
-                copy = os.open(path, fcntl.fcntl(fd, fcntl.F_GETFL) & (os.O_ACCMODE | os.O_APPEND))
-                try:
-                    os.lseek(copy, os.lseek(fd, 0, os.SEEK_CUR), os.SEEK_SET)
-                    os.dup2(copy, fd, inheritable=os.get_inheritable(fd))
-                finally:
-                    os.close(copy)
+                reopen(fd, path)

@@ -10,6 +10,7 @@ import uuid
 from contextlib import suppress
 from typing import Any
 
+from cellwall_guest.kernel import holding
 from cellwall_guest.protocol import paths, sealed
 from cellwall_guest.protocol.board import Board
 
@@ -36,6 +37,7 @@ def follow_mounts(board: Board) -> None:
         board.next_cwd = ""
         with suppress(OSError):
             os.chdir(folder)
+        holding.hold_marks()
         importlib.invalidate_caches()
 
 

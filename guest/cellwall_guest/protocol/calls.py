@@ -80,7 +80,8 @@ class Pause(Call[None], name="pause"):
     """Answered by BYE."""
 
 
-# From the host: the workspace's layers. Paths start at the workspace, or at the project once it is shown.
+# From the host, to a guest with a layer of its own.
+# Paths start at the workspace, or at the project once it is shown.
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,7 @@ class ChangeReport:
     more: int
     scratch: list[str] | None = None  # Files in /tmp, new or changed, that a person may have meant to keep.
     is_full: bool | None = None
+    home: list[tuple[str, int]] | None = None  # Files in the home folder, new or changed, with their sizes.
 
 
 @dataclass(frozen=True)
@@ -109,14 +111,6 @@ class ReadChanged(Call[bytes], name="read", lane=Lane.FILES):
     offset: int
     size: int
     token: str
-
-
-@dataclass(frozen=True)
-class PutBack(Call[None], name="put", lane=Lane.FILES):
-    path: str
-    kind: str
-    offset: int
-    data: bytes
 
 
 @dataclass(frozen=True)
@@ -157,6 +151,21 @@ class Arrange(Call[None], name="arrange"):
     folders: dict[str, str]  # A guest path, and the folder of the tree that is shown there, read-only.
     files: dict[str, str]
     is_new: bool  # No cell has run, so no variable holds a path from before.
+
+
+@dataclass(frozen=True)
+class Serve(Call[None], name="serve"):
+    """As `Arrange`, but cells write to the host's tree itself, and the guest has no layer from then on."""
+
+    wanted: Arrange
+
+
+@dataclass(frozen=True)
+class Flush(Call[None], name="flush"):
+    """Send the host what was written to these files, and blank the heads of these SQLite indexes."""
+
+    names: list[str]
+    indexes: list[str]
 
 
 @dataclass(frozen=True)
@@ -270,7 +279,10 @@ class Refused(Call[None], name="refused"):
 def pack_call(number: str | None, call: Call[Any]) -> list[bytes]:
     arguments = plain(call)
     data = [arguments.pop("data")] if "data" in arguments else []
-    return [json.dumps({"id": number, "name": call.name, "arguments": arguments}).encode(), *data]
+    return [
+        json.dumps({"id": number, "name": call.name, "arguments": arguments}, default=plain).encode(),
+        *data,
+    ]
 
 
 def unpack_call(kind: type[Call[Any]], message: dict[str, Any], data: list[bytes]) -> Call[Any]:

@@ -17,16 +17,16 @@ Usage: %checkpoints""",
 
 Usage: %restore name
 
-The present state is first saved as before-restore, so %restore before-restore undoes it. Files in
-the notebook's folder are never rolled back.""",
-    "undo": """Return variables, processes and the sandbox's files to before the last cell, or the last n.
+The present state is first saved as before-restore, so %restore before-restore undoes it. This
+kernel's pending changes go back too. Your own files are never rolled back.""",
+    "undo": """Return variables, processes and files to before the last cell, or the last n.
 
 Usage: %undo [n]
        %undo --to step
 
 No checkpoint is needed first. Where a cell has no step of its own, nothing is undone, and the error
-says how far back the nearest is. Files that reached the host stay. --force goes back even if the
-present state cannot be kept for %redo.""",
+says how far back the nearest is. What a grant applied is taken back too; a file that was edited
+since stays. --force goes back even if the present state cannot be kept for %redo.""",
     "redo": """Take back the last %undo.
 
 Usage: %redo""",
@@ -46,6 +46,11 @@ and always is remembered for the project. Variables are kept.""",
     "grants": """List the grants in force, and the requests that wait for an answer.
 
 Usage: %grants""",
+    "changes": """List the pending changes to files: cells see them, and your own files are untouched.
+
+Usage: %changes
+
+A cell cannot apply them. Use JupyterLab's Changes, or `cellwall changes apply` in a terminal.""",
     "artifacts": """List, save or verify the files that cells have written.
 
 Usage: %artifacts

@@ -7,10 +7,10 @@ speaking the old ones.
 import struct
 from enum import IntEnum
 
-VERSION = 1
+VERSION = 2  # Version 1 has no TREE_PORT.
 
 # Below 1024, so that only the guest's root may listen on them.
-STREAM_PORT, FILES_PORT = 1, 2
+STREAM_PORT, FILES_PORT, TREE_PORT = 1, 2, 3  # The last carries FUSE, as Linux speaks it.
 # vhost-device-vsock stalls under larger writes, and under two-way traffic with no bound.
 PIECE, WINDOW = 32 << 10, 128 << 10
 

@@ -25,10 +25,13 @@ MOUNTS = f"{PRIVATE}/mounts"
 DISK = f"{PRIVATE}/disk"
 LAYER = f"{DISK}/layer"
 
-# The shared tree holds the project and each granted folder. The host serves it live, under MOUNTS, or
-# where it cannot, as a part of INPUTS.
+# The host's tree holds the project, with its pending changes, and each granted folder. Where the host cannot
+# serve it at TREE, it is carried as a part of INPUTS. Guests of earlier releases read it under MOUNTS.
+TREE = f"{PRIVATE}/tree"
 LIVE, LINKED = "live", ".cellwall-shared"
-PROJECT = "project"  # Its name in the shared tree.
+PROJECT = "project"  # Its name in the tree.
+HELD, HELD_PLACE = "held", "/run/held"  # In the tree, and as the kernel sees it; see `kernel.holding`.
+HELD_FOLDER, HELD_MARKS = "folder", ("low", "high")
 PACKAGE_SETS = "packages"  # Under MOUNTS.
 
 # Mounted over at run time, so an image can keep nothing beneath them.

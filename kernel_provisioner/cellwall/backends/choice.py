@@ -7,21 +7,21 @@ from cellwall.store.home import Home
 
 if TYPE_CHECKING:
     from cellwall.model.profile import Profile
-    from cellwall.workspace.inbound.users_files import SharedTree
+    from cellwall.workspace.inbound.file_system import Source
 
 
 def backend_for(
-    profile: "Profile", home: Home, tree: "SharedTree | None" = None, *, may_fork: bool = False
+    profile: "Profile", home: Home, source: "Source | None" = None, *, may_fork: bool = False
 ) -> Backend:
     """Each is imported when it is asked for, so that none slows the start of another."""
     if profile.backend == "microvm":
         from cellwall.backends.microvm.backend import MicrovmBackend
 
-        return MicrovmBackend(home, profile.accel, profile.memory, tree)
+        return MicrovmBackend(home, profile.accel, profile.memory, source)
     if profile.backend == "ray":
         from cellwall.backends.ray.backend import RayBackend
 
         return RayBackend(profile, home)
     from cellwall.backends.gvisor.backend import GvisorBackend
 
-    return GvisorBackend(home, tree, may_fork=may_fork)
+    return GvisorBackend(home, source, may_fork=may_fork)

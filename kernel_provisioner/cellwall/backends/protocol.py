@@ -10,6 +10,7 @@ from cellwall.limits import Allowance
 from cellwall.model.errors import SandboxError
 from cellwall.model.progress import Progress
 from cellwall.store.templates import Origin
+from cellwall.workspace.inbound.fuse import Fuse
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Launch:
     # For a checkpoint that is sent to another machine: whose pages it has, and its template's folder.
     pool: str | None = None
     template: Path | None = None
+    files: Path | None = None  # The checkpoint's, with what the guest had open.
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,10 @@ class Instance(Protocol):
     kernel_channel: tuple[socket, socket] | None
     window: int  # How many bytes of a lane the guest may send ahead.
     enforcement: Enforcement
+
+    @property
+    def files(self) -> Fuse | None:
+        """What serves it the tree, once it has greeted. None where nothing can."""
 
     def pace(self, *, idle: bool) -> None:
         """Told every second whether no request is open, and at once when work is on its way."""

@@ -15,8 +15,8 @@ from cellwall.store.artifacts import Artifacts
 from cellwall.store.deleting import delete_artifacts
 from cellwall.store.home import Home
 from cellwall.store.notebooks import NotebookRegister
-from cellwall.workspace.outbound.export import TakenError, export_artifact
-from cellwall.workspace.outbound.saving import save_in_place
+from cellwall.workspace.outbound.saving import save_as, save_in_place
+from cellwall.workspace.outbound.writer import TakenError
 from cellwall.workspace.rules.kinds import why_not_passive
 
 
@@ -61,7 +61,7 @@ def list_(notebook: str | None, as_json: bool) -> None:
 @notebook_option
 @click.option("--all", "everything", is_flag=True, help="Save the newest version of every file.")
 @click.option("--in-place", is_flag=True, help="Save it where the cell wrote it.")
-@click.option("--force", is_flag=True, help="Replace a file that is already there.")
+@click.option("--force", is_flag=True, help="Replace a file that is there, and keep it as an artifact.")
 def save(
     artifact: str | None,
     destination: Path | None,
@@ -97,7 +97,7 @@ def save(
         if in_place or (destination is None and (found.root or Path.cwd() == folder_of(found))):
             saved = save_in_place(home, found, folder_of(found), force=force)
         else:
-            export_artifact(store, found.sha256, root, path, lambda digest: force)
+            save_as(home, store, found.sha256, (root, path), found.owner, force)
             saved = root / path
     except TakenError as error:
         raise click.ClickException(

@@ -33,7 +33,7 @@ from cellwall.model.units import format_size
 from cellwall.sandbox.guest_json import printable
 from cellwall.store.home import Home
 from cellwall.store.images import current_image
-from cellwall.workspace.carried.survey import MAX_ENTRIES
+from cellwall.workspace.carried.staging import MAX_ENTRIES
 
 _QUESTIONS = """
 import os, socket
@@ -96,11 +96,12 @@ def _fuse() -> Finding:
         return Finding(
             "projects",
             "weak",
-            f"/dev/fuse cannot be opened ({error.strerror}), so a shared project is limited to "
-            f"{MAX_ENTRIES:,} entries, and is copied from another file system. To mend that, have its mode "
-            "set to 666, as desktops do, or start the container with `--device /dev/fuse`.",
+            f"/dev/fuse cannot be opened ({error.strerror}), so files are carried in and out: "
+            f"at most {MAX_ENTRIES:,} are shared, written ones take memory, and a crash loses the running "
+            "cell's. To mend that, have its mode set to 666, as desktops do, or start the container with "
+            "`--device /dev/fuse`.",
         )
-    return Finding("projects", "ok", "granted folders are served live, whatever their size")
+    return Finding("projects", "ok", "files are served live, whatever their size")
 
 
 def _examine(values: dict[str, Any]) -> Iterator[Finding]:

@@ -13,8 +13,8 @@ from cellwall.model.units import format_size
 from cellwall.reports.cards import warnings_of
 from cellwall.store.artifacts import REPLACED, Artifact, Artifacts
 from cellwall.store.home import Home
-from cellwall.workspace.outbound.export import TakenError
 from cellwall.workspace.outbound.saving import save_in_place
+from cellwall.workspace.outbound.writer import TakenError
 from cellwall.workspace.rules.kinds import why_active
 
 

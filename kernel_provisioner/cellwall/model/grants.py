@@ -15,6 +15,7 @@ READ, WRITE, LIMIT, PACKAGE, NETWORK = "read", "write", "limit", "package", "net
 KINDS = (READ, WRITE, LIMIT, PACKAGE, NETWORK)
 FORBIDDABLE = (*KINDS, "ask")
 KERNEL, PROJECT = "kernel", "project"
+ALL = "all:"  # Before a folder or a glob that may be written: code and configuration too.
 
 
 def shown(subject: str) -> str:
@@ -36,11 +37,23 @@ class Wish:
 
     kind: str
     subject: str
-    is_active: bool = False  # For a write: of one file that a host program would run or obey.
+    # For a write: of one file that a host program would run or obey. For a read: of what the notebook with
+    # this path has left pending.
+    is_active: bool = False
+
+    @property
+    def path(self) -> str:
+        return self.subject.removeprefix(ALL)
+
+    @property
+    def covers_code(self) -> bool:
+        return self.kind == WRITE and self.subject.startswith(ALL)
 
     def covers(self, other: "Wish") -> bool:
         if self.kind != other.kind:
             return False
+        if self.covers_code:
+            return is_within(other.path, self.path)
         if self.kind == WRITE and not (self.is_active or other.is_active):
             return is_within(other.subject, self.subject)
         return self == other
@@ -62,7 +75,13 @@ class Grant:
     def to_json(self, note: str | None = None) -> dict[str, Any]:
         fields = asdict(self) | {"shown": shown(self.subject), "note": note}
         if fields.pop("is_active") and note is None:
-            fields["note"] = "A program on the host may run or obey this file, so read it before one does."
+            fields["note"] = (
+                "A program on the host may run or obey this file, so read it before one does."
+                if self.kind == WRITE
+                else "This is for the changes that it has left pending."
+            )
+        elif self.wish.covers_code:
+            fields["note"] = "Cells may write code and configuration there, which this machine may then run."
         return fields
 
 
@@ -101,7 +120,7 @@ def _names_in(kind: str, subject: str) -> list[str]:
         return [outside.join(host, each) for each in (0, *([port] if port else outside.WEB_PORTS))]
     if kind == PACKAGE:
         return [name_of(each) for each in subject.split()]
-    return [subject.partition("=")[0] if kind == LIMIT else subject]
+    return [subject.partition("=")[0] if kind == LIMIT else subject.removeprefix(ALL)]
 
 
 def _matches(subject: str, pattern: str) -> bool:

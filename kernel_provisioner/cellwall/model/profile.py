@@ -80,7 +80,7 @@ def _writable(value: object) -> object:
     if not isinstance(globs, list | tuple) or not all(isinstance(glob, str) and glob for glob in globs):
         raise ValueError(f"{value!r} is not a list of globs such as ['models/**', 'data/processed/**']")
     for glob in globs:
-        if ".." in re.split(r"[/\\]", glob):
+        if ".." in re.split(r"[/\\:]", glob):
             raise ValueError(f"{glob!r} has '..'; these globs start at the project's folder")
     return list(globs)
 

@@ -34,6 +34,9 @@ def require_linux() -> None:
 class Settings:
     profile: "Profile"
     policy: "PolicyInForce"
+    sets_disk: bool = (
+        True  # Whether `disk` was chosen. If not, a Jupyter kernel's files may use the free room.
+    )
 
     @classmethod
     def check(
@@ -58,7 +61,7 @@ class Settings:
                     f"In {where}, the secret {name} needs from_env or from_file. Only the SDK takes a value."
                 )
                 raise SandboxError(ErrorCode.INVALID_ARGUMENT, message)
-        return cls(policy.bind(profile, values), policy)
+        return cls(policy.bind(profile, values), policy, "disk" in profile.model_fields_set)
 
     def public_profile(self) -> dict[str, Any]:
         """`env` is given by name only, since its values may be secrets."""
@@ -66,7 +69,11 @@ class Settings:
         return vars(profile) | {"env": sorted(profile.env), "secrets": without_values(profile.secrets)}
 
     def to_json(self) -> dict[str, Any]:
-        return {"profile": dict(vars(self.profile)), "policy": dict(vars(self.policy))}
+        return {
+            "profile": dict(vars(self.profile)),
+            "policy": dict(vars(self.policy)),
+            "sets_disk": self.sets_disk,
+        }
 
     @classmethod
     def from_json(cls, value: Mapping[str, Any]) -> Self:
@@ -76,6 +83,7 @@ class Settings:
         return cls(
             cast("Profile", SimpleNamespace(**later | value["profile"])),
             cast("PolicyInForce", SimpleNamespace(**{"doubts": [], "forbid": [], **value["policy"]})),
+            value.get("sets_disk", True),
         )
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from cellwall.model.units import format_size
 from cellwall.store.artifacts import REPLACED, Artifact
 from cellwall.store.manifests import CheckpointManifest
-from cellwall.workspace.outbound.publisher import OUTPUTS_ARE_OFF, Collection
+from cellwall.workspace.outbound.collecting import OUTPUTS_ARE_OFF, Collection
 from cellwall.workspace.rules.kinds import FORMULAS, MACROS, SECRET
 
 ARTIFACTS_MIME = "application/vnd.cellwall.artifacts+json"

@@ -35,12 +35,13 @@ def not_taken_back(paths: Sequence[str]) -> str:
     if not paths:
         return ""
     more = f", and {len(paths) - _MOST_NAMED:,} more" * (len(paths) > _MOST_NAMED)
-    return f"Files that were written to the host stay as they are: {', '.join(paths[:_MOST_NAMED])}{more}."
+    named = ", ".join(paths[:_MOST_NAMED])
+    return f"Exports, and files that were changed since, stay as they are: {named}{more}."
 
 
 def outcome(undone: Mapping[str, Any], redo: str) -> str:
     """`redo` is how its reader asks for one."""
-    text = f"Variables and the sandbox's files are as they were {undone['where']}."
+    text = f"Variables and files are as they were {undone['where']}."
     text += f" {redo} takes this back." * undone["can_redo"]
     text = f"{text} {not_taken_back(undone['not_undone'])}".strip()
     if sent_to := undone.get("sent_to"):

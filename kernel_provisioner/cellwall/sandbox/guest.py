@@ -17,6 +17,7 @@ from cellwall.sandbox.guest_json import GuestMessage, parse_message, parse_objec
 from cellwall.sandbox.kernel_channel import in_flight
 from cellwall.sandbox.link import PATIENCE, Link
 from cellwall.workspace.agent import AgentError
+from cellwall.workspace.inbound.fuse import Fuse
 from cellwall_guest.protocol import calls
 from cellwall_guest.protocol.frames import Lane, Packet
 from cellwall_guest.protocol.framing import PeerError
@@ -45,7 +46,7 @@ class Guest:
         """With `ahead`, the snapshot's largest file need not be there until `arrive`."""
         self.launch = launch
         self._listener: GuestListener | None = None
-        self.exit_is_expected = False
+        self.exit_is_expected = self.has_exited_by_itself = False
         self.memory_share: float | None = None  # By its own word, where the host cannot tell.
         self.exited = asyncio.Event()
         self._backend = backend
@@ -77,6 +78,15 @@ class Guest:
     @property
     def agent(self) -> Link:
         return self.link
+
+    @property
+    def files(self) -> Fuse | None:
+        return self.instance.files
+
+    async def let_go(self) -> None:
+        if self.link.offers(calls.Serve.name):
+            with suppress(TimeoutError):  # The snapshot then fails, and says why.
+                await self.ask(Lane.CONTROL, "cellwall_let_go_request", {})
 
     async def pause(self) -> None:
         """Make it ready for `snapshot`. What is sent from now on waits for `resume`."""
@@ -157,6 +167,7 @@ class Guest:
 
     def on_exit(self, status: int) -> None:
         self.exited.set()
+        self.has_exited_by_itself = True
         if not self.exit_is_expected:
             how = f"with status {status % 256}"
             with suppress(ValueError):

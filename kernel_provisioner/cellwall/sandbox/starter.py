@@ -25,7 +25,7 @@ from cellwall.store.images import current_image, environment_record, key_of
 from cellwall.store.running import RunFolder, take_slot
 from cellwall.store.templates import Origin, Template, find_template, open_template, template_folder
 from cellwall.workspace.agent import AgentError
-from cellwall.workspace.inbound.users_files import SharedTree
+from cellwall.workspace.inbound.file_system import Source
 from cellwall_guest.protocol import calls, paths
 from cellwall_guest.protocol.frames import Lane
 
@@ -64,7 +64,7 @@ class Starter:
         self.home = home
         self.settings = settings
         self.run = run
-        self.tree = SharedTree()
+        self.source = Source()
         self.package_sets = run.path / paths.PACKAGE_SETS
         self.package_sets.mkdir(mode=0o755, exist_ok=True)
         self.backend = self._new_backend()
@@ -78,7 +78,7 @@ class Starter:
         self._mounts = profile.mounts | ({paths.WHEELHOUSE: profile.wheelhouse} if profile.wheelhouse else {})
 
     def _new_backend(self) -> Backend:
-        return backend_for(self.settings.profile, self.home, self.tree, may_fork=True)
+        return backend_for(self.settings.profile, self.home, self.source, may_fork=True)
 
     @property
     def guest_limits(self) -> dict[str, int]:
@@ -205,13 +205,16 @@ class Starter:
         old_mounts: Collection[str],
         listener: GuestListener | None,
         pool: str | None = None,
+        files: Path | None = None,
     ) -> Guest:
-        """`pool` names the pool of pages that the snapshot came from."""
-        async with self._starting(origin, snapshot, inputs, old_mounts, pool) as guest:
+        """`pool` names the pool of pages that the snapshot came from. `files` is its checkpoint's."""
+        async with self._starting(origin, snapshot, inputs, old_mounts, pool, files) as guest:
             # Output that waited in the snapshot follows the greeting at once.
             if listener is not None:
                 guest.attach(listener)
             await guest.link.greet(_RESTORE_PATIENCE)
+            if guest.files is not None:
+                guest.files.files.arrive()
             await self._configure(guest)
         return guest
 
@@ -223,6 +226,7 @@ class Starter:
         inputs: Path,
         old_mounts: Collection[str],
         pool: str | None = None,
+        files: Path | None = None,
     ) -> AsyncIterator[Guest]:
         # A mount that the profile no longer has comes back empty: a checkpoint never widens access.
         mounts: dict[str, str | None] = dict.fromkeys(old_mounts)
@@ -238,7 +242,9 @@ class Starter:
         if arriving and not isinstance(self.backend, Eager):
             await arriving.wait()
         is_ahead = arriving is not None and not arriving.whole.done()
-        launch = Launch(origin, path, self.run.path, inputs, mounts, allowance_of(profile), profile.disk)
+        launch = Launch(
+            origin, path, self.run.path, inputs, mounts, allowance_of(profile), profile.disk, files=files
+        )
         if pool is not None:
             template = self.template_of(origin)
             launch = replace(launch, pool=pool, template=template.folder if template else None)

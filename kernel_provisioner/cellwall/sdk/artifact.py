@@ -14,7 +14,8 @@ from cellwall.sdk.waiting import wait_for
 from cellwall.store.artifacts import Artifacts
 from cellwall.store.deleting import delete_artifacts
 from cellwall.store.home import Home
-from cellwall.workspace.outbound.export import TakenError, export_artifact
+from cellwall.workspace.outbound.saving import save_as
+from cellwall.workspace.outbound.writer import TakenError
 
 
 class _Downloads:
@@ -83,7 +84,8 @@ class Artifact:
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write it to a host file, or into a folder under its own name. Gives the file's path.
 
-        The sandbox chose that name, so in a folder it neither replaces a file nor makes a hidden one.
+        The sandbox chose that name, so in a folder it neither replaces a file nor makes a hidden one. A file
+        that it replaces is kept as an artifact.
         """
         target = Path(path).expanduser()
         if into_folder := target.is_dir() or os.fspath(path).endswith("/"):
@@ -92,8 +94,9 @@ class Artifact:
             if into_folder and target.name.startswith("."):
                 raise TakenError("it would be a hidden file")
             target.parent.mkdir(parents=True, exist_ok=True)
-            store = self._store
-            export_artifact(store, self.sha256, target.parent, target.name, lambda digest: not into_folder)
+            home = self._home if isinstance(self._home, Home) else Home.current()
+            place = target.parent, target.name
+            save_as(home, self._store, self.sha256, place, self._sandbox or "saved", force=not into_folder)
         except TakenError as error:
             message = f"{str(target)!r} was not saved: {error}. Give the name to save it as."
             raise SandboxError(ErrorCode.INVALID_ARGUMENT, message) from None

@@ -18,6 +18,7 @@ from cellwall.session.audit import Audit
 from cellwall.session.cell import RunningCells
 from cellwall.session.cell_display import CellDisplay
 from cellwall.session.cells import Cells
+from cellwall.session.changes import Changes
 from cellwall.session.checkpoint_files import CheckpointFiles
 from cellwall.session.clients import Clients
 from cellwall.session.commands import Commands
@@ -71,6 +72,7 @@ class SessionParts:
     checkpoints: CheckpointFiles
     dispatcher: Dispatcher
     cells: Cells
+    changes: Changes
     running: RunningCells
     activity: Activity
     idle_watch: IdleWatch
@@ -133,7 +135,7 @@ def assemble(
     restores = Restores(session, saves, checkpoints, starter, workspace, relay, subshells, steps, feed)
     endings = Endings(session, saves, checkpoints, relay, claim, steps, feed)
     step_taker = StepTaker(steps, session, saves, checkpoints, activity, workspace, settings, home)
-    undo = Undo(steps, step_taker, session, restores, checkpoints, feed)
+    undo = Undo(steps, step_taker, session, restores, checkpoints, workspace, feed)
 
     limits, prompt = LimitGrants(starter, settings), Prompt(clients, relay)
     grants = Grants(home, settings, session, workspace, limits, feed)
@@ -149,6 +151,7 @@ def assemble(
     file_limit.on_count += [refusals.watch_memory, lambda guest: grants.refresh(), network.watch]
 
     description = Description(session, undo, activity, starter, settings, claim, workspace, grants, packages)
+    changes = Changes(session, workspace, running, feed)
     grant_magics = GrantMagics(asking, grants, prompt, claim)
     cells = Cells(
         session,
@@ -156,12 +159,15 @@ def assemble(
         subshells,
         running,
         display,
-        Magics(saves, restores, undo, checkpoints, description, activity, workspace, claim, grant_magics),
+        Magics(
+            saves, restores, undo, checkpoints, description, activity, workspace, claim, grant_magics, changes
+        ),
         Introduction(session, workspace, claim, home),
         endings,
         feed,
         refusals,
         StoredValues(home, settings, claim, lambda: workspace.project),
+        workspace,
         profile=profile,
         in_vscode=claim.in_vscode,
         slowness=slowness,
@@ -191,6 +197,7 @@ def assemble(
         checkpoints=checkpoints,
         dispatcher=dispatcher,
         cells=cells,
+        changes=changes,
         running=running,
         activity=activity,
         idle_watch=IdleWatch(

@@ -32,6 +32,7 @@ _FREE_TEXT = (
     "message",
     "after_code",
     "path",
+    "paths",
     "name",
     "subject",
     "shown",
@@ -108,7 +109,7 @@ class Audit:
 
     def _on_event(self, event: dict[str, Any]) -> None:
         kind = event["event"]
-        if kind == "steps":
+        if kind in ("steps", "changes"):
             return
         if kind == "state":
             ended, self._move = self._move, event["move"]

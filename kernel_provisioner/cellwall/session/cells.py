@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.events import EventFeed
 from cellwall.model.messages import ClientMessage
+from cellwall.sandbox.guest import Guest
 from cellwall.session import events
 from cellwall.session.cell import Cell, Interrupted, RunningCells
 from cellwall.session.cell_display import CellDisplay
@@ -23,6 +24,7 @@ from cellwall.session.stored_values import StoredValues
 from cellwall.session.subshells import Subshells
 from cellwall.session.vscode import Introduction
 from cellwall.store.checkpoint_names import LAST_SESSION
+from cellwall.workspace.files import Workspace
 
 if TYPE_CHECKING:
     from cellwall.model.profile import Profile
@@ -50,6 +52,7 @@ class Cells:
         feed: EventFeed,
         refusals: Refusals,
         stored: StoredValues,
+        workspace: Workspace,
         *,
         profile: "Profile",
         in_vscode: bool,
@@ -66,6 +69,7 @@ class Cells:
         self._feed = feed
         self._refusals = refusals
         self._stored = stored
+        self._workspace = workspace
         self._profile = profile
         self._in_vscode = in_vscode
         self._slowness = slowness
@@ -181,23 +185,23 @@ class Cells:
         else:
             run = CellRun(count, cell.id, message.id, code) if cell.counts else None
             await session.use(guest, events.CodeSent(run))
-        # The cells behind this one wait in the dispatcher's queue, so it is for the dispatcher to abort them.
-        content = message.content | {"code": code, "stop_on_error": False}
-        self._relay.send(
-            guest,
-            cell.request,
-            subshell,
-            content=content,
-            metadata=message.metadata | {"cellwall_count": count},
-        )
-        reply = await ReplyWait(cell, guest, self._relay, self._slowness).reply()
-        if uses_store and reply is not None:
-            cell.files.notes += await self._stored.take_out(guest)
-        if session.owes_collection or not cell.request.wrote_nothing:
-            await session.collect(guest, count, cell.id, into=cell.files)
-        if cell.request.asks_to_exit:
-            await self._endings.let_exit(guest, into=cell.files)
-            cell.files.notes.append(_EXITED)
+        with self._workspace.cell(count, cell.id):
+            try:
+                reply = await self._send(cell, guest, subshell, code, count)
+                if uses_store and reply is not None:
+                    cell.files.notes += await self._stored.take_out(guest)
+                if (
+                    asks := session.owes_collection or not cell.request.wrote_nothing
+                ) or self._workspace.has_news(guest):
+                    await session.collect(guest, count, cell.files, asks=asks)
+                if cell.request.asks_to_exit:
+                    await self._endings.let_exit(guest, into=cell.files)
+                    cell.files.notes.append(_EXITED)
+            except SandboxError as error:
+                if error.state_lost and session.guest is None:
+                    await session.collect(None, count, cell.files)
+                raise
+        self._refusals.fail_if_stopped(cell)
         if cell.request.stopped_for is not None:
             raise cell.request.stopped_for
         if reply is None and cell.request.interrupted:
@@ -207,3 +211,13 @@ class Cells:
                 ErrorCode.PROTOCOL_VIOLATION, "The interpreter ended the cell without a reply."
             )
         return reply
+
+    async def _send(
+        self, cell: Cell, guest: Guest, subshell: str | None, code: str, count: int | None
+    ) -> dict[str, Any] | None:
+        message = cell.message
+        # The cells behind this one wait in the dispatcher's queue, so it is for the dispatcher to abort them.
+        content = message.content | {"code": code, "stop_on_error": False}
+        metadata = message.metadata | {"cellwall_count": count}
+        self._relay.send(guest, cell.request, subshell, content=content, metadata=metadata)
+        return await ReplyWait(cell, guest, self._relay, self._slowness).reply()

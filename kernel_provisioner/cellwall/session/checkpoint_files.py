@@ -35,7 +35,7 @@ from cellwall.store.packer import Job
 from cellwall.store.pools import Pool, base_name
 from cellwall.store.quota import clear_disk_for
 from cellwall.store.templates import Origin
-from cellwall.workspace.carried.staging import link_tree
+from cellwall.workspace.agent import AgentError
 from cellwall.workspace.claim import Claim
 from cellwall.workspace.files import Workspace
 from cellwall_guest.protocol.frames import VERSION
@@ -70,6 +70,10 @@ class Draft:
 def _writing() -> Iterator[None]:
     try:
         yield
+    except AgentError as error:
+        raise SandboxError(
+            ErrorCode.CHECKPOINT_FAILED, f"its open files could not be flushed ({error})"
+        ) from None
     except OSError as error:
         raise SandboxError(
             ErrorCode.CHECKPOINT_FAILED, f"it could not be written ({error.strerror})"
@@ -175,7 +179,7 @@ class CheckpointFiles:
             await asyncio.to_thread(clear_disk_for, self._home, 2 * guest.instance.memory_used())
 
     async def begin(self, guest: Guest, name: str, kind: Kind) -> Draft:
-        """A draft with the guest's inputs, for `fill`, `commit` and `close`.
+        """A draft with the guest's files, for `fill`, `commit` and `close`.
 
         The caller holds the workspace's turn until `fill` is over, and words errors with `explained`.
         """
@@ -183,7 +187,7 @@ class CheckpointFiles:
             folder = CheckpointFolder(cleanup.enter_context(partial_folder(self._home)) / "checkpoint")
             for path in (folder.path, folder.snapshot):
                 path.mkdir(mode=0o700)
-            await asyncio.to_thread(link_tree, self._workspace.staging.root, folder.inputs)
+            await self._workspace.prepare_snapshot(guest, folder)
             base, template = self._base_for(guest.launch.origin)
             manifest = replace(self._manifest(name, kind, guest.launch.origin), base=base)
             # A step's starts later, so that it does not lengthen the pause.
@@ -203,6 +207,7 @@ class CheckpointFiles:
             await guest.snapshot(
                 draft.folder.snapshot, Pool.of(self._home, manifest.owner).over(manifest.base)
             )
+            await asyncio.to_thread(self._workspace.moving.keep, guest, draft.folder, manifest.id)
 
     async def commit(self, draft: Draft, in_place_of: Collection[str] = ()) -> CheckpointManifest:
         """`in_place_of` are the ids of steps that make way for it."""

@@ -99,20 +99,17 @@ class Description:
 
     def _shared(self) -> str:
         workspace = self._workspace
-        granted = sorted(workspace.shares.tree.named - {str(workspace.project)})
+        granted = sorted(workspace.tree.users.named - {str(workspace.project)})
         more = f"; and {', '.join(map(shown, granted))}" * bool(granted)
         if workspace.shares_project:
-            return f"the project {shown(str(workspace.project))}, copy-on-write{more}"
+            return f"the project {shown(str(workspace.project))}{more}"
         return self._shared_folder() + more
 
     def _shared_folder(self) -> str:
         rules, share = self._workspace.rules, self._settings.profile.share
         if rules.nothing:
             return "nothing"
-        count = self._workspace.staging.file_count()
-        text = "" if self._workspace.has_project else f"{count:,} file{'s' * (count != 1)} of "
-        text += "the notebook's folder"
-        text += f", as a copy-on-write {paths.WORKSPACE}"
+        text = f"the notebook's folder, as {paths.WORKSPACE}"
         text += f"; only {', '.join(share)}" if rules.by_glob else ""
         return text + ("; no subfolders, since this is a home folder" if rules.flat else "")
 
@@ -139,13 +136,16 @@ class Description:
         secrets = "; ".join(
             f"{name} for {', '.join(each['hosts'])}" for name, each in profile.secrets.items()
         )
+        disk = format_size(profile.disk)
+        if self._workspace.room.follows_disk and self._workspace.ledger.layout.is_served:
+            disk = f"{format_size(self._workspace.room.total())} for pending changes, and {disk} for /tmp"
         rows = [
             ["Isolation", f"{self._backend.title}: {network}, a read-only root, no privileges"],
             ["State", state],
             *([["Node", info["node"]]] if info["node"] else []),
             ["Memory", f"{memory} ({info['enforcement']})"],
             ["CPUs", f"{profile.cpus:g}"],
-            ["Disk", f"{format_size(profile.disk)}; {info['files_used']:,} of {profile.files:,} files"],
+            ["Disk", f"{disk}; {info['files_used']:,} of {profile.files:,} files"],
             ["Processes", f"{profile.processes:,}, each with up to {profile.open_files:,} open files"],
             ["Each cell", f"timeout {times['cell']}; {format_size(profile.output_limit)} of output"],
             [
@@ -159,7 +159,7 @@ class Description:
             *([["Packages", "%pip install uses the wheelhouse"]] if profile.wheelhouse else []),
             *([["Installed", added]] if added else []),
             *([["Secrets", secrets]] if secrets else []),
-            *([["Written back", ", ".join(profile.writable)]] if profile.writable else []),
+            *([["Applied", ", ".join(profile.writable)]] if profile.writable else []),
             ["Outputs", f"{outputs[profile.outputs]}; up to {format_size(profile.artifact_limit)} a file"],
             ["Id", info["id"]],
         ]

@@ -68,7 +68,7 @@ class Endings:
         async with session.moving(Move.STOPPING):
             if session.guest is guest:
                 await _wait_a_little(_orderly_exit(guest))
-                await session.collect(guest, session.state.cell_count, into=into)
+                await session.collect(guest, session.state.cell_count, into)
                 message = "Another cell ended the interpreter."
                 exited = SandboxError(ErrorCode.SANDBOX_DIED, message, state_lost=True)
                 await session.retire(events.Released(), exited)
@@ -89,6 +89,8 @@ class Endings:
             try:
                 if session.guest is not None and session.state.used:
                     sleep = await self._wind_down(session.guest, keep_awake and has_notebook)
+                elif sleep is not None and not keep_awake:
+                    await self._let_sleeper_exit(sleep)
             except Exception as failure:
                 _log.warning("The kernel's last files or state may not have been kept: %s", failure)
             await session.retire(events.Stopped(), error, wait=tidy)
@@ -120,6 +122,15 @@ class Endings:
         )
         await self._session.collect(guest)
         return await self._saves.save(guest, LAST_SESSION, Kind.SLEEP) if keep else None
+
+    async def _let_sleeper_exit(self, sleep: CheckpointManifest) -> None:
+        """A copy of it runs just to exit, so the saved state stays as it is."""
+        guest = await self._session.start_sleeper(sleep)
+        try:
+            await _wait_a_little(_orderly_exit(guest))
+            await self._session.collect(guest)
+        finally:
+            await guest.destroy()
 
 
 async def _orderly_exit(guest: Guest) -> None:

@@ -64,7 +64,7 @@ class Grants:
         allowed = [each for each in listed if not self.why_refused(each.wish)]
         if allowed != self.in_force:
             self.in_force = allowed
-            workspace.allow([each.wish for each in allowed])
+            workspace.allow(allowed)
             self._limits.apply(each.subject for each in allowed if each.kind == LIMIT)
             for follow in self.on_change:
                 follow()
@@ -113,9 +113,9 @@ class Grants:
             return all(map(self.allowing, wish.subject.split()))
         if wish.kind == LIMIT:
             return self._limits.is_met(wish.subject)
-        if wish.kind == READ and wish.subject == str(self._workspace.project):
+        if wish.kind == READ and wish.subject == str(self._workspace.project) and not wish.is_active:
             return self._workspace.shares_project
-        if wish.kind == READ:
+        if wish.kind == READ and not wish.is_active:
             return self._workspace.is_shared(Path(wish.subject, "any")) or any(
                 each.wish == wish for each in self.in_force
             )
@@ -143,19 +143,9 @@ class Grants:
         is_own = not remember or (wish.kind != LIMIT and self._workspace.rules.nothing)
         self._keep_own([*others, *[grant] * is_own])
         self.refresh()
-        if wish.kind == WRITE:
-            self._session.announce(await self._workspace.write_back_waiting())
         if wish.kind == WRITE or wish.subject.startswith("artifact_limit="):
-            await self._collect_again()
+            self._session.announce(await self._workspace.apply_granted())
         return grant
-
-    async def _collect_again(self) -> None:
-        """A file that was too large is still in the sandbox."""
-        if self._workspace.has_uncollected:
-            async with self._session.held():
-                guest = await self._session.wake()
-                await self._workspace.report_again(guest.agent)
-                await self._session.collect_soon(guest, shown=True)
 
     def withdraw(self, grant_id: object) -> Grant:
         self.refresh()

@@ -23,7 +23,7 @@ class Action:
     line: str
     count: int | None = None  # None unless it is a cell.
     cell_id: str | None = None
-    exported: list[str] = field(default_factory=list)  # Host files that it wrote.
+    exported: list[str] = field(default_factory=list)  # Host files that it wrote, which an undo leaves.
     sent_to: list[str] = field(default_factory=list)  # Destinations behind the gate.
 
     def __str__(self) -> str:
@@ -36,7 +36,7 @@ class Step:
     trail: tuple[Action, ...]
     created: float = field(default_factory=time.time)
     manifest: CheckpointManifest | None = None  # None while it is being packed, and for a blank one.
-    # A blank step is a new interpreter. The template holds that, so only its files' ledger is kept.
+    # A blank step is a new interpreter. The template holds that, so only its ledger is kept.
     blank: dict[str, Any] | None = None
 
 

@@ -14,7 +14,7 @@ from cellwall.sandbox.starter import Starter
 
 _AT_NEXT_START = (
     "This backend cannot change it in a running sandbox, so it applies from the next start of the "
-    "interpreter. A restart keeps the collected files, and not the variables."
+    "interpreter. A restart keeps the files, and not the variables."
 )
 
 

@@ -7,8 +7,10 @@ from typing import Any
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.units import format_size
 from cellwall.reports.cards import Bundle, artifact_row, checkpoint_rows, report, when
+from cellwall.reports.changes import change_list
 from cellwall.session.activity import Activity
 from cellwall.session.cell import Cell
+from cellwall.session.changes import Changes
 from cellwall.session.checkpoint_files import CheckpointFiles
 from cellwall.session.describe import Description
 from cellwall.session.grant_magics import GrantMagics
@@ -20,6 +22,7 @@ from cellwall.session.undo import Undo
 from cellwall.store.checkpoint_names import BEFORE_RESTORE, check_name
 from cellwall.workspace.claim import Claim
 from cellwall.workspace.files import Workspace
+from cellwall.workspace.outbound.review import Review
 
 _MAX_LISTED = 200
 
@@ -40,7 +43,9 @@ class Magics:
         workspace: Workspace,
         claim: Claim,
         grants: GrantMagics,
+        changes: Changes,
     ) -> None:
+        self._changes = changes
         self._grants = grants
         self._saves = saves
         self._restores = restores
@@ -67,6 +72,10 @@ class Magics:
         if magic.argument:
             raise _refusal(f"%{magic.name} takes no argument. Run %{magic.name}? for help.")
         match magic.name:
+            case "changes":
+                return change_list(
+                    await self._changes.review(Review.listing), not self._workspace.has_own_set
+                )
             case "checkpoints":
                 return self._list_checkpoints()
             case "grants":
@@ -104,17 +113,17 @@ class Magics:
         return report("The kernel is asleep. The next cell wakes it.")
 
     async def _artifacts(self, action: str, argument: str) -> Bundle:
-        workspace, folder = self._workspace, self._claim.folder
+        collecting, folder = self._workspace.settling.collecting, self._claim.folder
         if action == "save" and argument.strip():
             path = argument.strip()
             path = path[1:-1] if len(path) > 2 and path[0] == path[-1] in "'\"" else path
-            saved = await asyncio.to_thread(workspace.save, path)
+            saved = await asyncio.to_thread(collecting.export_again, path)
             return report("", [artifact_row(saved, folder)])
         if action not in ("", "list", "verify") or argument:
             raise _refusal("Use %artifacts, %artifacts save path, or %artifacts verify.")
-        versions = await asyncio.to_thread(workspace.store.versions, self._claim.owner)
+        versions = await asyncio.to_thread(collecting.store.versions, self._claim.owner)
         if action == "verify":
-            problems = await asyncio.to_thread(workspace.store.problems, versions)
+            problems = await asyncio.to_thread(collecting.store.problems, versions)
             if problems:
                 raise SandboxError(ErrorCode.FILE_NOT_FOUND, " ".join(problems[:20]))
             return report(f"All {len(versions):,} stored versions have their digests.")

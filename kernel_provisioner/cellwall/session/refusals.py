@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from cellwall.model.errors import ErrorCode
+from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.grants import LIMIT, READ, Wish, is_within
 from cellwall.model.limit_subjects import parse_subject
 from cellwall.model.settings import Settings
@@ -64,6 +64,10 @@ class Refusals:
     def before(self, guest: Guest) -> None:
         """Say so before a cell runs old code."""
         workspace = self._workspace
+        for stop in workspace.stops.take() if not self._running.in_guest() else ():
+            workspace.notices.append(
+                f"Since the last cell, a program was refused a file: {stop.why}. {stop.advice}"
+            )
         if not workspace.editable.sources or workspace.rules.nothing:
             return
         live = str(workspace.project) if workspace.has_project else None
@@ -77,6 +81,17 @@ class Refusals:
                 + " the kernel to seal it again."
             )
             workspace.wishes += [Wish(READ, str(workspace.project))] * is_near
+
+    def fail_if_stopped(self, cell: Cell) -> None:
+        """A cell that was refused a file has not given what it would have, even if it swallowed the error."""
+        earlier = cell.request.stopped_for
+        if (stops := self._workspace.stops.take()) and (
+            earlier is None or earlier.code == ErrorCode.NOT_ALLOWED
+        ):
+            self._workspace.wishes += [stop.wish for stop in stops if stop.wish]
+            more = f" So it is with {len(stops) - 1} more." if len(stops) > 1 else ""
+            message = f"{stops[0].why}, so the cell was stopped.{more} {stops[0].advice}"
+            raise SandboxError(ErrorCode.NOT_ALLOWED, message)
 
     def watch_memory(self, guest: Guest | None, finished: Cell | None = None) -> None:
         """Warn once for each limit."""
@@ -105,7 +120,7 @@ class Refusals:
         wishes = list(
             self._sought.wishes(code, error, self._claim.folder, workspace.project, workspace.is_shared)
         )
-        notes = workspace.newer_versions_named_in(code, error[1]) + self._withheld(f"{code}\n{error}")
+        notes = self._withheld(f"{code}\n{error}")
         outside, more = self._network.after_cell(code, ": ".join(error) if error[0] else "")
         notes += more
         for wish in (*workspace.wishes, *outside):
@@ -113,7 +128,7 @@ class Refusals:
                 None, [self._limits.wish_for(*parse_subject(wish.subject)) if wish.kind == LIMIT else wish]
             )
         wishes += filter(None, map(self._limits.wish_for, self._limits_reached(cell, error[1])))
-        workspace.wishes, workspace.is_full = [], False
+        workspace.wishes, workspace.room.is_full = [], False
         if wishes:
             requests, more = self._asking.ask(wishes, cell.id, reply["status"] != "ok")
             cell.requests, notes = [each.brief() for each in requests], notes + more
@@ -124,7 +139,9 @@ class Refusals:
 
     def _limits_reached(self, cell: Cell, error: str) -> list[str]:
         keys = [key for text, key in _LIMITS_BY_ERROR.items() if text in error]
-        keys += ["disk"] * self._workspace.is_full + ["output_limit"] * cell.budget.cut
+        if self._workspace.room.follows_disk and "disk" in keys and self._workspace.ledger.layout.is_served:
+            keys.remove("disk")  # Unless it is /tmp that is full, the machine has no more.
+        keys += ["disk"] * self._workspace.room.is_full + ["output_limit"] * cell.budget.cut
         match cell.error and cell.error.code:
             case ErrorCode.MEMORY_LIMIT:
                 keys.append("memory")
@@ -139,7 +156,7 @@ class Refusals:
         workspace, notes = self._workspace, []
         for name in () if workspace.rules.nothing else secrets_sought(text):
             places = {str(Path(each, name)) for each in (workspace.project, self._claim.folder)}
-            if not places & workspace.shares.tree.named:
+            if not places & workspace.tree.users.named:
                 what = "The project's git history" if name == ".git" else "A .env file"
                 lacks_git = name == ".git" and not any(each.endswith("git") for each in self._profile.tools)
                 notes.append(

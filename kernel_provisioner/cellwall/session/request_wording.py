@@ -24,6 +24,13 @@ def wording(wish: Wish, project: Path, limit_caveat: str | None) -> tuple[str, s
         )
     if wish.kind == NETWORK:
         return f"Let the sandbox reach {subject}?", _exposed_by(wish.subject)
+    if wish.kind == READ and wish.is_active:
+        whose = f"kernels with no notebook in {subject}" if wish.subject == str(project) else subject
+        return (
+            f"Use the changes left pending by {whose}?",
+            "Code that was written there would run with this kernel's grants, and files that were made from "
+            "another kernel's mounts or secrets could be read here. `cellwall changes diff` shows them.",
+        )
     if wish.kind == READ and wish.subject == str(project):
         exposes = f"Cells could read every file in it, and its source code would be live. {_FILTERED}"
         return f"Share the project {subject}?", f"{exposes} Nothing there can be changed."
@@ -35,16 +42,22 @@ def wording(wish: Wish, project: Path, limit_caveat: str | None) -> tuple[str, s
             f"Share {subject}?",
             f"Cells could read it and every file beneath it, but change nothing. {_FILTERED}",
         )
+    if wish.covers_code:
+        return (
+            f"Apply every change in {shown(wish.path)}, code and configuration too?",
+            "Cells could then write programs and settings there, which act outside the sandbox, with all "
+            "your rights, as soon as something on this machine runs or obeys them. Each replaced version is kept.",
+        )
     if wish.is_active:
-        what = why_active(Path(wish.subject).name) or "in a folder of programs"
+        what = why_active(Path(wish.subject).name) or "a program, or in a folder of programs"
         return (
             f"Write {subject}, which a program on this machine may run or obey?",
             f"It is {what}. Whatever cells put in it, now or later, could then act outside the sandbox, with "
             "all your rights. The version that it replaces is kept.",
         )
     return (
-        f"Write files back to {subject}?",
-        "Cells could create and replace data files there, but no code, notebook, hidden file or "
+        f"Apply changes in {subject}?",
+        "Cells could create, replace and delete data files there, but no code, notebook, hidden file or "
         "configuration. Each replaced version is kept. A pickle runs code when it is loaded, "
         "so load one only in a sandbox.",
     )

@@ -24,9 +24,8 @@ from cellwall.session.session import Session
 from cellwall.session.step_store import StepStore
 from cellwall.session.subshells import Subshells
 from cellwall.store.checkpoint_names import BEFORE_RESTORE, LAST_SESSION
-from cellwall.store.disk import remove_tree
 from cellwall.store.manifests import CheckpointManifest, Kind
-from cellwall.workspace.carried.staging import Staging, link_tree
+from cellwall.workspace.carried.layer import Layer
 from cellwall.workspace.files import Workspace
 from cellwall_guest.protocol.frames import Lane
 
@@ -35,6 +34,12 @@ from cellwall_guest.protocol.frames import Lane
 class RestoreResult:
     checkpoint: CheckpointManifest
     can_undo: bool
+
+
+@dataclass(frozen=True)
+class Switch:
+    way_back: CheckpointManifest | None  # The hidden checkpoint that holds the state before, if one does.
+    left_alone: list[str]  # Paths that an undo did not take back, since they were changed after the cell.
 
 
 class Restores:
@@ -79,7 +84,7 @@ class Restores:
             session.refuse_if_stopped()
             manifest = await self._checkpoints.open(name, from_anywhere)
             self._steps.keep_blank(session.state.used or session.guest is None)
-            way_back = await self.switch_to(manifest, parent, keep)
+            way_back = (await self.switch_to(manifest, parent, keep)).way_back
             self._steps.act(Action(f"the restore of {manifest.name!r}"))
             if manifest.name == LAST_SESSION:
                 self._checkpoints.note_offer(manifest)
@@ -97,16 +102,16 @@ class Restores:
         parent: Mapping[str, Any],
         keep: Callable[[], Awaitable[CheckpointManifest | None]],
         *,
-        is_pinned: bool = False,
-    ) -> CheckpointManifest | None:
-        """For use inside the move. Gives the hidden checkpoint that holds the state before, if one does.
+        is_step: bool = False,
+    ) -> Switch:
+        """For use inside the move.
 
-        `keep` is awaited once the checkpoint has been verified, or with `is_pinned`, which says that no save
-        can push it out, as soon as its records have. If it saves the guest, it leaves it paused.
+        `keep` is awaited once the checkpoint has been verified, or for a step, which no save can push out,
+        as soon as its records have. If it saves the guest, it leaves it paused.
         """
         session, relay = self._session, self._relay
         async with self._checkpoints.unpacked(manifest) as snapshot:
-            if not is_pinned:
+            if not is_step:
                 await snapshot.wait()
             record = self._checkpoints.record_of(manifest)
             self._checkpoints.check_limits(manifest, record)
@@ -117,7 +122,7 @@ class Restores:
             # Before the start, since the new guest may send output as soon as it runs.
             relay.filter.load(record.filter)
             try:
-                guest, staging = await self._start(manifest, record, snapshot)
+                guest, layer, left_alone = await self._start(manifest, record, snapshot, is_step)
             except Exception:
                 relay.filter.load(old_filter)
                 if old is None:
@@ -136,20 +141,18 @@ class Restores:
             if old is not None:
                 self._checkpoints.packing.behind(old.destroy(replaced))
                 await asyncio.sleep(0)  # From then on nothing of the old guest's is heard.
-            await self._workspace.switch_to(staging, record.ledger)
+            await self._workspace.switch_to(guest, layer, record.ledger)
             await self._refresh_widgets(guest, old_comms)
             await self._subshells.prune(guest)
-        return way_back
+        return Switch(way_back, left_alone)
 
-    async def start_anew(self, ledger: dict[str, Any]) -> CheckpointManifest | None:
+    async def start_anew(self, ledger: dict[str, Any], mark: str) -> Switch:
         """As `switch_to`, for a new interpreter with these files, which the next request starts."""
         sleep, message = self._session.state.sleep, "The kernel was taken back to its start while this ran."
         await self._session.retire(
             events.Emptied(), SandboxError(ErrorCode.SANDBOX_DIED, message, state_lost=True)
         )
-        async with self._workspace.turn:
-            self._workspace.ledger.load(ledger)
-        return sleep
+        return Switch(sleep, await self._workspace.return_to_blank(ledger, mark))
 
     async def _save_way_back(self, guest: Guest, name: str) -> CheckpointManifest | None:
         try:
@@ -166,15 +169,18 @@ class Restores:
         return None
 
     async def _start(
-        self, manifest: CheckpointManifest, record: SessionRecord, snapshot: Arriving
-    ) -> tuple[Guest, Staging]:
-        inputs = self._starter.new_inputs_path()
+        self, manifest: CheckpointManifest, record: SessionRecord, snapshot: Arriving, is_step: bool
+    ) -> tuple[Guest, Layer, list[str]]:
+        inputs, folder = self._starter.new_inputs_path(), self._checkpoints.store.folder(manifest)
+        mark = manifest.id if is_step else None
         try:
-            await asyncio.to_thread(link_tree, self._checkpoints.store.folder(manifest).inputs, inputs)
-            staging = await asyncio.to_thread(self._workspace.staging_at, inputs)
-            return await self._session.start_from(manifest, record, snapshot, inputs), staging
-        except (SandboxError, OSError) as error:
-            remove_tree(inputs)
+            self._starter.take_slot()
+            async with self._workspace.going_to(self._session.guest, folder, record.ledger, mark, inputs) as (
+                layer,
+                left_alone,
+            ):
+                return await self._session.start_from(manifest, record, snapshot, inputs), layer, left_alone
+        except (SandboxError, OSError, ValueError) as error:
             await snapshot.wait()  # If that is what failed, it has its own words.
             code = error.code if isinstance(error, SandboxError) else ErrorCode.CHECKPOINT_FAILED
             if code == ErrorCode.BACKEND_UNAVAILABLE and not isinstance(error, ClusterError):

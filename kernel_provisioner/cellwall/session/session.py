@@ -119,7 +119,7 @@ class Session:
 
     async def bring_inputs(self, guest: Guest) -> None:
         try:
-            await self._workspace.sync(guest.agent, guest.mirror)
+            await self._workspace.sync(guest)
             for prepare in self.before_work:
                 await prepare(guest)
         except AgentError as error:
@@ -135,16 +135,18 @@ class Session:
 
     async def collect(
         self,
-        guest: Guest,
+        guest: Guest | None,
         count: int | None = None,
-        cell_id: str | None = None,
         into: Collection | None = None,
+        *,
+        asks: bool = True,
     ) -> None:
-        """Store the files that the guest has written. Without `into`, the next cell shows them."""
+        """See `Workspace.collect`. Without `into`, the next cell shows it."""
         self._owes_collection = False
         try:
-            collection = await self._workspace.collect(guest.agent, count, cell_id)
+            collection = await self._workspace.collect(guest, asks=asks)
         except AgentError as error:
+            assert guest is not None
             raise await guest.agent.violated(str(error)) from None
         self.announce(collection, count, into)
 
@@ -153,20 +155,16 @@ class Session:
     ) -> None:
         (self._unshown if into is None else into).extend(collection)
         if collection.artifacts:
-            self._steps.history.note_exports(
-                [each.exported for each in collection.artifacts if each.exported]
-            )
+            self._steps.history.note_exports(collection.exports)
             summaries = [artifact_summary(each) for each in collection.artifacts]
             self._feed.emit("artifacts", cell=count, artifacts=summaries)
 
-    async def collect_soon(
-        self, guest: Guest, *, shown: bool = False, into: Collection | None = None
-    ) -> None:
+    async def collect_soon(self, guest: Guest, *, into: Collection | None = None) -> None:
         """Store a caller's files unannounced, or else with the running cell's, which may be half written."""
         if self._relay.has_open_requests():
             self._owes_collection = True
         else:
-            await self.collect(guest, into=Collection() if into is None and not shown else into)
+            await self.collect(guest, into=Collection() if into is None else into)
 
     @property
     def owes_collection(self) -> bool:
@@ -210,8 +208,7 @@ class Session:
             if self._state.phase is Phase.EMPTY:
                 self._starter.take_slot()
                 with self.announced(Move.STARTING):
-                    await self._workspace.stage()
-                    await self._adopt_fresh(await self._starter.fresh(self._workspace.staging.root))
+                    await self._adopt_fresh(await self._starter.fresh(self._workspace.showing.layer.inputs))
             elif self._state.sleep is not None:
                 with self.announced(Move.WAKING):
                     await self._wake_from(self._state.sleep)
@@ -227,11 +224,17 @@ class Session:
         self, manifest: CheckpointManifest, record: SessionRecord, snapshot: Arriving, inputs: Path
     ) -> Guest:
         """A checkpoint's guest, which is not the session's until it is adopted."""
-        self._starter.take_slot()
         for prepare in self.before_start:
             await prepare(record)
-        pool = self._checkpoints.pool_name(manifest)
-        return await self._starter.restored(manifest.origin, snapshot, inputs, record.mounts, self, pool)
+        pool, files = self._checkpoints.pool_name(manifest), self._checkpoints.store.folder(manifest).files
+        return await self._starter.restored(
+            manifest.origin, snapshot, inputs, record.mounts, self, pool, files
+        )
+
+    async def start_sleeper(self, sleep: CheckpointManifest) -> Guest:
+        async with self._checkpoints.unpacked(sleep) as snapshot:
+            record = self._checkpoints.record_of(sleep)
+            return await self.start_from(sleep, record, snapshot, self._workspace.showing.layer.inputs)
 
     def adopt(self, guest: Guest, event: events.Started | events.Woke | events.Restored) -> None:
         self.send(event)
@@ -254,8 +257,7 @@ class Session:
     async def _adopt_fresh(self, guest: Guest) -> None:
         self.adopt(guest, events.Started(self._starter.guest_limits))
         try:
-            await guest.mirror()
-            await self._workspace.furnish(guest.agent, guest.mirror)
+            await self._workspace.furnish(guest)
             for prepare in self.before_use:
                 await prepare(guest)
         except AgentError as error:
@@ -266,9 +268,8 @@ class Session:
 
     async def _wake_from(self, sleep: CheckpointManifest) -> None:
         try:
-            async with self._checkpoints.unpacked(sleep) as snapshot:
-                record = self._checkpoints.record_of(sleep)
-                guest = await self.start_from(sleep, record, snapshot, self._workspace.staging.root)
+            self._starter.take_slot()
+            guest = await self.start_sleeper(sleep)
         except Exception as failure:
             error = failure if isinstance(failure, SandboxError) else SandboxError.from_host_fault(failure)
             if error.code != ErrorCode.CHECKPOINT_CORRUPT:
@@ -284,7 +285,16 @@ class Session:
         await self._subshells.prune(guest)
 
     def _lose(self, cause: SandboxError) -> SandboxError:
-        message = f"{cause}, so it was replaced. Variables are gone; the files of finished cells are kept."
+        message = f"{cause}, so it was replaced. Variables are gone; "
+        if self._workspace.ledger.layout.is_served:
+            message += "files are kept."
+        else:
+            message += (
+                "the files of finished cells are kept. On Ray, or without FUSE, the running cell's are not."
+            )
+        self._workspace.note_loss(
+            self._guest, was_killed=bool(self._guest and not self._guest.has_exited_by_itself)
+        )
         message += self._steps.advice_on_loss() + self._checkpoints.restore_advice()
         if self._relay.is_debugged:
             message += " The debugger has stopped too. To go on with it, switch it off and on again."
@@ -319,7 +329,7 @@ class Session:
         self._relay.on_message(guest, lane, message)
 
     def on_file_count(self, count: int) -> None:
-        before = self._state.files_used
+        before, count = self._state.files_used, count + self._workspace.file_count
         self.send(events.FilesCounted(count))
         self._file_limit.enforce(self._guest, before, count)
 

@@ -31,6 +31,7 @@ class StepStore:
         self._checkpoints = checkpoints
         self._workspace = workspace
         self._feed = feed
+        workspace.moving.is_undoable = bool(self.most)
         self._packing: dict[Step, asyncio.Task[None]] = {}
         self._packers_turn = asyncio.Lock()
 
@@ -65,7 +66,10 @@ class StepStore:
     def keep_blank(self, was_used: bool) -> None:
         """Call before anything reaches the interpreter. One that was never used needs no snapshot."""
         if self.most and not was_used and not self.history.has_step:
-            self.history.add(Step(new_id(), self.history.trail, blank=self._workspace.ledger.to_json()))
+            self.history.add(
+                step := Step(new_id(), self.history.trail, blank=self._workspace.ledger.to_json())
+            )
+            self._workspace.moving.mark(step.id)
             self._trim()
 
     def add(self, draft: Draft) -> None:
@@ -96,6 +100,7 @@ class StepStore:
         self._checkpoints.close(draft)
         if step.manifest is None:
             self.history.remove(step)
+        self._workspace.moving.keep_only([each.id for each in self.history.steps])
         self._feed.emit("steps")
 
     def _surplus(self) -> list[Step]:
@@ -121,10 +126,12 @@ class StepStore:
             await asyncio.wait(self._packing.values(), return_when=asyncio.FIRST_COMPLETED)
 
     def forget_those_gone(self) -> None:
-        """Any process may drop a step to make room."""
+        """Any process may drop a step to make room, and a write may take the room of its files."""
         for step in self.history.steps:
             if step.manifest and not self._checkpoints.store.folder(step.manifest).path.exists():
                 self.history.remove(step)
+            elif step not in self._packing and not self._workspace.moving.footprint.has_mark(step.id):
+                self._drop([step])
 
     async def keep_or_discard(self, sleep: CheckpointManifest, is_wanted: bool) -> None:
         """A sleep that has served is a step at no cost. The history is still that of its state."""

@@ -1,6 +1,6 @@
 """Takes a step when a cell has ended and nothing else is waiting.
 
-Only the snapshot itself holds up a cell. The inputs are linked before it, with no lock held, and a request
+Only the snapshot itself holds up a cell. The files are linked before it, with no lock held, and a request
 that comes by then goes first. The pages are packed after it, while the kernel runs again.
 """
 

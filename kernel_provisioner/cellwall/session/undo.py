@@ -11,15 +11,16 @@ from cellwall.model.events import EventFeed
 from cellwall.session.checkpoint_files import CheckpointFiles, explained
 from cellwall.session.events import Move
 from cellwall.session.history import Step
-from cellwall.session.restores import Restores
+from cellwall.session.restores import Restores, Switch
 from cellwall.session.session import Session
 from cellwall.session.step_store import StepStore
 from cellwall.session.step_taker import StepTaker
 from cellwall.store.checkpoint_names import check_own_name
 from cellwall.store.checkpoints import NameTaken
-from cellwall.store.manifests import CheckpointManifest
+from cellwall.workspace.files import Workspace
 
 Json = dict[str, Any]
+_MOST_NAMED = 100
 
 
 class Undo:
@@ -30,6 +31,7 @@ class Undo:
         session: Session,
         restores: Restores,
         checkpoints: CheckpointFiles,
+        workspace: Workspace,
         feed: EventFeed,
     ) -> None:
         self.most, self.note = steps.most, taker.note
@@ -39,6 +41,7 @@ class Undo:
         self._session = session
         self._restores = restores
         self._checkpoints = checkpoints
+        self._workspace = workspace
         self._feed = feed
 
     def summaries(self) -> list[Json]:
@@ -110,8 +113,8 @@ class Undo:
             # The present state is kept while the step is put together.
             keeping = asyncio.create_task(self._keep_present(force))
             try:
-                sleep = await self._switch(step, parent, keeping)
-                if sleep is not None:
+                switch = await self._switch(step, parent, keeping)
+                if (sleep := switch.way_back) is not None:
                     await steps.keep_or_discard(sleep, is_wanted=history.present is None)
             finally:
                 await asyncio.gather(keeping, return_exceptions=True)
@@ -120,7 +123,10 @@ class Undo:
             ago = next((number for number, each in history.on_the_way_back().items() if each is step), None)
             before = str(history.trail[-ago]) if ago else None
             undone = history.return_to(step, left, is_redo=is_redo)
-        exported = list(dict.fromkeys(path for each in undone for path in each.exported))
+            waiting = await self._workspace.apply_granted()
+        self._workspace.notices += [note for note in waiting.notes if note.startswith("Not applied")]
+        stay = [f"{self._workspace.project}/{path}" for path in switch.left_alone[:_MOST_NAMED]]
+        stay += [path for each in undone for path in each.exported]
         self._feed.emit("undone", step=step.id, cells=len(undone), redo=is_redo)
         summary = next((each for each in self.summaries() if each["id"] == step.id), None)
         where = f"just before {before}" if before else f"just after {step.trail[-1]}"
@@ -130,28 +136,27 @@ class Undo:
             "where": where,
             "cells": len(undone),
             "can_redo": can_redo,
-            "not_undone": exported,
+            "not_undone": list(dict.fromkeys(stay)),
             "sent_to": list(dict.fromkeys(destination for each in undone for destination in each.sent_to)),
         }
 
     async def _switch(
         self, step: Step, parent: Mapping[str, Any], keeping: "asyncio.Task[Step | None]"
-    ) -> CheckpointManifest | None:
-        """Gives the sleep that held the state before, if one did."""
+    ) -> Switch:
         if step.manifest is None:
             await keeping
-            return await self._restores.start_anew(step.blank or {})
+            return await self._restores.start_anew(step.blank or {}, step.id)
 
         async def keep() -> None:
             await keeping
 
         manifest = await self._checkpoints.open(step.id, from_anywhere=True)
-        sleep = await self._restores.switch_to(
-            replace(manifest, name=f"step {step.id}"), parent, keep, is_pinned=True
+        switch = await self._restores.switch_to(
+            replace(manifest, name=f"step {step.id}"), parent, keep, is_step=True
         )
         with suppress(OSError):
             self._checkpoints.store.folder(manifest).revisited.touch(0o600)
-        return sleep
+        return switch
 
     async def _keep_present(self, force: bool) -> Step | None:
         session, steps, history = self._session, self._steps, self._history

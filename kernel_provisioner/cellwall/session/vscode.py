@@ -69,10 +69,9 @@ class Introduction:
             await self._workspace.belong_to(os.path.realpath(path))
             if not self._session.state.used:
                 guest = await self._session.awake()
-                layout = (ledger := self._workspace.ledger).layout
-                ledger.inherit(successor_of(self._claim.owner), _BEGAN - _RESTART_WITHIN)
+                self._workspace.inherit(successor_of(self._claim.owner), _BEGAN - _RESTART_WITHIN)
                 self._workspace.before_sync()
-                await self._workspace.put_back(guest.agent, guest.mirror, layout)
+                await self._workspace.showing.show(guest, is_new=True)
         self._session.send(events.PreludeGiven(code))
 
     async def _earlier_kernels_stopped(self) -> None:

@@ -3,9 +3,10 @@
 import hashlib
 import json
 import os
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
-from dataclasses import asdict, dataclass, fields, replace
+import shutil
+from collections.abc import Callable, Container, Iterable, Iterator
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, fields, replace
 from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
@@ -17,6 +18,7 @@ from cellwall.store.images import key_of
 from cellwall.store.notebooks import NotebookRegister, Owner
 
 FORMAT = 1
+_BLOCK = 1 << 18
 REPLACED = "replaced"  # The mark of a host's file that was kept when another took its place.
 
 
@@ -84,6 +86,15 @@ class Artifacts:
         )
         return sorted(found, key=lambda each: each.created)
 
+    def as_stored(self, digests: Container[str]) -> dict[str, tuple[Artifact, str]]:
+        """The newest version with each digest, with its owner's key, and its notebook's path or ""."""
+        owners = NotebookRegister(self._home).owners()
+        found = (each for log in self.logs() for each in _readable(log) if each.sha256 in digests)
+        return {
+            each.sha256: (each, name if os.path.isabs(name := owners[each.owner].name) else "")
+            for each in sorted(found, key=lambda each: each.created)
+        }
+
     def owners(self) -> set[str]:
         """The keys of all that have any."""
         return {each.owner for log in self.logs() for each in islice(_readable(log), 1)}
@@ -91,7 +102,7 @@ class Artifacts:
     def record(self, owner: str, artifacts: Iterable[Artifact]) -> None:
         # Each line starts afresh, so that one which was cut short spoils no other.
         lines = "".join(
-            "\n" + json.dumps({"format": FORMAT, **asdict(each), "owner": owner}) for each in artifacts
+            "\n" + json.dumps({"format": FORMAT, **vars(each), "owner": owner}) for each in artifacts
         )
         log = self._home.artifacts / f"{key_of(owner)}.jsonl"
         with (
@@ -132,18 +143,23 @@ class Artifacts:
             raise SandboxError(ErrorCode.INVALID_ARGUMENT, message)
         return matches[-1]
 
-    def keep(self, source: BinaryIO) -> tuple[str, int]:
-        """Store a host file's contents for good, and give their digest and size."""
-        digest = hashlib.sha256()
-        with partial_folder(self._home) as partial:
-            with open(os.open(partial / "kept", os.O_WRONLY | os.O_CREAT, 0o600), "wb") as kept:
-                while block := source.read(1 << 20):
+    def take(self, source: str, *, may_link: bool) -> tuple[str, bool]:
+        """Store a file's contents. Gives their digest, and whether they are new here.
+
+        `may_link` is for a file that nobody writes while it has a second link.
+        """
+        with ExitStack() as scratch:
+            if not may_link:
+                source = shutil.copyfile(source, f"{scratch.enter_context(partial_folder(self._home))}/kept")
+            with open(source, "rb", buffering=0) as file:
+                digest = hashlib.sha256(start := file.read(_BLOCK))
+                while start and (block := file.read(_BLOCK)):
                     digest.update(block)
-                    kept.write(block)
-                size = kept.tell()
-            sync_path(partial / "kept")
-            (partial / "kept").replace(self.objects / digest.hexdigest())
-        return digest.hexdigest(), size
+            try:
+                os.link(source, f"{self.objects}/{digest.hexdigest()}")
+            except FileExistsError:
+                return digest.hexdigest(), False
+        return digest.hexdigest(), True
 
     def copy(self, sha256: str, target: BinaryIO | None) -> None:
         """Write the contents to `target`, and raise afterwards unless they had that digest."""

@@ -9,11 +9,14 @@ import re
 import time
 from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
+from cellwall.model.errors import SandboxError
 from cellwall.store import images, templates
+from cellwall.store.applications import expire
 from cellwall.store.artifacts import Artifacts, parse_line
+from cellwall.store.changes import ChangeLog, is_own, own_folders, root_of
 from cellwall.store.checkpoints import Checkpoints
 from cellwall.store.disk import (
     NewerFormatError,
@@ -116,6 +119,8 @@ class _Sweep:
     def run(self, tenants: "list[_Sweep] | None") -> None:
         """Images are common, so they go in the sweep that is given all the tenants' finished ones."""
         self._checkpoints()
+        self._changes()
+        expire(self._home, self._cutoff)
         for folder in list(unused_since(self._home, self._cutoff)):
             self._remove("variable stores", folder)
         if not self.unreadable:
@@ -156,6 +161,22 @@ class _Sweep:
                 self._pins.update([manifest.origin.image, manifest.origin.runtime, *manifest.artifacts])
                 self._pins.add(manifest.base or "")
                 self._owners.add(manifest.owner)
+
+    def _changes(self) -> None:
+        """A project's pending changes never expire. A sandbox's own go with what else it left."""
+        live = {each for run in self._runs.values() if run.id for each in own_folders(self._home, run.id)}
+        for folder in set(self._home.changes.iterdir()) - live:
+            with (
+                suppress(OSError, ValueError, SandboxError),
+                closing(ChangeLog(folder, root_of(folder))) as log,
+                log.changing(),
+            ):
+                log.sweep()
+                is_old = log.last_change() < self._cutoff
+                if is_old and is_own(folder) and not self.unreadable:
+                    self._remove("sandboxes' own changes", folder)
+                elif log.last_change() < time.time() - _DAY and not log.changes and not self._runs:
+                    remove_tree(folder)
 
     def _bases(self) -> None:
         """A template's pages stay for as long as the template does, or a snapshot that lies over them."""

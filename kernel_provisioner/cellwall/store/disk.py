@@ -5,6 +5,7 @@ import fcntl
 import json
 import os
 import shutil
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -155,3 +156,10 @@ def runtimes_locked(home: Home) -> Iterator[None]:
     """Hold this to add, choose or remove a runtime. A new one is pinned by nothing until it is chosen."""
     with locked(home.common.locks / "runtimes"):
         yield
+
+
+def copy_between(source: int, target: int, start: int = 0, end: int = sys.maxsize) -> None:
+    """From one open file to the same places in another."""
+    os.lseek(target, start, os.SEEK_SET)
+    while start < end and (count := os.sendfile(target, source, start, min(end - start, 1 << 30))):
+        start += count

@@ -95,12 +95,22 @@ class Home:
 
     @property
     def workspaces(self) -> Path:
-        """What each sandbox's cells have written, so that it is there again after a restart."""
+        """What each sandbox needs again after a restart, such as its grants."""
         return self._folder("workspaces")
 
     @property
+    def changes(self) -> Path:
+        """Pending changes: a set for each project, and for each sandbox that has its own."""
+        return self._folder("changes")
+
+    @property
+    def applications(self) -> Path:
+        """What was written to the user's files, so that it can be taken back."""
+        return self._folder("applications")
+
+    @property
     def projects(self) -> Path:
-        """For each project: its remembered grants, and what its notebooks have not written back."""
+        """For each project: its remembered grants and packages."""
         return self._folder("projects")
 
     @property

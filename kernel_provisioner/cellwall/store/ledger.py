@@ -1,34 +1,27 @@
-"""The host's record of the guest's upper layer, from which a new interpreter gets its files back."""
+"""What the host knows of one sandbox's guest and needs again after a restart or a restore."""
 
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import asdict, astuple, dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from cellwall.store import legacy
+from cellwall.store.changes import erase_own
 from cellwall.store.disk import NewerFormatError, read_record, write_record
 from cellwall.store.home import Home
 from cellwall.store.images import key_of
 from cellwall.store.stored_values import Shelf
 
-FileStamp = tuple[int, int, int]  # A host file's inode, size and time of change.
-
-FORMAT = 2  # Format 1 had no layout or grants, and four fields in an entry.
+FORMAT = 3  # `legacy` reads the entries of formats 1 and 2. Format 1 had no layout or grants.
 _LAYOUT = "/"  # Its key among the entries. No path is that.
-MAX_ENTRIES = 50_000
-FILE_KINDS = ("file", "program")
-# A copy of the host's file, put in the layer because the guest held the older one open.
-STAND_IN = "stand-in"
 
 
-@dataclass
-class Entry:
-    kind: str  # One of FILE_KINDS, STAND_IN, "folder", "new-folder" or "deleted".
-    sha256: str | None = None  # None for a file that was not collected.
-    host: FileStamp | None = None  # The host's file at this path when it was last looked at.
-    same_as_host: bool = False
-    base: FileStamp | None = None  # The host's file that this version may replace.
-    written: str = ""  # When the guest last wrote it, by the guest's word.
+class Entry(NamedTuple):
+    """Something in the layer of a guest whose files are carried."""
+
+    kind: str  # As the guest reports it.
+    version: tuple[int, ...] | None  # What the host's tree has at that path, if that is the same.
 
 
 @dataclass
@@ -36,9 +29,11 @@ class Layout:
     """How the guest's mounts differ from a new one's."""
 
     disk: int | None = None
-    is_live: bool | None = None  # How it is given the shared tree; None until it has been.
+    is_served: bool = False  # Whether it writes to the host's tree, and has no layer of its own.
+    is_live: bool | None = None  # For one with a layer: how it is given the tree. None until it has been.
     places: list[str] = field(default_factory=list)  # Where the project is, if it is shown.
-    below: str | None = None  # The notebook's folder in the project, if the entries start at the project.
+    below: str | None = None  # The notebook's folder in the project, if that is shown.
+    mount_points: list[str] = field(default_factory=list)  # Folders that it made in the project to mount on.
     # The keys of each set of packages that it has been shown. It may have files of any; the last is current.
     package_sets: list[list[str]] = field(default_factory=list)
     requirements: list[str] = field(default_factory=list)  # Those that were installed.
@@ -46,19 +41,6 @@ class Layout:
 
 def _path(home: Home, sandbox: str) -> Path:
     return home.workspaces / f"{key_of(sandbox)}.json"
-
-
-def _stamp(saved: Any) -> FileStamp | None:
-    return (saved[0], saved[1], saved[2]) if saved else None
-
-
-def _entry(kind: str, sha256: str | None, host: Any, same: bool, *later: Any) -> Entry:
-    base, written = later or (host, "")
-    return Entry(kind, sha256, _stamp(host), same, _stamp(base), written)
-
-
-def _entries(saved: Mapping[str, Any]) -> dict[str, Entry]:
-    return {path: _entry(*fields) for path, fields in saved.items() if path != _LAYOUT}
 
 
 def layout_of(saved: Mapping[str, Any]) -> Layout:
@@ -77,66 +59,61 @@ class Ledger:
         self._path = _path(home, sandbox)
 
     def to_json(self) -> dict[str, Any]:
-        return {_LAYOUT: asdict(self.layout)} | {path: astuple(entry) for path, entry in self.entries.items()}
+        return {_LAYOUT: asdict(self.layout)} | self.entries
 
     def load(self, saved: Mapping[str, Any]) -> None:
-        self.entries, self.layout = _entries(saved), layout_of(saved)
+        self.layout, self.entries = layout_of(saved), {}
+        for path, (kind, version, *old) in ((path, each) for path, each in saved.items() if path != _LAYOUT):
+            self.entries[path] = Entry(kind, None if old or version is None else tuple(version))
         self.store()
 
     def start_at(self, below: str | None) -> None:
-        """Start the paths at the project, where the notebook's folder is `below`, or else at that folder."""
+        """Start the entries at the project, where the notebook's folder is `below`."""
         old, self.layout.below = self.layout.below, below
         if old is None and below:
             self.entries = {f"{below}/{path}": entry for path, entry in self.entries.items()}
-        elif old and below is None:
-            inside = (path for path in self.entries if path.startswith(f"{old}/"))
-            self.entries = {path.removeprefix(f"{old}/"): self.entries[path] for path in inside}
 
     def store(self) -> None:
         self._write(self._path)
 
     def _write(self, path: Path) -> None:
+        """A new interpreter has an empty layer, so the entries go only into snapshots."""
         # On a full disk the record in memory still serves this supervisor.
         with suppress(OSError):
-            record = {"entries": self.to_json(), "moves": self.moves, "grants": self.grants}
+            record = {"entries": {_LAYOUT: asdict(self.layout)}, "moves": self.moves, "grants": self.grants}
             write_record(path, FORMAT, record, durable=False)
 
-    def take_over(self) -> None:
-        """Go on from the supervisor that this one replaces in a restart."""
+    def take_over(self) -> dict[str, legacy.Collected]:
+        """Go on from the supervisor that this one replaces in a restart. Gives an old release's files."""
         with suppress(OSError, ValueError):
             record = read_record(self._path, FORMAT)
-            self.entries, self.layout = _entries(record["entries"]), layout_of(record["entries"])
+            self.layout = layout_of(record["entries"])
             self.moves, self.grants = record.get("moves", {}), record.get("grants", {})
+            return legacy.collected(record["entries"])
+        return {}
 
     def leave_for(self, successor: str) -> None:
         """For a client that restarts a kernel under a new id. Both can work out the name `successor`."""
         self._write(_path(self._home, successor))
 
-    def inherit(self, successor: str, since: float) -> None:
-        """Take what `leave_for` left, unless that was before `since`."""
+    def inherit(self, successor: str, since: float) -> Mapping[str, Any] | None:
+        """Take the grants that `leave_for` left, and give its entries, unless that was before `since`."""
+        entries = None
         with suppress(OSError, ValueError):
             if (path := _path(self._home, successor)).stat().st_mtime >= since:
                 record = read_record(path, FORMAT)
-                self.grants = record.get("grants", {})
-                self.load(record["entries"])
+                self.grants, entries = record.get("grants", {}), record["entries"]
             path.unlink()
+        return entries
 
     def erase(self) -> None:
         self._path.unlink(missing_ok=True)
         Shelf(self._home, self._sandbox).erase()
-
-    def remove_beneath(self, folders: Collection[str]) -> None:
-        for path in list(self.entries) if folders else ():
-            above = path
-            while above := above.rpartition("/")[0]:
-                if above in folders:
-                    del self.entries[path]
-                    break
+        erase_own(self._home, self._sandbox)
 
     def digests(self) -> list[str]:
-        """Of the files and the packages that the store must keep for this guest."""
-        packages = {key for keys in self.layout.package_sets for key in keys}
-        return sorted({entry.sha256 for entry in self.entries.values() if entry.sha256} | packages)
+        """Of the packages that the store must keep for this guest."""
+        return sorted({key for keys in self.layout.package_sets for key in keys})
 
 
 def stored_digests(home: Home, live: Collection[str | None], cutoff: float) -> tuple[set[str], list[Path]]:
@@ -148,13 +125,13 @@ def stored_digests(home: Home, live: Collection[str | None], cutoff: float) -> t
     digests, unreadable = set(), []
     for path in home.workspaces.glob("*.json"):
         try:
-            entries = _entries(read_record(path, FORMAT)["entries"])
+            entries = legacy.collected(read_record(path, FORMAT)["entries"])
         except FileNotFoundError:
             continue
         except (OSError, NewerFormatError):
             unreadable.append(path)
             continue
-        except (ValueError, KeyError, TypeError):
+        except (ValueError, KeyError, TypeError, AttributeError):
             entries = {}  # They are not synced, so a power cut leaves empty ones.
         with suppress(FileNotFoundError):
             if path not in in_use and path.stat().st_mtime < cutoff:

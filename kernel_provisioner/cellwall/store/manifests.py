@@ -20,7 +20,7 @@ from cellwall.store.templates import Origin
 
 # In format 1 a checkpoint holds its whole snapshot. In format 2 the large files are recipes; see `pools`.
 FORMAT = 2
-SESSION_FORMAT = 1
+SESSION_FORMAT = 2  # Since format 2 there is `files/`.
 MANIFEST = "manifest.json"
 
 
@@ -45,7 +45,7 @@ class CheckpointManifest:
     after_code: str
     stream: int
     origin: Origin
-    artifacts: list[str]  # Digests of the workspace's files and packages, which a replaced sandbox gets back.
+    artifacts: list[str]  # Digests of the packages, or with an old session of the files too, that it needs.
     files: dict[str, tuple[int, str]]  # Size and checksum.
     by_fork: bool = False  # Whether its sandbox shares the owner with the one that it was forked from.
     base: str | None = None  # The pool of its template's pages.
@@ -86,8 +86,13 @@ class CheckpointFolder:
 
     @property
     def inputs(self) -> Path:
-        """Links to the files that were shared: a restore needs every one that the guest had open."""
+        """For a guest whose files are carried: links to those that it was given."""
         return self.path / "inputs"
+
+    @property
+    def files(self) -> Path:
+        """The pending changes of the time, and links to the files that the guest had open."""
+        return self.path / "files"
 
     @property
     def session(self) -> Path:

@@ -1,4 +1,4 @@
-"""What is kept for a project: its remembered grants and packages, and the files that wait to be written back.
+"""What is kept for a project: its remembered grants and packages.
 
 None of it lies in the project's folder, where a clone or an export could plant it.
 """
@@ -6,8 +6,7 @@ None of it lies in the project's folder, where a clone or an export could plant 
 import os
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
-from pathlib import Path
+from dataclasses import asdict
 from typing import Any
 
 from cellwall.model.errors import ErrorCode, SandboxError
@@ -18,7 +17,6 @@ from cellwall.store.home import Home
 from cellwall.store.images import key_of
 
 FORMAT = 1
-_MOST_UNWRITTEN = 2000
 
 
 class _Shared:
@@ -113,30 +111,3 @@ class PinnedPackages(_Shared):
             for requirement in (*dropped, *pins):
                 items.pop(requirement, None)
             items |= pins
-
-
-@dataclass(frozen=True)
-class Unwritten:
-    sha256: str
-    writer: str  # The notebook's file name, or the sandbox's id.
-    host: list[int] | None  # The stamp of the host's file that it is newer than.
-
-
-class UnwrittenFiles(_Shared):
-    """By host path, the newest version that any of the project's notebooks has written and not put there."""
-
-    def __init__(self, home: Home, project: Path) -> None:
-        super().__init__(home, str(project), "unwritten")
-
-    @property
-    def known(self) -> dict[str, Unwritten]:
-        """As of the last `has_changed`."""
-        return {path: Unwritten(**each) for path, each in self._items.items()}
-
-    def update(self, versions: dict[str, Unwritten | None]) -> None:
-        with self._changing(durable=False) as items:
-            for path, version in versions.items():
-                items.pop(path, None)
-                items |= {path: asdict(version)} if version else {}
-            for path in list(items)[:-_MOST_UNWRITTEN]:
-                del items[path]

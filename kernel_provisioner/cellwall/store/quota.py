@@ -1,4 +1,4 @@
-"""The storage quota, which counts checkpoints, artifacts, and the inputs that only checkpoints still hold.
+"""The storage quota: checkpoints, artifacts, pending changes, and the user's files that only these hold.
 
 A page counts once, at its size on the disk. A template's pages, like the template, do not count.
 Steps count too, but give way to anything else.
@@ -8,15 +8,15 @@ import os
 import shutil
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
 
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.units import LEAST_LIKELY_QUOTA, format_size
 from cellwall.store.artifacts import Artifacts
+from cellwall.store.changes import BLOBS
 from cellwall.store.checkpoint_names import BEFORE_RESTORE
 from cellwall.store.checkpoints import Checkpoints
 from cellwall.store.disk import remove_tree
@@ -25,7 +25,7 @@ from cellwall.store.manifests import CheckpointFolder, CheckpointManifest, Kind
 from cellwall.store.pools import BASE_PREFIX, Pool, size_of
 from cellwall.store.stored_values import stored_size
 
-_RECOUNT_AFTER = 60
+UNDO = "undo"  # In a supervisor's folder: the versions that its undo would bring back.
 _LOCK_PATIENCE = 5
 
 
@@ -35,21 +35,21 @@ def storage_used(
     """As it is, or as it would be with a draft added and some checkpoints dropped."""
     store, dropped = Checkpoints(home), {each.id for each in dropping}
     kept = [each for each in store.scan()[0] if each.id not in dropped]
-    holders = [store.folder(each).inputs for each in kept] + ([adding.inputs] if adding else [])
-    used = sum(each.own_size for each in kept) + _artifacts_size(home) + _pages_size(home)
+    holders = _linking([*map(store.folder, kept), *([adding] if adding else [])])
+    used = sum(each.own_size for each in kept) + stored_size(home) + _pages_size(home)
     for pool in (Pool.of(home, owner) for owner in {each.owner for each in dropping}):
         used -= size_of(pool.path) - pool.size_without(dropped, adding)
     used += sum(path.stat().st_size for path in adding.snapshot.iterdir()) if adding else 0
-    return used + _inputs_size(home, holders, [store.folder(each).inputs for each in dropping])
+    return used + _linked_size(home, holders, _linking(map(store.folder, dropping)))
 
 
 def storage_used_lately(home: Home) -> int:
-    """For the path of a cell. Inputs are counted less often, since that walks every checkpoint."""
+    """For the path of a cell. It leaves out the files that only steps hold, since that walks every step."""
     store = Checkpoints(home)
     found = store.scan()[0]
-    holders = tuple(store.folder(each).inputs for each in found if each.kind != Kind.STEP)
-    inputs = _remembered_inputs_size(home, holders, time.monotonic() // _RECOUNT_AFTER)
-    return sum(each.own_size for each in found) + _artifacts_size(home) + _pages_size(home) + inputs
+    holders = _linking(store.folder(each) for each in found if each.kind != Kind.STEP)
+    used = sum(each.own_size for each in found) + stored_size(home) + _pages_size(home)
+    return used + _linked_size(home, holders, ())
 
 
 def admit(
@@ -125,34 +125,33 @@ def _pages_size(home: Home) -> int:
     return sum(size_of(pool) for pool in home.pages.iterdir() if not pool.name.startswith(BASE_PREFIX))
 
 
-def _artifacts_size(home: Home) -> int:
-    """With what `%store` keeps."""
-    used = stored_size(home)
-    for entry in os.scandir(Artifacts(home).objects):
-        with suppress(FileNotFoundError):
-            used += entry.stat().st_size
-    return used
+def _linking(folders: Iterable[CheckpointFolder]) -> list[Path]:
+    return [path for each in folders for path in (each.inputs, each.files)]
 
 
-@lru_cache(maxsize=1)
-def _remembered_inputs_size(home: Home, holders: tuple[Path, ...], period: float) -> int:
-    return _inputs_size(home, holders, ())
+def _linked_size(home: Home, holders: Collection[Path], leaving: Collection[Path]) -> int:
+    """A file counts once, however many links it has, and not while the user's own file is one of them.
 
-
-def _inputs_size(home: Home, holders: Collection[Path], leaving: Collection[Path]) -> int:
-    """An input is a hard link. It costs nothing while the user's own file is one of the links."""
+    `leaving` are other folders of Cellwall's that may have links.
+    """
+    own = [Artifacts(home).objects, *home.changes.glob(f"*/{BLOBS}"), *home.running.glob(f"*/{UNDO}")]
     links: Counter[int] = Counter()
-    paths = {}
-    for entry in (entry for folder in holders for entry in _files(folder)):
-        links[entry.inode()] += 1
-        paths[entry.inode()] = entry.path
-    for folder in (*leaving, *home.running.glob("*/inputs-*")) if paths else ():
+    paths, stored = {}, set()
+    for folder in (*own, *holders):
+        for entry in _files(folder):
+            links[inode := entry.inode()] += 1
+            paths[inode] = entry.path
+            if folder is own[0] or folder.name == BLOBS:
+                stored.add(inode)
+    for folder in (*leaving, *home.running.glob("*/inputs-*")) if len(paths) > len(stored) else ():
         links.update(entry.inode() for entry in _files(folder))
     used = 0
     for inode, path in paths.items():
         with suppress(FileNotFoundError):
             status = os.lstat(path)
-            used += status.st_size if status.st_nlink <= links[inode] else 0
+            # What Cellwall made itself is private, and may have links in steps that were not looked at.
+            is_ours = status.st_nlink <= links[inode] or (inode in stored and status.st_mode & 0o777 == 0o600)
+            used += status.st_size if is_ours else 0
     return used
 
 
@@ -166,7 +165,9 @@ def _files(folder: Path | str) -> Iterator[os.DirEntry[str]]:
 
 
 def over_quota(quota: int, needed: int, used: int) -> SandboxError:
-    advice = "`cellwall checkpoints delete` and `cellwall gc` make room"
+    advice = (
+        "`cellwall changes apply` or `discard`, `cellwall checkpoints delete` and `cellwall gc` make room"
+    )
     if quota < LEAST_LIKELY_QUOTA:
         advice = 'A quota with no unit counts bytes; in cellwall_config.json, write one such as "50 GiB"'
     return SandboxError(

@@ -13,6 +13,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.store.applications import recover
 from cellwall.store.cgroups import release_ledger
 from cellwall.store.checkpoints import Checkpoints
 from cellwall.store.disk import (
@@ -128,9 +129,11 @@ def reap(home: Home, folder: Path) -> None:
         finally:
             os.close(fd)
     remove_abandoned_partials(home)
+    recover(home)
 
 
 def reap_abandoned(home: Home) -> None:
+    recover(home)
     with locked(home.locks / "run"):
         folders = list(home.running.iterdir())
     for folder in folders:

@@ -31,6 +31,7 @@ from cellwall.store.home import Home
 from cellwall.store.notebooks import NotebookRegister
 from cellwall.store.running import socket_path
 from cellwall.supervisor.call import Call, duration, time_limit
+from cellwall.supervisor.change_calls import ChangeCalls
 from cellwall.supervisor.control_wire import Envelope, read_envelope
 from cellwall.supervisor.program_calls import ProgramCalls
 from cellwall.workspace.claim import Claim
@@ -77,6 +78,7 @@ class ControlServer:
         self._settings = settings
         self._commands, self._lifetime, self._display = parts.commands, parts.lifetime, parts.display
         self._program_calls = ProgramCalls(parts, self._turn, self._cell_timeout)
+        self._changes, self._change_calls = parts.changes, ChangeCalls(parts.changes)
         self._headers = Headers()
         self._open: set[asyncio.StreamWriter] = set()
 
@@ -114,7 +116,8 @@ class ControlServer:
 
     async def _dispatch(self, call: Call, request: Envelope) -> Any:
         name, arguments = request.fields.get("call"), request.fields.get("arguments", {})
-        handler = getattr(self, f"call_{name}", None) or getattr(self._program_calls, f"call_{name}", None)
+        servers = (self, self._program_calls, self._change_calls)
+        handler = next(filter(None, (getattr(each, f"call_{name}", None) for each in servers)), None)
         if handler is None:
             raise SandboxError(
                 ErrorCode.INVALID_ARGUMENT,
@@ -151,7 +154,11 @@ class ControlServer:
         if not (workspace := self._workspace).turn.locked():
             async with workspace.turn:
                 await workspace.follow()
+            if not self._activity.is_busy:
+                await self._changes.recount()
         return self._description.info() | {
+            "changes": self._changes.count,
+            "has_own_changes": workspace.has_own_set,
             "ends_in": self._lifetime.left(),
             "notice": self._display.for_the_person,
         }

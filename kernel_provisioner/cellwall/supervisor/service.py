@@ -8,6 +8,7 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from cellwall.backends.children import ended
+from cellwall.model.errors import SandboxError
 from cellwall.model.messages import ClientMessage
 from cellwall.model.order import Order
 from cellwall.sandbox.guest import Guest
@@ -66,7 +67,7 @@ class Supervisor:
         self._sleeps_without = order.sleeps_without
         self._clients = clients = _clients_of(order)
         self._workspace = workspace = Workspace(
-            home, settings, claim, inputs, starter.tree, order.restarted, self._note_notebook_moved
+            home, settings, claim, inputs, starter.source, order.restarted, self._note_notebook_moved
         )
         if order.grants_from and not order.restarted:
             (parent := Ledger(home, order.grants_from)).take_over()
@@ -76,7 +77,7 @@ class Supervisor:
         self._parts = parts = assemble(
             starter, claim, workspace, clients, self._on_shutdown_request, order.usual_steps
         )
-        starter.live_folder = str(workspace.project) if workspace.shares.wants_project else None
+        starter.live_folder = str(workspace.project) if workspace.mounting.wants_project else None
         self._control = ControlServer(parts, clients, workspace, claim, settings, home, self._on_stop_call)
         self._shutdown_requests: list[ClientMessage] = []
         self._was_asked = False
@@ -95,8 +96,6 @@ class Supervisor:
         with self._parts.audit.starting(checkpoint):
             # The slot is taken only now, so that unclaimed spares do not count towards max_sandboxes.
             self._starter.take_slot()
-            if checkpoint is None:
-                await self._workspace.stage()
             if (guest := await booting) is not None:
                 await self._parts.session.begin_with(guest)
             if checkpoint is not None:
@@ -151,7 +150,12 @@ class Supervisor:
         duties = (*map(self._end_with, self._parents), self._end_with_lifetime(), self._clean_store())
         tasks = [
             asyncio.create_task(each)
-            for each in (self._parts.idle_watch.run(), self._parts.step_taker.run(), *duties)
+            for each in (
+                self._parts.idle_watch.run(),
+                self._parts.step_taker.run(),
+                self._parts.changes.run(),
+                *duties,
+            )
         ]
         if self._sleeps_without:
             tasks.append(asyncio.create_task(self._parts.idle_watch.sleep_after(self._sleeps_without)))
@@ -176,7 +180,9 @@ class Supervisor:
                 await workspace.follow()
         else:
             if claim.in_vscode and claim.key is not None:
-                workspace.ledger.leave_for(vscode.successor_of(claim.owner))
+                workspace.leave_for(vscode.successor_of(claim.owner))
+            with suppress(OSError, SandboxError):
+                await self._parts.changes.tell_of_those_left()
             workspace.ledger.erase()
         await self._parts.dispatcher.drained()
         for message in self._shutdown_requests:

@@ -1,7 +1,8 @@
-"""The guest's agent, as the workspace calls it."""
+"""A guest and its agent, as the workspace calls them."""
 
 from typing import Protocol
 
+from cellwall.workspace.inbound.fuse import Fuse
 from cellwall_guest.protocol.calls import Call, Result
 
 
@@ -22,3 +23,18 @@ class Agent(Protocol):
 
     async def violated(self, what: str) -> Exception:
         """End a sandbox whose answer broke the protocol. Gives the error to raise."""
+
+
+class Running(Protocol):
+    @property
+    def agent(self) -> Agent: ...
+
+    @property
+    def files(self) -> Fuse | None:
+        """What serves it the tree. None where nothing can."""
+
+    async def mirror(self) -> None:
+        """Carry the staged files to it, if it is on another machine."""
+
+    async def let_go(self) -> None:
+        """Have the interpreter take up anew the files that it holds by names that are gone."""

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.store.artifacts import REPLACED, Artifact
-from cellwall.workspace.outbound.export import TakenError, export_artifact
-from cellwall.workspace.outbound.saving import save_in_place
+from cellwall.workspace.outbound.saving import save_as, save_in_place
+from cellwall.workspace.outbound.writer import TakenError
 from cellwall.workspace.rules.kinds import why_active
 from cellwall_server.bodies import SaveAllOrder, SaveOrder
 from cellwall_server.errors import Refusal, conflict
@@ -58,7 +58,7 @@ class _SaveHandler(ArtifactHandler):
         name, folder = posixpath.basename(artifact.path), self.parts.notebooks.on_host(notebook).parent
         path = self.visible(posixpath.join(posixpath.dirname(notebook.strip("/")), name))
         with _saving(path):
-            export_artifact(self.store, artifact.sha256, folder, name, lambda _: overwrite)
+            save_as(self.parts.home, self.store, artifact.sha256, (folder, name), artifact.owner, overwrite)
         return path
 
 

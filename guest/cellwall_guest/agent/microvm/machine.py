@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from cellwall_guest import linux
-from cellwall_guest.agent.microvm import fuse, user
+from cellwall_guest.agent.microvm import fuse, tree, user
 from cellwall_guest.agent.microvm.disk import Disk
 from cellwall_guest.agent.microvm.vsock import StreamPort
 from cellwall_guest.agent.platform import WriteWatch
@@ -15,6 +15,7 @@ from cellwall_guest.protocol import paths
 
 _CGROUPS = f"{paths.PRIVATE}/cgroups"
 _KERNEL = f"{_CGROUPS}/kernel"
+_FREEZING_PATIENCE = 10
 _MOST_CACHE_SAVED = 512 << 20
 # Linux tells the host of free pages this long after they are freed, and a snapshot leaves those out.
 _REPORTING_DELAY = 3
@@ -30,6 +31,7 @@ class Microvm:
         linux.mount("cgroup2", _CGROUPS, "cgroup2")
         os.mkdir(_KERNEL)
         fuse.start()
+        tree.start()
         self._port = StreamPort()
         self._disk = Disk()
         self.writes: WriteWatch = self._disk
@@ -63,6 +65,9 @@ class Microvm:
     def pause(self) -> None:
         """No code of the user's may run with a snapshot's clock and random state."""
         linux.write_setting(f"{_KERNEL}/cgroup.freeze", "1")
+        deadline = time.monotonic() + _FREEZING_PATIENCE  # Each first finishes what it is asking the host.
+        while "frozen 1" not in Path(f"{_KERNEL}/cgroup.events").read_text() and time.monotonic() < deadline:
+            time.sleep(0.001)
         cached = re.findall(r"^Cached: +(\d+)", Path("/proc/meminfo").read_text(), re.MULTILINE)
         if int(cached[0]) << 10 > _MOST_CACHE_SAVED:
             linux.write_setting("/proc/sys/vm/drop_caches", "1")

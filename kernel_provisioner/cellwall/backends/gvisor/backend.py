@@ -30,7 +30,8 @@ from cellwall.store.home import Home
 from cellwall.store.images import open_image
 from cellwall.store.running import CGROUP_LEDGER
 from cellwall.store.templates import Origin
-from cellwall.workspace.inbound.users_files import SharedTree
+from cellwall.workspace.inbound.file_system import Source
+from cellwall.workspace.inbound.fuse import Fuse
 from cellwall_guest import linux
 from cellwall_guest.protocol import paths
 from cellwall_guest.protocol.frames import WINDOW
@@ -45,11 +46,11 @@ class GvisorBackend:
     caveat: str | None = None
     slowness = 1
 
-    def __init__(self, home: Home, tree: SharedTree | None = None, *, may_fork: bool = False) -> None:
+    def __init__(self, home: Home, source: Source | None = None, *, may_fork: bool = False) -> None:
         """`may_fork` is for a process that runs only Cellwall's code, and so can run Python after a fork."""
         self._home = home
         self._may_fork = may_fork
-        self._tree = None if os.environ.get("CELLWALL_FUSE") == "off" else tree
+        self._source = None if os.environ.get("CELLWALL_FUSE") == "off" else source
         self.machine: dict[str, str | int] = {}
 
     def runtime(self) -> str:
@@ -64,10 +65,10 @@ class GvisorBackend:
         return None
 
     def start(self, launch: Launch) -> "GvisorInstance":
-        return GvisorInstance(self._home, launch, self._tree, may_fork=self._may_fork)
+        return GvisorInstance(self._home, launch, self._source, may_fork=self._may_fork)
 
     def start_ahead(self, launch: Launch) -> tuple["GvisorInstance", Callable[[], None]]:
-        instance = GvisorInstance(self._home, launch, self._tree, may_fork=self._may_fork, is_held=True)
+        instance = GvisorInstance(self._home, launch, self._source, may_fork=self._may_fork, is_held=True)
         return instance, instance.release
 
     def explain(self, log: str) -> str:
@@ -78,7 +79,7 @@ class GvisorInstance:
     window = WINDOW
 
     def __init__(
-        self, home: Home, launch: Launch, tree: SharedTree | None, *, may_fork: bool, is_held: bool = False
+        self, home: Home, launch: Launch, source: Source | None, *, may_fork: bool, is_held: bool = False
     ) -> None:
         self._name = os.urandom(8).hex()
         self._folder = launch.folder / self._name
@@ -90,7 +91,7 @@ class GvisorInstance:
             cleanup.callback(remove_tree, self._folder)
             self._confinement = confine(self._name, launch.allowance, launch.folder / CGROUP_LEDGER)
             cleanup.callback(self._confinement.release)
-            self._tree = TreeServer(tree, launch.snapshot) if tree else None
+            self._tree = TreeServer(source, launch) if source else None
             given = [self._tree.launchers_end.fileno()] if self._tree else []
             self._hold = Hold(self._folder, launch.snapshot) if is_held and launch.snapshot else None
             plan = self._write_bundle(home, launch, given)
@@ -115,6 +116,10 @@ class GvisorInstance:
         self.enforcement = Enforcement(
             self._confinement.mechanism, self._confinement.weaker, not self._confinement.enforces_memory
         )
+
+    @property
+    def files(self) -> Fuse | None:
+        return self._tree.files if self._tree else None
 
     def _launching(self, plan: dict[str, Any], *, may_fork: bool) -> dict[str, Any]:
         if may_fork:
@@ -169,7 +174,7 @@ class GvisorInstance:
             "cgroups": [str(path) for path in self._confinement.join_files],
             "affinity": random.sample(available, min(launch.origin.cpus, len(available))) if pinned else [],
             "mounts": [(source, str(mounts / name)) for name, source in launch.mounts.items() if source],
-            "tree": (str(mounts / paths.LIVE), *for_tree) if for_tree else None,
+            "tree": (str(mounts / paths.LIVE), for_tree[0] if for_tree else None),
             "parent": os.getpid(),
             "command": [*self._runsc, *flags.LAST_WORDS, *action, self._name],
         }
@@ -204,15 +209,12 @@ class GvisorInstance:
             str(folder),
             self._name,
         ]
-        held = self._tree.held() if self._tree else {}
         status, said = await output_of([*self._runsc, *save], cwd=self._folder, stderr=subprocess.STDOUT)
         if status != 0:
             cause = diagnosis.why_not_saved(said.decode(errors="replace"))
             raise SandboxError(ErrorCode.CHECKPOINT_FAILED, cause)
         try:
             bundle.keep(self._description, folder)
-            if self._tree:
-                self._tree.keep(held | self._tree.held(), folder)
         except OSError as error:
             raise SandboxError(ErrorCode.CHECKPOINT_FAILED, diagnosis.why_not_saved(str(error))) from None
 

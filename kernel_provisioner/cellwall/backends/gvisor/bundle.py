@@ -28,6 +28,10 @@ _OPEN_FILES = 1 << 20
 def describe(image: Image, origin: Origin) -> Description:
     """For a sandbox that is to boot."""
     description = _description(image, origin, (*_MOUNTING, *_MAPPING))
+    # With no cache of names, gVisor closes a file on the host when the guest does, and the host then knows.
+    description["mounts"].append(
+        {"destination": paths.TREE, "type": "bind", "options": ["rbind", "rw", "dcache=0"]}
+    )
     # A cluster carries one stream for each sandbox, so there the kernel has no channel of its own.
     return description | {"annotations": _SOCKETS} if origin.backend == "gvisor" else description
 
@@ -58,6 +62,7 @@ def kept_with(snapshot: Path, image: Image, origin: Origin) -> Description:
 def placed(description: Description, image: Image, inputs: Path, mounts: Path) -> Description:
     """With this sandbox's host paths filled in. Releases of 2026 refuse a root behind a symbolic link."""
     sources = {paths.INPUTS: str(inputs.resolve()), paths.MOUNTS: str(mounts.resolve())}
+    sources[paths.TREE] = f"{sources[paths.MOUNTS]}/{paths.LIVE}"
     return description | {
         "root": description["root"] | {"path": str(image.root.resolve())},
         "mounts": [

@@ -43,7 +43,7 @@ def why_not_saved(said: str) -> str:
         return "the disk that holds Cellwall's state is full"
     # Releases differ in the last word.
     if re.search("dentries can't be (restored|saved)", said):
-        return "a file that is open in the sandbox was deleted from a mounted folder; close it"
+        return "a child process, or a mount, has a file open that was deleted or replaced; close it"
     return said.strip().partition("\n")[0].rpartition('": ')[2][:300] or "runsc failed without a word"
 
 

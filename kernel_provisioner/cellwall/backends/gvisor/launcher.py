@@ -19,17 +19,21 @@ if TYPE_CHECKING:
 NAMESPACE_REFUSED = "cellwall: no user namespace"
 
 
-def _mount_shared_tree(target: str, supervisor: int) -> None:
-    """Hands the supervisor the device. Without FUSE it gets none, and links the files instead."""
+def _mount_tree(target: str, supervisor: "int | None") -> None:
+    """Hands the supervisor the device. Without FUSE it gets none, and carries the files instead."""
     import _socket
 
     from cellwall_guest import linux
 
+    # The sandbox may write beneath this place, so it must never be a folder of the host's.
+    linux.mount("none", target, "tmpfs", linux.MS_RDONLY)
+    if supervisor is None:
+        return
     connection = _socket.socket(fileno=supervisor)
     try:
         device = os.open("/dev/fuse", os.O_RDWR)
         options = f"fd={device},rootmode=40000,user_id=0,group_id=0,allow_other"
-        linux.mount("shared", target, "fuse", linux.MS_RDONLY | linux.MS_NOSUID | linux.MS_NODEV, options)
+        linux.mount("tree", target, "fuse", linux.MS_NOSUID | linux.MS_NODEV, options)
         connection.sendmsg(
             [b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, device.to_bytes(4, sys.byteorder))]
         )
@@ -77,8 +81,7 @@ def _confine(plan: "dict[str, Any]") -> None:
         linux.mount(source, target, flags=linux.MS_BIND | linux.MS_REC)
         kept = os.statvfs(target).f_flag & (os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC)
         linux.mount("", target, flags=linux.MS_BIND | linux.MS_REMOUNT | linux.MS_RDONLY | kept)
-    if plan["tree"]:
-        _mount_shared_tree(*plan["tree"])
+    _mount_tree(*plan["tree"])
     # runsc tells the guest the memory size that it reads here. Linux lets it mount a new /proc only
     # while an uncovered one is in the namespace, hence the spare.
     linux.mount("/proc", "proc", flags=linux.MS_BIND | linux.MS_REC)

@@ -13,7 +13,7 @@ from cellwall.model.progress import Progress
 from cellwall.model.units import format_size
 from cellwall.store.home import Home
 from cellwall.store.templates import Origin
-from cellwall.workspace.inbound.users_files import SharedTree
+from cellwall.workspace.inbound.file_system import Source
 
 _EMULATED = (
     "This microVM is emulated in software (accel=tcg), which is for testing only: it is slow, and QEMU "
@@ -22,8 +22,8 @@ _EMULATED = (
 
 
 class MicrovmBackend:
-    def __init__(self, home: Home, accel: str, memory: int, tree: SharedTree | None = None) -> None:
-        self._tree = tree or SharedTree()
+    def __init__(self, home: Home, accel: str, memory: int, source: Source | None = None) -> None:
+        self._source = source or Source()
         self._home = home
         self._accel = accel
         self._memory = memory >> 20 << 20
@@ -74,7 +74,7 @@ class MicrovmBackend:
         return None
 
     def start(self, launch: Launch) -> MicrovmInstance:
-        return MicrovmInstance(self._home, launch, self._programs(launch.origin), self._tree)
+        return MicrovmInstance(self._home, launch, self._programs(launch.origin), self._source)
 
     def explain(self, log: str) -> str:
         # The console is a terminal, so Python 3.13 and later colour their tracebacks.

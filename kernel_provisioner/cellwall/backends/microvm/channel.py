@@ -12,11 +12,18 @@ from contextlib import ExitStack, suppress
 from cellwall.backends.microvm import qemu
 from cellwall.backends.microvm.console import Console
 from cellwall.backends.microvm.monitor import MachineError, Monitor
+from cellwall.backends.microvm.tree_relay import serve_relay
+from cellwall.workspace.inbound.fuse import Fuse
 from cellwall_guest.protocol import microvm as wire
 
 _DEVICE = "vsock"
 _ATTEMPTS = 3
 _CONNECT_PATIENCE = 5
+
+
+def _shut_down(connection: socket.socket) -> None:
+    with suppress(OSError):
+        connection.shutdown(socket.SHUT_RDWR)
 
 
 class Channel:
@@ -33,19 +40,24 @@ class Channel:
         self._connections = ExitStack()
         self._pumps: list[asyncio.Task[None]] = []
 
-    async def plug(self, jail_run: int) -> None:
+    async def plug(self, jail_run: int, fuse: Fuse | None) -> None:
+        """`fuse` is None for a guest that has no port for the tree."""
         for _ in range(_ATTEMPTS):
             await self._add_device()
             await self._console.until_device_is_ready()
             with suppress(TimeoutError, ConnectionError):
                 async with asyncio.timeout(_CONNECT_PATIENCE):
                     files = await self._connect(jail_run, wire.FILES_PORT)
+                    tree = await self._connect(jail_run, wire.TREE_PORT) if fuse else None
                     guest = await self._connect(jail_run, wire.STREAM_PORT)
                 break
             await self.unplug()
         else:
             raise MachineError("the vsock device does not answer")
         socket.send_fds(self._file_server, [b"."], [files.fileno()])
+        if fuse is not None and tree is not None:
+            self._connections.callback(_shut_down, tree)
+            serve_relay(fuse, tree.dup())
         await self._loop.sock_sendall(guest, wire.PREAMBLE.pack(time.time_ns(), os.urandom(64)))
         self._pumps = [
             asyncio.create_task(self._pump(*ends)) for ends in ((guest, self._stream), (self._stream, guest))
@@ -97,8 +109,7 @@ class Channel:
         self.break_stream()
 
     def break_stream(self) -> None:
-        with suppress(OSError):
-            self._stream.shutdown(socket.SHUT_RDWR)
+        _shut_down(self._stream)
 
     async def disconnect(self) -> None:
         pumps, self._pumps = self._pumps, []

@@ -17,8 +17,8 @@ from cellwall.backends.children import adopt_orphans, end_family, ended, readabl
 from cellwall.backends.microvm import disks, extents, plan, qemu
 from cellwall.backends.microvm.channel import Channel
 from cellwall.backends.microvm.console import Console
+from cellwall.backends.microvm.legacy import serve_tree
 from cellwall.backends.microvm.monitor import MachineError, Monitor
-from cellwall.backends.microvm.tree_files import serve_tree
 from cellwall.backends.protocol import Ending, Enforcement, Launch
 from cellwall.limits import confine
 from cellwall.model.errors import ErrorCode, SandboxError
@@ -26,7 +26,9 @@ from cellwall.store.disk import read_record, remove_tree, write_record
 from cellwall.store.home import Home
 from cellwall.store.images import open_image
 from cellwall.store.running import CGROUP_LEDGER
-from cellwall.workspace.inbound.users_files import SharedTree
+from cellwall.workspace.inbound import saved_nodes
+from cellwall.workspace.inbound.file_system import FileSystem, Source
+from cellwall.workspace.inbound.fuse import Fuse
 from cellwall_guest import linux
 from cellwall_guest.protocol import microvm as wire
 from cellwall_guest.protocol import paths
@@ -40,7 +42,7 @@ class MicrovmInstance:
     window = wire.WINDOW
     kernel_channel: tuple[socket.socket, socket.socket] | None = None
 
-    def __init__(self, home: Home, launch: Launch, programs: Path, tree: SharedTree) -> None:
+    def __init__(self, home: Home, launch: Launch, programs: Path, source: Source) -> None:
         name = os.urandom(8).hex()
         self._folder = launch.folder / name
         self._snapshot = launch.snapshot
@@ -61,8 +63,14 @@ class MicrovmInstance:
             self._confinement = confine(name, allowance, launch.folder / CGROUP_LEDGER)
             self._cleanup.callback(self._confinement.release)
             self._folder.mkdir()
+            self.files: Fuse | None = Fuse(
+                FileSystem(source), owner=paths.UID, largest=wire.WINDOW, keeps_numbers=True
+            )
+            self._cleanup.callback(self.files.files.close)
+            if launch.files and (saved := saved_nodes.read(launch.files)):
+                saved_nodes.restore(self.files.files, saved, keeps_numbers=True)
             self._plan(home, launch, programs).write(self._folder)
-            self._start_processes(tree)
+            self._start_processes(source)
             self._cleanup = self._cleanup.pop_all()
         self.enforcement = Enforcement(
             self._confinement.mechanism, self._confinement.weaker, not self._confinement.enforces_memory
@@ -91,7 +99,7 @@ class MicrovmInstance:
             shared={"inputs": str(launch.inputs), "mounts": None, **mounts},
         )
 
-    def _start_processes(self, tree: SharedTree) -> None:
+    def _start_processes(self, source: Source) -> None:
         with ExitStack() as given_away:
 
             def pair(keeper: ExitStack = given_away) -> tuple[socket.socket, int]:
@@ -105,7 +113,7 @@ class MicrovmInstance:
             self.writer = self.reader
             fds = [serial[1], monitor[1], back[1]]
             self._spawn("launcher", *map(str, fds), stdin=subprocess.DEVNULL, stderr=errors[1], pass_fds=fds)
-            asks = given_away.enter_context(serve_tree(tree)).fileno()
+            asks = given_away.enter_context(serve_tree(source.tree)).fileno()
             self._spawn("file_server", str(asks), stdin=files[1], stderr=errors[1], pass_fds=[asks])
         self._back = back[0]
         self._monitor = Monitor(monitor[0])
@@ -143,11 +151,13 @@ class MicrovmInstance:
         await self._monitor.begin()
         if self._snapshot is None:
             await self._console.until_booted()
-            return await self._channel.plug(self._jail_run)
+            return await self._channel.plug(self._jail_run, self.files)
         saved = read_record(self._snapshot / plan.SAVED_RECORD, plan.SAVED_FORMAT)
         if saved["root_disk"] != self._record["root_disk"]:
             raise MachineError(f"{self._root_disk} is not the disk that this state was saved with")
         self._record = saved
+        if saved["wire"] < 2:
+            self.files = None
         async with asyncio.timeout(_STEP_PATIENCE):
             await self._monitor.load_devices((self._snapshot / plan.SAVED_DEVICES).read_bytes())
         await self._go_on()
@@ -155,7 +165,7 @@ class MicrovmInstance:
     async def _go_on(self) -> None:
         async with asyncio.timeout(_STEP_PATIENCE):
             await self._monitor.call("cont")
-            await self._channel.plug(self._jail_run)
+            await self._channel.plug(self._jail_run, self.files)
 
     def pace(self, *, idle: bool) -> None:
         """An idle Linux sleeps and wakes by itself."""

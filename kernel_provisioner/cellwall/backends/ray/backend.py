@@ -69,6 +69,7 @@ class RayBackend:
 class RayInstance:
     kernel_channel: tuple[socket.socket, socket.socket] | None = None
     window = WINDOW
+    files = None
 
     def __init__(self, home: Home, address: str, launch: Launch, order: dict[str, Any]) -> None:
         self.node = ""

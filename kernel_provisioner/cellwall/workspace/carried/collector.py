@@ -1,189 +1,186 @@
-"""Files coming out: what the guest wrote becomes artifacts in the store."""
+"""After a cell: does to the tree what the guest has done to its layer."""
 
 import asyncio
-import hashlib
+import errno
+import filecmp
 import os
+import stat
 import time
 from collections import deque
-from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 
-from cellwall.model.units import format_size
-from cellwall.store.artifacts import Artifacts
+from cellwall.store.changes import FILE, FOLDER, GONE, LINK
 from cellwall.store.disk import partial_folder
-from cellwall.store.home import Home
-from cellwall.store.ledger import FILE_KINDS, MAX_ENTRIES, Entry, FileStamp, Ledger
-from cellwall.store.quota import over_quota, storage_used_lately
+from cellwall.store.ledger import Entry, Ledger
+from cellwall.store.stamps import Stamp
 from cellwall.workspace.agent import Agent, AgentError
-from cellwall.workspace.carried.bringing import Inputs, has_contents, name_some
-from cellwall.workspace.carried.report import MAX_PER_CELL, UNSUPPORTED, Change, parse_report, why_unusable
-from cellwall.workspace.outbound.write_back import WriteBack
+from cellwall.workspace.carried.report import MOST_IN_A_REPORT, UNSUPPORTED, Reported, parse_report
+from cellwall.workspace.inbound.editing import new_identity
+from cellwall.workspace.inbound.file_system import Access
+from cellwall.workspace.inbound.stops import Stop
+from cellwall.workspace.inbound.tree import Found, Tree, below_of, version_of
+from cellwall.workspace.inbound.users_files import failure
+from cellwall.workspace.rules.describing import name_some
+from cellwall.workspace.rules.kinds import why_unusable
+from cellwall_guest import linux
 from cellwall_guest.protocol import calls
 
 _BLOCK = 512 * 1024
 _READS_AHEAD = 3
 _TIME_LIMIT = 120
 _SLOWEST = 1 << 20  # Bytes a second.
+_SLOWEST_FILE = 0.05  # Seconds.
+_MOST_ENTRIES = 200_000
 
 
-@dataclass(frozen=True)
-class Fetched:
-    path: str
-    size: int
-    sha256: str
-    is_repeat: bool = False  # It was written again, with the same bytes.
-    is_passing: bool = False  # The quota has no room for it, so it is stored only until it is written back.
-
-
-@dataclass
-class Haul:
-    files: list[Fetched] = field(default_factory=list)
-    skipped: dict[str, list[str]] = field(default_factory=dict)  # Paths, by the reason.
-    unlisted: int = 0
-    too_large: dict[str, int] = field(default_factory=dict)  # The artifact_limit that each would need.
-    scratch: list[str] = field(default_factory=list)
-    is_full: bool = False
-
-    def skip(self, path: str, why: str) -> None:
-        self.skipped.setdefault(why, []).append(path)
-
-    def notes(self) -> list[str]:
-        notes = [f"Not collected: {name_some(paths)} ({why})." for why, paths in self.skipped.items()][:20]
-        if self.unlisted:
-            notes.append(
-                f"Not collected: {self.unlisted:,} more (a cell may give {MAX_PER_CELL:,} files and "
-                "folders). They are still in the sandbox; put them in one archive to keep them."
-            )
-        if self.scratch:
-            notes.append(
-                f"{name_some(self.scratch)} stay{'s' * (len(self.scratch) == 1)} inside the sandbox, "
-                "as all of /tmp does. To get a file, write or move it to the working folder."
-            )
-        return notes
-
-
-def _has_time(host: FileStamp | None, change: Change) -> bool:
-    return host is not None and str(host[2]) == change.written
+def file_time() -> int:
+    """Now, as files are stamped. Since Linux 6.13 that lies between the coarse clock and the exact one."""
+    with open(linux.memfd_create("now"), "rb", buffering=0) as new:
+        return os.fstat(new.fileno()).st_mtime_ns
 
 
 class Collector:
-    """One pass over the guest's changes. It updates the ledger, and stores each new file's contents."""
+    """One pass over the guest's changes."""
 
     def __init__(
-        self,
-        agent: Agent,
-        home: Home,
-        inputs: Inputs,
-        ledger: Ledger,
-        write_back: WriteBack,
-        limit: int,
-        quota: int,
+        self, agent: Agent, tree: Tree, access: Access, ledger: Ledger, top: str, shown_at: int
     ) -> None:
+        """`shown_at` is when the guest was last shown the tree, by `file_time`."""
         self._agent = agent
-        self._home = home
-        self._inputs = inputs
-        self._write_back = write_back
-        self._ledger = ledger
-        self._limit = limit
-        self._quota = quota
-        self._haul = Haul()
-        self._room = 4 * limit
-        self._used: int | None = None
+        self._tree = tree
+        self._access = access
+        self._editor = access.editor
+        self._entries = ledger.entries
+        self._top = top
+        self._shown_at = shown_at
         self._deadline = time.monotonic() + _TIME_LIMIT
+        self._skipped: dict[str, list[str]] = {}  # Paths, by the reason.
         self._retry: list[str] = []
 
-    async def run(self) -> Haul:
-        try:
-            report = await self._agent.call(calls.ListChanges(MAX_PER_CELL))
-            changes, self._haul.unlisted = parse_report(report)
-        except (ValueError, AgentError) as error:
-            raise await self._agent.violated(str(error)) from None
-        self._haul.scratch, self._haul.is_full = (report.scratch or [])[:20], bool(report.is_full)
-        if not changes:
-            return self._haul
-        self._ledger.remove_beneath({each.path for each in changes if not each.kind.endswith("folder")})
-        with ExitStack() as scratch:
-            folder = None
-            with suppress(OSError):
-                folder = scratch.enter_context(partial_folder(self._home))
-            for change in changes:
-                await self._take(change, folder)
-        self._ledger.store()
+    async def run(self, report: calls.ChangeReport) -> list[str]:
+        """Gives notes."""
+        assert self._tree.shared is not None
+        while report.entries:
+            try:
+                changes, more = parse_report(report)
+            except ValueError as error:
+                raise await self._agent.violated(str(error)) from None
+            with partial_folder(self._tree.shared.home) as folder:
+                for change in changes:
+                    await self._take(change, folder / "incoming", changes)
+            if not more:
+                break
+            report = await self._agent.call(calls.ListChanges(MOST_IN_A_REPORT))
+            if not report.entries or time.monotonic() > self._deadline:
+                why = f"{more:,} of the files that this cell changed could not be taken out of this sandbox"
+                self._access.stops.stop("", Stop(why, "Restart the kernel, and run the cell again."))
+                break
         if self._retry:
             await self._agent.call(calls.Forget(self._retry))
-        return self._haul
+        return [f"Only in this sandbox: {name_some(paths)} ({why})." for why, paths in self._skipped.items()][
+            :20
+        ]
 
-    async def _take(self, change: Change, folder: Path | None) -> None:
-        before = self._ledger.entries.pop(change.path, None)
-        if change.kind == "gone":
-            return
+    async def _take(self, change: Reported, incoming: Path, others: list[Reported]) -> None:
         why = why_unusable(change.path) or UNSUPPORTED.get(change.kind)
-        if why is None and len(self._ledger.entries) >= MAX_ENTRIES:
-            why = f"the workspace has more than {MAX_ENTRIES:,} collected files"
-        if why is not None:
-            return self._haul.skip(change.path, why)
-        target, host = self._inputs.folder / change.path, self._inputs.host_stamp(change.path)
-        entry = self._ledger.entries[change.path] = Entry(change.kind, host=host, written=change.written)
-        is_second = before is not None and not before.kind.endswith("folder")
-        entry.base = (
-            before.base if before and is_second else self._write_back.base_for(target, change.written)
-        )
-        if change.kind not in FILE_KINDS:
-            return
-        goes_back = self._write_back.covers(target)
-        if why := None if goes_back else self._why_not_now(change):
-            return self._haul.skip(change.path, why)
-        if (no_room := await self._take_room(change.size)) and not goes_back:
-            self._retry.append(change.path)
-            return self._haul.skip(change.path, no_room)
+        if change.kind == "link" and not change.token:
+            why = "a link, which a checkpoint of an earlier release cannot give out"
+        if len(self._entries) >= _MOST_ENTRIES:
+            why = f"the sandbox has changed more than {_MOST_ENTRIES:,} files"
         try:
-            if folder is None:
-                raise OSError("Cellwall's state folder cannot be written")
-            # What is written back may be of any size, so it gets time by its size.
-            self._deadline += goes_back * change.size / _SLOWEST
-            entry.sha256, is_new = await self._fetch(change, folder / "incoming")
+            if why is None and change.kind in ("file", "program"):
+                await self._fetch(change, incoming)
+            if why is None:
+                with self._editor.changing():
+                    self._replay(change, incoming, others)
         except (AgentError, OSError) as error:
-            self._retry.append(change.path)
-            entry.sha256 = before.sha256 if before else None
             cause = error.strerror if isinstance(error, OSError) and error.strerror else error
-            return self._haul.skip(change.path, f"{cause}; it will be tried again after the next cell")
-        if host is not None and await asyncio.to_thread(has_contents, target, change.size, entry.sha256):
-            entry.same_as_host, entry.base = True, host
-        # Opening an input for writing copies it into the layer, even if nothing is written.
-        is_repeat = before is not None and before.sha256 == entry.sha256
-        if before and is_repeat:
-            is_untouched = before.written in ("", change.written)
-        else:
-            is_untouched = not (before and before.sha256) and entry.same_as_host and _has_time(host, change)
-        if not is_untouched:
-            fetched = Fetched(change.path, change.size, entry.sha256, is_repeat, bool(no_room) and is_new)
-            self._haul.files.append(fetched)
+            why = f"{cause}; it will be tried again after the next cell"
+            if isinstance(error, PermissionError):
+                why, self._entries[change.path] = str(cause), Entry(change.kind, None)
+            else:
+                self._retry.append(change.path)
+        if why is not None and change.kind != "gone":
+            self._skipped.setdefault(why, []).append(change.path)
 
-    def _why_not_now(self, change: Change) -> str | None:
-        if change.size > min(self._limit, self._room):
-            self._haul.too_large[change.path] = max(change.size, self._limit + 1)
-        if change.size > self._limit:
-            return f"larger than the artifact_limit of {format_size(self._limit)}"
-        if change.size > self._room:
-            return f"a cell's files may come to {format_size(4 * self._limit)}, four times the artifact_limit"
-        if time.monotonic() > self._deadline:
-            return f"collecting took more than {_TIME_LIMIT} s"
-        self._room -= change.size
-        return None
+    def _replay(self, change: Reported, incoming: Path, others: list[Reported]) -> None:
+        before, present = (
+            self._entries.get(change.path),
+            self._tree.find(path := f"{self._top}/{change.path}"),
+        )
+        if before and before.kind.endswith("folder") and not change.kind.endswith("folder"):
+            for inner in [each for each in self._entries if each.startswith(f"{change.path}/")]:
+                del self._entries[inner]
+        if change.kind == "gone":
+            self._entries.pop(change.path, None)
+            if present and before and before.kind != "deleted" and before.version == version_of(present):
+                self._remove(path, present)
+            return
+        if present and (change.kind == "deleted" or present.is_folder != change.kind.endswith("folder")):
+            self._remove(path, present)
+            present = None
+        if change.kind == "new-folder" and present:
+            own = {each.path for each in others} | self._entries.keys()
+            for inner, found in reversed(list(self._tree.walk(path, present))[1:]):
+                if inner[len(self._top) + 1 :] not in own and not (
+                    found.is_folder and self._tree.listing(inner)
+                ):
+                    self._editor.put(inner, found, GONE)
+        elif change.kind.endswith("folder") and present is None:
+            self._editor.put(path, None, FOLDER, mode=0o755, mtime=time.time_ns())
+        elif change.kind == "link":
+            self._editor.put(path, present, LINK, mode=0o777, target=change.token, identity=new_identity())
+        elif change.kind in ("file", "program"):
+            self._put_file(path, present, change, incoming, before)
+        self._entries[change.path] = Entry(change.kind, version_of(self._tree.find(path)))
 
-    async def _take_room(self, size: int) -> str | None:
-        """Gives the reason if there is none."""
-        if self._used is None:
-            self._used = await asyncio.to_thread(storage_used_lately, self._home)
-        if self._used + size > self._quota:
-            return over_quota(self._quota, size, self._used).message
-        self._used += size
-        return None
+    def _remove(self, path: str, present: Found) -> None:
+        for inner, found in reversed(list(self._tree.walk(path, present))):
+            if not (found.is_folder and self._tree.is_fixed(below_of(inner))):
+                self._editor.put(inner, found, GONE)
 
-    async def _fetch(self, change: Change, incoming: Path) -> tuple[str, bool]:
-        """Gives its digest, and whether the store lacked it."""
-        digest = hashlib.sha256()
+    def _put_file(
+        self, path: str, present: Found | None, change: Reported, incoming: Path, before: Entry | None
+    ) -> None:
+        usual = (
+            0o755
+            if change.kind == "program"
+            else present.mode & 0o666
+            if present and present.is_file
+            else 0o644
+        )
+        mode, mtime = usual if change.mode is None else change.mode, change.mtime or time.time_ns()
+        if present and version_of(present) == (stat.S_IFREG | mode, change.size, mtime):
+            if filecmp.cmp(incoming, self._tree.contents_of(path, present), shallow=False):
+                return  # Opening a file for writing copies it into the layer, even if nothing is written.
+            mtime = time.time_ns()  # It was written through a memory map.
+        self._access.room.take(
+            max(change.size - (present.change.size if present and present.change else 0), 0)
+        )
+        fields = {"mode": mode, "mtime": mtime, "size": change.size}
+        identity = present.identity if present and present.is_file else new_identity()
+        if present and present.stamp and self._was_edited_unseen(path, present, before):
+            present = present._replace(stamp=Stamp(0, 0, 0, present.mode))  # So it is a conflict.
+        made = self._editor.successor(path, present, FILE, identity=identity, **fields)
+        assert made is not None
+        name, place = self._tree.pending_for(below_of(path)).log.new_blob()
+        with self._tree.pending_for(below_of(path)).log.changing():
+            incoming.rename(place)
+            self._editor.commit({below_of(path): made._replace(blob=name)})
+
+    def _was_edited_unseen(self, path: str, present: Found, before: Entry | None) -> bool:
+        if before is not None:
+            return before.version not in (None, version_of(present))
+        status = os.lstat(self._tree.users.host_path(path))
+        # Sharing a file by a hard link renews its ctime.
+        return (
+            min(status.st_ctime_ns, status.st_mtime_ns) if status.st_nlink > 1 else status.st_ctime_ns
+        ) > self._shown_at
+
+    async def _fetch(self, change: Reported, incoming: Path) -> None:
+        if change.size > self._access.room.total():
+            raise failure(errno.ENOSPC)
+        self._deadline += change.size / _SLOWEST + _SLOWEST_FILE
         offsets = iter(range(0, change.size, _BLOCK))
         reads: deque[asyncio.Task[bytes]] = deque()
         try:
@@ -193,20 +190,14 @@ class Collector:
                         reads.append(asyncio.create_task(self._read(change, offset)))
                     if not reads:
                         break
-                    block = await reads.popleft()
-                    digest.update(block)
-                    file.write(block)
-            is_new = not (stored := Artifacts(self._home).objects / digest.hexdigest()).exists()
-            incoming.replace(stored)
+                    file.write(await reads.popleft())
         except BaseException:
-            incoming.unlink(missing_ok=True)
             await asyncio.gather(*reads, return_exceptions=True)
             raise
-        return digest.hexdigest(), is_new
 
-    async def _read(self, change: Change, offset: int) -> bytes:
+    async def _read(self, change: Reported, offset: int) -> bytes:
         if time.monotonic() > self._deadline:
-            raise AgentError(f"collecting took more than {_TIME_LIMIT} s")
+            raise AgentError("taking it out took too long")
         size = min(_BLOCK, change.size - offset)
         block = await self._agent.call(calls.ReadChanged(change.path, offset, size, change.token))
         if len(block) != size:

@@ -1,4 +1,4 @@
-"""The read-only tree beneath `/workspace`: links to, or copies of, the files that may be shared.
+"""A part of the tree as a folder of links and copies, which lies read-only beneath a guest's layer.
 
 A hard link costs nothing, shows an edit at once, and keeps a deleted file for a checkpoint. A file on
 another file system, or of another owner, is copied.
@@ -7,26 +7,40 @@ another file system, or of another owner, is copied.
 import os
 import shutil
 import stat
-from collections.abc import Collection, Iterator
+from collections import deque
+from collections.abc import Collection, Container, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
-from cellwall.model.credentials import KEY_FILE_SIZE, holds_key, may_hold_key
 from cellwall.model.units import format_size
 from cellwall.store.disk import remove_tree
-from cellwall.store.ledger import FileStamp
-from cellwall.workspace.carried.survey import FOLDER, Node, Survey, stamp_of, survey
-from cellwall.workspace.rules.sharing import Rules
+from cellwall.store.stamps import Stamp, settled_stamp, stamp_of
+from cellwall.workspace.inbound.stops import Stop, Stops
+from cellwall.workspace.inbound.tree import Found, Tree
 from cellwall_guest.protocol import paths
 
+MAX_ENTRIES = 20_000
+MAX_FOLDERS = 2_000
 MAX_COPIED = 1 << 30
 _INCOMING = ".cellwall-incoming"
-_STALE = Node("file", -1)
+_CUT_SHORT = (
+    f"The shared folders have more than {MAX_ENTRIES:,} entries or {MAX_FOLDERS:,} folders, so only the "
+    "nearest are shared. Sharing all of them needs a local sandbox, and a /dev/fuse that you may open."
+)
+
+
+class Staged(NamedTuple):
+    kind: str  # "file", "folder" or "link"
+    identity: object = None  # What must stay the same of a file, or a link's target.
+
+
+FOLDER, _STALE = Staged("folder"), Staged("file", "stale")
 
 
 @dataclass
-class Applied:
+class Restaged:
     added: list[str] = field(default_factory=list)
     removed: list[str] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
@@ -41,68 +55,127 @@ def link_tree(source: Path, target: Path) -> None:
             os.link(entry.path, f"{target}/{entry.name}", follow_symlinks=False)
 
 
+def blank_withheld(tree: Tree, inputs: Path) -> None:
+    """Empty each linked file that is no longer shared. Its name stays, since a snapshot may need it."""
+    root = inputs / paths.LINKED
+    for top, _, names in os.walk(root):
+        for place in (os.path.join(top, name) for name in names):
+            if not os.path.islink(place) and not tree.users.admits(path := os.path.relpath(place, root)):
+                with tree.lock:
+                    if tree.find(path) is None:
+                        os.unlink(place)
+                        os.close(os.open(place, os.O_CREAT, 0o644))
+
+
 class Staging:
-    """`root` is empty, or holds the inputs of a checkpoint."""
+    """`root` is empty, or a checkpoint's. `top` is the folder of the tree that it shows."""
 
-    def __init__(self, folder: Path, root: Path, rules: Rules, state: Path) -> None:
-        self.folder = folder
+    def __init__(self, tree: Tree, stops: Stops, top: str, root: Path) -> None:
+        self.top = top
         self.root = root
-        self.rules = rules
-        self.staged: dict[str, Node] = {}
+        self.staged: dict[str, Staged] = {}
         self.deferred: set[str] = set()  # Out of date, but in use in the guest.
-        self._state = state
-        self._copies: dict[str, FileStamp] = {}
-        self._survey: Survey | None = None
-        self._lacks_room = False
-        self._take_stock("")
+        self.stopped: dict[str, Stop] = {}  # Each is staged as a link to itself, which cannot be opened.
+        self.is_partial = False  # Whether a limit left something out.
+        self._tree = tree
+        self._stops = stops
+        self._wanted: dict[str, tuple[Staged, Found]] = {}  # Folders come before what they hold.
+        self._watched: dict[str, Stamp | None] | None = None
+        self._generation = -1
+        self._copies: dict[str, tuple[str, Stamp | None]] = {}  # Each one's source, as it was.
+        self._is_new = True
 
-    def source_of(self, path: str) -> str:
-        return f"{self.folder}/{path}"
+    def _in_tree(self, path: str) -> str:
+        return f"{self.top}/{path}".strip("/")
 
-    def _is_withheld(self, source: str, status: os.stat_result) -> bool:
-        if not may_hold_key(source, status.st_mode, status.st_size):
-            return False
-        with open(source, "rb") as file:
-            return holds_key(file.read(KEY_FILE_SIZE))
+    def forget(self) -> None:
+        self._watched = None
 
-    def _look(self) -> Survey:
-        return survey(self.folder, self.rules, self._state)
+    def is_stale(self) -> bool:
+        shared = self._tree.shared
+        if self._watched is None or self.deferred or self.stopped:
+            return True
+        if shared is not None and (shared.log.is_behind() or shared.log.generation != self._generation):
+            return True
+        watched = (*self._watched.items(), *self._copies.values())
+        return any(stamp is None or stamp_of(path) != stamp for path, stamp in watched)
+
+    def outdated(self, shadowed: Container[str] = ()) -> list[str]:
+        """Look again, and give the staged paths that must go or be replaced.
+
+        The guest has its own copy of the `shadowed` files, so they are not staged anew.
+        """
+        with self._tree.lock:
+            self._tree.catch_up()
+            self._look(shadowed)
+            if self._is_new:
+                self._is_new = False
+                self._take_stock("")
+        for path, (source, stamp) in self._copies.items():
+            if stamp_of(source) != stamp:
+                self.staged[path] = _STALE
+        return [
+            path
+            for path, staged in self.staged.items()
+            if (path not in self._wanted or self._wanted[path][0] != staged)
+            # A withdrawn folder is unmounted, but its files may still be open, so their blanks stay.
+            and (self.top or path.split("/")[0] in self._tree.users.branches)
+        ]
+
+    def _look(self, shadowed: Container[str]) -> None:
+        tree, folders = self._tree, deque([""])
+        self._wanted, self._watched, self.stopped = {}, {}, {}
+        while folders and len(self._wanted) < MAX_ENTRIES and len(self._watched) < MAX_FOLDERS:
+            folder = folders.popleft()
+            with suppress(OSError):
+                if self._in_tree(folder) and os.path.isdir(
+                    place := tree.users.host_path(self._in_tree(folder))
+                ):
+                    self._watched[place] = settled_stamp(place)
+                for name in list(tree.listing(self._in_tree(folder)))[: MAX_ENTRIES - len(self._wanted)]:
+                    path = os.path.join(folder, name)
+                    if found := tree.find(self._in_tree(path)):
+                        if not (found.change and found.is_file and self._in_tree(path) in shadowed):
+                            self._wanted[path] = self._staged_for(path, found), found
+                        folders += [path] if found.is_folder else []
+        self.is_partial = bool(folders) or len(self._wanted) >= MAX_ENTRIES
+        self._generation = tree.shared.log.generation if tree.shared else 0
+
+    def _staged_for(self, path: str, found: Found) -> Staged:
+        if found.is_folder:
+            return FOLDER
+        if stop := self._stops.against(self._in_tree(path), found):
+            self.stopped[path] = stop
+            return Staged("link", os.path.basename(path))
+        if not found.is_file:
+            return Staged("link", self._tree.read_link(self._in_tree(path), found))
+        if found.change is None:
+            return Staged("file", found.stamp and found.stamp.inode)
+        if found.change.base is not None and self._watched is not None and self._tree.shared:
+            users = self._tree.users.host_path(self._in_tree(path))
+            self._watched[users] = stamp_of(users)  # An edit of it would be a conflict.
+        return Staged("file", (found.change.blob, found.mode, found.mtime))
 
     def _take_stock(self, below: str) -> None:
         for entry in os.scandir(self.root / below):
             if (path := os.path.join(below, entry.name)) == paths.LINKED:
                 continue
             if entry.is_symlink():
-                self.staged[path] = Node("link", os.readlink(entry.path))
+                self.staged[path] = Staged("link", os.readlink(entry.path))
             elif entry.is_dir():
                 self.staged[path] = FOLDER
                 self._take_stock(path)
             else:
-                kept, original = stamp_of(entry.path), stamp_of(self.source_of(path))
-                same = kept is not None and original is not None and kept[1:] == original[1:]
-                self.staged[path] = Node("file", original[0]) if original and same else _STALE
-                if original and same and kept != original:
-                    self._copies[path] = original
+                kept, (wanted, found) = entry.stat(), self._wanted.get(path, (_STALE, None))
+                is_same = found is not None and (kept.st_size, kept.st_mtime_ns) == (found.size, found.mtime)
+                self.staged[path] = wanted if is_same else _STALE
+                if found and is_same and found.stamp and found.stamp.inode != kept.st_ino:
+                    source = self._tree.contents_of(self._in_tree(path), found)
+                    self._copies[path] = source, stamp_of(source)
 
-    def is_stale(self) -> bool:
-        return (
-            self._survey is None or bool(self.deferred) or self._survey.is_stale() or any(self._old_copies())
-        )
-
-    def _old_copies(self) -> Iterator[str]:
-        return (path for path, stamp in self._copies.items() if stamp_of(self.source_of(path)) != stamp)
-
-    def outdated(self) -> list[str]:
-        """Look at the folder again, and give the staged paths that must go or be replaced."""
-        self._survey = self._look()
-        for path in list(self._old_copies()):
-            self.staged[path] = _STALE
-        return [path for path, node in self.staged.items() if self._survey.wanted.get(path) != node]
-
-    def apply(self, outdated: list[str], held: Collection[str]) -> Applied:
-        """Make the tree match the last look, but for the `held` paths."""
-        assert self._survey is not None
-        applied = Applied(notices=list(self._survey.notices))
+    def restage(self, outdated: list[str], held: Collection[str]) -> Restaged:
+        """Make the folder match the last look, but for the `held` paths."""
+        done = Restaged(notices=[_CUT_SHORT] if self.is_partial else [])
         self.deferred = set(held).intersection(outdated)
         for path in sorted(set(outdated) - self.deferred, reverse=True):
             try:
@@ -112,83 +185,65 @@ class Staging:
                 continue
             del self.staged[path]
             self._copies.pop(path, None)
-            applied.removed.append(path)
-        room = MAX_COPIED - sum(stamp[1] for stamp in self._copies.values())
+            done.removed.append(path)
+        room = MAX_COPIED - sum(stamp.size for _, stamp in self._copies.values() if stamp)
         failed: dict[str, str] = {}
-        for path, node in self._survey.wanted.items():
+        for path, (staged, found) in self._wanted.items():
             if path in self.staged or self.staged.get(os.path.dirname(path), FOLDER) != FOLDER:
                 continue
             try:
-                if self._stage(path, node, f"{self.root}/{path}", room):
-                    room -= self._copies[path][1] if path in self._copies else 0
-                    self.staged[path] = node
-                    applied.added.append(path)
+                if copied := self._stage(path, f"{self.root}/{path}", room):
+                    self._copies[path], room = copied, room - found.size
             except FileNotFoundError:
                 continue
             except OSError as error:
                 failed.setdefault(error.strerror or str(error), path)
-        applied.notices += [f"Some files are not shared, such as {p!r}: {why}." for why, p in failed.items()]
-        return applied
+                continue
+            self.staged[path] = staged
+            done.added.append(path)
+        done.notices += [f"Some files are not shared, such as {p!r}: {why}." for why, p in failed.items()]
+        return done
 
-    def _stage(self, path: str, node: Node, target: str, room: int) -> bool:
-        if node == FOLDER:
-            os.mkdir(target, 0o755)
-        elif node.kind == "link":
-            os.symlink(str(node.identity), target)
-        else:
-            source = self.source_of(path)
-            status = os.lstat(source)
-            if not stat.S_ISREG(status.st_mode) or self._is_withheld(source, status):
-                return False
-            # Another owner's file would be read-only in the guest, so it is linked only if it is large.
-            if status.st_uid == os.geteuid() or status.st_size > room:
-                with suppress(OSError):
-                    os.link(source, target, follow_symlinks=False)
-                    return True
-            self._copy(source, status, target, room)
-            self._copies[path] = (status.st_ino, status.st_size, status.st_mtime_ns)
-        return True
-
-    def _copy(self, source: str, status: os.stat_result, target: str, room: int) -> None:
-        if status.st_size > room:
-            self._lacks_room = True
+    def _stage(self, path: str, target: str, room: int) -> tuple[str, Stamp | None] | None:
+        """For a copy of a file of the user's, gives that file and its stamp."""
+        staged, found = self._wanted[path]
+        if staged.kind != "file":
+            os.mkdir(target, 0o755) if staged == FOLDER else os.symlink(str(staged.identity), target)
+            return None
+        status = os.lstat(source := self._tree.contents_of(self._in_tree(path), found))
+        if not stat.S_ISREG(status.st_mode):
+            raise FileNotFoundError
+        # Another owner's file would be read-only in the guest, so it is linked only if it is large.
+        if found.change is None and (status.st_uid == os.geteuid() or status.st_size > room):
+            with suppress(OSError):
+                os.link(source, target, follow_symlinks=False)
+                return None
+        if found.change is None and status.st_size > room:
+            self.is_partial = True
             raise OSError(
-                f"they cannot be linked into {self._state}, and at most {format_size(MAX_COPIED)} is copied. "
-                "Set CELLWALL_HOME to a folder on the notebook's file system, or put large data in `mounts`"
+                f"they cannot be linked into Cellwall's state folder, and at most {format_size(MAX_COPIED)} "
+                "is copied. Set CELLWALL_HOME to a folder on their file system, or put large data in `mounts`"
             )
         try:
             shutil.copyfile(source, target, follow_symlinks=False)
-            os.chmod(target, status.st_mode & 0o777 | 0o600)
-            os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
+            os.chmod(target, found.mode & 0o777 | 0o600 * (found.change is None))
+            os.utime(target, ns=(found.mtime, found.mtime))
         except OSError:
             Path(target).unlink(missing_ok=True)
             raise
-
-    def host_stamp(self, path: str) -> FileStamp | None:
-        """The state of the host's file, if it is one that is shared."""
-        node = self._survey.wanted.get(path) if self._survey else None
-        return (
-            stamp_of(self.source_of(path)) if node and node.kind == "file" and path in self.staged else None
-        )
+        return None if found.change else (source, found.stamp)
 
     @contextmanager
     def offer(self, path: str) -> Iterator[str | None]:
-        """The host's present version of a deferred file, under another name; None if there is none."""
-        name = f"{_INCOMING}/{os.urandom(4).hex()}"
-        copied = self._copies.get(path)
+        """The present version of a deferred file, under another name; None if there is none."""
+        name, is_there = (
+            f"{_INCOMING}/{os.urandom(4).hex()}",
+            self._wanted.get(path, (FOLDER,))[0].kind == "file",
+        )
         try:
             (self.root / _INCOMING).mkdir(exist_ok=True)
-            shared = self.host_stamp(path) and self._stage(path, _STALE, f"{self.root}/{name}", MAX_COPIED)
-            yield name if shared else None
+            if is_there:
+                self._stage(path, f"{self.root}/{name}", MAX_COPIED)
+            yield name if is_there else None
         finally:
-            self._copies.pop(path, None)
-            self._copies.update({path: copied} if copied else {})
             remove_tree(self.root / _INCOMING)
-
-    @property
-    def is_partial(self) -> bool:
-        """Whether a limit left something out."""
-        return self._lacks_room or (self._survey is not None and self._survey.is_cut_short)
-
-    def file_count(self) -> int:
-        return sum(node.kind == "file" for node in self.staged.values())

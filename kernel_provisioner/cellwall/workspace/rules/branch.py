@@ -10,9 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from cellwall.model.grants import is_within
-from cellwall.store.ledger import FileStamp
-from cellwall.workspace.carried.survey import ENVIRONMENT_MARKS, settled_stamp, stamp_of
-from cellwall.workspace.rules.sharing import IGNORE_FILE, Rules, is_ignore_file
+from cellwall.store.stamps import Stamp, settled_stamp, stamp_of
+from cellwall.workspace.rules.sharing import ENVIRONMENT_MARKS, IGNORE_FILE, Rules, is_ignore_file
 
 # They come with the history, which holds them anyway, so that `git status` is right.
 _READ_BY_GIT = (".gitignore", ".gitattributes", ".gitkeep")
@@ -29,7 +28,7 @@ class Branch:
         """Paths start at the host's folder `base`. Each root may have narrower rules of its own."""
         self.base = base
         self.notices: list[str] = []
-        self.ignore_files: dict[str, FileStamp | None] = {}
+        self.ignore_files: dict[str, Stamp | None] = {}
         self._roots = roots
         self._is_withheld = is_withheld
         self._rules = Rules(Path(base), "folder")
@@ -39,7 +38,7 @@ class Branch:
             while path := os.path.dirname(path):
                 self._on_the_way.add(path)
         self._reach: dict[str, list[str]] = {}
-        self._examined: dict[str, tuple[FileStamp | None, bool]] = {}
+        self._examined: dict[str, tuple[Stamp | None, bool]] = {}
 
     def host_path(self, path: str) -> str:
         return os.path.join(self.base, path) if path else self.base
@@ -56,6 +55,25 @@ class Branch:
         if is_folder and path in self._on_the_way:
             return True
         return bool(self._roots_reaching(path)) if is_folder else bool(self._roots_admitting(path, False))
+
+    def is_on_the_way(self, folder: str) -> bool:
+        return folder in self._on_the_way
+
+    def is_only_searched(self, folder: str) -> bool:
+        """Whether it is admitted only because a `share` glob may match something in it."""
+        return folder not in self._on_the_way and all(
+            (own := self._roots[root])
+            and own.by_glob
+            and not own.has_glob_for(f"{folder[len(root) :]}/any".lstrip("/"))
+            for root in self._roots_reaching(folder)
+        )
+
+    def reaches(self, path: str) -> bool:
+        """Whether it lies in a folder that is shared as a whole, whatever its own name is."""
+        wide = (root for root, own in self._roots.items() if own is None or not own.by_glob)
+        return any(is_within(path, root) or not root for root in wide) and not self._is_withheld(
+            self.host_path(path)
+        )
 
     def _roots_admitting(self, path: str, is_folder: bool) -> list[str]:
         above = self._roots_reaching(os.path.dirname(path)) if path else []

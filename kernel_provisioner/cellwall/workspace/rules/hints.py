@@ -34,7 +34,7 @@ def hint_for(name: str, value: str, python: str) -> str | None:
     if "Read-only file system" in value:
         return f"Only {paths.WORKSPACE}, a shared project, /tmp and the home folder can be written here."
     if "No space left on device" in value:
-        return "The sandbox's disk is full. Delete files, or raise `disk`."
+        return "The sandbox's disk is full. Delete files, apply pending changes, or raise `disk`."
     return None
 
 

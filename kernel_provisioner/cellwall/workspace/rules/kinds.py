@@ -3,8 +3,10 @@
 This reads hostile bytes, always under a bound.
 """
 
+import os
 import re
-from pathlib import Path, PurePosixPath
+from collections.abc import Callable, Iterable
+from pathlib import Path
 
 from cellwall.model.credentials import holds_secret, is_credential_name
 
@@ -75,9 +77,11 @@ _CODE = re.compile(
     | .*\.(java|kts?|scala|jar|class|wasm|node|whl|egg|service|smk|nf)
     | .*\.((ba|z|k|c|fi)?sh|command|bat|cmd|psm?1|vbs|hta|scpt|appimage|run|desktop|lnk|url|webloc)
     | .*\.(mk|cmake|gradle|bazel|bzl|nix|tf|dvc|dockerfile|j2|jinja2?|ex[sx]?|el|vim|egg-link)
-    | (gnu)?makefile(\..*)? | (docker|container)file(\..*)?
-    | (snake|just|rake|gem|pip|proc|jenkins|vagrant)file
-    | sconstruct | configure | build | workspace | head
+    | .*\.(ninja|groovy|sbt|just|rake|gemspec|podspec|spec|ac|am|m4|gypi?|gni?|star|hcl)
+    | .*\.((cs|fs|vcx)proj|targets) | (brew|earth|tilt|task)file
+    | ((gnu)?make|docker|container|snake|just|rake|gem|pip|proc|jenkins|vagrant)file([._-].*)?
+    | .*\.jenkinsfile | (gradle|mvn)w | meson(\.build|\.options|_options\.txt) | wscript | buck
+    | scons(truct|cript) | configure | build | workspace | head
     """,
     re.VERBOSE | re.IGNORECASE | re.DOTALL,
 )
@@ -85,9 +89,33 @@ _OBEYED = re.compile(
     r"""
       .*\.(toml|ya?ml|ini|cfg|conf|config|properties|plist|lock|in|mplstyle|code-workspace|json[5c]|mdc)
     | [^.]*rc | config | codeowners | (pom|build|settings)\.xml | (agents?|claude|gemini|skill)(\.\w+)?\.md
+    | (.*[._-])?(instructions|prompt|chatmode|agent)\.md | (conventions|qwen|warp)\.md
     """,
     re.VERBOSE | re.IGNORECASE | re.DOTALL,
 )
+# What data stores keep about themselves, though it is named as configuration is, or hidden.
+_HIDDEN_METADATA = re.compile(r"\.(zarray|zattrs|zgroup|zmetadata|.+\.crc)")
+_METADATA = re.compile(
+    r"""
+      (meta|hparams)\.yaml | chat_template\.jinja | config_sentence_transformers\.json
+    | (adapter|generation|processor|preprocessor|quantiz(e|ation))_config\.json
+    | (scheduler|sentence_bert|tokenizer)_config\.json
+    """,
+    re.VERBOSE,
+)
+# These count only in a folder that also has a file of the model's.
+_MODEL_METADATA = {
+    re.compile(r"config\.json"): re.compile(
+        r".*\.(safetensors|onnx|h5|msgpack)|.*model.*\.bin|tokenizer\.json"
+    ),
+    re.compile(r"(conda|python_env)\.yaml|requirements\.txt"): re.compile("MLmodel"),
+}
+_MLFLOW_TRASH = ".trash"
+_LOG = re.compile(
+    r".*\.(log|out|err)|.*\.tfevents\..*|.*(?<![a-z])(log|metric|histor|progress).*\.(txt|csv|tsv|jsonl|ndjson)",
+    re.IGNORECASE | re.DOTALL,
+)
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _PROGRAM_FOLDERS = re.compile(
     r"node_modules|(site|dist)-packages|__pycache__|requirements|.*\.(dist|egg)-info", re.IGNORECASE
 )
@@ -95,15 +123,19 @@ _MACRO_SUFFIXES = (".xlsm", ".xlsb", ".xltm", ".xlam", ".docm", ".pptm")
 _FORMULA_CELL = re.compile(
     rb"""(?:^|[,;\t|\r]) {0,8}"? {0,8}(?:[=@][\w("'+-]|[+-][^,;\t\r\n]{0,80}[(|!])""", re.M
 )
+_MAX_PATH = 1024
 _SCANNED = 8 << 20
 _MAX_ZIP_DIRECTORY = 1 << 20
 
 SECRET, FORMULAS, MACROS = "secret", "formulas", "macros"
 
 
+def _suffix(path: str) -> str:
+    return os.path.splitext(path)[1].lower()
+
+
 def mime_of(path: str) -> str:
-    suffix = PurePosixPath(path).suffix.lower()
-    return _PASSIVE.get(suffix) or _OTHER.get(suffix, "application/octet-stream")
+    return _PASSIVE.get(suffix := _suffix(path)) or _OTHER.get(suffix, "application/octet-stream")
 
 
 def why_active(path: str) -> str | None:
@@ -115,10 +147,65 @@ def why_active(path: str) -> str | None:
         return "named like a credential"
     if any(part.startswith("-") for part in parts) or re.search(r"`|\$[({]", path):
         return "named like a command"
+    if _UNPRINTABLE.search(path):
+        return "named with characters that cannot be shown"
     if _CODE.fullmatch(name) or name.lower().endswith(_MACRO_SUFFIXES):
         return "a notebook" if name.lower().endswith(".ipynb") else "code"
     is_obeyed = _OBEYED.fullmatch(name) or _CONFIGURATION.fullmatch(name)
     return "configuration" if is_obeyed or any(map(_PROGRAM_FOLDERS.fullmatch, folders)) else None
+
+
+def is_code(path: str, mode: int) -> bool:
+    """Whether a cell that opens it may well run it. `mode` is a file's, or 0."""
+    is_program = bool(mode & 0o111) and not has_passive_suffix(path)
+    return is_program or _CODE.fullmatch(path.rpartition("/")[2]) is not None
+
+
+def has_passive_suffix(path: str) -> bool:
+    return _suffix(path) in _PASSIVE
+
+
+def is_log(path: str) -> bool:
+    """Whether it is of use while it is still being written."""
+    return _LOG.fullmatch(path) is not None
+
+
+def is_hidden_metadata(name: str) -> bool:
+    return _HIDDEN_METADATA.fullmatch(name) is not None and not is_credential_name(
+        name[1:].removesuffix(".crc")
+    )
+
+
+def is_store_metadata(path: str, neighbours: Callable[[], Iterable[str]]) -> bool:
+    """`neighbours` gives the names in its folder."""
+    folder, _, name = path.rpartition("/")
+    ordinary = "/".join(part for part in folder.split("/") if part != _MLFLOW_TRASH)
+    if why_active(f"{ordinary}/any".lstrip("/")):
+        return False
+    if is_hidden_metadata(name) or not why_active(name):
+        return True
+    # At the top of a project, a program would find it by itself.
+    return bool(folder) and (
+        _METADATA.fullmatch(name) is not None
+        or any(
+            own.fullmatch(name) and any(map(beside.fullmatch, neighbours()))
+            for own, beside in _MODEL_METADATA.items()
+        )
+    )
+
+
+def why_unusable(path: str) -> str | None:
+    """Why no artifact can have this path."""
+    if re.search("[\ud800-\udfff]", path):
+        return "its name is not UTF-8"
+    if _UNPRINTABLE.search(path):
+        return "its name has a line break or a control character"
+    parts = path.split("/")
+    if len(path.encode()) > _MAX_PATH or any(len(part.encode()) > 255 for part in parts):
+        return "its name is too long"
+    if any(part in ("", ".", "..") for part in parts):
+        return "its path leads out of the workspace"
+    return None
 
 
 def why_not_passive(path: str, marks: list[str]) -> str | None:
@@ -132,28 +219,27 @@ def why_not_passive(path: str, marks: list[str]) -> str | None:
         return "named like a credential"
     if _CONFIGURATION.fullmatch(name) or any(map(_PROGRAM_FOLDERS.fullmatch, folders)):
         return "configuration"
-    if MACROS in marks or PurePosixPath(name).suffix.lower() not in _PASSIVE:
+    if MACROS in marks or not has_passive_suffix(name):
         return "not plain data"
     return None
 
 
-def marks_of(path: str, contents: Path) -> list[str]:
+def marks_of(path: str, contents: str | Path) -> list[str]:
     """Warnings, from the name and the first 8 MiB."""
-    name = PurePosixPath(path)
-    suffix = name.suffix.lower()
-    with open(contents, "rb") as file:
-        start = file.read(_SCANNED)
+    name, suffix = path.rpartition("/")[2], _suffix(path)
+    with open(contents, "rb", buffering=0) as file:
+        start = file.read(min(os.fstat(file.fileno()).st_size, _SCANNED))
     marks = set()
     if start.startswith((b"\xff\xfe", b"\xfe\xff")):
         start = start.decode("utf-16", "replace").encode()
-    if is_credential_name(name.name) or (b"\0" not in start[:1024] and holds_secret(start)):
+    if is_credential_name(name) or (b"\0" not in start[:1024] and holds_secret(start)):
         marks.add(SECRET)
     if suffix in (".csv", ".tsv") and _FORMULA_CELL.search(start.removeprefix(b"\xef\xbb\xbf")):
         marks.add(FORMULAS)
     if suffix in _MACRO_SUFFIXES or (suffix == ".xls" and "_VBA_PROJECT".encode("utf-16-le") in start):
         marks.add(MACROS)
     if suffix in (".xlsx", ".xlsm", ".ods") and start.startswith(b"PK"):
-        marks |= _workbook_marks(contents)
+        marks |= _workbook_marks(Path(contents))
     return sorted(marks)
 
 

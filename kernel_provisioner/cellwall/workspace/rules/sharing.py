@@ -10,9 +10,12 @@ from typing import Any
 
 from cellwall.model.credentials import is_credential_name
 from cellwall.model.locations import is_home_or_above
+from cellwall.workspace.rules.kinds import is_hidden_metadata
 from cellwall.workspace.rules.patterns import UnusableLine, compile_patterns, read_line
 
 IGNORE_FILE = ".cellwallignore"
+OUTPUTS_FOLDER = "sandbox-outputs"
+ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 _NEVER = frozenset({"__pycache__", "node_modules"})
 _MAX_IGNORE_FILE = 256 * 1024
 _MAX_NOTICES = 5
@@ -58,7 +61,7 @@ def is_ignore_file(name: str) -> bool:
 def is_private_name(name: str, is_folder: bool = False) -> bool:
     if is_folder:
         return name.startswith(".") or name.lower() in ("secrets", "credentials")
-    return name.startswith(".") or is_credential_name(name)
+    return (name.startswith(".") and not is_hidden_metadata(name)) or is_credential_name(name)
 
 
 class Rules:
@@ -114,7 +117,10 @@ class Rules:
                     if ignored:
                         return False
                     break
-        return is_folder or self._globs is None or self._globs.match_file(unicodedata.normalize("NFC", path))
+        return is_folder or self._globs is None or self.has_glob_for(path)
+
+    def has_glob_for(self, path: str) -> bool:
+        return bool(self._globs.match_file(unicodedata.normalize("NFC", path)))
 
     def shares(self, path: str, is_folder: bool = False) -> bool:
         parts = path.split("/")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from cellwall.model import destinations, requirements
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.grants import (
+    ALL,
     KINDS,
     LIMIT,
     NETWORK,
@@ -47,9 +48,12 @@ def named_wish(kind: object, subject: object, project: Path) -> Wish:
             return Wish(kind, spelled(subject))
         except ValueError as error:
             raise SandboxError(ErrorCode.INVALID_ARGUMENT, f"{subject!r} is not {noun}: {error}.") from None
-    path = os.path.realpath(project / os.path.expanduser(subject))
+    strength = ALL if kind == WRITE and subject.startswith(ALL) else ""
+    path = os.path.realpath(project / os.path.expanduser(subject := subject.removeprefix(strength)))
     if not os.path.lexists(path) and (kind == READ or any(sign in subject for sign in "*\\")):
         raise SandboxError(ErrorCode.FILE_NOT_FOUND, f"There is no {shown(path)}. Name a file or a folder.")
+    if strength:
+        return Wish(kind, strength + path)
     is_own_file = kind == WRITE and is_within(path, str(project)) and not os.path.isdir(path)
     return Wish(kind, path, is_own_file and why_active(os.path.relpath(path, project)) is not None)
 
@@ -67,14 +71,14 @@ def why_refused(wish: Wish, project: Path, policy: "Policy") -> str | None:
         return None
     if wish.kind == NETWORK:
         return destinations.why_never_opened(wish.subject, jupyter_ports())
-    if wish.kind == WRITE and not is_within(wish.subject, str(project)):
-        return f"files are written back only within the project, {shown(str(project))}"
-    return why_never_given(wish.subject)
+    if wish.kind == WRITE and not is_within(wish.path, str(project)):
+        return f"changes are applied only within the project, {shown(str(project))}"
+    return None if wish.kind == READ and wish.is_active else why_never_given(wish.path)
 
 
 def check(wish: Wish, project: Path, policy: "Policy") -> None:
     why = why_refused(wish, project, policy)
-    if wish.kind in (READ, WRITE) and os.path.realpath(wish.subject) != wish.subject:
+    if wish.kind in (READ, WRITE) and os.path.realpath(wish.path) != wish.path:
         why = "a link has been put in its path since it was asked for"
     if why is not None:
         raise SandboxError(ErrorCode.NOT_ALLOWED, f"{shown(wish.subject)} cannot be granted: {why}.")

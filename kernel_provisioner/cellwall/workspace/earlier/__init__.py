@@ -1,0 +1,1 @@
+"""Earlier states of a sandbox's files: what a checkpoint keeps of them, and what an undo takes back."""
