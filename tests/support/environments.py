@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tomllib
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -57,6 +58,17 @@ def make_uv_environment(path, *requirements, python=sys.executable):
     environment = _found_at(path)
     if requirements:
         environment.add_with_uv(*requirements)
+    return environment
+
+
+def dependency_group(name):
+    return tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["dependency-groups"][name]
+
+
+def make_pip_environment(path, *requirements):
+    """Slower than uv, but pip's settings may lead to a torch without its several GB of CUDA."""
+    environment = make_uv_environment(path)
+    _run(sys.executable, "-m", "pip", "--python", environment.python, "install", "--quiet", *requirements)
     return environment
 
 
