@@ -11,6 +11,7 @@ CHECKOUT = Path(__file__).parents[2]
 # Oldest first. A line is never removed.
 RELEASES = [
     "62071250fcca243f21605c276b884f6fbd2d56a8",
+    "3da8e28f66dcdca8712e88ad788ac3ea4c55b3ba",
 ]
 EXPLAINED = [
     # The one default that has changed. docs/compatibility.md gives the reason.

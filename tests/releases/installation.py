@@ -40,8 +40,8 @@ class Installation:
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
-    def listed(self, *arguments):
-        return json.loads(self.run("cellwall", *arguments, "--json"))
+    def listed(self, *arguments, cwd=None):
+        return json.loads(self.run("cellwall", *arguments, "--json", cwd=cwd))
 
     def run_program(self, name, cwd=None):
         return json.loads(
@@ -49,13 +49,13 @@ class Installation:
         )
 
     @contextmanager
-    def kernel(self, notebook, *, by_argv=False):
-        """Starts the kernelspec `team`. `self.environ` must be in force."""
-        manager = KernelManager(kernel_name="team")
+    def kernel(self, notebook, *, by_argv=False, name="team"):
+        """`self.environ` must be in force. A relative `notebook` is in `self.project`."""
+        manager, notebook = KernelManager(kernel_name=name), self.project / notebook
         if by_argv:
             del manager.kernel_spec.metadata["kernel_provisioner"]
-        session = {"JPY_SESSION_NAME": str(self.project / notebook)}
-        manager.start_kernel(cwd=str(self.project), env=os.environ | session)
+        session = {"JPY_SESSION_NAME": str(notebook)}
+        manager.start_kernel(cwd=str(notebook.parent), env=os.environ | session)
         try:
             client = Client(manager)
             try:

@@ -37,14 +37,16 @@ NOTEBOOKS = {
 }
 
 
-def work_in(notebook, cells):
+def work_in(notebook, cells, kernel_name="team", then=lambda manager: None):
+    environ = os.environ | {"JPY_SESSION_NAME": str(notebook)}
     manager, client = start_new_kernel(
-        kernel_name="team", startup_timeout=120, env=os.environ | {"JPY_SESSION_NAME": str(notebook)}
+        kernel_name=kernel_name, startup_timeout=120, cwd=str(notebook.parent), env=environ
     )
     try:
         for code in cells:
             reply = client.execute(code, reply=True, timeout=120)["content"]
             assert reply["status"] == "ok", reply
+        then(manager)
     finally:
         client.stop_channels()
         manager.shutdown_kernel()

@@ -88,16 +88,14 @@ def test_the_imports_in_a_releases_docs_and_examples_work(release):
         exec(line, {})
 
 
+@pytest.mark.releases(RELEASES[0])
 def test_each_removal_and_change_is_reported(release, released, tmp_path):
-    if release.commit != RELEASES[0]:
-        pytest.skip("The edits are to the first release's text.")
     reported = "\n".join(released.broken_by(surface_of(release.wheel, tmp_path, BREAKS.values())))
     assert [each for each in BREAKS if each not in reported] == []
 
 
+@pytest.mark.releases(RELEASES[0])
 def test_additions_pass(release, released, tmp_path):
-    if release.commit != RELEASES[0]:
-        pytest.skip("The edits are to the first release's text.")
     grown = surface_of(release.wheel, tmp_path, ADDITIONS)
     assert released.broken_by(grown) == []
     assert len(grown.broken_by(released)) >= len(ADDITIONS)

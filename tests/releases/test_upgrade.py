@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shutil
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
 from types import SimpleNamespace
@@ -17,8 +18,11 @@ from cellwall.store.home import Home
 from releases.history import CHECKOUT, EXPLAINED, RELEASES
 from releases.installation import Installation
 from releases.store import NOTEBOOKS
+from releases.store_projects import DATA
 from releases.surface import Surface
 from server.rest import running_server
+from support.served import served
+from support.wheels import make_wheel
 
 POLICY = {
     "max_sandboxes": 8,
@@ -32,10 +36,11 @@ LISTINGS = ("checkpoints", "artifacts", "log")
 TOO_NEW_FOR_THE_FIRST = date(2025, 5, 1)
 
 pytestmark = pytest.mark.timeout(900)
+since_the_second = pytest.mark.releases(*RELEASES[1:])
 
 
 def use_release(machine, release, runsc):
-    machine.install(release.wheel)
+    machine.install(release.wheel if release.commit == RELEASES[0] else f"{release.wheel}[serve]")
     (machine.folder / "config/cellwall_config.json").write_text(json.dumps({"Policy": POLICY}))
     for name in (*NOTEBOOKS, "other.ipynb"):
         nbformat.write(nbformat.v4.new_notebook(), machine.project / name)
@@ -44,7 +49,41 @@ def use_release(machine, release, runsc):
     machine.run("cellwall", "setup", "--runsc", "debian" if is_too_new else "path")
     flags = ["--python", machine.python, "--memory", "1GiB", "--env", "TEAM=blue", "--share", "*.csv"]
     machine.run("cellwall", "install", "--name", "team", *flags)
-    return machine.run_program("store")
+    stored = machine.run_program("store")
+    if release.commit != RELEASES[0]:
+        use_projects(machine)
+        stored |= use_a_tenant(machine)
+    return stored
+
+
+def use_projects(machine):
+    for name, flags in {"plain": [], "whole": ["--share", "project"], "stepped": ["--steps", "20"]}.items():
+        machine.run(
+            "cellwall", "install", "--name", name, "--python", machine.python, "--memory", "1GiB", *flags
+        )
+    make_wheel(wheels := machine.folder / "wheels", "tables")
+    (settings := machine.folder / "uv.toml").write_text(f'no-index = true\nfind-links = ["{wheels}"]\n')
+    machine.environ["UV_CONFIG_FILE"] = str(settings)
+    (machine.folder / "projects").mkdir()
+    machine.run_program("store_projects", cwd=machine.folder / "projects")
+    # Only the store has the package now.
+    shutil.rmtree(wheels)
+
+
+@contextmanager
+def tenants(machine):
+    """The installed release's server, with the same two tenants each time."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in machine.environ.items():
+            patch.setenv(name, value)
+        with served(machine.folder, suffix="team", search={}, reports={}) as server:
+            yield server
+
+
+def use_a_tenant(machine):
+    with tenants(machine) as server, Sandbox.create(**server.of("search")) as sandbox:
+        sandbox.run_code("hits = 17; open('hits.csv', 'w').write('17')").raise_for_error()
+        return {"tenants_checkpoint": sandbox.checkpoint("indexed").id}
 
 
 @pytest.fixture(scope="module")
@@ -55,6 +94,7 @@ def upgraded(release, tmp_path_factory):
         stored = use_release(machine, release, runsc)
         surface = Surface(**machine.run_program("observe", cwd=machine.folder / "scripts"))
         before = {name: machine.listed(name) for name in LISTINGS}
+        grants = machine.listed("grants") if release.commit != RELEASES[0] else []
         # Only the checkpoint has this file now.
         (machine.project / "input.csv").unlink()
         machine.install("--editable", CHECKOUT)
@@ -63,7 +103,12 @@ def upgraded(release, tmp_path_factory):
         machine.run("cellwall", "gc")
         cleaned = {name: machine.listed(name) for name in LISTINGS}
         yield SimpleNamespace(
-            machine=machine, stored=stored, surface=surface, before=before, after=[first, cleaned]
+            machine=machine,
+            stored=stored,
+            surface=surface,
+            before=before,
+            grants=grants,
+            after=[first, cleaned],
         )
     finally:
         shutil.rmtree(machine.folder, ignore_errors=True)
@@ -150,6 +195,7 @@ def test_a_programs_checkpoint_starts_a_sandbox_that_serves_every_call(machine, 
             assert fork.run_code("agent").text == "'ready'"
 
 
+@pytest.mark.releases(RELEASES[0])
 def test_a_call_brings_cloudpickle_to_a_guest_that_has_none(machine, upgraded):
     @dataclass
     class Order:
@@ -217,3 +263,100 @@ def test_objects_magics_and_printed_json_keep_their_shapes(machine, upgraded):
     assert known <= set(upgraded.surface.facts)
     today = Surface(**machine.run_program("observe", cwd=machine.folder / "scripts"))
     assert [each for each in upgraded.surface.broken_by(today) if each not in EXPLAINED] == []
+
+
+@since_the_second
+@pytest.mark.parametrize("name", ["plain", "whole"])
+def test_a_checkpoint_in_pages_has_its_written_deleted_and_open_files(machine, name):
+    notebook = machine.folder / "projects" / name / "notebooks/fit.ipynb"
+    data = notebook.parent / DATA[name]
+    state = "[open(f'{data}/{each}').read() for each in sorted(os.listdir(data))], sorted(os.listdir(data))"
+    names = ["kept.csv", "open.csv", "written.csv"]
+    with machine.kernel(notebook, name=name) as kernel:
+        kernel.ok("%restore fit")
+        assert kernel.value(state) == (["kept", "begun,", "written"], names)
+        kernel.ok("log.write('ended'); log.close()")
+        kernel.ok("%checkpoint again")
+        kernel.ok("%restore again")
+        assert kernel.value(state) == (["kept", "begun,buffered,ended", "written"], names)
+    assert {path.name: path.read_text() for path in data.iterdir()} == {
+        "kept.csv": "kept",
+        "deleted.csv": "old",
+    }
+
+
+@since_the_second
+@pytest.mark.parametrize("name", ["plain", "whole"])
+def test_what_a_restored_checkpoint_does_to_files_reaches_the_next_kernel(machine, name):
+    notebook = machine.folder / "projects" / name / "notebooks/fit.ipynb"
+    with machine.kernel(notebook, name=name) as kernel:
+        kernel.ok("%restore fit")
+        kernel.ok("log.write('again'); log.close(); os.rename(f'{data}/written.csv', f'{data}/moved.csv')")
+    with machine.kernel(notebook, name=name) as kernel:
+        found = kernel.value(
+            f"import pathlib; {{each.name: each.read_text() for each in pathlib.Path({DATA[name]!r}).iterdir()}}"
+        )
+    assert found == {"kept.csv": "kept", "open.csv": "begun,buffered,again", "moved.csv": "written"}
+
+
+@since_the_second
+def test_the_step_of_a_killed_kernel_resumes_as_its_last_session(machine):
+    with machine.kernel(machine.folder / "projects/stepped/notebooks/fit.ipynb", name="stepped") as kernel:
+        assert "last-session" in kernel.ok("1").shown
+        kernel.ok("%restore last-session")
+        assert kernel.value("epochs, open('epochs.txt').read()") == ([1, 2], "2")
+
+
+@since_the_second
+def test_remembered_grants_and_packages_still_hold(machine, upgraded):
+    project = machine.folder / "projects/granted"
+    assert sorted(each["kind"] for each in upgraded.grants) == ["limit", "package", "read", "write"]
+    for old, new in zip(upgraded.grants, machine.listed("grants"), strict=True):
+        assert {key: new.get(key) for key in old} == old
+    with machine.kernel(project / "notebooks/fit.ipynb", name="plain") as kernel:
+        assert kernel.value("import tables; tables.VERSION, open('../data/kept.csv').read()") == (
+            "1.0",
+            "kept",
+        )
+        assert "of 1.5 GiB" in kernel.ok("%sandbox").shown
+        kernel.ok("with open('../data/new.csv', 'w') as file: file.write('new')")
+        assert (project / "data/new.csv").read_text() == "new"
+
+
+@since_the_second
+def test_a_stored_value_reaches_the_projects_other_notebook(machine):
+    with machine.kernel(machine.folder / "projects/granted/notebooks/other.ipynb", name="plain") as kernel:
+        assert kernel.value("%store -r best\nbest") == {"depth": 3}
+
+
+@since_the_second
+def test_a_tenant_keeps_its_checkpoint_and_its_log_to_itself(machine, upgraded):
+    checkpoint = upgraded.stored["tenants_checkpoint"]
+    with tenants(machine) as server:
+        with Sandbox.create(checkpoint, **server.of("search")) as sandbox:
+            assert (sandbox.run_code("hits").text, sandbox.files.read("hits.csv")) == ("17", "17")
+        with pytest.raises(SandboxError) as refusal:
+            Sandbox.create(checkpoint, **server.of("reports"))
+        assert refusal.value.code == "checkpoint_not_found"
+    home = machine.folder / "state/served-tenants/search-team"
+    assert "hits = 17" in machine.run("cellwall", "log", "--json", CELLWALL_HOME=str(home))
+
+
+@since_the_second
+def test_files_that_were_not_written_back_become_pending_changes(machine):
+    project = machine.folder / "projects/unwritten"
+    assert {each["path"]: each["kind"] for each in machine.listed("changes", cwd=project)} == {
+        "data/kept.csv": "modified",
+        "data/clean.csv": "added",
+        "notebooks/model.pkl": "added",
+    }
+    with machine.kernel(project / "notebooks/fit.ipynb", name="whole") as kernel:
+        read = "[open(each).read() for each in ('../data/kept.csv', '../data/clean.csv', 'model.pkl')]"
+        assert kernel.value(read) == ["kept,more", "clean", "second"]
+    assert (project / "data/kept.csv").read_text() == "kept" and not (project / "data/clean.csv").exists()
+    machine.run("cellwall", "changes", "apply", "--all", cwd=project)
+    assert [(project / "data" / each).read_text() for each in ("kept.csv", "clean.csv")] == [
+        "kept,more",
+        "clean",
+    ]
+    assert machine.listed("changes", cwd=project) == []

@@ -29,9 +29,9 @@ class Served:
 
 
 @contextmanager
-def served(folder, **tenants):
-    """Tenants' names get a suffix, so that two servers on one state folder share none."""
-    tokens, suffix = {name: secrets.token_hex(16) for name in tenants}, secrets.token_hex(3)
+def served(folder, suffix=None, **tenants):
+    """Tenants' names get a suffix, random by default, so that two servers on one state folder share none."""
+    tokens, suffix = {name: secrets.token_hex(16) for name in tenants}, suffix or secrets.token_hex(3)
     entries = {f"{name}-{suffix}": entry | {"token": tokens[name]} for name, entry in tenants.items()}
     (folder / "tenants.json").write_text(json.dumps(entries))
     command = [
