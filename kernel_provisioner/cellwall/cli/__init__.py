@@ -14,6 +14,7 @@ _COMMANDS = (
     "install",
     "run",
     "ls",
+    "changes",
     "checkpoints",
     "artifacts",
     "allow",

@@ -7,11 +7,13 @@ from typing import Any
 
 import click
 
+from cellwall.cli.changes import review_of
 from cellwall.cli.display import plain
 from cellwall.cli.remembered import announce, current_project
 from cellwall.client.control import ControlClient, ask_all
-from cellwall.model.grants import KINDS, READ, WRITE, shown
+from cellwall.model.grants import ALL, KINDS, READ, WRITE, shown
 from cellwall.model.policy import load_policy
+from cellwall.reports.changes import counted
 from cellwall.store.home import Home
 from cellwall.store.projects import RememberedGrants
 from cellwall.store.running import live_runs
@@ -31,7 +33,8 @@ def command(request: str | None, subject: str | None, sandbox: str | None, alway
     \b
     cellwall allow r3                    answer a request, for its kernel
     cellwall allow read .git             remember a grant for this folder's project
-    cellwall allow write models
+    cellwall allow write models          data only
+    cellwall allow write all:src         code and configuration too
     cellwall allow limit memory=16GiB
     cellwall allow package tabulate
     cellwall allow network db.internal:5432
@@ -94,6 +97,8 @@ def _find_request(home: Home, wanted: str | None, sandbox: str | None) -> tuple[
 
 def _typed_path(kind: str, subject: str) -> str:
     """From the current folder, as any path that is typed; failing that, from the project."""
+    if kind.lower() == WRITE and subject.startswith(ALL):
+        return ALL + _typed_path(kind, subject.removeprefix(ALL) or ".")
     is_from_here = os.path.lexists(subject) or not os.path.lexists(current_project() / subject)
     return (
         os.path.abspath(os.path.expanduser(subject))
@@ -109,3 +114,5 @@ def _remember(home: Home, kind: str, subject: str) -> None:
     grant = RememberedGrants(home, str(project)).add(wish)
     announce(home, "granted", str(project), grant)
     _report(grant.to_json(), f"the project {shown(str(project))}")
+    if wish.kind == WRITE and (applied := review_of(home, project).apply_covered([wish])):
+        click.echo(f"Applied {counted(len(applied))}, which had been pending.")

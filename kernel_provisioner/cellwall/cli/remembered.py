@@ -16,10 +16,23 @@ def current_project() -> Path:
     return find_project(Path.cwd().resolve())
 
 
+def record(home: Home, event: str, project: str, **fields: object) -> None:
+    """In the audit log."""
+    log = AuditLog(home, load_policy().audit_quota)
+    log.append(
+        {
+            "event": event,
+            "user": getpass.getuser(),
+            "sandbox": "",
+            "notebook": None,
+            "project": project,
+            **fields,
+        }
+    )
+    log.close()
+
+
 def announce(home: Home, event: str, project: str, grant: Grant) -> None:
     """To the audit log, and to the kernels that are running."""
-    log = AuditLog(home, load_policy().audit_quota)
-    who = {"user": getpass.getuser(), "sandbox": "", "notebook": None}
-    log.append({"event": event, **who, "project": project, "grant": grant.to_json()})
-    log.close()
+    record(home, event, project, grant=grant.to_json())
     asyncio.run(refresh_grants(home))

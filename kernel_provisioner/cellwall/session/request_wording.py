@@ -46,7 +46,7 @@ def wording(wish: Wish, project: Path, limit_caveat: str | None) -> tuple[str, s
         return (
             f"Apply every change in {shown(wish.path)}, code and configuration too?",
             "Cells could then write programs and settings there, which act outside the sandbox, with all "
-            "your rights, as soon as something on this machine runs or obeys them. Each replaced version is kept.",
+            "your rights, once something on this machine runs or obeys them. What they replace is kept.",
         )
     if wish.is_active:
         what = why_active(Path(wish.subject).name) or "a program, or in a folder of programs"

@@ -113,6 +113,16 @@ def root_of(folder: Path) -> Path:
     return Path(read_record(folder / _RECORD, FORMAT)["root"])
 
 
+def without_project(home: Home) -> dict[Path, Path]:
+    """The sets with files whose project is no longer where it last was, each with that place."""
+    lost: dict[Path, Path] = {}
+    for folder in home.changes.iterdir():
+        with suppress(OSError, ValueError):
+            if not is_own(folder) and project_folder(home, root := root_of(folder)) != folder:
+                lost |= {folder: root} if os.listdir(folder / BLOBS) else {}
+    return lost
+
+
 class ChangeLog:
     """Nothing is made on disk until the first change."""
 

@@ -14,10 +14,11 @@ from cellwall.workspace.claim import Claim
 from cellwall.workspace.inbound.file_system import Access, FileSystem
 from cellwall.workspace.inbound.tree import IN_PROJECT, Tree
 from cellwall.workspace.outbound.applying import Outcome
-from cellwall.workspace.outbound.collecting import Collecting, Collection, Notes, is_scratch
+from cellwall.workspace.outbound.collecting import Collecting, Collection, Notes
 from cellwall.workspace.outbound.granted import Granted
 from cellwall.workspace.outbound.review import Review
 from cellwall.workspace.rules.coverage import NO_GRANT
+from cellwall.workspace.rules.kinds import is_scratch
 
 # While a cell runs, its changes are applied once it has made none for this long, or at least this often.
 _QUIET, _LONGEST_UNAPPLIED = 0.5, 3.0

@@ -217,12 +217,10 @@ class Applier:
     def _check_room(self, puts: list[Put]) -> None:
         home, root = self._pending.home, self._pending.root
         kept = {put.path: put.expected.size for put in puts if put.kept_as and put.expected}
-        if (needed := sum(kept.values())) and storage_used_lately(home) + needed > self._quota:
-            if (used := room_for(home, self._quota, needed)) + needed > self._quota:
-                why = (
-                    f"the version that it replaces could not be kept: {over_quota(self._quota, needed, used)}"
-                )
-                raise TakenError(why, max(kept, key=kept.__getitem__))
+        is_tight = (needed := sum(kept.values())) and storage_used_lately(home) + needed > self._quota
+        if is_tight and (used := room_for(home, self._quota, needed)) + needed > self._quota:
+            why = f"the version that it replaces could not be kept: {over_quota(self._quota, needed, used)}"
+            raise TakenError(why, max(kept, key=kept.__getitem__))
         is_near = os.stat(root).st_dev == os.stat(self._pending.log.blobs).st_dev
         copied = {
             put.path: self._changes[put.path].size

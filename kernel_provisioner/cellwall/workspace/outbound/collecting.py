@@ -1,7 +1,6 @@
 """Makes artifacts of the files that a cell wrote, and says of each where it went or why it did not."""
 
 import os
-import re
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field, replace
 
@@ -18,17 +17,10 @@ from cellwall.workspace.outbound.exporter import SAME_BYTES, Exporter
 from cellwall.workspace.rules import databases, kinds
 from cellwall.workspace.rules.coverage import NO_GRANT
 from cellwall.workspace.rules.describing import name_some, new_artifact
-from cellwall_guest.protocol import paths
 
 OUTPUTS_ARE_OFF = "outputs is none"
 MOST_LISTED = 2000
-_SCRATCH = re.compile(rf"(^|/)(\.cache/|\.tmp/|{re.escape(paths.UPLOAD_PREFIX)})")
 _LEAST_LIMIT_IF_APPLIED = 256 << 20
-
-
-def is_scratch(below: str) -> bool:
-    """Programs keep these for themselves. They neither become artifacts nor hold others up."""
-    return _SCRATCH.search(below) is not None
 
 
 @dataclass
@@ -74,7 +66,11 @@ class Collecting:
         tree, kept, room = self._tree, {}, 4 * self._profile.artifact_limit
         assert tree.shared is not None
         for below in sorted(written, key=lambda each: (each.count("/"), each)):
-            found = None if is_scratch(below) or databases.main_file(below) else tree.find(IN_PROJECT + below)
+            found = (
+                None
+                if kinds.is_scratch(below) or databases.main_file(below)
+                else tree.find(IN_PROJECT + below)
+            )
             self.too_large.pop(below, None)
             if found is None or not found.is_file or (found.change and found.change.state == State.TIDIED):
                 continue

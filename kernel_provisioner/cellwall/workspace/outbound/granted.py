@@ -8,8 +8,8 @@ from cellwall.model.settings import Settings
 from cellwall.store.changes import Change, State
 from cellwall.workspace.inbound.tree import IN_PROJECT, Tree
 from cellwall.workspace.outbound.applying import Applier, Choice, Outcome
-from cellwall.workspace.outbound.collecting import is_scratch
 from cellwall.workspace.rules.coverage import NO_GRANT, Coverage, is_folder
+from cellwall.workspace.rules.kinds import is_scratch
 
 _MOST_LOOKED_AT = 200
 
@@ -51,17 +51,10 @@ class Granted:
         )
         return why
 
-    def _holds_up(self, refused: str, other: str) -> bool:
-        """A folder that has a grant of its own does not wait for what lies outside it."""
-        is_outside = not self._own.covers_folder(refused.rpartition("/")[0])
-        return not is_scratch(refused) and not (
-            is_outside and self._own.covers_folder(other.rpartition("/")[0])
-        )
-
     def apply(self, batch: str) -> Outcome:
         self._own.look_afresh()
         self._anyones.look_afresh()
-        outcome = self._applier.apply(Choice(self.why_not, self._holds_up), batch)
+        outcome = self._applier.apply(Choice(self.why_not, self._own.holds_up), batch)
         self._verdicts = {below: each for below, each in self._verdicts.items() if below in outcome.refused}
         return outcome
 

@@ -7,12 +7,13 @@ import difflib
 import os
 import posixpath
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, Self
 
 from cellwall.model.errors import ErrorCode, SandboxError
-from cellwall.model.grants import Forbidden
+from cellwall.model.grants import Forbidden, Wish
 from cellwall.store.changes import FILE, FOLDER, GONE, LINK, Change, ChangeLog, project_folder
 from cellwall.store.home import Home
 from cellwall.store.stamps import pinned, stamp_of
@@ -96,6 +97,13 @@ class Review:
                 ErrorCode.INVALID_ARGUMENT, f"{typed!r} lies outside the project {self.pending.root}."
             )
         return "" if path == "." else path
+
+    def has(self, typed: str) -> bool:
+        """Whether a change is pending at or beneath this path."""
+        with self._log.lock, suppress(SandboxError):
+            self._log.catch_up()
+            return (path := self._normal(typed)) in self._log.changes or path in self._log.names
+        return False
 
     def listing(self, paths: Sequence[str] = ()) -> list[Json]:
         with self._log.lock:
@@ -185,6 +193,11 @@ class Review:
                 {"path": path, "why": left[path]} for path in sorted(left.keys() & chosen & listed.keys())
             ],
         }
+
+    def apply_covered(self, grants: Sequence[Wish]) -> list[str]:
+        """As a kernel would that has these grants for the project. Gives the paths."""
+        (coverage := self._coverage()).add_grants(grants)
+        return self._applier.apply(Choice(coverage.why_not, coverage.holds_up), os.urandom(4).hex()).applied
 
     def _kind_at(self, path: str) -> str | None:
         return change.kind if (change := self._log.changes.get(path)) else None

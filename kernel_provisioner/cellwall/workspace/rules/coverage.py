@@ -90,6 +90,13 @@ class Coverage:
     def covers_folder(self, folder: str) -> bool:
         return any(rule.matches(f"{folder}/any".lstrip("/")) for rule in self.rules)
 
+    def holds_up(self, refused: str, other: str) -> bool:
+        """A folder that has a grant of its own does not wait for what lies outside it."""
+        is_apart = self.covers_folder(os.path.dirname(other)) and not self.covers_folder(
+            os.path.dirname(refused)
+        )
+        return not (is_apart or kinds.is_scratch(refused))
+
     def why_not(self, path: str, change: Change) -> str | None:
         named = f"{path}/any" if is_folder(change) else path
         rules = [rule for rule in self.rules if rule.matches(named)]

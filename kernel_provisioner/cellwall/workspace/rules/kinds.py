@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from cellwall.model.credentials import holds_secret, is_credential_name
+from cellwall_guest.protocol import paths
 
 _SHEET = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 _PASSIVE = {
@@ -110,6 +111,7 @@ _MODEL_METADATA = {
     ),
     re.compile(r"(conda|python_env)\.yaml|requirements\.txt"): re.compile("MLmodel"),
 }
+_SCRATCH = re.compile(rf"(^|/)(\.cache/|\.tmp/|{re.escape(paths.UPLOAD_PREFIX)})")
 _MLFLOW_TRASH = ".trash"
 _LOG = re.compile(
     r".*\.(log|out|err)|.*\.tfevents\..*|.*(?<![a-z])(log|metric|histor|progress).*\.(txt|csv|tsv|jsonl|ndjson)",
@@ -163,6 +165,11 @@ def is_code(path: str, mode: int) -> bool:
 
 def has_passive_suffix(path: str) -> bool:
     return _suffix(path) in _PASSIVE
+
+
+def is_scratch(path: str) -> bool:
+    """Programs keep these for themselves. They neither become artifacts nor hold others up."""
+    return _SCRATCH.search(path) is not None
 
 
 def is_log(path: str) -> bool:
