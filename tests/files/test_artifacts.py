@@ -6,8 +6,9 @@ import openpyxl
 import pytest
 
 from cellwall.reports.cards import ARTIFACTS_MIME
-from cellwall.workspace.carried.report import MAX_PER_CELL
+from cellwall.workspace.outbound.collecting import MOST_LISTED
 from support.kernels import cellwall, cellwall_json
+from support.projects import pending, put
 
 
 def exported(folder):
@@ -168,7 +169,7 @@ book = openpyxl.Workbook(); book.save("plain.xlsx"); book.active["A1"] = "=1+1";
 
 @pytest.mark.parametrize("loss", ["restart", "crash", "timeout", "memory"])
 @pytest.mark.thorough
-def test_the_files_of_finished_cells_outlive_the_interpreter(kernels, folder, loss):
+def test_files_outlive_the_interpreter_and_the_kernel(kernels, folder, loss):
     (folder / "removed.txt").write_text("host")
     kernel = kernels.start(memory="400MiB", outputs="none")
     kernel.ok("""
@@ -189,55 +190,77 @@ open("run.sh", "w").write("echo ran"); os.chmod("run.sh", 0o755); open("brief", 
     )
     assert (result.value, result.artifacts) == ((["a", "data.bin", "empty", "run.sh"], 3_000_000, 0), [])
     kernel.shut_down()
-    assert kernels.start().value("import os; os.listdir()") == ["removed.txt"]
+    assert kernels.start().value("import os; sorted(os.listdir())") == ["a", "run.sh"]
 
 
-def test_odd_files_are_skipped_with_a_note_and_the_others_arrive(kernels, folder):
+def test_odd_files_stay_pending_with_a_note_and_the_others_arrive(kernels, folder):
     kernel = kernels.start(artifact_limit="1MiB")
     result = kernel.ok("""
 import os
 os.symlink("/etc/passwd", "link.txt"); os.symlink("/etc", "folder"); os.mkfifo("fifo.txt")
-try: os.mknod("device.txt", 0o20666, os.makedev(1, 5))
-except PermissionError: pass  # gVisor allows it, and Linux does not.
 for name in ("line\\nbreak.txt", b"\\xff.txt", "good.txt"): open(name, "w").write("x")
-open("huge.txt", "w").truncate(1 << 39)
+open("huge.txt", "w").truncate(1 << 30)
 for n in range(5): open(f"part{n}.bin", "w").write(str(n) * 1_000_000)
 os.makedirs("d/" * 60)
 """)
     assert result.artifacts == ["good.txt", "part0.bin", "part1.bin", "part2.bin", "part3.bin"]
-    for why in (
-        "a link",
-        "not a regular file",
-        "line break",
-        "not UTF-8",
-        "artifact_limit of 1 MiB",
-        "four times",
-        "too deeply",
-    ):
+    for why in ("line break", "not UTF-8", "artifact_limit of 1 MiB", "four times"):
         assert why in result.shown
     assert list(exported(folder)) == ["good.txt"]
+    assert {"link.txt", "line\nbreak.txt", "\udcff.txt", "huge.txt", "part4.bin"} <= pending(folder).keys()
     assert kernel.ok("pass").shown == ""
+    cellwall("changes", "discard", cwd=folder)
 
 
-def test_a_file_that_changes_while_it_is_read_is_taken_once_it_is_still(kernel):
+def test_the_outputs_folder_mirrors_what_is_there_now_and_is_not_listed(kernel, folder):
+    parts = (
+        "import os, shutil; shutil.rmtree('out', ignore_errors=True); os.makedirs('out/deep')\nfor name in "
+    )
+    kernel.ok(parts + "('a', 'b', 'deep/c', 'mine'): open(f'out/{name}.csv', 'w').write('1')")
+    (folder / "sandbox-outputs/analysis/out/mine.csv").write_text("edited")
+    kernel.ok(parts + "('a',): open(f'out/{name}.csv', 'w').write('2')")
+    assert exported(folder) == {"out/a.csv": b"2", "out/mine.csv": b"edited"}
+    assert kernel.value("import glob; glob.glob('**/*.csv', recursive=True)") == ["out/a.csv"]
+    assert kernel.value("open('sandbox-outputs/analysis/out/a.csv').read()") == "2"
+
+
+@pytest.mark.microvm
+def test_a_result_in_the_home_folder_is_kept_and_a_librarys_cache_is_not(kernel, folder):
     result = kernel.ok("""
-import os, subprocess, time
-open("good.txt", "w").close(); open("growing.bin", "wb").write(bytes(30 << 20))
-writer = subprocess.Popen("while :; do echo >> growing.bin; done", shell=True)
-while os.path.getsize("growing.bin") == 30 << 20: time.sleep(0.01)
+import pathlib
+for name in ("results/r.csv", ".cache/hub/a.csv", "nltk_data/b.csv"):
+    (path := pathlib.Path.home() / name).parent.mkdir(parents=True); path.write_text("1")
 """)
-    assert result.artifacts == ["good.txt"]
-    assert "changed while it was read" in result.shown
-    assert kernel.ok("writer.kill(); writer.wait()").artifacts == ["growing.bin"]
+    assert result.artifacts == ["sandbox-home/results/r.csv"] and "'~/results/r.csv'" in result.shown
+    assert kernel.ok("pass").shown == ""
+    assert kernel.ok("(pathlib.Path.home() / 'results/r.csv').write_text('22')").artifacts == result.artifacts
+    kernel.shut_down()
+    assert exported(folder) == {"sandbox-home/results/r.csv": b"22"}
+
+
+def test_saving_over_a_file_keeps_it_and_settles_what_is_pending_there(own_home, kernel, folder, tmp_path):
+    first = kernel.ok(put("model.pkl", "1")).own["artifacts"][0]["sha256"]
+    cellwall("artifacts", "save", first, "--in-place")
+    assert [kernel.ok(put("model.pkl", text)).code for text in "23"] == [None, None]
+    assert kernel.value("open('model.pkl').read()") == "3"
+    cellwall("artifacts", "save", first, "--in-place", "--force")
+    assert kernel.value("open('model.pkl').read()") == (folder / "model.pkl").read_text() == "1"
+
+    (mine := tmp_path / "mine.pkl").write_text("mine")
+    cellwall("artifacts", "save", first, mine, "--force")
+    cellwall("artifacts", "save", hashlib.sha256(b"mine").hexdigest(), tmp_path / "back.pkl")
+    assert (mine.read_text(), (tmp_path / "back.pkl").read_text()) == ("1", "mine")
 
 
 @pytest.mark.thorough
-def test_a_hundred_thousand_tiny_files_are_cut_short_with_a_note(kernels, backend):
-    count = 3000 if backend.get("accel") == "tcg" else 100_000  # Emulated, the agent would seem dead.
+def test_a_hundred_thousand_tiny_files_are_all_kept_and_the_reply_stays_small(kernels, folder, backend):
+    count = 3000 if backend.get("accel") == "tcg" else 100_000
     kernel = kernels.start(files=200_000, outputs="none")
     result = kernel.ok(
         f"import os; os.mkdir('many')\nfor n in range({count}): os.mknod(f'many/{{n}}')\nos.mknod('good.txt')"
     )
-    assert len(result.artifacts) == MAX_PER_CELL - 1 and "good.txt" in result.artifacts
-    assert f"{count + 2 - MAX_PER_CELL:,} more" in result.shown
+    assert len(result.artifacts) == MOST_LISTED and "good.txt" in result.artifacts
+    assert f"{count + 1 - MOST_LISTED:,} more" in result.shown
     assert len(json.dumps(result.of("display_data"))) < 20_000
+    assert len(pending(folder)) == count + 1
+    cellwall("changes", "discard", cwd=folder)

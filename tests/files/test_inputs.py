@@ -25,11 +25,15 @@ def replace(path, text):
     path.with_name("new.tmp").replace(path)
 
 
-class TestLinkedAndCopied:
-    @pytest.fixture(params=["linked", "copied"])
-    def folder(self, request, tmp_path):
-        """Files on the state folder's file system are linked, and others are copied."""
-        with tempfile.TemporaryDirectory(dir=tmp_path if request.param == "linked" else "/dev/shm") as path:
+class TestHoweverFilesGetIn:
+    @pytest.fixture(params=["served", "served from afar", "linked", "copied"])
+    def folder(self, request, tmp_path, monkeypatch):
+        """Without FUSE, files on the state folder's file system are linked, and others are copied."""
+        if request.param in ("linked", "copied"):
+            monkeypatch.setenv("CELLWALL_FUSE", "off")
+        with tempfile.TemporaryDirectory(
+            dir=tmp_path if request.param in ("served", "linked") else "/dev/shm"
+        ) as path:
             yield Path(path)
 
     @pytest.mark.parametrize("pause", ["pass", "%hibernate"])
@@ -88,17 +92,6 @@ def test_autoreload_sees_an_edit_made_awake_or_asleep(kernel, folder):
     assert kernel.value("helper.f()") == 333
 
 
-def test_when_both_sides_change_a_file_the_guest_keeps_its_own_and_says_so_once(kernel, folder):
-    write(folder, both="1", opened="1")
-    kernel.ok("open('both', 'w').write('guest'); open('opened', 'r+').close()")
-    write(folder, both="host", opened="host")
-    result = kernel.ok("open('both').read(), open('opened').read()")
-    assert result.value == ("guest", "host")
-    assert "Changed both on the host and in the sandbox: 'both'." in result.shown
-    assert kernel.ok("pass").shown == ""
-    assert (folder / "both").read_text() == "host"
-
-
 @pytest.mark.microvm
 def test_names_that_the_guest_once_used_do_not_hide_the_hosts_new_files(kernel, folder):
     kernel.ok(
@@ -144,7 +137,9 @@ def test_mounts_are_live_read_only_and_never_widened_by_a_checkpoint(kernels, tm
         kernels.start(mounts={"/data": str(kernel.home.path.parent)})
 
 
-def test_a_huge_folder_is_shared_in_part_with_one_notice(kernels, folder):
+@pytest.mark.gvisor_only
+def test_without_fuse_a_huge_folder_is_shared_in_part_with_one_notice(kernels, folder, monkeypatch):
+    monkeypatch.setenv("CELLWALL_FUSE", "off")
     write(folder, **{"near.csv": "1", "many/0": ""})
     for number in range(1, MAX_ENTRIES + 100):
         os.link(folder / "many/0", folder / f"many/{number}")

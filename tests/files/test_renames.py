@@ -67,10 +67,11 @@ def test_a_move_that_fails_leaves_both_sides_as_they_were(kernels, tmp_path):
     (data / "fixed.csv").write_text("fixed")
     kernel = kernels.start(disk="8MiB", mounts={"/data": str(data)})
     kernel.ok("import os; open('out.bin', 'w').write('old'); open('/tmp/big', 'w').write('x' * (5 << 20))")
+    kernel.ok("open('other.bin', 'w').write('x' * (5 << 20))")
     assert "No space" in kernel.run("os.replace('/tmp/big', 'out.bin')").content["evalue"]
     assert "Read-only" in kernel.run("os.replace('/data/fixed.csv', 'out.bin')").content["evalue"]
-    state = "os.listdir(), open('out.bin').read(), os.path.getsize('/tmp/big')"
-    assert kernel.value(state) == (["out.bin"], "old", 5 << 20)
+    state = "sorted(os.listdir()), open('out.bin').read(), os.path.getsize('/tmp/big')"
+    assert kernel.value(state) == (["other.bin", "out.bin"], "old", 5 << 20)
 
 
 def test_a_child_python_moves_files_too(kernel):
@@ -78,7 +79,7 @@ def test_a_child_python_moves_files_too(kernel):
     assert kernel.ok(f'import sys\n!{{sys.executable}} -c "{code}"').artifacts == ["child.csv"]
 
 
-def test_a_move_into_a_shared_project_is_written_back(kernels, folder):
+def test_a_move_into_a_shared_project_is_applied(kernels, folder):
     for name in ("notebooks", "models"):
         (folder / name).mkdir()
     kernel = kernels.start(

@@ -16,7 +16,7 @@ def test_a_full_disk_is_raised_with_variables_and_files_kept(kernels, share):
     kernel.ok(
         f"import os; kept = 7; os.mkdir('sub'); os.chdir('sub'); {FILL.format('a.bin')}; held = open('/tmp/held', 'w'); held.write('held'); held.flush()"
     )
-    refused = kernel.run("with open('/tmp/b', 'wb') as file: file.write(bytes(4 << 20))")
+    refused = kernel.run("with open('/tmp/b', 'wb') as file: file.write(bytes(9 << 20))")
     assert "No space left" in refused.content["evalue"] and asked(refused) == [("limit", "disk=16 MiB")]
     grant = allow(kernel, refused)
     assert "as soon as you close '/tmp/held'" in kernel.ok("held.close()").shown

@@ -95,7 +95,8 @@ def test_the_next_cell_sees_every_change_and_a_file_in_use_never_blocks_a_wake(
     kernel.ok("%hibernate")
     (project / "held").unlink()
     result = kernel.ok("held.read()")
-    assert result.value == "1" and "Replaced or deleted on the host" in result.shown
+    assert result.value == "1"
+    assert ("Replaced or deleted on the host" in result.shown) == (serving == "linked" and not backend)
     assert kernel.value("%hibernate\nheld.close()\nTrue") and not kernel.value("os.path.exists('../held')")
 
 

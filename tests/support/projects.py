@@ -2,6 +2,8 @@
 
 import pytest
 
+from support.kernels import cellwall_json
+
 
 def write(folder, files):
     for name, text in files.items():
@@ -17,6 +19,20 @@ def replace(path, text):
 
 def asked(result):
     return [(each["kind"], each["subject"]) for each in result.own["requests"]]
+
+
+def put(name, text):
+    return f"open({name!r}, 'w').write({text!r})"
+
+
+def pending(folder):
+    """Each pending change of the folder's project, with its kind."""
+    return {each["path"]: each["kind"] for each in cellwall_json("changes", cwd=folder)}
+
+
+def files_in(folder):
+    paths = (path for path in folder.rglob("*") if path.is_file() and "sandbox-outputs" not in path.parts)
+    return {str(path.relative_to(folder)): path.read_text() for path in paths}
 
 
 def allow(kernel, result, answer="yes"):

@@ -21,7 +21,8 @@ def tree(path, contents=True, every_time=False):
         if stat.S_ISLNK(status.st_mode):
             return {"link": os.readlink(path)}
         if stat.S_ISDIR(status.st_mode):
-            for each in os.listdir(path):
+            # SQLite's index is shared memory, which it makes anew for itself on each side of the wall.
+            for each in (each for each in os.listdir(path) if not each.endswith("-shm")):
                 visit(os.path.join(path, each), f"{name}/{each}" if name else each)
             return {"folder": mode}
         entry = {"file" if stat.S_ISREG(status.st_mode) else "special": mode}

@@ -330,6 +330,7 @@ class Workspace:
         inputs: Path,
     ) -> AsyncIterator[tuple[Layer, list[str]]]:
         """A guest can be started from the checkpoint in this block. Also gives what an undo leaves alone."""
+        self.tree.mount_points = {*self.tree.mount_points, *layout_of(ledger).mount_points}
         try:
             async with self.turn, self.moving.going_to(old, folder, ledger, mark) as left_alone:
                 await asyncio.to_thread(link_tree, folder.inputs, inputs)

@@ -114,6 +114,8 @@ class Settling:
             removed = [below for below in changed - written if tree.find(IN_PROJECT + below) is None]
             self._tell(notes, changed)
             collection = self.collecting.publish(kept, outcome, removed, notes)
+            for below in kept if self._settings.profile.outputs == "in_place" else ():
+                tree.shared.current(below)  # An export in place has applied it.
             self._ask(changed, outcome, collection)
         return collection
 

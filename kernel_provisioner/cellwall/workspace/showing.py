@@ -1,6 +1,7 @@
 """Keeps a guest's mounts, and what it has cached of them, in step with the tree and the grants."""
 
 import asyncio
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -74,6 +75,8 @@ class Showing:
         if (fuse := guest.files) is not None:
             await self._catch_up(guest, fuse)
         await self._resize(guest, layout)
+        if is_new:  # Ignore files are read as folders are entered, and these two should not wait for that.
+            self._tree.users.admits(IN_PROJECT + os.path.join(self._tree.me.folder, "any"))
         self.notices += self._mounting.notices()
 
     async def _arrange(self, guest: Running, wanted: calls.Arrange, is_new: bool) -> None:

@@ -110,7 +110,9 @@ class FileSystem:
 
     def child(self, number: int, name: str) -> str:
         folder = self.node(number)
-        if name in ("", ".", "..") or "/" in name or not folder.found.is_folder or folder.is_orphan:
+        if name in ("", ".", "..") or "/" in name or not folder.found.is_folder:
+            raise failure(errno.ENOENT)
+        if folder.is_orphan and self.restoring is None:
             raise failure(errno.ENOENT)
         if len(name) > 63 and len(os.fsencode(name)) > 255:
             raise failure(errno.ENAMETOOLONG)

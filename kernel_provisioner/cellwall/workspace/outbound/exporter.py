@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from cellwall.model.errors import SandboxError
+from cellwall.model.grants import is_within
 from cellwall.store.applications import Application
 from cellwall.store.artifacts import Artifact, Artifacts
 from cellwall.store.changes import FILE, GONE
@@ -75,7 +76,8 @@ class Exporter:
                 break
             except (TakenError, OSError, SandboxError) as error:
                 path = getattr(error, "path", "")
-                for each in [path] if path in puts and tries else list(puts):
+                stuck = [each for each in puts if tries and is_within(each, path or "/")]
+                for each in stuck or list(puts):
                     failed[puts.pop(each)[0].path] = getattr(error, "strerror", None) or str(error)
                 if not puts:
                     break

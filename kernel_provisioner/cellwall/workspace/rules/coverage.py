@@ -16,7 +16,7 @@ from cellwall.model.credentials import is_credential_name
 from cellwall.model.grants import WRITE, Forbidden, Wish, is_within
 from cellwall.store.applications import STAGING_PREFIX
 from cellwall.store.changes import FILE, FOLDER, GONE, LINK, Change
-from cellwall.workspace.rules import kinds
+from cellwall.workspace.rules import databases, kinds
 from cellwall.workspace.rules.project import is_too_wide, may_be_offered
 from cellwall.workspace.rules.sharing import ENVIRONMENT_MARKS, Rules, is_ignore_file
 
@@ -99,20 +99,30 @@ class Coverage:
 
     def why_not(self, path: str, change: Change) -> str | None:
         named = f"{path}/any" if is_folder(change) else path
+        if (
+            (main := databases.main_file(path))
+            and change.kind in (FILE, GONE)
+            and not self.why_not(main, change)
+        ):
+            return self.why_never(path)
         rules = [rule for rule in self.rules if rule.matches(named)]
         if not rules and change.kind == LINK:  # As `runs/**` is meant for a link `runs/latest`.
             rules = [rule for rule in self.rules if rule.matches(f"{path}/any")]
         if not rules and path not in self.files:
-            return NO_GRANT
+            return self._why_forbidden(path) or NO_GRANT
         if why := self.why_never(path):
             return why
         if path not in self.files and (why := self._why_not_by(rules, named, change)):
             return why
         return self._why_not_linked(rules, path, change) if change.kind == LINK else None
 
+    def _why_forbidden(self, path: str) -> str | None:
+        rule = self._forbidden.rule_against(WRITE, f"{self.project}/{path}")
+        return rule and f"the policy forbids {rule!r}"
+
     def why_never(self, path: str) -> str | None:
-        if rule := self._forbidden.rule_against(WRITE, f"{self.project}/{path}"):
-            return f"the policy forbids {rule!r}"
+        if why := self._why_forbidden(path):
+            return why
         if "." in path and any(
             part.lower().rstrip(". ") in _HISTORIES or part.startswith(STAGING_PREFIX)
             for part in path.split("/")
