@@ -1,5 +1,6 @@
 """A database that both the host and a sandbox use loses nobody's rows."""
 
+import shutil
 import sqlite3
 from contextlib import closing
 
@@ -38,7 +39,7 @@ def test_each_cell_sees_what_the_host_has_committed(kernels, host, folder, writa
 
 
 @pytest.mark.parametrize("ending", ["pass", "db.close()"])
-def test_a_commit_waits_while_the_host_has_the_database_open(kernels, host, folder, ending):
+def test_a_commit_waits_while_the_host_has_the_database_open(kernels, host, folder, ending, tmp_path):
     host.execute("select * from t").fetchall()
     kernel = kernels.start(writable=["*.db"])
     assert "has that database open" in kernel.ok(f"{CONNECT}; {COMMIT}; {ending}").shown
@@ -49,8 +50,9 @@ def test_a_commit_waits_while_the_host_has_the_database_open(kernels, host, fold
     assert rows(folder / "a.db") == {"host": 1}
     assert any(each["conflict"] for each in cellwall_json("changes", cwd=folder))
     cellwall("changes", "apply", "a.db", cwd=folder)
-    assert rows(folder / "a.db") == {"cell": 500}
+    assert rows(shutil.copytree(folder, tmp_path / "copy") / "a.db") == {"cell": 500}
     cellwall("changes", "revert", cwd=folder)
+    assert rows(folder / "a.db") == {"host": 1}
 
 
 def test_a_commit_is_applied_once_the_host_has_closed_the_database(kernels, host, folder):

@@ -30,7 +30,10 @@ def sqlite(journal):
     connect = (
         f"db = sqlite3.connect('out/{journal}.db'); db.execute('pragma journal_mode={journal}').fetchone()"
     )
-    insert = "db.executemany('insert into t values (?, ?)', ((n, f'{n * 7919 % 50021:060}') for n in ROWS)).rowcount"
+    name = "n * 7919 % 50021" if journal == "delete" else "n"  # A scattered index is slow, so once will do.
+    insert = (
+        f"db.executemany('insert into t values (?, ?)', ((n, str({name}).zfill(60)) for n in ROWS)).rowcount"
+    )
     return Work(
         "import sqlite3",
         [

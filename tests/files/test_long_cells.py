@@ -97,5 +97,7 @@ atexit.register(lambda: open("exit.txt", "w").write("ran"))
     )
     assert zipfile.ZipFile(folder / "a.zip").read("a") == b"1"
     if ending == "shut_down":
-        kernels.start(writable=["**"]).ok("%restore last-session\nrows.write('2000'); rows.close()")
+        kernels.start(writable=["**"]).ok(
+            "%restore last-session\nrows.write('2000'); rows.close(); archive.close()"
+        )
         assert (folder / "rows.csv").read_text().split() == list(map(str, range(2001)))

@@ -130,7 +130,8 @@ def test_a_folders_glob_covers_what_a_program_would_obey_only_at_its_second_stre
     waiting = {each["subject"]: each for each in kernel.control("requests")}
     assert not any(".hidden" in each or ".git" in each or "id_rsa" in each for each in waiting)
     if not strength:
-        assert "may run or obey" in (own := waiting[str(project / "models/a.py")])["title"]
+        own = waiting[str(project / "models/a.py")]
+        assert "may run or obey" in own["title"]
         kernel.control("answer", request=own["id"], answer="yes")
         assert (project / "models/a.py").exists() and not (project / "models/A.PY").exists()
         assert "code and configuration" in cellwall("allow", "write", "all:models", cwd=project).stderr
@@ -252,7 +253,7 @@ open("rows.csv", "a").write("bad\\n"); os.remove("gone.csv"); os.rename("in", "d
 
 def test_what_was_applied_can_be_reverted_unless_it_was_edited_since(kernels, folder):
     write(folder, {"out/a.csv": "old", "out/gone.csv": "old", "out/moved.csv": "old"})
-    before, kernel = files_in(folder), kernels.start(writable=["out/**"])
+    before, kernel = files_in(folder), kernels.start(writable=["notebooks/out/**"])
     kernel.ok(
         f"import os; {put('out/a.csv', 'new')}; os.remove('out/gone.csv'); os.rename('out/moved.csv', 'out/b.csv')"
     )
@@ -268,7 +269,8 @@ def test_what_was_applied_can_be_reverted_unless_it_was_edited_since(kernels, fo
     assert files_in(folder) == after | {"out/later.csv": "1"}
     write(folder, {"out/a.csv": "edited"})
     assert (
-        "Nothing was reverted: 'out/a.csv'" in cellwall("changes", "revert", cwd=folder, check=False).stderr
+        "Nothing was reverted: 'notebooks/out/a.csv'"
+        in cellwall("changes", "revert", cwd=folder, check=False).stderr
     )
     cellwall(
         "artifacts",

@@ -80,7 +80,9 @@ def play(top, seed):
         (top / how / "filler").write_bytes(
             bytes(shutil.disk_usage(top / how).free - chance.randint(0, 14) * PAGE)
         )
-    was_killed = in_a_child(lambda: review_of(top).apply(), chance.randint(0, 170) if how == "kill" else None)
+    was_killed = in_a_child(
+        lambda: review_of(top).apply(), chance.randint(60, 290) if how == "kill" else None
+    )
     if was_killed and chance.random() < 0.5:
         in_a_child(lambda: recover(Home(top / "state")), chance.randint(0, 40))
     recover(Home(top / "state"))

@@ -25,6 +25,8 @@ def tree(path, contents=True, every_time=False):
             for each in (each for each in os.listdir(path) if not each.endswith("-shm")):
                 visit(os.path.join(path, each), f"{name}/{each}" if name else each)
             return {"folder": mode}
+        if path.endswith("-wal") and not status.st_size:
+            return None  # It comes and goes as a database is opened and closed.
         entry = {"file" if stat.S_ISREG(status.st_mode) else "special": mode}
         if every_time or status.st_mtime_ns < SET_BEFORE:
             entry["time"] = status.st_mtime_ns
@@ -37,7 +39,8 @@ def tree(path, contents=True, every_time=False):
 
     def visit(path, name):
         try:
-            found[name] = describe(path, name)
+            if entry := describe(path, name):
+                found[name] = entry
         except OSError as error:
             found[name] = {"error": error.errno}
 

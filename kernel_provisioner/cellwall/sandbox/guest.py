@@ -198,6 +198,8 @@ class Guest:
         return self._ending
 
     async def _end(self, error: SandboxError, is_loss: bool) -> SandboxError:
+        if self.files is not None and not self.has_exited_by_itself:
+            self.files.files.note_dying()
         ending = await self.instance.destroy()
         if is_loss and ending.out_of_memory:
             error = self._out_of_memory()

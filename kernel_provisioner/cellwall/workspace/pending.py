@@ -103,7 +103,7 @@ class Pending:
         if change.kind == FOLDER and now is None and change.state != State.LOCAL and path in self.log.names:
             self.log.commit({path: (change := change._replace(base=None, state=State.READY))})
             return Current(change, False)
-        if now is not None and self._is_same(path, change, now):
+        if now is not None and self._is_same(path, change, now) and not self._has_pending_log(path):
             self.log.commit({path: None}, applied={path: now.inode})
             return None
         is_edit = change.base is not None or (databases.main_file(path) is not None and change.kind == FILE)
@@ -117,8 +117,16 @@ class Pending:
         if change.kind == FILE and not is_given_way and self._has_contents(path, change):
             self.keep_as_artifact(path, change)
             self.superseded.append(path)
-        self.log.commit({path: None})
+        dropped, folder = [path], path
+        while now is not None and (folder := folder.rpartition("/")[0]):
+            if (above := self.log.changes.get(folder)) is not None and above.kind == GONE:
+                dropped.append(folder)  # It holds a file of the user's again.
+        self.log.commit(dict.fromkeys(dropped))
         return None
+
+    def _has_pending_log(self, path: str) -> bool:
+        logs = () if databases.main_file(path) else databases.family_of(path)[1:]
+        return any((log := self.current(each)) and log.is_conflict for each in logs)
 
     def _has_contents(self, path: str, change: Change) -> bool:
         blob = stamp_of(self.blob_of(change))

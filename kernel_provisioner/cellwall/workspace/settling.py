@@ -111,6 +111,7 @@ class Settling:
             kept = self.collecting.keep(written, written - refused.keys(), notes)
             outcome = self.apply()
             outcome.refused |= refused
+            editor.keep_databases_whole(changed)
             removed = [below for below in changed - written if tree.find(IN_PROJECT + below) is None]
             self._tell(notes, changed)
             collection = self.collecting.publish(kept, outcome, removed, notes)

@@ -356,6 +356,21 @@ class Editor:
         self.commit(updates, is_news=False)
         self.has_closed |= bool(updates)
 
+    def keep_databases_whole(self, changed: set[str]) -> None:
+        """A pending log fits only the database as it is now, which the user's programs change in place."""
+        assert self._tree.shared is not None
+        pending = self._tree.shared
+        for below in changed:
+            if (main := databases.main_file(below)) is None or main in pending.log.changes:
+                continue
+            log, found = self._tree.find(IN_PROJECT + below), self._tree.find(IN_PROJECT + main)
+            if log and log.change and log.size and not log.is_conflict and found and found.is_file:
+                with suppress(OSError), self.changing():
+                    self.open_for_writing(IN_PROJECT + main, found, found.size, 0)
+                    self.close(found.identity, State.READY)
+                    self.changed.discard(main)
+                    self.written.discard(main)
+
     def note_building_on(self) -> None:
         """What this cell wrote may follow from the pending files that it read, so it waits when they do."""
         assert self._tree.shared is not None

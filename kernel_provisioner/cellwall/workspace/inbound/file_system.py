@@ -231,7 +231,7 @@ class FileSystem:
         node = handle.node
         self._count(node, handle.flags, -1)
         if node.found.is_file and self.is_own(node) and not _is_a_look(handle.flags):
-            self.died_at = self.died_at or time.monotonic()
+            self.note_dying()
         try:
             if not node.writers and self.died_at is None and self.access is not None:
                 self.access.stops.release([node.path])
@@ -254,9 +254,14 @@ class FileSystem:
         self.access.editor.close(node.found.identity, State.CUT if node.was_cut else State.READY)
         node.was_cut, node.writable_at = False, None
 
+    def note_dying(self) -> float:
+        """From now on no program closes a file: its end does. Gives when that began."""
+        self.died_at = self.died_at or time.monotonic()
+        return self.died_at
+
     def note_kill(self) -> None:
         """Files that were closed at the very end were closed by the kill, and may be cut."""
-        died_at = self.died_at = self.died_at or time.monotonic()
+        died_at = self.note_dying()
         for when, identity in self._closed_lately:
             if when > died_at - _DYING_LASTS and self.access is not None:
                 self.access.editor.close(identity, State.OPEN)
@@ -433,7 +438,8 @@ class FileSystem:
 
     def close(self) -> None:
         with self.tree.lock:
-            self.is_writable, self.died_at = False, self.died_at or time.monotonic()
+            self.is_writable = False
+            self.note_dying()
             self._source.systems = [each for each in self._source.systems if each is not self]
             for node in self.nodes.by_number.values():
                 node.close()

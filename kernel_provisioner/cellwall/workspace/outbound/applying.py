@@ -19,6 +19,7 @@ from cellwall.workspace.rules.describing import artifact_fields
 
 CONFLICT = "it was changed on the host too"
 _UNSHOWN = "a file of yours, which the sandbox was not shown, has that name"
+_STALE_LOG = "it fits only an earlier version of its database, which it would now damage"
 _NOT_EMPTY = "it holds files that the sandbox was not shown"
 WHY_BY_STATE: dict[str, str] = {
     State.OPEN: "it is still being written, or was when its interpreter ended",
@@ -102,6 +103,8 @@ class Applier:
                 )
                 if current.is_conflict and not is_named:
                     outcome.waiting[path] = CONFLICT
+                elif current.is_conflict and (databases.main_file(path) or path) not in self._changes:
+                    outcome.waiting[path] = _STALE_LOG
                 elif why := self._why_not_as_it_is(path, current.change, is_named, choice.is_persons):
                     outcome.waiting[path] = why
                 elif (is_there or databases.main_file(path)) and (why := use.why_in_use(path)):
@@ -143,6 +146,16 @@ class Applier:
         def reaches(path: str, other: str) -> bool:
             return path not in outcome.refused or choice.holds_up(path, other)
 
+        def data_set_of(path: str) -> str:
+            """A partition alone is no data set, so it is the outermost folder that is not the notebook's."""
+            folder, change = path.rpartition("/")[0], self._changes[path]
+            own = f"{self._pending.log.authors[change.by].folder}/"
+            while path in outcome.waiting and change.state != State.OPEN and "/" in folder:
+                if own.startswith(f"{(above := folder.rpartition('/')[0])}/"):
+                    break
+                folder = above
+            return folder
+
         for path in sorted((each for each in ready if self._empties_folder(each)), reverse=True):
             inner = (f"{path}/{name}" for name in self._users_names(path))
             if any(each not in self._changes or outcome.waiting.get(each) == _NOT_EMPTY for each in inner):
@@ -150,7 +163,7 @@ class Applier:
         ready = ready - outcome.waiting.keys()
         while True:
             waiting = [each for each in (*outcome.waiting, *outcome.refused) if each in self._changes]
-            causes = held_up(self._changes, ready, waiting, reaches) if waiting else {}
+            causes = held_up(self._changes, ready, waiting, reaches, data_set_of) if waiting else {}
             # Only now is one that was not chosen held against the user's files, where it may have given way.
             if None not in [self._pending.current(each) for each in outcome.refused.keys() & causes.values()]:
                 break

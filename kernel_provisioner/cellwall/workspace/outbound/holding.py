@@ -35,10 +35,12 @@ def held_up(
     ready: set[str],
     waiting: list[str],
     reaches: Callable[[str, str], bool],
+    data_set_of: Callable[[str], str],
 ) -> dict[str, str]:
     """For each of `ready` that must wait too, the one of `waiting` that it waits for.
 
     `reaches` says whether a waiting path may hold up another that merely lies in or below its folder.
+    `data_set_of` gives that folder, which may lie further up than the one that the path is in.
     """
     by_cell: dict[str, list[str]] = {}
     for path in sorted(ready):
@@ -56,6 +58,7 @@ def held_up(
         if change.kind == FOLDER and change.base is not None and not change.base.is_folder:
             held += _beneath(ordered, path)
         is_new_and_open = change.state == State.OPEN and change.base is None
+        folder = folder if path in causes else data_set_of(path)
         for cell in () if is_folder(change) or is_new_and_open else change.cells:
             if (
                 key := (cell, folder, path in causes or reaches(path, f"{folder}/any/any".lstrip("/")))

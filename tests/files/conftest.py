@@ -1,0 +1,1 @@
+from support.projects import serving  # noqa: F401
