@@ -13,7 +13,8 @@ import atheris
 with atheris.instrument_imports(include=["cellwall", "cellwall_guest"]):
     from cellwall.sandbox.guest_calls import GuestCalls
     from cellwall.sandbox.guest_json import parse_message, parse_object
-    from cellwall.workspace.carried.report import parse_report, why_unusable
+    from cellwall.workspace.carried.report import parse_report
+    from cellwall.workspace.rules.kinds import why_unusable
     from cellwall_guest.protocol import calls, kernel_channel
     from cellwall_guest.protocol.frames import Lane, Packet, Stream
     from cellwall_guest.protocol.framing import PeerError

@@ -1,14 +1,15 @@
 from pathlib import Path
 
 import pytest
-from cellwall.workspace.outbound.write_back import WriteBack
 
 from cellwall import SandboxError
 from cellwall.model.grants import Forbidden, Wish, shown
 from cellwall.model.policy import Policy
 from cellwall.model.profile import Profile, check
+from cellwall.store.changes import FILE, Change
 from cellwall.store.home import Home
 from cellwall.store.ledger import Entry, Ledger
+from cellwall.workspace.rules.coverage import Coverage
 from cellwall.workspace.rules.kinds import why_active
 from cellwall.workspace.rules.project import find_project
 from cellwall.workspace.rules.sought import Sought, secrets_sought
@@ -92,13 +93,14 @@ def test_the_project_is_the_nearest_marked_folder_short_of_a_home_folder(tmp_pat
 @pytest.mark.parametrize(
     "typed", ["models/**", "models/", "./models", "models\\**", " models/** ", '"models/**"']
 )
-def test_writable_means_the_same_however_it_is_typed(typed, tmp_path):
-    for setting in ([typed], f"{typed}, other"):
-        globs = check(Profile, {"writable": setting}, "a test").writable
-        write_back = WriteBack(Home(tmp_path), PROJECT, globs, Forbidden([]), 0)
-        assert [
-            write_back.covers(PROJECT / each) for each in ("models/a/m.pkl", "models/a.py", "data/m.pkl")
-        ] == [True, False, False]
+@pytest.mark.parametrize("strength", ["", "all:", "ALL: ", " all :"])
+def test_writable_means_the_same_however_it_is_typed(typed, strength):
+    for setting in ([strength + typed], f"{strength}{typed}, other"):
+        coverage = Coverage(PROJECT, Forbidden([]), lambda folder: ())
+        coverage.add_globs(check(Profile, {"writable": setting}, "a test").writable)
+        paths = ("models/a/m.pkl", "models/a.py", "data/m.pkl", "models/.git/config")
+        covered = [coverage.why_not(path, Change(FILE, None, "", ())) is None for path in paths]
+        assert covered == [True, bool(strength), False, False]
 
 
 def test_data_of_any_type_is_told_from_what_a_program_would_obey():

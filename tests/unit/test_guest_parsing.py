@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cellwall.sandbox.guest_json import MAX_DEPTH, MAX_VALUES, parse_message, parse_object
-from cellwall.workspace.carried.report import parse_report, why_unusable
+from cellwall.workspace.carried.report import parse_report
+from cellwall.workspace.rules.kinds import why_unusable
 from cellwall_guest.protocol.calls import ChangeReport
 from cellwall_guest.protocol.shapes import checked
 

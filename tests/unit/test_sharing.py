@@ -3,11 +3,12 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from cellwall.workspace.carried.survey import survey
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cellwall.workspace.carried.staging import Staging
+from cellwall.model.grants import Forbidden
+from cellwall.workspace.inbound.mounting import Mounting
+from cellwall.workspace.inbound.tree import IN_PROJECT, Tree, below_of
 from cellwall.workspace.rules import kinds
 from cellwall.workspace.rules.patterns import UnusableLine, compile_patterns, read_line
 from cellwall.workspace.rules.sharing import Rules, is_home_or_above
@@ -25,13 +26,21 @@ FILES = [
 RULES = "# comment\n*.log\n!keep.log\n/a.csv\nbuild/\ndonnées.csv  \n!.env\n"
 
 
+def seen(folder, share="folder"):
+    """The files that a sandbox would be shown, and what its user would be told."""
+    mounting = Mounting(tree := Tree(), Forbidden([]), folder / "state")
+    mounting.configure(folder, folder, rules := Rules(folder, share), [], [])
+    top = IN_PROJECT.rstrip("/")
+    files = [below_of(path) for path, found in tree.walk(top, tree.find(top)) if found.is_file]
+    return sorted(files), rules.notices + mounting.notices()
+
+
 def shared(folder):
     for name in [*FILES, ".env", "venv/pyvenv.cfg", "state/x", "__pycache__/x.pyc"]:
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).touch()
     (folder / "sub/.cellwallignore").write_text("own.txt")
-    found = survey(folder, Rules(folder, "folder"), folder / "state")
-    return sorted(path for path, node in found.wanted.items() if node.kind == "file"), found.notices
+    return seen(folder)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -106,8 +115,8 @@ def withheld(folder, share="folder"):
     for name in TREE:
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).touch()
-    found = survey(folder, Rules(folder, share), folder / "state")
-    return {name for name in TREE if name not in found.wanted}, found.notices
+    files, notices = seen(folder, share)
+    return set(TREE) - set(files), notices
 
 
 @pytest.mark.parametrize(
@@ -207,16 +216,13 @@ def test_no_line_crashes_and_all_that_gitignore_withholds_stays_withheld(lines):
 
 
 @pytest.mark.parametrize("encoding", ["ascii", "utf-16"])
-def test_a_private_key_is_withheld_whatever_the_case_of_its_name(folder, tmp_path, encoding):
+def test_a_private_key_is_withheld_whatever_the_case_of_its_name(folder, encoding):
     for name in ("k1.txt", "K2.TXT", "sa.JSON", "Key.Txt", "KEY"):
         (folder / name).write_bytes("-----BEGIN PRIVATE KEY-----\n".encode(encoding))
     (folder / "NOTES.TXT").write_text("nothing private")
     for path in folder.iterdir():
         path.chmod(0o644)
-    (root := tmp_path / "staged").mkdir()
-    staging = Staging(folder, root, Rules(folder, "folder"), tmp_path / "state")
-    staging.apply(staging.outdated(), ())
-    assert [path.name for path in root.iterdir()] == ["NOTES.TXT"]
+    assert seen(folder)[0] == ["NOTES.TXT"]
 
 
 @pytest.mark.parametrize("name", [".ENV.local", "ID_RSA", "Secrets.YAML"])
