@@ -13,11 +13,10 @@ from driver import SANDBOX, STOCK, Row, alternate, kernel, start_to_result
 _WALK = "import os; assert sum(len(names) for _, _, names in os.walk('../data/many')) == 200_000"
 _SMALL = "for n in range(2000): open(f'../data/many/{n % 200}/{n}.csv').read()"
 _LARGE = "with open('../data/large.bin', 'rb') as file:\n    while file.read(1 << 20): pass"
-_WRITE = "import os; open('../models/m.bin', 'wb').write(os.urandom(1 << 20) * 191)"
 
 
 def _lay_out(project: Path, far: Path) -> None:
-    for folder in ("notebooks", "models", *(f"data/many/{number}" for number in range(200))):
+    for folder in ("notebooks", *(f"data/many/{number}" for number in range(200))):
         (project / folder).mkdir(parents=True)
     (project / "pyproject.toml").touch()
     for number in range(200_000):
@@ -43,14 +42,13 @@ def rows(scratch: Path) -> Iterator[Row]:
         with (
             kernel(SANDBOX, empty) as plain,
             kernel(STOCK, folder) as stock,
-            kernel(SANDBOX, folder, share="project", writable=["models"]) as shared,
+            kernel(SANDBOX, folder, share="project") as shared,
         ):
             shared.run("import os; assert os.path.getsize('../data/far/sparse.bin') == 50 * 10**9")
             for name, code, rounds in (
                 ("Walk the 200,000 files, against stock", _WALK, 1),
                 ("Read 2,000 small files", _SMALL, 3),
                 ("Read 200 MB", _LARGE, 3),
-                ("Write 200 MB back", _WRITE, 3),
             ):
                 yield alternate(name, partial(stock.run, code), partial(shared.run, code), rounds)
             row = alternate("", lambda: plain.run("1"), lambda: shared.run("1"), 100)

@@ -74,3 +74,12 @@ def test_two_kernels_never_write_one_database_at_once(kernels):
     second.ok("db.close()")
     first.ok("db.close()")
     assert second.value(f"{CONNECT}; {COMMIT}; {COUNT}") == 1000
+
+
+def test_an_open_databases_artifact_has_every_committed_row_and_no_other(kernel, tmp_path):
+    kernel.ok(f"{CONNECT}; db.executescript('pragma journal_mode=wal; create table t (who)')")
+    for count in (500, 1000):
+        spill = "db.execute('pragma cache_size=1'); db.executemany('insert into t values (?)', [('x' * 999,)] * 999)"
+        (artifact,) = kernel.ok(f"db.rollback(); {COMMIT}; {spill}").own["artifacts"]
+        cellwall("artifacts", "save", artifact["sha256"], copy := tmp_path / f"{count}.db")
+        assert (artifact["path"], rows(copy)) == ("a.db", {"cell": count})

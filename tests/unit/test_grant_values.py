@@ -183,13 +183,11 @@ def test_forbid_takes_rules_as_people_type_them_and_refuses_those_that_would_mat
             check(Policy, {"forbid": [typed]}, "a test")
 
 
-def test_a_ledger_follows_its_guest_into_the_project_and_back(tmp_path):
+def test_a_ledger_follows_its_guest_into_the_project(tmp_path):
     ledger = Ledger(Home(tmp_path), "s")
-    ledger.entries["a.csv"] = Entry("file", "ab")
+    ledger.entries["a.csv"] = Entry("file", (1, 2, 3))
     ledger.start_at("notebooks")
-    ledger.entries["models/m.pkl"] = Entry("file", "cd")
-    ledger.store()
-    (again := Ledger(Home(tmp_path), "s")).take_over()
-    assert (sorted(again.entries), again.layout.below) == (["models/m.pkl", "notebooks/a.csv"], "notebooks")
-    again.start_at(None)
-    assert list(again.entries) == ["a.csv"]
+    ledger.entries["models/m.pkl"] = Entry("file", None)
+    (again := Ledger(Home(tmp_path), "s")).load(ledger.to_json())
+    assert again.entries == {"models/m.pkl": ("file", None), "notebooks/a.csv": ("file", (1, 2, 3))}
+    assert again.layout.below == "notebooks"

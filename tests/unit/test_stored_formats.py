@@ -7,7 +7,7 @@ from cellwall.session.lineage import Lineage
 from cellwall.store.artifacts import Artifacts
 from cellwall.store.checkpoints import Checkpoints
 from cellwall.store.home import Home
-from cellwall.store.ledger import Entry, Ledger
+from cellwall.store.ledger import Ledger
 
 NOTEBOOK = "/project/a.ipynb"
 CHECKPOINT = "checkpoints/7189a38ffe66feca17fcc98dbe76c584/0123456789ab"
@@ -42,6 +42,4 @@ def test_an_artifact_log_opens_despite_a_line_that_was_cut_short(home):
 
 
 def test_a_workspace_record_opens(home):
-    ledger = Ledger(home, "s")
-    ledger.take_over()
-    assert ledger.entries == {"out.csv": Entry("file", "ab", (1, 2, 3), same_as_host=True, base=(1, 2, 3))}
+    assert Ledger(home, "s").take_over() == {"out.csv": ("file", "ab", True, [1, 2, 3])}

@@ -17,6 +17,7 @@ from cellwall.workspace.outbound.applying import Outcome
 from cellwall.workspace.outbound.collecting import Collecting, Collection, Notes
 from cellwall.workspace.outbound.granted import Granted
 from cellwall.workspace.outbound.review import Review
+from cellwall.workspace.rules import databases
 from cellwall.workspace.rules.coverage import NO_GRANT
 from cellwall.workspace.rules.kinds import is_scratch
 
@@ -108,6 +109,9 @@ class Settling:
                 for below in changed | written
                 if below in changes and (why := self.granted.why_not(below, changes[below]))
             }
+            # A database's artifact has its log in it.
+            for below in filter(None, map(databases.main_file, written & refused.keys())):
+                refused.setdefault(below, NO_GRANT)
             kept = self.collecting.keep(written, written - refused.keys(), notes)
             outcome = self.apply()
             outcome.refused |= refused

@@ -9,11 +9,13 @@ from cellwall.model.settings import Settings
 from cellwall.model.units import format_size
 from cellwall.store.artifacts import REPLACED, Artifact, Artifacts
 from cellwall.store.changes import State
+from cellwall.store.disk import partial_folder
 from cellwall.store.home import Home
 from cellwall.workspace.claim import Claim
 from cellwall.workspace.inbound.tree import IN_PROJECT, Found, Tree
 from cellwall.workspace.outbound.applying import Outcome
 from cellwall.workspace.outbound.exporter import SAME_BYTES, Exporter
+from cellwall.workspace.outbound.whole_database import write_whole
 from cellwall.workspace.rules import databases, kinds
 from cellwall.workspace.rules.coverage import NO_GRANT
 from cellwall.workspace.rules.describing import name_some, new_artifact
@@ -55,6 +57,7 @@ class Collecting:
         self.store = Artifacts(home)
         self.exporter = Exporter(home, claim, settings.profile.outputs == "in_place")
         self.too_large: dict[str, int] = {}  # By path: the artifact_limit that it would need.
+        self._home = home
         self._profile = settings.profile
         self._claim = claim
         self._tree = tree
@@ -65,6 +68,7 @@ class Collecting:
         """Store these files' contents. `covered` are those that a grant is about to apply, or has."""
         tree, kept, room = self._tree, {}, 4 * self._profile.artifact_limit
         assert tree.shared is not None
+        written = {each.removesuffix(databases.WAL) if self._has_frames(each) else each for each in written}
         for below in sorted(written, key=lambda each: (each.count("/"), each)):
             found = (
                 None
@@ -74,19 +78,33 @@ class Collecting:
             self.too_large.pop(below, None)
             if found is None or not found.is_file or (found.change and found.change.state == State.TIDIED):
                 continue
+            if log := self._has_frames(below + databases.WAL):
+                found = found._replace(size=found.size + log.size)
             limit = max(self._profile.artifact_limit, _LEAST_LIMIT_IF_APPLIED if below in covered else 0)
             if why := self._why_not(below, found, limit, room + 4 * (limit - self._profile.artifact_limit)):
                 if below not in covered:
                     notes.add(f"Pending, and not kept as an artifact: {{}} ({why}).", self.shown(below))
                 continue
             try:
-                is_ours = found.change is not None and not found.change.is_borrowed
-                sha256 = self.store.take(tree.contents_of(IN_PROJECT + below, found), may_link=is_ours)[0]
+                sha256 = self._take(below, found)
                 kept[below] = new_artifact(tree.shared.root, below, tree.me, f"{self.store.objects}/{sha256}")
                 room -= found.size
             except OSError as error:
                 notes.add(f"Not kept as an artifact: {{}} ({error.strerror}).", self.shown(below))
         return kept
+
+    def _has_frames(self, below: str) -> Found | None:
+        """The file, if it is a database's log and not empty."""
+        found = self._tree.find(IN_PROJECT + below) if below.endswith(databases.WAL) else None
+        return found if found and found.is_file and found.size and databases.main_file(below) else None
+
+    def _take(self, below: str, found: Found) -> str:
+        contents = self._tree.contents_of(path := IN_PROJECT + below, found)
+        if (log := self._has_frames(below + databases.WAL)) is None:
+            return self.store.take(contents, may_link=bool(found.change and not found.change.is_borrowed))[0]
+        with partial_folder(self._home) as folder:
+            write_whole(contents, self._tree.contents_of(path + databases.WAL, log), f"{folder}/whole")
+            return self.store.take(f"{folder}/whole", may_link=True)[0]
 
     def _why_not(self, below: str, found: Found, limit: int, room: int) -> str | None:
         if found.change is not None and found.change.state in (State.CUT, State.OPEN):
