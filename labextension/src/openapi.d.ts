@@ -978,6 +978,250 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/sandboxes/{sandbox}/changes": {
+        parameters: {
+            query?: {
+                /** @description Only at and below these paths, which start at the project. */
+                path?: string[];
+            };
+            header?: never;
+            path: {
+                /** @description Its kernel id. */
+                sandbox: components["parameters"]["sandbox"];
+            };
+            cookie?: never;
+        };
+        /** List the pending changes of a sandbox's project, or its own, by path. It is not woken. */
+        get: {
+            parameters: {
+                query?: {
+                    /** @description Only at and below these paths, which start at the project. */
+                    path?: string[];
+                };
+                header?: never;
+                path: {
+                    /** @description Its kernel id. */
+                    sandbox: components["parameters"]["sandbox"];
+                };
+                cookie?: never;
+            };
+            requestBody?: never;
+            responses: {
+                /** @description The changes. */
+                200: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content: {
+                        "application/json": components["schemas"]["Change"][];
+                    };
+                };
+                default: components["responses"]["Error"];
+            };
+        };
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/sandboxes/{sandbox}/changes/diff": {
+        parameters: {
+            query?: {
+                /** @description Only at and below these paths, which start at the project. */
+                path?: string[];
+            };
+            header?: never;
+            path: {
+                /** @description Its kernel id. */
+                sandbox: components["parameters"]["sandbox"];
+            };
+            cookie?: never;
+        };
+        /** Compare the host's files below the server's root with what cells see. */
+        get: {
+            parameters: {
+                query?: {
+                    /** @description Only at and below these paths, which start at the project. */
+                    path?: string[];
+                };
+                header?: never;
+                path: {
+                    /** @description Its kernel id. */
+                    sandbox: components["parameters"]["sandbox"];
+                };
+                cookie?: never;
+            };
+            requestBody?: never;
+            responses: {
+                /** @description A line that names each change, and a unified diff for text. Cells chose that text. */
+                200: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content: {
+                        "application/json": {
+                            diff: string;
+                        };
+                    };
+                };
+                default: components["responses"]["Error"];
+            };
+        };
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/sandboxes/{sandbox}/changes/apply": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description Its kernel id. */
+                sandbox: components["parameters"]["sandbox"];
+            };
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Put pending changes on the host, below the server's root. What is replaced is kept as an artifact. */
+        post: {
+            parameters: {
+                query?: never;
+                header?: never;
+                path: {
+                    /** @description Its kernel id. */
+                    sandbox: components["parameters"]["sandbox"];
+                };
+                cookie?: never;
+            };
+            requestBody?: {
+                content: {
+                    "application/json": components["schemas"]["ApplyOrder"];
+                };
+            };
+            responses: {
+                /** @description What was applied, and what is still pending. */
+                200: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content: {
+                        "application/json": {
+                            applied: string[];
+                            waiting: components["schemas"]["Waiting"][];
+                        };
+                    };
+                };
+                default: components["responses"]["Error"];
+            };
+        };
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/sandboxes/{sandbox}/changes/discard": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description Its kernel id. */
+                sandbox: components["parameters"]["sandbox"];
+            };
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Drop pending changes below the server's root, so that cells see the host's files again. */
+        post: {
+            parameters: {
+                query?: never;
+                header?: never;
+                path: {
+                    /** @description Its kernel id. */
+                    sandbox: components["parameters"]["sandbox"];
+                };
+                cookie?: never;
+            };
+            requestBody?: {
+                content: {
+                    "application/json": components["schemas"]["DiscardOrder"];
+                };
+            };
+            responses: {
+                /** @description What was dropped. */
+                200: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content: {
+                        "application/json": {
+                            discarded: string[];
+                        };
+                    };
+                };
+                default: components["responses"]["Error"];
+            };
+        };
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/sandboxes/{sandbox}/changes/revert": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description Its kernel id. */
+                sandbox: components["parameters"]["sandbox"];
+            };
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Take back the project's last application, whose changes are then pending again. */
+        post: {
+            parameters: {
+                query?: never;
+                header?: never;
+                path: {
+                    /** @description Its kernel id. */
+                    sandbox: components["parameters"]["sandbox"];
+                };
+                cookie?: never;
+            };
+            requestBody?: never;
+            responses: {
+                /** @description The paths that are as they were before it. */
+                200: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content: {
+                        "application/json": {
+                            reverted: string[];
+                        };
+                    };
+                };
+                default: components["responses"]["Error"];
+            };
+        };
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/sandboxes/{sandbox}/packages": {
         parameters: {
             query?: never;
@@ -2097,13 +2341,55 @@ export interface components {
         };
         NewGrant: {
             kind: components["schemas"]["Kind"];
-            /** @description A path from the project, `memory=8GiB`, requirements, or `host:port`. */
+            /** @description A path from the project, `all:` and a folder, `memory=8GiB`, requirements, or `host:port`. */
             subject: string;
             /**
              * @description Keep it for the project.
              * @default false
              */
             remember?: boolean;
+        };
+        DiscardOrder: {
+            /** @description Files or folders, from the project. Null is all that lie below the server's root. */
+            paths?: string[] | null;
+        };
+        ApplyOrder: {
+            /** @description As for a discard. A file's own path applies it even if it is code, or in conflict. */
+            paths?: string[] | null;
+            /**
+             * @description Also apply code and configuration.
+             * @default false
+             */
+            all?: boolean;
+        };
+        Change: {
+            /** @description From the project. A cell chose it, so show it only as text. */
+            path: string;
+            /** @enum {unknown} */
+            kind: "added" | "modified" | "deleted" | "renamed";
+            /** @description The path that a renamed file had. */
+            from: string | null;
+            /** @enum {unknown} */
+            type: "file" | "folder" | "link";
+            size: number | null;
+            /** @description Null if it has none below the server's root. */
+            notebook: string | null;
+            sandbox: string;
+            /** @description The execution count of the cell that made it. */
+            cell: number | null;
+            cell_id: string | null;
+            /** @description Whether the host's file was edited too. */
+            conflict: boolean;
+            /** @description Why it counts as code or configuration. */
+            active: string | null;
+            /** @description What keeps it from being applied. */
+            waits: string | null;
+            /** @description Its path below the server's root. Null outside it. */
+            destination: string | null;
+        };
+        Waiting: {
+            path: string;
+            why: string;
         };
         InstallOrder: {
             /**
@@ -2210,6 +2496,10 @@ export interface components {
             ends_in?: number | null;
             /** @description What an agent did that the notebook's person must hear of. */
             notice?: string | null;
+            /** @description How many changes are pending. */
+            changes?: number | null;
+            /** @description Whether they end with it, and are not its project's. */
+            has_own_changes?: boolean | null;
             /** @description Whether it has run or restored anything. */
             used: boolean | null;
             /** @description How many steps it keeps for undo. */
@@ -2312,7 +2602,7 @@ export interface components {
             /** @description How many were taken back. */
             cells: number;
             can_redo: boolean;
-            /** @description Files that they wrote to the host. */
+            /** @description Files that they changed and that stay as they are. */
             not_undone: string[];
             /** @description Destinations that they sent something to. */
             sent_to?: string[];
@@ -2354,6 +2644,8 @@ export interface components {
             /** @description Where `keep_folders` saves it. Null outside the server's root. */
             destination: string | null;
             destination_taken: boolean;
+            /** @description Its destination or its export, if that file has these bytes now. */
+            saved_as: string | null;
         };
         Entry: {
             name: string;

@@ -114,6 +114,16 @@ class NewGrant(Body):
     remember: bool = False
 
 
+# An empty list is refused, since a filter that matched nothing must not come to mean everything.
+class DiscardOrder(Body):
+    paths: list[str] | None = Field(None, min_length=1)
+
+
+class ApplyOrder(Body):
+    paths: list[str] | None = Field(None, min_length=1)
+    all: bool = False
+
+
 class InstallOrder(Body):
     requirements: list[str] = Field(min_length=1)
     upgrade: bool = False

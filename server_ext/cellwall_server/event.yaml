@@ -14,6 +14,10 @@ properties:
       - cell_started
       - cell_finished
       - artifacts
+      - changes
+      - applied
+      - discarded
+      - reverted
       - checkpoint
       - checkpoint_renamed
       - checkpoint_deleted
@@ -46,7 +50,7 @@ properties:
     description: What is under way, such as saving or waking.
   count:
     type: integer
-    description: The cell's execution count.
+    description: The cell's execution count, or a number of changes.
   status:
     type: string
   seconds:

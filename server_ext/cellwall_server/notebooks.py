@@ -5,6 +5,7 @@ import posixpath
 from pathlib import Path
 
 from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.grants import is_within
 from cellwall.store.artifacts import Artifact
 from cellwall.store.home import Home
 from cellwall.store.notebooks import NotebookRegister
@@ -13,7 +14,7 @@ from cellwall.store.notebooks import NotebookRegister
 class Notebooks:
     def __init__(self, root: str, home: Home) -> None:
         self.register = NotebookRegister(home)
-        self._root = Path(root).resolve()
+        self.root = Path(root).resolve()
 
     def on_host(self, path: str) -> Path:
         """Links are left as they are, so the parent is the folder in which Jupyter starts the kernel."""
@@ -21,7 +22,7 @@ class Notebooks:
         if {"", ".", ".."} & set(parts) or not all(map(_is_file_name, parts)):
             message = f"{path[:200]!r} is not the path of a notebook below the server's root folder."
             raise SandboxError(ErrorCode.INVALID_ARGUMENT, message)
-        return self._root.joinpath(*parts)
+        return self.root.joinpath(*parts)
 
     def owner(self, path: str) -> str:
         """The key that its checkpoints and artifacts are stored under."""
@@ -29,13 +30,13 @@ class Notebooks:
 
     def in_jupyter(self, host_path: str | None) -> str | None:
         """None for a path outside the root, and for an owner that is a sandbox's id."""
-        if host_path is None or not Path(host_path).is_relative_to(self._root):
+        if host_path is None or not is_within(path := os.path.normpath(host_path), str(self.root)):
             return None
-        return str(Path(host_path).relative_to(self._root))
+        return path[len(str(self.root)) :].lstrip("/") or "."
 
     def holds(self, host_path: str) -> bool:
         """Whether it is the root or lies below it, wherever links lead."""
-        return "\0" not in host_path and Path(os.path.realpath(host_path)).is_relative_to(self._root)
+        return "\0" not in host_path and Path(os.path.realpath(host_path)).is_relative_to(self.root)
 
     def place_of(self, artifact: Artifact, notebook: str) -> str | None:
         """Where a save that keeps folders puts it. None if that is outside the root."""

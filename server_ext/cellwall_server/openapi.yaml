@@ -203,6 +203,71 @@ paths:
           description: The grant.
           content: { application/json: { schema: { $ref: "#/components/schemas/Grant" } } }
         default: *error
+  /sandboxes/{sandbox}/changes:
+    parameters:
+      - *id
+      - &changed
+        name: path
+        in: query
+        schema: { type: array, items: { type: string } }
+        description: Only at and below these paths, which start at the project.
+    get:
+      summary: List the pending changes of a sandbox's project, or its own, by path. It is not woken.
+      responses:
+        "200":
+          description: The changes.
+          content:
+            application/json: { schema: { type: array, items: { $ref: "#/components/schemas/Change" } } }
+        default: *error
+  /sandboxes/{sandbox}/changes/diff:
+    parameters: [*id, *changed]
+    get:
+      summary: Compare the host's files below the server's root with what cells see.
+      responses:
+        "200":
+          description: A line that names each change, and a unified diff for text. Cells chose that text.
+          content:
+            application/json:
+              schema: { type: object, required: [diff], properties: { diff: { type: string } } }
+        default: *error
+  /sandboxes/{sandbox}/changes/apply:
+    parameters: [*id]
+    post:
+      summary: Put pending changes on the host, below the server's root. What is replaced is kept as an artifact.
+      requestBody: { content: { application/json: { schema: { $ref: "#/components/schemas/ApplyOrder" } } } }
+      responses:
+        "200":
+          description: What was applied, and what is still pending.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [applied, waiting]
+                properties:
+                  applied: &paths { type: array, items: { type: string } }
+                  waiting: { type: array, items: { $ref: "#/components/schemas/Waiting" } }
+        default: *error
+  /sandboxes/{sandbox}/changes/discard:
+    parameters: [*id]
+    post:
+      summary: Drop pending changes below the server's root, so that cells see the host's files again.
+      requestBody: { content: { application/json: { schema: { $ref: "#/components/schemas/DiscardOrder" } } } }
+      responses:
+        "200":
+          description: What was dropped.
+          content:
+            application/json: { schema: { type: object, required: [discarded], properties: { discarded: *paths } } }
+        default: *error
+  /sandboxes/{sandbox}/changes/revert:
+    parameters: [*id]
+    post:
+      summary: Take back the project's last application, whose changes are then pending again.
+      responses:
+        "200":
+          description: The paths that are as they were before it.
+          content:
+            application/json: { schema: { type: object, required: [reverted], properties: { reverted: *paths } } }
+        default: *error
   /sandboxes/{sandbox}/packages:
     parameters: [*id]
     get:
@@ -569,8 +634,50 @@ components:
       required: [kind, subject]
       properties:
         kind: { $ref: "#/components/schemas/Kind" }
-        subject: { type: string, description: "A path from the project, `memory=8GiB`, requirements, or `host:port`." }
+        subject: { type: string, description: "A path from the project, `all:` and a folder, `memory=8GiB`, requirements, or `host:port`." }
         remember: { type: boolean, default: false, description: Keep it for the project. }
+    DiscardOrder:
+      type: object
+      additionalProperties: false
+      properties:
+        paths:
+          type: [array, "null"]
+          minItems: 1
+          items: { type: string }
+          description: Files or folders, from the project. Null is all that lie below the server's root.
+    ApplyOrder:
+      type: object
+      additionalProperties: false
+      properties:
+        paths:
+          type: [array, "null"]
+          minItems: 1
+          items: { type: string }
+          description: As for a discard. A file's own path applies it even if it is code, or in conflict.
+        all: { type: boolean, default: false, description: Also apply code and configuration. }
+    Change:
+      type: object
+      required: [path, kind, from, type, size, notebook, sandbox, cell, cell_id, conflict, active, waits, destination]
+      properties:
+        path: { type: string, description: "From the project. A cell chose it, so show it only as text." }
+        kind: { enum: [added, modified, deleted, renamed] }
+        from: { type: [string, "null"], description: The path that a renamed file had. }
+        type: { enum: [file, folder, link] }
+        size: { type: [integer, "null"] }
+        notebook: { type: [string, "null"], description: Null if it has none below the server's root. }
+        sandbox: { type: string }
+        cell: { type: [integer, "null"], description: The execution count of the cell that made it. }
+        cell_id: { type: [string, "null"] }
+        conflict: { type: boolean, description: Whether the host's file was edited too. }
+        active: { type: [string, "null"], description: Why it counts as code or configuration. }
+        waits: { type: [string, "null"], description: What keeps it from being applied. }
+        destination: { type: [string, "null"], description: Its path below the server's root. Null outside it. }
+    Waiting:
+      type: object
+      required: [path, why]
+      properties:
+        path: { type: string }
+        why: { type: string }
     InstallOrder:
       type: object
       additionalProperties: false
@@ -652,6 +759,8 @@ components:
         metadata: { type: [object, "null"], additionalProperties: { type: string } }
         ends_in: { type: [number, "null"], description: Seconds until its lifetime is over. }
         notice: { type: [string, "null"], description: What an agent did that the notebook's person must hear of. }
+        changes: { type: [integer, "null"], description: How many changes are pending. }
+        has_own_changes: { type: [boolean, "null"], description: "Whether they end with it, and are not its project's." }
         used: { type: [boolean, "null"], description: Whether it has run or restored anything. }
         steps_kept: { type: [integer, "null"], description: How many steps it keeps for undo. }
         steps_note: { type: [string, "null"], description: "Why there are fewer steps than cells, if there are." }
@@ -732,7 +841,7 @@ components:
         where: { type: string, examples: ["just before cell [4]"] }
         cells: { type: integer, description: How many were taken back. }
         can_redo: { type: boolean }
-        not_undone: { type: array, items: { type: string }, description: Files that they wrote to the host. }
+        not_undone: { type: array, items: { type: string }, description: Files that they changed and that stay as they are. }
         sent_to: { type: array, items: { type: string }, description: Destinations that they sent something to. }
     Artifact:
       type: object
@@ -761,7 +870,7 @@ components:
         created: { type: number }
     Preview:
       type: object
-      required: [artifact, rows, lines, no_preview, name_taken, destination, destination_taken]
+      required: [artifact, rows, lines, no_preview, name_taken, destination, destination_taken, saved_as]
       properties:
         artifact:
           oneOf: [{ $ref: "#/components/schemas/Artifact" }, { type: "null" }]
@@ -772,6 +881,7 @@ components:
         no_preview: { type: [string, "null"], description: Why a table or a text has no rows or lines. }
         destination: { type: [string, "null"], description: "Where `keep_folders` saves it. Null outside the server's root." }
         destination_taken: { type: boolean }
+        saved_as: { type: [string, "null"], description: "Its destination or its export, if that file has these bytes now." }
     Entry:
       type: object
       required: [name, type, size, modified]

@@ -39,11 +39,12 @@ class Programs:
             )
             raise SandboxError(ErrorCode.NOT_ALLOWED, message)
 
-    def refuse_grant(self, kind: str) -> None:
+    def refuse_grant(self, kind: str, act: str | None = None) -> None:
+        """`act` is what was tried, if it is not a grant but gives as much."""
         if kind not in self.policy().remote_grants:
             message = (
-                f"A caller on another machine may not give a {kind} grant. "
-                f"The server's owner can allow that with remote_grants in {FILE_NAME}."
+                f"A caller on another machine may not {act or f'give a {kind} grant'}. "
+                f"The server's owner can allow that with {kind!r} among the remote_grants in {FILE_NAME}."
             )
             raise SandboxError(ErrorCode.NOT_ALLOWED, message)
 

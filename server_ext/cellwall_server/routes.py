@@ -8,6 +8,7 @@ from jupyter_server.auth import User
 
 from cellwall_server.handlers import (
     artifacts,
+    changes,
     checkpoints,
     commands,
     execute,
@@ -45,6 +46,11 @@ ROUTES: dict[str, type[Handler]] = {
     "/sandboxes/{sandbox}/requests/{request}": grants.Request,
     "/sandboxes/{sandbox}/grants": grants.Grants,
     "/sandboxes/{sandbox}/grants/{grant}": grants.Grant,
+    "/sandboxes/{sandbox}/changes": changes.Changes,
+    "/sandboxes/{sandbox}/changes/diff": changes.Diff,
+    "/sandboxes/{sandbox}/changes/apply": changes.Apply,
+    "/sandboxes/{sandbox}/changes/discard": changes.Discard,
+    "/sandboxes/{sandbox}/changes/revert": changes.Revert,
     "/sandboxes/{sandbox}/packages": packages.Packages,
     "/sandboxes/{sandbox}/steps": steps.Steps,
     "/sandboxes/{sandbox}/steps/{step}/checkpoint": steps.StepName,
@@ -70,7 +76,7 @@ def _pattern(template: str) -> str:
 
 
 def url_specs(parts_of: Callable[[User], Parts], *, for_notebooks: bool = True) -> list[Any]:
-    """Without `for_notebooks`, no route writes among the host's files."""
+    """Without `for_notebooks`, no route saves an artifact among the host's files."""
     return [
         (_pattern(template), handler, {"parts_of": parts_of})
         for template, handler in ROUTES.items()

@@ -15,7 +15,7 @@ _SANDBOX = (
     *("id", "state", "move", "backend", "profile", "memory_used", "files_used", "sleeps_in"),
     *("caveat", "enforcement", "weaker_limits", "shared", "used", "lost"),
     *("cells_in_state", "requests_in_state", "steps_kept", "steps_note", "project", "shares_project"),
-    *("network", "image", "node", "packages", "metadata", "ends_in", "notice"),
+    *("network", "image", "node", "packages", "metadata", "ends_in", "notice", "changes", "has_own_changes"),
 )
 _CHECKPOINT = (
     "id",
@@ -30,6 +30,19 @@ _CHECKPOINT = (
 )
 _REQUEST = ("id", "kind", "subject", "shown", "title", "exposes", "cell_id", "needs_rerun")
 _GRANT = ("id", "kind", "subject", "shown", "scope", "created", "note")
+_CHANGE = (
+    "path",
+    "kind",
+    "from",
+    "type",
+    "size",
+    "sandbox",
+    "cell",
+    "cell_id",
+    "conflict",
+    "active",
+    "waits",
+)
 _ARTIFACT = ("path", "root", "size", "sha256", "mime", "marks", "cell", "cell_id", "sandbox", "created")
 
 
@@ -57,6 +70,13 @@ def artifact_view(artifact: Artifact, notebooks: Notebooks) -> Json:
         "warning": warnings or None,
         "not_exported": artifact.why,
         "active": why_active(artifact.path),
+    }
+
+
+def change_view(change: Mapping[str, Any], project: str, notebooks: Notebooks) -> Json:
+    return {name: change[name] for name in _CHANGE} | {
+        "notebook": notebooks.in_jupyter(change["notebook"]),
+        "destination": notebooks.in_jupyter(f"{project}/{change['path']}"),
     }
 
 

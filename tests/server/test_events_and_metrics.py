@@ -28,7 +28,7 @@ def test_changes_are_published_without_the_text_of_cells(server):
         while not events or events[-1]["event"] != "ended":
             event = json.loads(bus.recv())
             events += [event] * (event["schema_id"] == SCHEMA_ID and event["sandbox"] == sandbox.id)
-    assert [each["event"] for each in events if each["event"] not in ("state", "steps")] == [
+    assert [each["event"] for each in events if each["event"] not in ("state", "steps", "changes")] == [
         *("started", "cell_started", "artifacts", "checkpoint", "cell_finished", "restored", "settings"),
         *("checkpoint_renamed", "checkpoint_deleted", "cell_started", "lost", "cell_finished", "ended"),
     ]

@@ -11,6 +11,7 @@ from cellwall.store.artifacts import Artifact, Artifacts
 from cellwall.store.deleting import delete_artifacts
 from cellwall.workspace.rules.kinds import why_not_passive
 from cellwall_server.handlers.base import BYTES, Handler
+from cellwall_server.on_disk import has_version
 from cellwall_server.previews import glimpse
 from cellwall_server.views import Json, artifact_view
 
@@ -119,14 +120,16 @@ class Preview(ArtifactHandler):
     def _preview(self, sha256: str) -> Json:
         # Old notebooks are full of expired artifacts, so that is an answer and not an error.
         if (found := self.look_up(sha256, self.query("path"), self.owner_in_query(), None)) is None:
-            absent = dict.fromkeys(("artifact", "rows", "lines", "no_preview", "destination"))
+            absent = dict.fromkeys(("artifact", "rows", "lines", "no_preview", "destination", "saved_as"))
             return absent | {"name_taken": False, "destination_taken": False}
         notebooks, notebook = self.parts.notebooks, self.query("notebook")
         destination = notebooks.place_of(found, notebook) if notebook else None
         name = posixpath.basename(found.path)
+        places = filter(None, (destination, notebooks.in_jupyter(found.exported)))
         return glimpse(self.store.objects / found.sha256, found.mime) | {
             "artifact": artifact_view(found, notebooks),
             "name_taken": bool(notebook and os.path.lexists(notebooks.on_host(notebook).parent / name)),
+            "saved_as": next((each for each in places if has_version(notebooks.root / each, found)), None),
             "destination": destination,
             "destination_taken": bool(destination and os.path.lexists(notebooks.on_host(destination))),
         }

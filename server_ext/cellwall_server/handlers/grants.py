@@ -6,6 +6,7 @@ from http import HTTPStatus
 
 from cellwall.model.destinations import Reach, address_of, parse_destination, reach_of
 from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.grants import ALL, WRITE
 from cellwall_server.bodies import Answer, NewGrant
 from cellwall_server.handlers.base import Handler
 from cellwall_server.views import Json, grant_view, request_view
@@ -26,14 +27,15 @@ class _GrantHandler(Handler):
     async def below_root(self, sandbox: str, kind: str, subject: str) -> str:
         """The subject's full path. A caller of this API never chooses a path outside the server's root."""
         project = (await self.call(sandbox, "info"))["project"]
-        path = os.path.normpath(os.path.join(project, os.path.expanduser(subject)))
+        strength = ALL if kind == WRITE and subject.startswith(ALL) else ""
+        path = os.path.normpath(os.path.join(project, os.path.expanduser(subject.removeprefix(strength))))
         if not self.parts.notebooks.holds(path):
             message = (
                 f"{subject!r} lies outside the server's root folder, so it cannot be granted from here. "
                 f"Run `cellwall allow {kind} PATH` in the project's folder."
             )
             raise SandboxError(ErrorCode.NOT_ALLOWED, message)
-        return path
+        return strength + path
 
     def refuse_near_address(self, sandbox: str, kind: str, subject: str) -> None:
         """A program that started a sandbox here gets no way into the server's own machine or network."""
