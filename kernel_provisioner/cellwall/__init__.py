@@ -7,11 +7,15 @@ from cellwall.model.errors import ErrorCode, SandboxError
 
 if TYPE_CHECKING:
     from cellwall.sdk import (
+        Applied,
         Artifact,
+        AsyncChanges,
         AsyncCommand,
         AsyncForward,
         AsyncSandbox,
         CellError,
+        Change,
+        Changes,
         Checkpoint,
         Command,
         CommandInfo,
@@ -45,11 +49,15 @@ else:
 
 
 __all__ = [
+    "Applied",
     "Artifact",
+    "AsyncChanges",
     "AsyncCommand",
     "AsyncForward",
     "AsyncSandbox",
     "CellError",
+    "Change",
+    "Changes",
     "Checkpoint",
     "Command",
     "CommandInfo",

@@ -36,6 +36,10 @@ _ROUTES = {
     "answer": ("POST", "/requests/{request}"),
     "grants": ("GET", "/grants"),
     "revoke": ("DELETE", "/grants/{grant}"),
+    "changes": ("GET", "/changes"),
+    "diff_changes": ("GET", "/changes/diff"),
+    "apply_changes": ("POST", "/changes/apply"),
+    "discard_changes": ("POST", "/changes/discard"),
     "install": ("POST", "/packages"),
     "command": ("POST", "/commands"),
     "commands": ("GET", "/commands"),
@@ -43,6 +47,8 @@ _ROUTES = {
     "feed_command": ("PUT", "/commands/{pid}/stdin"),
     "kill_command": ("DELETE", "/commands/{pid}"),
 }
+# The calls whose result is one field of the answer.
+_RESULT_FIELDS = {"answer": "grant", "kill_command": "was_running", "diff_changes": "diff"}
 _FILE_METHODS = {"write": "PUT", "remove": "DELETE", "rename": "POST", "make_dir": "POST"}
 
 
@@ -72,6 +78,8 @@ class RestCalls(Calls):
         named = {name: segment(rest.pop(name)) for _, name, _, _ in Formatter().parse(route) if name}
         if call == "restore":
             rest["checkpoint"] = rest.pop("name")
+        if call in ("changes", "diff_changes"):
+            rest["path"] = rest.pop("paths")
         if call == "command" and data:
             rest["stdin_base64"] = base64.b64encode(data).decode()
         body, query = (rest, {}) if method in ("POST", "PATCH") else (data, rest)
@@ -112,6 +120,4 @@ def _envelope_of(line: dict[str, Any]) -> Envelope:
 
 
 def _result_of(call: str, answer: Any) -> Any:
-    return (
-        answer["grant"] if call == "answer" else answer["was_running"] if call == "kill_command" else answer
-    )
+    return answer[_RESULT_FIELDS[call]] if call in _RESULT_FIELDS else answer

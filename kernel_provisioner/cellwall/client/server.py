@@ -101,7 +101,12 @@ class Server:
         from yarl import URL
 
         texts = {name: json.dumps(each) if isinstance(each, bool) else each for name, each in query.items()}
-        pairs = "&".join(f"{name}={segment(each)}" for name, each in texts.items() if each not in (None, ""))
+        pairs = "&".join(
+            f"{name}={segment(each)}"
+            for name, given in texts.items()
+            for each in (given if isinstance(given, list) else [given])
+            if each not in (None, "")
+        )
         return URL(f"{URL(self.url + _PREFIX)}{route}{'?' * bool(pairs)}{pairs}", encoded=True)
 
     @asynccontextmanager

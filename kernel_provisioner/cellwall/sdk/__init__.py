@@ -1,7 +1,8 @@
 """The SDK: sandboxes with no Jupyter server, over the same supervisor as a notebook's kernel."""
 
 from cellwall.sdk.artifact import Artifact
-from cellwall.sdk.blocking import Command, Sandbox, run_python
+from cellwall.sdk.blocking import Changes, Command, Sandbox, run_python
+from cellwall.sdk.changes import Applied, AsyncChanges, Change
 from cellwall.sdk.commands import AsyncCommand, CommandInfo, CommandResult, CommandTimeout
 from cellwall.sdk.execution import CellError, Execution, ExecutionError, Logs, Result, StreamOutput
 from cellwall.sdk.files import FileInfo
@@ -12,11 +13,15 @@ from cellwall.sdk.sandbox import AsyncSandbox
 from cellwall.sdk.steps import Step, Undone
 
 __all__ = [
+    "Applied",
     "Artifact",
+    "AsyncChanges",
     "AsyncCommand",
     "AsyncForward",
     "AsyncSandbox",
     "CellError",
+    "Change",
+    "Changes",
     "Checkpoint",
     "Command",
     "CommandInfo",

@@ -8,6 +8,7 @@ from typing import Any, Concatenate, Generic, Literal, ParamSpec, Self, TypeVar,
 
 from cellwall.client.server import Server
 from cellwall.model.settings import Settings
+from cellwall.sdk.changes import Applied, AsyncChanges, Change, Paths
 from cellwall.sdk.commands import AsyncCommand, AsyncCommands, CommandResult, OnText, Stdin
 from cellwall.sdk.execution import Execution
 from cellwall.sdk.files import AsyncFiles, Contents, Format, GuestPath
@@ -117,6 +118,27 @@ class Commands(_Facade[AsyncCommands]):
     list = _waited(AsyncCommands.list)
 
 
+class Changes(list[Change]):
+    """The changes that were pending when it was made, by path. AsyncChanges describes the methods."""
+
+    def __init__(self, inner: AsyncChanges) -> None:
+        super().__init__(inner)
+        self._control = inner._control
+
+    @property
+    def _inner(self) -> AsyncChanges:
+        return AsyncChanges(self, self._control)
+
+    def diff(self, paths: Paths = None) -> str:
+        return wait_for(self._inner.diff(paths))
+
+    def apply(self, paths: Paths = None, *, all: bool = False) -> Applied:
+        return wait_for(self._inner.apply(paths, all=all))
+
+    def discard(self, paths: Paths = None) -> list[str]:
+        return wait_for(self._inner.discard(paths))
+
+
 class Sandbox(_Facade[AsyncSandbox]):
     """A sandboxed Python interpreter. Get one from `create` or `connect`.
 
@@ -188,6 +210,10 @@ class Sandbox(_Facade[AsyncSandbox]):
         """Reach a server that listens on this port in the sandbox, through the host's loopback."""
         opened = wait_for(self._inner.forward(port))
         return Forward._of(opened.host, opened.port, opened._close)
+
+    def changes(self) -> Changes:
+        """What it has done to files that is not on the host: its own changes, or its notebook's project's."""
+        return Changes(wait_for(self._inner.changes()))
 
     @property
     def sandbox_id(self) -> str:

@@ -29,6 +29,7 @@ class SandboxInfo:
     packages: list[Package] = field(default_factory=list)  # Those that were installed since sealing.
     metadata: dict[str, str] = field(default_factory=dict)
     ends_in: float | None = field(default=None, compare=False)  # Seconds until its lifetime is over.
+    project: str | None = None  # The host folder at which the paths of its changes start.
 
     @classmethod
     def _from(cls, info: Mapping[str, Any]) -> Self:
@@ -48,6 +49,7 @@ class SandboxInfo:
             packages=[Package(**each) for each in info.get("packages", ())],
             metadata=info.get("metadata", {}),
             ends_in=info.get("ends_in"),
+            project=info.get("project"),
         )
 
 

@@ -13,6 +13,7 @@ from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.metadata import checked_metadata
 from cellwall.sdk import functions
 from cellwall.sdk import steps as kept
+from cellwall.sdk.changes import AsyncChanges, pending
 from cellwall.sdk.commands import AsyncCommands
 from cellwall.sdk.execution import Execution, ExecutionError, Output, Result, StreamOutput
 from cellwall.sdk.exposing import Exposed
@@ -118,7 +119,10 @@ class AsyncSandbox:
         await self._control.call("hibernate")
 
     async def kill(self) -> None:
-        """End it, whoever started it. Checkpoints and artifacts stay. Ending it twice is no error."""
+        """End it, whoever started it. Ending it twice is no error.
+
+        Checkpoints and artifacts stay. Changes of its own that were not applied go.
+        """
         await self._place.stop()
 
     async def set_timeout(self, duration: Timeout) -> None:
@@ -224,6 +228,10 @@ class AsyncSandbox:
     async def forward(self, port: int) -> AsyncForward:
         """Reach a server that listens on this port in the sandbox, through the host's loopback."""
         return await self._place.forward(port)
+
+    async def changes(self) -> AsyncChanges:
+        """What it has done to files that is not on the host: its own changes, or its notebook's project's."""
+        return AsyncChanges(await pending(self._control), self._control)
 
     async def requests(self) -> builtins.list[Request]:
         """Those that wait for an answer."""

@@ -32,7 +32,7 @@ class Undone:
 
     calls: int  # How many were taken back.
     can_redo: bool
-    not_undone: list[str]  # Files that those calls wrote to the host, which stay as they are.
+    not_undone: list[str]  # Files that those calls changed and that stay as they are.
     where: str  # The present state in words, such as "just before cell [4]".
     sent_to: list[str]  # Destinations that those calls sent something to, through the gate.
 
