@@ -35,6 +35,21 @@ def test_a_script_runs_as_python_would_run_it(folder):
     assert (folder / "sandbox-outputs/job/out.csv").read_text() == "a\n" and Sandbox.list() == []
 
 
+def test_a_run_says_which_changes_it_did_not_apply(folder):
+    (folder / "old.csv").write_text("o")
+    (folder / "job.py").write_text(
+        "import os; os.remove('old.csv'); open('a.csv', 'w').write('a'); open('big.bin', 'w').write('b' * 5000)\n"
+        "raise SystemExit(2)"
+    )
+    done = run("job.py", "--json", "--artifact-limit", "1KiB")
+    assert done.returncode == json.loads(done.stdout)["exit_code"] == 2
+    assert "3 changes (added a.csv, added big.bin, deleted old.csv)" in done.stderr
+    assert "kept as artifacts, except for: added big.bin." in done.stderr and "--writable" in done.stderr
+    assert (folder / "old.csv").exists() and not (folder / "a.csv").exists()
+    assert "Not applied" not in run("job.py", "--writable", "**").stderr
+    assert not (folder / "old.csv").exists() and (folder / "a.csv").read_text() == "a"
+
+
 def test_a_scripts_failure_and_timeout_have_their_own_statuses(folder):
     (folder / "bad.py").write_text("\n\nprint('before')\n1 / 0\n")
     done = run("bad.py", "--share", "none")

@@ -128,6 +128,21 @@ def test_no_tool_widens_access(sandbox, folder):
 
 
 @pytest.mark.thorough
+def test_a_models_changes_stay_pending_and_it_is_told_so(folder):
+    (folder / "rows.csv").write_text("mine")
+
+    async def conversation(client, call):
+        told = await descriptions(client)
+        assert "stay pending" in told["run_python"] and not any("appl" in name for name in told)
+        await call("write_file", path="rows.csv", content="the model's")
+        await call("run_python", code="%changes apply --all")
+        assert "rows.csv" in (await call("run_python", code="%changes"))[0]
+        assert (await call("run_command", command="cat rows.csv"))[0].startswith("the model's")
+
+    converse(conversation, "--share", "folder", "--preload", "none")
+    assert (folder / "rows.csv").read_text() == "mine"
+
+
 def test_one_shot_keeps_nothing_and_says_so():
     async def conversation(client, call):
         told = await descriptions(client)

@@ -3,6 +3,7 @@
 import asyncio
 import signal
 import sys
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,11 +13,12 @@ import click
 from cellwall.cli.display import json_option, plain, print_json
 from cellwall.cli.profile_flags import profile_flags, profile_values
 from cellwall.cli.programs import CodeCell, is_notebook, read_notebook, read_script, script_cell
-from cellwall.model.errors import ErrorCode
+from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.settings import Settings
 from cellwall.outputs.text import without_surrogates
 from cellwall.reports.cards import artifact_row, artifact_summary
-from cellwall.sdk import AsyncSandbox, Execution, Result
+from cellwall.reports.changes import counted, some_of
+from cellwall.sdk import AsyncSandbox, Change, Execution, Result
 from cellwall.sdk.launch import DEFAULTS, Plan
 from cellwall.sdk.one_shot import used_once
 from cellwall.sdk.transcript import cell_results, write_notebook
@@ -31,6 +33,10 @@ def _say(text: str) -> None:
     click.echo(without_surrogates(text), err=True)
 
 
+def _some_of(changes: list[Change]) -> str:
+    return some_of([each.to_json() for each in changes])
+
+
 @dataclass
 class _Run:
     is_script: bool
@@ -39,6 +45,8 @@ class _Run:
     exit_code: int = 0
     executions: list[Execution] = field(default_factory=list)
     failure: Execution | None = None
+    project: str | None = None
+    unapplied: list[Change] = field(default_factory=list)
 
     def _show(self, text: str, err: bool = False) -> None:
         if not self.is_quiet:
@@ -77,24 +85,46 @@ class _Run:
         self._stop_on_signals()
         async with used_once(plan, {}) as sandbox:
             self.sandbox_id = sandbox.sandbox_id
-            for number, cell in enumerate(cells, 1):
-                if not self.is_script:
-                    _say(f"[{number}/{len(cells)}] {plain(cell.code.strip().splitlines()[0][:70])}")
-                execution = await self._cell(sandbox, cell)
-                if (error := execution.error) is None:
-                    continue
-                status = _TIMED_OUT if error.code == ErrorCode.CELL_TIMEOUT else 1
-                if self.is_script and error.name == "SystemExit" and error.value.lstrip("-").isdecimal():
-                    status = int(error.value[-9:]) % 256 or 1
-                elif self.is_script and error.code:
-                    _say(f"Error: {error.value} [{error.code}]")
-                else:
-                    _say(error.traceback)
-                if "raises-exception" in cell.tags and error.code is None:
-                    continue
-                self.exit_code, self.failure = self.exit_code or status, self.failure or execution
-                if error.state_lost or not keep_going:
-                    return
+            try:
+                await self._cells(sandbox, cells, keep_going)
+            finally:
+                with suppress(SandboxError):  # It may have ended already.
+                    self.project = (await sandbox.get_info()).project
+                    self.unapplied = await sandbox.changes()
+
+    async def _cells(self, sandbox: AsyncSandbox, cells: list[CodeCell], keep_going: bool) -> None:
+        for number, cell in enumerate(cells, 1):
+            if not self.is_script:
+                _say(f"[{number}/{len(cells)}] {plain(cell.code.strip().splitlines()[0][:70])}")
+            execution = await self._cell(sandbox, cell)
+            if (error := execution.error) is None:
+                continue
+            status = _TIMED_OUT if error.code == ErrorCode.CELL_TIMEOUT else 1
+            if self.is_script and error.name == "SystemExit" and error.value.lstrip("-").isdecimal():
+                status = int(error.value[-9:]) % 256 or 1
+            elif self.is_script and error.code:
+                _say(f"Error: {error.value} [{error.code}]")
+            else:
+                _say(error.traceback)
+            if "raises-exception" in cell.tags and error.code is None:
+                continue
+            self.exit_code, self.failure = self.exit_code or status, self.failure or execution
+            if error.state_lost or not keep_going:
+                return
+
+    def tell_of_unapplied(self, artifacts: list[Artifact], folder: Path) -> None:
+        kept = {Path(each.root or folder, each.path) for each in artifacts}
+        written = [each for each in self.unapplied if each.type == "file" and each.kind != "deleted"]
+        lost = [each for each in written if Path(self.project or folder, each.path) not in kept]
+        words = [
+            f"Not applied to your files: {counted(len(self.unapplied))} ({_some_of(self.unapplied)}).",
+            "A run's changes are its own, and end with it.",
+        ]
+        if len(lost) < len(written):
+            but = f", except for: {_some_of(lost)}" if lost else ""
+            words.append(f"The written files are kept as artifacts{but}.")
+        words.append("To apply them, run with --writable GLOB, or --writable all:GLOB for code too.")
+        _say(" ".join(words))
 
     def report(self, artifacts: list[Artifact]) -> dict[str, Any]:
         error = self.failure and self.failure.error
@@ -127,8 +157,9 @@ def command(
 ) -> None:
     """Run a script or a notebook in a sandbox, and list the files that it wrote.
 
-    The sandbox sees the files beside FILE. A script counts as one cell, and a cell may take 60 s unless
-    --cell-timeout says otherwise. Put -- before ARGUMENTS for a script that begin with a dash.
+    The sandbox sees the files beside FILE, and changes only those that --writable covers. A script counts
+    as one cell, and a cell may take 60 s unless --cell-timeout says otherwise. Put -- before ARGUMENTS for a
+    script that begin with a dash.
 
     Exits with the script's own status, 1 if a cell failed, 124 on a timeout and 130 on Ctrl-C.
     """
@@ -164,4 +195,6 @@ def command(
         _say(f"{len(artifacts):,} file{'s' * (len(artifacts) > 1)} written in the sandbox:")
         for artifact in artifacts:
             _say("  " + plain("  ".join(artifact_row(artifact, Path.cwd()))))
+    if run.unapplied:
+        run.tell_of_unapplied(artifacts, folder)
     sys.exit(run.exit_code)

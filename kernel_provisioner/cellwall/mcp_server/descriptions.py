@@ -51,14 +51,19 @@ class Facts:
         if share in ("none", []):
             text += "It starts empty, and the user's files are not there."
         elif share == "project":
-            text += "It lies in a private copy of the user's whole project, so paths such as ../data work."
+            text += "It lies in the user's whole project, so paths such as ../data work."
         else:
             which = "" if share == "folder" else f" ({', '.join(share)})"
-            text += f"It holds a private copy of the user's project files{which}."
+            text += f"It holds the user's project files{which}."
+        if share not in ("none", []):
+            text += " Your changes to them stay pending, and you cannot apply them to the user's disk."
         if mounts:
             text += f" Read-only data is in {', '.join(mounts)}."
         if self.profile.get("writable"):
-            text += f" Data files that match {', '.join(self.profile['writable'])} reach the user's project."
+            text += (
+                f" Changes to what matches {', '.join(self.profile['writable'])} do reach the user's project,"
+                " deletions and renames too; code and configuration only if named exactly, or after all:."
+            )
         where = {"folder": " to sandbox-outputs/ in", "in_place": " into"}.get(self.profile["outputs"])
         return text + (f" Data files that you write are copied{where} the user's folder." if where else "")
 
