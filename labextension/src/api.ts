@@ -22,6 +22,8 @@ export type Skipped = Schemas['Skipped'];
 export type GrantRequest = Schemas['Request'];
 export type Answer = Schemas['Answer']['answer'];
 export type Grant = Schemas['Grant'];
+export type Change = Schemas['Change'];
+export type Waiting = Schemas['Waiting'];
 
 /** The JSON that a POST to this route answers with. */
 type Posted<Route extends keyof paths> = paths[Route] extends {
@@ -33,6 +35,9 @@ type Restored = Posted<'/sandboxes/{sandbox}/restore'>;
 type Saved = Posted<'/artifacts/{sha256}/save'>;
 type SavedAll = Posted<'/artifacts/save'>;
 type Answered = Posted<'/sandboxes/{sandbox}/requests/{request}'>;
+type Applied = Posted<'/sandboxes/{sandbox}/changes/apply'>;
+type Discarded = Posted<'/sandboxes/{sandbox}/changes/discard'>;
+type Reverted = Posted<'/sandboxes/{sandbox}/changes/revert'>;
 type Failure = components['responses']['Error']['content']['application/json'];
 
 type Query = Record<string, string | undefined>;
@@ -130,6 +135,27 @@ export class Api {
     await this._request('DELETE', this._url(`sandboxes/${id}/grants/${grant}`));
   }
 
+  changes(id: string): Promise<Change[]> {
+    return this._json('GET', this._url(`sandboxes/${id}/changes`, { no_track_activity: '1' }));
+  }
+
+  async diff(id: string, path: string): Promise<string> {
+    const url = this._url(`sandboxes/${id}/changes/diff`, { path });
+    return (await this._json<{ diff: string }>('GET', url)).diff;
+  }
+
+  applyChanges(id: string, body: Schemas['ApplyOrder']): Promise<Applied> {
+    return this._json('POST', this._url(`sandboxes/${id}/changes/apply`), body);
+  }
+
+  discardChanges(id: string, body: Schemas['DiscardOrder']): Promise<Discarded> {
+    return this._json('POST', this._url(`sandboxes/${id}/changes/discard`), body);
+  }
+
+  revertChanges(id: string): Promise<Reverted> {
+    return this._json('POST', this._url(`sandboxes/${id}/changes/revert`));
+  }
+
   artifacts(notebook: string): Promise<Artifact[]> {
     return this._json('GET', this._url('artifacts', { notebook }));
   }
@@ -177,7 +203,7 @@ export class Api {
 
   private async _request(method: string, url: string, body?: object): Promise<Response> {
     // The notebook is told of any other caller's restore.
-    const headers: Record<string, string> = /\/(restore|undo|redo)$/.test(url)
+    const headers: Record<string, string> = /\/(restore|undo|redo|apply|discard|revert)$/.test(url)
       ? { 'X-Cellwall-By': 'person' }
       : {};
     const init = { method, headers, body: body && JSON.stringify(body) };

@@ -18,6 +18,7 @@ export const forkIcon = outline(
   '<circle cx="6" cy="5" r="2.2"/><circle cx="18" cy="5" r="2.2"/><circle cx="12" cy="19" r="2.2"/>' +
     '<path d="M6 7.5V9l6 4 6-4V7.5M12 13v3.5"/>'
 );
+export const alwaysIcon = outline('always', '<path d="M2 13l4.5 4.5L16 7M12.5 17l.5.5L22.5 7"/>');
 export const restoreIcon = outline('restore', '<path d="M4.5 9A8 8 0 1 1 4.6 15.5M4 4v5h5"/>');
 export const undoIcon = outline(
   'undo',

@@ -28,6 +28,14 @@ export function count(amount: number, noun: string): string {
   return `${amount.toLocaleString()} ${noun}${amount === 1 ? '' : 's'}`;
 }
 
+/** For text that a cell chose: no character can hide, or turn the text around. */
+export function visible(text: string): string {
+  return text.replace(
+    /[\p{C}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]/gu,
+    each => `\\u{${each.codePointAt(0)?.toString(16)}}`
+  );
+}
+
 export function size(bytes: number): string {
   const units = ['KiB', 'MiB', 'GiB', 'TiB'];
   const power = Math.min(Math.floor(Math.log2(Math.max(bytes, 1)) / 10), units.length);

@@ -1,4 +1,5 @@
 import './agent.css';
+import './changes.css';
 import './controls.css';
 import './notebook.css';
 import './panel.css';

@@ -50,6 +50,13 @@ export function shareByName(
   );
 }
 
+/** It is remembered for the project. */
+export function grantWrite({ api }: Parts, model: NotebookSandbox, subject: string): Promise<boolean> {
+  return change(model, 'It was not granted', sandbox =>
+    withProgress('Applying…', api.grant(sandbox, { kind: 'write', subject, remember: true }))
+  );
+}
+
 export function withdraw({ api }: Parts, model: NotebookSandbox, grant: Grant): Promise<boolean> {
   return change(model, 'The grant was not withdrawn', async sandbox => {
     await withProgress('Withdrawing…', api.revoke(sandbox, grant.id));

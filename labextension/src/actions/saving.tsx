@@ -1,6 +1,7 @@
 /** Saving artifacts at their own paths: one, all of them, or a version that was replaced. */
 
 import { Dialog, showDialog } from '@jupyterlab/apputils';
+import { Signal } from '@lumino/signaling';
 import React from 'react';
 
 import { Artifact, ArtifactKey, Skipped } from '../api';
@@ -10,6 +11,9 @@ import { EXPIRED } from './artifacts';
 import { announce, attempt, confirm, withProgress } from './feedback';
 
 const KEPT = 'The present version is kept as an artifact.';
+
+/** The artifacts' paths at which the user's disk may now have another version. Null stands for any. */
+export const rewritten = new Signal<object, string[] | null>({});
 
 export const isReplaced = ({ marks }: Artifact): boolean => marks.includes('replaced');
 
@@ -43,6 +47,7 @@ export async function save({ api }: Parts, key: ArtifactKey, notebook: string): 
       return;
     }
     const { path } = await withProgress(`Saving ${name}…`, api.save(artifact, notebook, destination_taken));
+    rewritten.emit([artifact.path]);
     announce(`Saved ${path}.`);
   });
 }
@@ -78,6 +83,7 @@ export async function saveAll(
     const left: Record<Skipped['reason'], Skipped[]> = { active: [], taken: [], refused: [] };
     const round = async (files: ArtifactKey[] | undefined, active: boolean, overwrite: boolean) => {
       const result = await withProgress('Saving…', api.saveAll(notebook, files, active, overwrite));
+      rewritten.emit(null);
       saved += result.saved.length;
       result.skipped.forEach(each => left[each.reason].push(each));
     };

@@ -43,7 +43,7 @@ async function go(
   const [first, ...others] = undone.not_undone;
   if (first) {
     const more = others.length ? ` and ${count(others.length, 'other file')}` : '';
-    const message = `Not taken back, since already on the host: ${first}${more}.`;
+    const message = `Not taken back, since exported or changed afterwards: ${first}${more}.`;
     toasts.push(Notification.warning(message, { autoClose: 15_000 }));
   }
   if (undone.sent_to?.length) {

@@ -19,7 +19,6 @@ interface CardProps {
   parts: Parts;
   /** A change in this has the server asked again. */
   looks: number;
-  onSaved: () => void;
 }
 
 function Thumbnail({ api, artifact, notebook }: { api: Api; artifact: Artifact; notebook?: string }) {
@@ -76,7 +75,17 @@ function Glimpse({ preview, api, notebook }: { preview: Preview; api: Api; noteb
   ) : null;
 }
 
-export function ArtifactCard({ file, notebook, parts, looks, onSaved }: CardProps): JSX.Element {
+function whereaboutsOf({ artifact, saved_as }: Preview): string | null {
+  if (saved_as) {
+    return `Saved as ${saved_as}`;
+  }
+  if (artifact?.exported) {
+    return `${artifact.exported} no longer has this version.`;
+  }
+  return artifact?.not_exported ? `Not exported: ${artifact.not_exported}` : null;
+}
+
+export function ArtifactCard({ file, notebook, parts, looks }: CardProps): JSX.Element {
   const [preview, setPreview] = useState<Preview>();
   const [error, setError] = useState<string>();
   const path = notebook();
@@ -85,9 +94,7 @@ export function ArtifactCard({ file, notebook, parts, looks, onSaved }: CardProp
   }, [parts, file, path, looks]);
 
   const artifact = preview?.artifact;
-  const whereabouts = artifact?.exported
-    ? `Saved as ${artifact.exported}`
-    : artifact?.not_exported && `Not exported: ${artifact.not_exported}`;
+  const whereabouts = preview && whereaboutsOf(preview);
   const icon = artifact?.mime.startsWith('image/') ? imageIcon : preview?.rows ? spreadsheetIcon : fileIcon;
   return (
     <div className="cw-Card" role="group" aria-label={`Artifact ${file.path}`}>
@@ -115,7 +122,7 @@ export function ArtifactCard({ file, notebook, parts, looks, onSaved }: CardProp
                 label={saveLabel(artifact)}
                 subject={file.path}
                 icon={saveIcon}
-                onClick={() => save(parts, artifact, notebook() ?? path).then(onSaved)}
+                onClick={() => save(parts, artifact, notebook() ?? path)}
               />
             )}
           </span>

@@ -2,14 +2,17 @@
 
 import { IRenderMime } from '@jupyterlab/rendermime';
 import { ReactWidget, saveIcon } from '@jupyterlab/ui-components';
+import { Debouncer } from '@lumino/polling';
 import React from 'react';
 
-import { isReplaced, saveAll } from '../actions/saving';
+import { isReplaced, rewritten, saveAll } from '../actions/saving';
 import { Api, Artifact, ArtifactKey } from '../api';
 import { TextButton } from '../controls';
 import { Parts } from '../parts';
 import { ArtifactCard } from './card';
 import { CARD_MIME, Listing, readListing } from './listing';
+
+const DISK_EVENTS = /^(granted|applied|reverted|undone)$/;
 
 /** A card lists only the first of a cell's files. The rest follow them in the notebook's records. */
 async function withUnlisted(api: Api, notebook: string, listed: ArtifactKey[]): Promise<ArtifactKey[]> {
@@ -37,6 +40,7 @@ async function withUnlisted(api: Api, notebook: string, listed: ArtifactKey[]): 
 class CardList extends ReactWidget implements IRenderMime.IRenderer {
   private _listing: Listing = { files: [], notes: [] };
   private _looks = 0;
+  private _soon = new Debouncer(() => this._lookAgain(), 200);
 
   constructor(
     private _parts: Parts,
@@ -45,16 +49,23 @@ class CardList extends ReactWidget implements IRenderMime.IRenderer {
     super();
     this.addClass('cw-Cards');
     _parts.preferences.changed.connect(() => this.update(), this);
-    _parts.monitor.heard.connect((_, { event }) => event === 'granted' && this._lookAgain(), this);
+    _parts.monitor.heard.connect((_, { event }) => DISK_EVENTS.test(event) && void this._soon.invoke(), this);
+    rewritten.connect((_, paths) => {
+      if (this._listing.files.some(each => paths?.includes(each.path) ?? true)) {
+        void this._soon.invoke();
+      }
+    }, this);
   }
 
   renderModel(model: IRenderMime.IMimeModel): Promise<void> {
-    this._listing = readListing(model.data[CARD_MIME]);
+    const listing = readListing(model.data[CARD_MIME]);
+    rewritten.emit(listing.files.map(each => each.path));
+    this._listing = listing;
     this.update();
     return Promise.resolve();
   }
 
-  /** A grant or a save may have put a file in place since its cell ran. */
+  /** Since its cell ran, a file may have been put in place, or replaced by another version. */
   private _lookAgain(): void {
     this._looks++;
     this.update();
@@ -80,7 +91,6 @@ class CardList extends ReactWidget implements IRenderMime.IRenderer {
             file={file}
             notebook={notebook}
             looks={this._looks}
-            onSaved={() => this._lookAgain()}
             parts={this._parts}
           />
         ))}
@@ -91,14 +101,7 @@ class CardList extends ReactWidget implements IRenderMime.IRenderer {
         ))}
         {files.length > 1 && notebook() && (
           <div className="cw-Cards-foot">
-            <TextButton
-              label="Save all"
-              icon={saveIcon}
-              onClick={async () => {
-                await saveWritten();
-                this._lookAgain();
-              }}
-            />
+            <TextButton label="Save all" icon={saveIcon} onClick={() => saveWritten()} />
           </div>
         )}
       </>

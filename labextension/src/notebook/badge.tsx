@@ -27,19 +27,34 @@ export class Badge extends ReactWidget {
     }
     const limit = wording.isAwake(sandbox) ? sandbox.profile?.memory : undefined;
     const memory = limit && `${wording.size(sandbox.memory_used)} of ${wording.size(limit)}`;
-    const facts = [wording.backend(sandbox), wording.network(sandbox), memory, wording.outlook(sandbox)];
+    const changes = sandbox.changes ?? 0;
+    const pending = changes > 0 && wording.count(changes, 'pending change');
+    const facts = [
+      wording.backend(sandbox),
+      wording.network(sandbox),
+      memory,
+      pending,
+      wording.outlook(sandbox)
+    ];
     const label = `Sandbox: ${facts.filter(Boolean).join(', ')}`;
     return (
       <button
         type="button"
         className="cw-Badge-pill"
         data-state={sandbox.move ? 'moving' : sandbox.state}
+        data-changes={changes > 0}
         aria-label={label}
         title={[label, sandbox.caveat, sandbox.lost?.message].filter(Boolean).join('\n')}
         onClick={this._onClick}
       >
         <Icon icon={sandbox.state === 'hibernated' ? sleepIcon : sandboxIcon} />
         <span className="cw-Badge-backend">{wording.backend(sandbox)}</span>
+        {pending && (
+          <span className="cw-Badge-changes">
+            {changes.toLocaleString()}
+            <span className="cw-Badge-noun"> {changes === 1 ? 'change' : 'changes'}</span>
+          </span>
+        )}
         <span className="cw-Badge-network" data-open={Boolean(sandbox.network?.length)}>
           {wording.network(sandbox, 1)}
         </span>

@@ -5,6 +5,7 @@ import { Throttler } from '@lumino/polling';
 import { Signal } from '@lumino/signaling';
 
 import { Artifact, Checkpoint, Sandbox, Step } from '../api';
+import { PendingChanges } from '../changes/model';
 import { Monitor, SandboxEvent } from '../monitor';
 import { Parts } from '../parts';
 import { Refresher } from '../refresher';
@@ -12,7 +13,8 @@ import { Permissions } from '../requests/model';
 import { reason } from '../wording';
 import { ShownRuns } from './runs';
 
-const STORE_EVENTS = /^(started|ended|artifacts|restored|notebook_renamed|granted|checkpoint.*)$/;
+const STORE_EVENTS =
+  /^(started|ended|artifacts|restored|notebook_renamed|granted|applied|discarded|reverted|checkpoint.*)$/;
 const STEP_EVENTS = /^(started|ended|steps|undone|restored|lost|cell_finished)$/;
 
 export class NotebookSandbox {
@@ -26,6 +28,7 @@ export class NotebookSandbox {
   readonly changed = new Signal<this, void>(this);
   readonly runs: ShownRuns;
   readonly permissions: Permissions;
+  readonly changes: PendingChanges;
   private _refresher = new Refresher(() => this._load());
   private _stepRefresher = new Refresher(() => this._loadSteps());
   private _stepsSoon = new Throttler(() => this.reloadSteps(), { limit: 200, edge: 'trailing' });
@@ -40,6 +43,7 @@ export class NotebookSandbox {
     const { monitor, preferences, app } = _parts;
     this.runs = new ShownRuns(panel, () => this.isSandboxed);
     this.permissions = new Permissions(this, _parts);
+    this.changes = new PendingChanges(this, _parts);
     const update = () => this._update();
     const look = () => {
       update();
@@ -76,11 +80,16 @@ export class NotebookSandbox {
     return this.panel.context.localPath;
   }
 
-  /** Whether the side panel shows this notebook. Only then is its list of artifacts fetched. */
+  /** Whether the side panel shows this notebook. Only then are its artifacts and changes fetched. */
+  get isShown(): boolean {
+    return this._isShown;
+  }
+
   set isShown(shown: boolean) {
     const isNew = shown && !this._isShown;
     this._isShown = shown;
     if (isNew) {
+      void this.changes.reload();
       void this.reload();
     }
   }

@@ -21,7 +21,8 @@ interface ListProps {
 
 function GrantItem({ grant, model, parts }: ListProps & { grant: Grant }) {
   const project = `${model.sandbox?.project}/`;
-  const { shown } = grant;
+  const coversCode = grant.kind === 'write' && grant.shown.startsWith('all:');
+  const shown = grant.shown.slice(coversCode ? 'all:'.length : 0);
   const name =
     `${shown}/` === project
       ? 'The whole project'
@@ -33,7 +34,7 @@ function GrantItem({ grant, model, parts }: ListProps & { grant: Grant }) {
       <bdi className="cw-Grant-subject">{name}</bdi>
       <div className="cw-Item-head">
         <span className="cw-detail">
-          {KINDS[grant.kind]} · {SCOPES[grant.scope]}
+          {coversCode ? 'Write, code too' : KINDS[grant.kind]} · {SCOPES[grant.scope]}
         </span>
         <span className="cw-actions">
           <TextButton

@@ -9,6 +9,7 @@ import { sandboxIcon } from '../icons';
 import { NotebookSandbox } from '../notebook/model';
 import { Parts } from '../parts';
 import { Artifacts } from './artifacts';
+import { Changes } from './changes';
 import { Grants } from './grants';
 import { Limits } from './limits';
 import { Sandboxes } from './sandboxes';
@@ -19,9 +20,12 @@ function CurrentNotebook({ model, parts }: { model: NotebookSandbox; parts: Part
   return (
     <>
       {!sandbox && !parts.monitor.error && (
-        <p className="cw-note">Start this notebook's kernel to create or restore a sandbox checkpoint.</p>
+        <p className="cw-note">
+          Start this notebook's kernel to see pending changes, or to create or restore a sandbox checkpoint.
+        </p>
       )}
       {sandbox?.lost && <p className="cw-alert">{sandbox.lost.message}</p>}
+      {model.changes.sandbox && <Changes model={model} parts={parts} />}
       <Timeline model={model} parts={parts} />
       {model.permissions.sandbox && <Grants model={model} parts={parts} />}
       <Artifacts model={model} parts={parts} />

@@ -1,4 +1,4 @@
-"use strict";(self.rspackChunkcellwall_lab=self.rspackChunkcellwall_lab||[]).push([[1],{24(e,r,a){var o=a(25),t=a.n(o),n=a(26),i=(a.n(n))()(t());i.push([e.id,`/* The tray of an agent's cells. */
+"use strict";(self.rspackChunkcellwall_lab=self.rspackChunkcellwall_lab||[]).push([[1],{24(e,a,r){var o=r(25),t=r.n(o),n=r(26),i=(r.n(n))()(t());i.push([e.id,`/* The tray of an agent's cells. */
 
 .cw-Agent {
   display: flex;
@@ -53,7 +53,125 @@
     display: none;
   }
 }
-`,""]),a.d(r,{},{A:i})},27(e,r,a){var o=a(25),t=a.n(o),n=a(26),i=(a.n(n))()(t());i.push([e.id,`/* What the badge, the cards and the panel share. Colours are the theme's. */
+`,""]),r.d(a,{},{A:i})},27(e,a,r){var o=r(25),t=r.n(o),n=r(26),i=(r.n(n))()(t());i.push([e.id,`/* Pending changes: their tree in the panel, and the diff. */
+
+.cw-Changes {
+  padding: 0 6px 0 4px;
+}
+.cw-Panel .cw-Folder > ul {
+  padding-left: 8px;
+}
+.cw-Folder-name,
+.cw-Change-link {
+  min-width: 0;
+  padding: 0;
+  overflow: hidden;
+  border: none;
+  background: none;
+  color: inherit;
+  font: inherit;
+  text-align: left;
+  text-overflow: ellipsis;
+  white-space: nowrap;
+}
+.cw-Folder-name {
+  display: flex;
+  flex: 1;
+  align-items: center;
+  gap: 2px;
+  height: 24px;
+  cursor: pointer;
+}
+.cw-Folder-name .cw-name {
+  margin-right: 4px;
+  font-weight: 600;
+}
+.cw-Folder-name[aria-expanded='false'] .cw-icon {
+  transform: rotate(-90deg);
+}
+.cw-Change-link:hover:enabled {
+  color: var(--jp-content-link-color);
+  text-decoration: underline;
+  cursor: pointer;
+}
+
+.cw-Change {
+  padding-bottom: 3px;
+}
+.cw-Change-kind {
+  flex: none;
+  width: 14px;
+  color: var(--jp-info-color1);
+  font-family: var(--jp-code-font-family);
+  font-weight: 700;
+  text-align: center;
+}
+.cw-Change[data-kind='added'] .cw-Change-kind {
+  color: var(--jp-success-color1);
+}
+.cw-Change[data-kind='modified'] .cw-Change-kind {
+  color: var(--jp-warn-color1);
+}
+.cw-Change:is([data-kind='deleted'], [data-kind='conflict']) .cw-Change-kind {
+  color: var(--jp-error-color1);
+}
+.cw-Change[data-kind='deleted'] .cw-Change-name {
+  text-decoration: line-through;
+}
+.cw-Change[data-kind='conflict'] {
+  margin: 0 0 6px 8px;
+  padding: 4px 0 4px 2px;
+  border-left: 3px solid var(--jp-error-color1);
+  background: color-mix(in srgb, var(--jp-error-color1) 8%, transparent);
+}
+.cw-Change-facts,
+.cw-Change-choices {
+  padding-left: 18px;
+  overflow-wrap: anywhere;
+}
+.cw-Change-origin,
+.cw-Change-choices {
+  display: flex;
+  flex-wrap: wrap;
+  align-items: center;
+  gap: 2px 8px;
+}
+.cw-Change-origin .cw-tag {
+  white-space: normal;
+}
+.cw-Change-choices .cw-button {
+  margin-top: 4px;
+  border: var(--jp-border-width) solid var(--jp-border-color1);
+}
+
+.cw-Diff {
+  width: 860px;
+  max-width: 100%;
+}
+.cw-Diff pre {
+  max-height: 300px;
+  margin: 8px 0;
+  overflow: auto;
+  border: var(--jp-border-width) solid var(--jp-border-color2);
+  font-family: var(--jp-code-font-family);
+  font-size: var(--jp-code-font-size);
+  white-space: pre-wrap;
+  overflow-wrap: anywhere;
+}
+.cw-Diff pre div {
+  padding: 0 8px 0 calc(8px + 2ch);
+  text-indent: -2ch; /* So that a wrapped line cannot pass for one of its own. */
+}
+.cw-Diff :is([data-line='head'], [data-line='place']) {
+  color: var(--jp-ui-font-color2);
+}
+.cw-Diff [data-line='added'] {
+  background: color-mix(in srgb, var(--jp-success-color1) 20%, transparent);
+}
+.cw-Diff [data-line='deleted'] {
+  background: color-mix(in srgb, var(--jp-error-color1) 20%, transparent);
+}
+`,""]),r.d(a,{},{A:i})},28(e,a,r){var o=r(25),t=r.n(o),n=r(26),i=(r.n(n))()(t());i.push([e.id,`/* What the badge, the cards and the panel share. Colours are the theme's. */
 
 .cw-icon {
   display: inline-flex;
@@ -157,7 +275,7 @@
 .cw-meter.cw-mod-high > span {
   background: var(--jp-warn-color1);
 }
-`,""]),a.d(r,{},{A:i})},28(e,r,a){var o=a(25),t=a.n(o),n=a(26),i=(a.n(n))()(t());i.push([e.id,`/* The badge. It drops its lesser facts as the toolbar narrows; its tooltip keeps them all. */
+`,""]),r.d(a,{},{A:i})},29(e,a,r){var o=r(25),t=r.n(o),n=r(26),i=(r.n(n))()(t());i.push([e.id,`/* The badge. It drops its lesser facts as the toolbar narrows; its tooltip keeps them all. */
 
 .jp-Toolbar > .jp-Toolbar-item.cw-Badge {
   display: flex;
@@ -203,6 +321,13 @@
   stroke: var(--jp-warn-color1);
 }
 
+.cw-Badge-changes {
+  padding: 0 6px;
+  border-radius: 8px;
+  background: var(--jp-accept-color-normal, var(--jp-brand-color1));
+  color: white;
+  line-height: 16px;
+}
 .cw-Badge-network,
 .cw-Badge-memory,
 .cw-Badge-state {
@@ -225,7 +350,16 @@
   width: 24px;
 }
 
+/* The count takes the room of the lesser facts. */
+@container (max-width: 510px) {
+  .cw-Badge-pill[data-changes='true'] :is(.cw-Badge-limit, .cw-Badge-noun) {
+    display: none;
+  }
+}
 @container (max-width: 420px) {
+  .cw-Badge-pill[data-changes='true'] .cw-Badge-memory {
+    display: none;
+  }
   .cw-Badge-limit {
     display: none;
   }
@@ -237,6 +371,11 @@
 }
 @container (max-width: 315px) {
   .cw-Badge-pill:not([data-state='hibernated']) .cw-Badge-network[data-open='false'] {
+    display: none;
+  }
+}
+@container (max-width: 290px) {
+  .cw-Badge-pill[data-changes='true'] .cw-Badge-state {
     display: none;
   }
 }
@@ -396,7 +535,7 @@
   font-family: var(--jp-code-font-family);
   white-space: pre;
 }
-`,""]),a.d(r,{},{A:i})},32(e,r,a){var o=a(25),t=a.n(o),n=a(26),i=(a.n(n))()(t());i.push([e.id,`.cw-SealedWidget {
+`,""]),r.d(a,{},{A:i})},33(e,a,r){var o=r(25),t=r.n(o),n=r(26),i=(r.n(n))()(t());i.push([e.id,`.cw-SealedWidget {
   flex: 1 1 auto;
   min-width: 0;
 }
@@ -424,7 +563,7 @@
   white-space: pre-wrap;
   overflow-wrap: anywhere;
 }
-`,""]),a.d(r,{},{A:i})},29(e,r,a){var o=a(25),t=a.n(o),n=a(26),i=(a.n(n))()(t());i.push([e.id,`.cw-Panel {
+`,""]),r.d(a,{},{A:i})},30(e,a,r){var o=r(25),t=r.n(o),n=r(26),i=(r.n(n))()(t());i.push([e.id,`.cw-Panel {
   min-width: var(--jp-sidebar-min-width);
   overflow-y: auto !important; /* Lumino hides a widget's overflow. */
   background: var(--jp-layout-color1);
@@ -587,7 +726,7 @@
   border-radius: var(--jp-border-radius);
   font-size: inherit;
 }
-`,""]),a.d(r,{},{A:i})},30(e,r,a){var o=a(25),t=a.n(o),n=a(26),i=(a.n(n))()(t());i.push([e.id,`/* A request. Every rule starts outside the outputs, so that an output gains nothing by these class names. */
+`,""]),r.d(a,{},{A:i})},31(e,a,r){var o=r(25),t=r.n(o),n=r(26),i=(r.n(n))()(t());i.push([e.id,`/* A request. Every rule starts outside the outputs, so that an output gains nothing by these class names. */
 
 .jp-Cell > .cw-Requests {
   position: sticky; /* In view at once, even below a long traceback. */
@@ -715,7 +854,7 @@
 .cw-Share label input {
   margin: 0;
 }
-`,""]),a.d(r,{},{A:i})},31(e,r,a){var o=a(25),t=a.n(o),n=a(26),i=(a.n(n))()(t());i.push([e.id,`/* Undo: the toolbar's button, each cell's, and steps on the timeline. */
+`,""]),r.d(a,{},{A:i})},32(e,a,r){var o=r(25),t=r.n(o),n=r(26),i=(r.n(n))()(t());i.push([e.id,`/* Undo: the toolbar's button, each cell's, and steps on the timeline. */
 
 .cw-Undo {
   align-items: center;
@@ -764,4 +903,4 @@
 .cw-Timeline-more {
   margin-left: 20px;
 }
-`,""]),a.d(r,{},{A:i})},26(e){e.exports=function(e){var r=[];return r.toString=function(){return this.map(function(r){var a="",o=void 0!==r[5];return r[4]&&(a+="@supports (".concat(r[4],") {")),r[2]&&(a+="@media ".concat(r[2]," {")),o&&(a+="@layer".concat(r[5].length>0?" ".concat(r[5]):""," {")),a+=e(r),o&&(a+="}"),r[2]&&(a+="}"),r[4]&&(a+="}"),a}).join("")},r.i=function(e,a,o,t,n){"string"==typeof e&&(e=[[null,e,void 0]]);var i={};if(o)for(var l=0;l<this.length;l++){var p=this[l][0];null!=p&&(i[p]=!0)}for(var c=0;c<e.length;c++){var d=[].concat(e[c]);o&&i[d[0]]||(void 0!==n&&(void 0===d[5]||(d[1]="@layer".concat(d[5].length>0?" ".concat(d[5]):""," {").concat(d[1],"}")),d[5]=n),a&&(d[2]&&(d[1]="@media ".concat(d[2]," {").concat(d[1],"}")),d[2]=a),t&&(d[4]?(d[1]="@supports (".concat(d[4],") {").concat(d[1],"}"),d[4]=t):d[4]="".concat(t)),r.push(d))}},r}},25(e){e.exports=function(e){return e[1]}},18(e){var r=[];function a(e){for(var a=-1,o=0;o<r.length;o++)if(r[o].identifier===e){a=o;break}return a}function o(e,o){for(var t={},n=[],i=0;i<e.length;i++){var l=e[i],p=o.base?l[0]+o.base:l[0],c=t[p]||0,d="".concat(p," ").concat(c);t[p]=c+1;var s=a(d),w={css:l[1],media:l[2],sourceMap:l[3],supports:l[4],layer:l[5]};if(-1!==s)r[s].references++,r[s].updater(w);else{var u=function(e,r){var a=r.domAPI(r);return a.update(e),function(r){r?(r.css!==e.css||r.media!==e.media||r.sourceMap!==e.sourceMap||r.supports!==e.supports||r.layer!==e.layer)&&a.update(e=r):a.remove()}}(w,o);o.byIndex=i,r.splice(i,0,{identifier:d,updater:u,references:1})}n.push(d)}return n}e.exports=function(e,t){var n=o(e=e||[],t=t||{});return function(e){e=e||[];for(var i=0;i<n.length;i++){var l=a(n[i]);r[l].references--}for(var p=o(e,t),c=0;c<n.length;c++){var d=a(n[c]);0===r[d].references&&(r[d].updater(),r.splice(d,1))}n=p}}},20(e){var r={};e.exports=function(e,a){var o=function(e){if(void 0===r[e]){var a=document.querySelector(e);if(window.HTMLIFrameElement&&a instanceof window.HTMLIFrameElement)try{a=a.contentDocument.head}catch(e){a=null}r[e]=a}return r[e]}(e);if(!o)throw Error("Couldn't find a style target. This probably means that the value for the 'insert' parameter is invalid.");o.appendChild(a)}},22(e){e.exports=function(e){var r=document.createElement("style");return e.setAttributes(r,e.attributes),e.insert(r,e.options),r}},21(e,r,a){e.exports=function(e){var r=a.nc;r&&e.setAttribute("nonce",r)}},19(e){e.exports=function(e){if("u"<typeof document)return{update:function(){},remove:function(){}};var r=e.insertStyleElement(e);return{update:function(a){var o,t,n;o="",a.supports&&(o+="@supports (".concat(a.supports,") {")),a.media&&(o+="@media ".concat(a.media," {")),(t=void 0!==a.layer)&&(o+="@layer".concat(a.layer.length>0?" ".concat(a.layer):""," {")),o+=a.css,t&&(o+="}"),a.media&&(o+="}"),a.supports&&(o+="}"),(n=a.sourceMap)&&"u">typeof btoa&&(o+="\n/*# sourceMappingURL=data:application/json;base64,".concat(btoa(unescape(encodeURIComponent(JSON.stringify(n))))," */")),e.styleTagTransform(o,r,e.options)},remove:function(){var e;null===(e=r).parentNode||e.parentNode.removeChild(e)}}}},23(e){e.exports=function(e,r){if(r.styleSheet)r.styleSheet.cssText=e;else{for(;r.firstChild;)r.removeChild(r.firstChild);r.appendChild(document.createTextNode(e))}}},17(e,r,a){var o=a(18),t=a.n(o),n=a(19),i=a.n(n),l=a(20),p=a.n(l),c=a(21),d=a.n(c),s=a(22),w=a.n(s),u=a(23),f=a.n(u),h=a(24),x={};x.styleTagTransform=f(),x.setAttributes=d(),x.insert=p().bind(null,"head"),x.domAPI=i(),x.insertStyleElement=w(),t()(h.A,x),h.A&&h.A.locals&&h.A.locals;var m=a(27),v={};v.styleTagTransform=f(),v.setAttributes=d(),v.insert=p().bind(null,"head"),v.domAPI=i(),v.insertStyleElement=w(),t()(m.A,v),m.A&&m.A.locals&&m.A.locals;var g=a(28),b={};b.styleTagTransform=f(),b.setAttributes=d(),b.insert=p().bind(null,"head"),b.domAPI=i(),b.insertStyleElement=w(),t()(g.A,b),g.A&&g.A.locals&&g.A.locals;var j=a(29),y={};y.styleTagTransform=f(),y.setAttributes=d(),y.insert=p().bind(null,"head"),y.domAPI=i(),y.insertStyleElement=w(),t()(j.A,y),j.A&&j.A.locals&&j.A.locals;var A=a(30),k={};k.styleTagTransform=f(),k.setAttributes=d(),k.insert=p().bind(null,"head"),k.domAPI=i(),k.insertStyleElement=w(),t()(A.A,k),A.A&&A.A.locals&&A.A.locals;var z=a(31),C={};C.styleTagTransform=f(),C.setAttributes=d(),C.insert=p().bind(null,"head"),C.domAPI=i(),C.insertStyleElement=w(),t()(z.A,C),z.A&&z.A.locals&&z.A.locals;var T=a(32),R={};R.styleTagTransform=f(),R.setAttributes=d(),R.insert=p().bind(null,"head"),R.domAPI=i(),R.insertStyleElement=w(),t()(T.A,R),T.A&&T.A.locals&&T.A.locals}}]);
+`,""]),r.d(a,{},{A:i})},26(e){e.exports=function(e){var a=[];return a.toString=function(){return this.map(function(a){var r="",o=void 0!==a[5];return a[4]&&(r+="@supports (".concat(a[4],") {")),a[2]&&(r+="@media ".concat(a[2]," {")),o&&(r+="@layer".concat(a[5].length>0?" ".concat(a[5]):""," {")),r+=e(a),o&&(r+="}"),a[2]&&(r+="}"),a[4]&&(r+="}"),r}).join("")},a.i=function(e,r,o,t,n){"string"==typeof e&&(e=[[null,e,void 0]]);var i={};if(o)for(var l=0;l<this.length;l++){var p=this[l][0];null!=p&&(i[p]=!0)}for(var c=0;c<e.length;c++){var d=[].concat(e[c]);o&&i[d[0]]||(void 0!==n&&(void 0===d[5]||(d[1]="@layer".concat(d[5].length>0?" ".concat(d[5]):""," {").concat(d[1],"}")),d[5]=n),r&&(d[2]&&(d[1]="@media ".concat(d[2]," {").concat(d[1],"}")),d[2]=r),t&&(d[4]?(d[1]="@supports (".concat(d[4],") {").concat(d[1],"}"),d[4]=t):d[4]="".concat(t)),a.push(d))}},a}},25(e){e.exports=function(e){return e[1]}},18(e){var a=[];function r(e){for(var r=-1,o=0;o<a.length;o++)if(a[o].identifier===e){r=o;break}return r}function o(e,o){for(var t={},n=[],i=0;i<e.length;i++){var l=e[i],p=o.base?l[0]+o.base:l[0],c=t[p]||0,d="".concat(p," ").concat(c);t[p]=c+1;var s=r(d),w={css:l[1],media:l[2],sourceMap:l[3],supports:l[4],layer:l[5]};if(-1!==s)a[s].references++,a[s].updater(w);else{var u=function(e,a){var r=a.domAPI(a);return r.update(e),function(a){a?(a.css!==e.css||a.media!==e.media||a.sourceMap!==e.sourceMap||a.supports!==e.supports||a.layer!==e.layer)&&r.update(e=a):r.remove()}}(w,o);o.byIndex=i,a.splice(i,0,{identifier:d,updater:u,references:1})}n.push(d)}return n}e.exports=function(e,t){var n=o(e=e||[],t=t||{});return function(e){e=e||[];for(var i=0;i<n.length;i++){var l=r(n[i]);a[l].references--}for(var p=o(e,t),c=0;c<n.length;c++){var d=r(n[c]);0===a[d].references&&(a[d].updater(),a.splice(d,1))}n=p}}},20(e){var a={};e.exports=function(e,r){var o=function(e){if(void 0===a[e]){var r=document.querySelector(e);if(window.HTMLIFrameElement&&r instanceof window.HTMLIFrameElement)try{r=r.contentDocument.head}catch(e){r=null}a[e]=r}return a[e]}(e);if(!o)throw Error("Couldn't find a style target. This probably means that the value for the 'insert' parameter is invalid.");o.appendChild(r)}},22(e){e.exports=function(e){var a=document.createElement("style");return e.setAttributes(a,e.attributes),e.insert(a,e.options),a}},21(e,a,r){e.exports=function(e){var a=r.nc;a&&e.setAttribute("nonce",a)}},19(e){e.exports=function(e){if("u"<typeof document)return{update:function(){},remove:function(){}};var a=e.insertStyleElement(e);return{update:function(r){var o,t,n;o="",r.supports&&(o+="@supports (".concat(r.supports,") {")),r.media&&(o+="@media ".concat(r.media," {")),(t=void 0!==r.layer)&&(o+="@layer".concat(r.layer.length>0?" ".concat(r.layer):""," {")),o+=r.css,t&&(o+="}"),r.media&&(o+="}"),r.supports&&(o+="}"),(n=r.sourceMap)&&"u">typeof btoa&&(o+="\n/*# sourceMappingURL=data:application/json;base64,".concat(btoa(unescape(encodeURIComponent(JSON.stringify(n))))," */")),e.styleTagTransform(o,a,e.options)},remove:function(){var e;null===(e=a).parentNode||e.parentNode.removeChild(e)}}}},23(e){e.exports=function(e,a){if(a.styleSheet)a.styleSheet.cssText=e;else{for(;a.firstChild;)a.removeChild(a.firstChild);a.appendChild(document.createTextNode(e))}}},17(e,a,r){var o=r(18),t=r.n(o),n=r(19),i=r.n(n),l=r(20),p=r.n(l),c=r(21),d=r.n(c),s=r(22),w=r.n(s),u=r(23),f=r.n(u),h=r(24),g={};g.styleTagTransform=f(),g.setAttributes=d(),g.insert=p().bind(null,"head"),g.domAPI=i(),g.insertStyleElement=w(),t()(h.A,g),h.A&&h.A.locals&&h.A.locals;var x=r(27),m={};m.styleTagTransform=f(),m.setAttributes=d(),m.insert=p().bind(null,"head"),m.domAPI=i(),m.insertStyleElement=w(),t()(x.A,m),x.A&&x.A.locals&&x.A.locals;var v=r(28),b={};b.styleTagTransform=f(),b.setAttributes=d(),b.insert=p().bind(null,"head"),b.domAPI=i(),b.insertStyleElement=w(),t()(v.A,b),v.A&&v.A.locals&&v.A.locals;var j=r(29),y={};y.styleTagTransform=f(),y.setAttributes=d(),y.insert=p().bind(null,"head"),y.domAPI=i(),y.insertStyleElement=w(),t()(j.A,y),j.A&&j.A.locals&&j.A.locals;var k=r(30),A={};A.styleTagTransform=f(),A.setAttributes=d(),A.insert=p().bind(null,"head"),A.domAPI=i(),A.insertStyleElement=w(),t()(k.A,A),k.A&&k.A.locals&&k.A.locals;var C=r(31),z={};z.styleTagTransform=f(),z.setAttributes=d(),z.insert=p().bind(null,"head"),z.domAPI=i(),z.insertStyleElement=w(),t()(C.A,z),C.A&&C.A.locals&&C.A.locals;var T=r(32),B={};B.styleTagTransform=f(),B.setAttributes=d(),B.insert=p().bind(null,"head"),B.domAPI=i(),B.insertStyleElement=w(),t()(T.A,B),T.A&&T.A.locals&&T.A.locals;var R=r(33),S={};S.styleTagTransform=f(),S.setAttributes=d(),S.insert=p().bind(null,"head"),S.domAPI=i(),S.insertStyleElement=w(),t()(R.A,S),R.A&&R.A.locals&&R.A.locals}}]);
