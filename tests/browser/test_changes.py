@@ -63,6 +63,8 @@ def test_changes_are_reviewed_applied_reverted_and_discarded(lab, page, errors):
     ui.press("Revert the last application")
     ui.answer("Revert")
     expect(row(ui, "modified: rows.csv")).to_contain_text("Waits: it was brought back by a revert")
+    ui.press("Apply: rows.csv")
+    ui.answer("Cancel", saying="Apply It as It Is?")
     assert "Lima,16" in (ui.folder / "rows.csv").read_text()
 
     ui.press("Apply all")

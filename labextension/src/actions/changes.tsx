@@ -51,7 +51,8 @@ const versionOf = (each: Change) =>
     each.sandbox,
     each.cell,
     each.conflict,
-    each.active
+    each.active,
+    each.waits
   ]);
 
 /** Cells and editors go on while a person reads, and the answer holds only for what was shown. */
@@ -86,6 +87,16 @@ async function askToApply(path: string, shown: Change[]): Promise<boolean | null
   if (
     conflicts.length &&
     !(await ask("Keep the Cell's Version?", replaces, Dialog.warnButton({ label: "Keep the cell's" })))
+  ) {
+    return null;
+  }
+  const waiting = named.flatMap(each =>
+    each.waits && !each.conflict ? [{ path: each.path, why: each.waits }] : []
+  );
+  const unready = listing('It waits for a reason, and may not be what you expect.', waiting);
+  if (
+    waiting.length &&
+    !(await ask('Apply It as It Is?', unready, Dialog.warnButton({ label: 'Apply as it is' })))
   ) {
     return null;
   }

@@ -51,7 +51,7 @@ export class Badge extends ReactWidget {
         <span className="cw-Badge-backend">{wording.backend(sandbox)}</span>
         {pending && (
           <span className="cw-Badge-changes">
-            {changes.toLocaleString()}
+            {changes.toLocaleString(undefined, { notation: 'compact' })}
             <span className="cw-Badge-noun"> {changes === 1 ? 'change' : 'changes'}</span>
           </span>
         )}

@@ -322,6 +322,7 @@
 }
 
 .cw-Badge-changes {
+  position: relative;
   padding: 0 6px;
   border-radius: 8px;
   background: var(--jp-accept-color-normal, var(--jp-brand-color1));
@@ -404,6 +405,12 @@
   }
 }
 @container (max-width: 85px) {
+  .cw-Badge-changes {
+    margin: -10px -3px 0 -14px;
+    padding: 0 3px;
+    font-size: 9px;
+    line-height: 11px;
+  }
   .cw-Badge-pill {
     margin: 0;
     padding: 0 3px;
