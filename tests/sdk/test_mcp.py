@@ -127,7 +127,6 @@ def test_no_tool_widens_access(sandbox, folder):
     assert [path.name for path in folder.iterdir()] == ["host.txt"]
 
 
-@pytest.mark.thorough
 def test_a_models_changes_stay_pending_and_it_is_told_so(folder):
     (folder / "rows.csv").write_text("mine")
 
@@ -143,6 +142,7 @@ def test_a_models_changes_stay_pending_and_it_is_told_so(folder):
     assert (folder / "rows.csv").read_text() == "mine"
 
 
+@pytest.mark.thorough
 def test_one_shot_keeps_nothing_and_says_so():
     async def conversation(client, call):
         told = await descriptions(client)
