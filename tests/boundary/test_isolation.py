@@ -71,9 +71,11 @@ def test_host_files_environment_processes_and_ports_are_out_of_reach(kernels, at
 
 
 @pytest.mark.parametrize("name", [STOCK, SANDBOX])
-def test_two_kernels_share_nothing_even_after_a_restore(kernels, name):
-    first, second = kernels.start(name), kernels.start(name, notebook="other.ipynb")
-    files = [f"{place}/{SECRET}" for place in (".", "/tmp", "/dev/shm")]
+def test_two_kernels_share_nothing_even_after_a_restore(kernels, name, folder, tmp_path):
+    """Those of one project share its pending changes, so these have a project each."""
+    (tmp_path / "other").mkdir()
+    first, second = kernels.start(name), kernels.start(name, folder=tmp_path / "other")
+    files = [f"{place}/{SECRET}" for place in (folder if name == STOCK else ".", "/tmp", "/dev/shm")]
     try:
         address = first.value(f"""
 import socket, subprocess

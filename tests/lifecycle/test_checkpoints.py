@@ -174,7 +174,7 @@ def from_the_future(folder):
         (lambda folder: min(folder.snapshot.iterdir()).unlink(), "checkpoint_corrupt"),
         (lambda folder: flip_a_bit(folder.path / "manifest.json"), "checkpoint_corrupt"),
         pytest.param(
-            lambda folder: (folder.inputs / "input.txt").unlink(),
+            lambda folder: (folder.files / "nodes.json").unlink(),
             "checkpoint_incompatible",
             marks=pytest.mark.gvisor_only,
         ),
@@ -186,6 +186,7 @@ def test_a_spoilt_checkpoint_is_refused_and_the_kernel_is_untouched(own_home, ke
     (folder / "input.txt").write_text("x")
     kernel.ok("x = 1; held = open('input.txt')\n%checkpoint a")
     kernel.ok("x = 2")
+    (folder / "input.txt").unlink()
     spoil(folder_of(kernel, "a"))
     result = kernel.run("%restore a")
     assert (result.code, result.error["state_lost"]) == (code, False)

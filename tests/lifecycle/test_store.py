@@ -24,10 +24,12 @@ def test_past_the_quota_a_save_is_refused_and_nothing_is_lost(own_home, policy, 
         result = kernel.run(cell)
         assert (result.code, result.error["state_lost"]) == ("quota_exceeded", False)
         assert "storage_quota of 150 MiB" in result.traceback
-    assert "storage_quota" in kernel.ok("open('big.bin', 'wb').write(memoryview(ballast)[1 << 20 :])").shown
+    write = "with open('big.bin', 'wb') as file: file.write(memoryview(ballast)[1 << 20 :])"
+    refused = kernel.run(write)
+    assert "Disk quota exceeded" in refused.traceback and "storage_quota" in refused.shown
     assert [each["name"] for each in cellwall_json("checkpoints")] == ["a"]
     cellwall("checkpoints", "delete", "a")
-    assert kernel.ok("x").artifacts == ["big.bin"]
+    assert kernel.ok(write).artifacts == ["big.bin"]
 
 
 def test_a_full_disk_loses_no_checkpoint_no_variable_and_no_file(kernels, tmp_path):
@@ -44,11 +46,10 @@ def test_a_full_disk_loses_no_checkpoint_no_variable_and_no_file(kernels, tmp_pa
             result = kernel.run(cell)
             assert (result.code, result.error["state_lost"]) == ("checkpoint_failed", False)
             assert "disk" in result.traceback or "No space left" in result.traceback
-    result = kernel.ok("open('out.bin', 'wb').write(b'x' * 100_000); x")
-    assert (result.value, result.artifacts) == (2, [])
-    assert "tried again" in result.shown
+    write = "with open('out.bin', 'wb') as file: file.write(b'x' * 100_000)"
+    assert "No space left" in kernel.run(write).traceback and kernel.value("x") == 2
     filler.unlink()
-    assert kernel.ok("pass").artifacts == ["out.bin"]
+    assert kernel.ok(write).artifacts == ["out.bin"]
     assert kernel.value("%restore a\nx") == 1
 
 

@@ -1,6 +1,6 @@
 """The pending changes that go with a snapshot, as links to their blobs in the checkpoint's `files/`.
 
-A restore never changes the user's files, nor what another kernel has changed since.
+A restore never changes the user's files, nor what another notebook has changed since.
 """
 
 import os
@@ -83,13 +83,16 @@ def replacements(tree: Tree, saved: SavedChanges, is_own_set: bool) -> Replaceme
     }
     for below, (change, contents) in saved.changes.items():
         is_ours = is_own_set or saved.authors[change.by].has_notebook_of(me)
-        is_free = below not in log.changes or below in made
+        later = None if below in made else log.changes.get(below)  # From another kernel.
+        is_free = later is None or log.authors[later.by].has_notebook_of(me)
         if (
             is_ours
             and is_free
             and _stands(pending, below, change)
             and (change.kind != FILE or os.path.exists(contents))
         ):
+            if later is not None and later.kind == FILE and later != change:
+                pending.keep_as_artifact(below, later)
             is_back = change.state == State.READY and not is_own_set and log.changes.get(below) != change
             made[below] = change._replace(state=State.HELD) if is_back else change, contents
     return {below: each for below, each in made.items() if (each and each[0]) != log.changes.get(below)}
