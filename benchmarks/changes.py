@@ -27,7 +27,7 @@ def _write(writer: Kernel, folder: Path, code: str, size: int) -> float:
     writer.run(_BEGIN)
     seconds = writer.run(code.format(name=next(_names), size=size))
     sizes = [each.stat().st_size for each in (folder / "out").rglob("*") if each.is_file()]
-    assert (sum(sizes) == size * 10**6) if code is _LARGE else (len(sizes) == size)
+    assert (sum(sizes) == size * 10**6) if ".bin" in code else (len(sizes) == size)
     for each in (folder / "out").iterdir():
         shutil.rmtree(each) if each.is_dir() else each.unlink()
     return seconds

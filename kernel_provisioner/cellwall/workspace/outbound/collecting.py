@@ -70,6 +70,8 @@ class Collecting:
         assert tree.shared is not None
         written = {each.removesuffix(databases.WAL) if self._has_frames(each) else each for each in written}
         for below in sorted(written, key=lambda each: (each.count("/"), each)):
+            if len(kept) >= MOST_LISTED and below in covered:
+                continue  # The user has it, and whatever replaces it keeps it.
             found = (
                 None
                 if kinds.is_scratch(below) or databases.main_file(below)
