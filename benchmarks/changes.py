@@ -44,11 +44,15 @@ def rows(scratch: Path) -> Iterator[Row]:
         for name, code, size, rounds, target in (
             ("Write 200 MB into a granted folder, until it is there", _LARGE, 200, 7, 2.5),
             ("… 2 GB", _LARGE, 2000, 3, None),
-            ("Write 20,000 small files there", _SMALL, 20_000, 3, 15),
-            ("… 200,000", _SMALL, 200_000, 1, None),
+            ("Write 20,000 small files there", _SMALL, 20_000, 2, 15),
+            ("… 200,000", _SMALL, 200_000, 0, None),
         ):
-            sides = (partial(_write, *side, code, size) for side in ((stock, plain), (sandbox, granted)))
-            yield alternate(name, next(sides), next(sides), rounds, target)
+            baseline = partial(_write, stock, plain, code, size)
+            measured = partial(_write, sandbox, granted, code, size)
+            if rounds:
+                yield alternate(name, baseline, measured, rounds, target)
+            else:  # Too long for a round to be thrown away.
+                yield Row(name, [baseline()], [measured()])
     with kernel(SANDBOX, empty) as idle, kernel(SANDBOX, pending, files=10**6) as busy:
         busy.run(_BEGIN)
         for name, size, target in (
