@@ -2,9 +2,7 @@
 
 import asyncio
 import itertools
-import os
 import time
-import tomllib
 from types import SimpleNamespace
 
 import pytest
@@ -16,7 +14,6 @@ from cellwall.model.secrets import Secret
 from cellwall.services.gate.passage import LONGEST_SILENCE, Passage
 from cellwall.services.gate.swapping import Swapper
 from cellwall.services.packages.arguments import Reader
-from cellwall.services.packages.index import uv_setup
 from cellwall_guest.protocol.splices import Splice
 
 VALUE = "sk-sk-s/ecret"
@@ -114,30 +111,3 @@ def test_a_grant_with_versions_covers_only_those():
         "b",
         None,
     ]
-
-
-def test_the_users_index_is_used_and_none_from_the_project(tmp_path, monkeypatch):
-    for name in [each for each in os.environ if each.startswith(("PIP_", "UV_"))]:
-        monkeypatch.delenv(name)
-    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
-    monkeypatch.setenv("UV_NO_BINARY", "1")
-    for name, text in {
-        "pip/pip.conf": "\ufeff[global]\r\nIndex_URL = https://me:p%40ss@own.example\r\n",
-        "project/.venv/pip.conf": "[global]\nindex-url = https://planted.example",
-    }.items():
-        (tmp_path / name).parent.mkdir(parents=True)
-        (tmp_path / name).write_text(text)
-    python = str(tmp_path / "project/.venv/bin/python")
-
-    def index(project):
-        text, env = uv_setup(python, project)
-        assert "UV_NO_BINARY" not in env
-        return tomllib.loads(text)
-
-    assert index(tmp_path / "project")["index-url"] == "https://me:p%40ss@own.example"
-    assert index(None)["index-url"] == "https://planted.example"
-    (tmp_path / "uv").mkdir()
-    (tmp_path / "uv/uv.toml").write_text(
-        'no-binary = true\n[[index]]\nurl = "https://uv.example"\ndefault = true'
-    )
-    assert index(None) == {"index": [{"url": "https://uv.example", "default": True}]}

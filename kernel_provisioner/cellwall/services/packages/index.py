@@ -1,29 +1,24 @@
 """Where packages come from: the index, proxy and credentials that the user has set for uv or for pip.
 
-uv is given these settings and no others, since another could make it build a package. None is read from the
-project's folder, where a clone or an export could plant one.
+uv reads and merges its own files. One is replaced by a copy only to leave out what could make uv build a
+package or install elsewhere, or because it lies in the project's folder, where a clone could plant it.
 """
 
 import configparser
 import json
 import os
+import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
 
 from cellwall.model.errors import ErrorCode, SandboxError
 
 _SOURCES = ("index", "index-url", "extra-index-url", "find-links", "no-index")
-_SHARED = (*_SOURCES, "index-strategy", "keyring-provider", "exclude-newer")
-_TOP_ONLY = (
-    "native-tls",
-    "system-certs",
-    "allow-insecure-host",
-    "offline",
-    "http-proxy",
-    "https-proxy",
-    "no-proxy",
+_KEPT_FOR_PIP = (*_SOURCES, "index-strategy", "keyring-provider", "exclude-newer")  # In its table `pip`.
+_LEFT_OUT = re.compile(
+    r"(no-binary|upgrade|reinstall).*|.*(override|constraint|exclude)-dependencies|required-version|no-cache"
+    r"|compile-bytecode"
 )
 _SOURCE_VARIABLES = ("UV_INDEX", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS")
 _KEPT_VARIABLES = (
@@ -36,7 +31,7 @@ _KEPT_VARIABLES = (
         "UV_HTTP_",
         "UV_OFFLINE",
     ),
-    *("UV_EXCLUDE_NEWER", "UV_CREDENTIALS_DIR"),
+    *("UV_EXCLUDE_NEWER", "UV_CREDENTIALS_DIR", "UV_CONFIG_FILE", "UV_NO_CONFIG", "UV_NO_SYSTEM_CONFIG"),
 )
 _TRUE = ("1", "true", "yes", "on", "y", "t")
 
@@ -47,13 +42,13 @@ def _unreadable(path: Path, error: Exception) -> SandboxError:
     return SandboxError(ErrorCode.PACKAGE_UNAVAILABLE, f"{path} cannot be read: {why}.")
 
 
-def _files(candidates: list[str | None], project: Path | None) -> Iterator[Path]:
-    for path in (Path(each).expanduser() for each in candidates if each):
-        is_planted = project is not None and (
-            path.is_relative_to(project) or path.resolve().is_relative_to(project)
-        )
-        if path.is_absolute() and path.is_file() and not is_planted:
-            yield path
+def _is_planted(path: Path, project: Path | None) -> bool:
+    return project is not None and (path.is_relative_to(project) or path.resolve().is_relative_to(project))
+
+
+def _files(candidates: Iterable[str | None]) -> list[Path]:
+    paths = (Path(each).expanduser() for each in candidates if each)
+    return [path for path in paths if path.is_absolute() and path.is_file()]
 
 
 def _config_folders() -> tuple[list[str], str]:
@@ -61,20 +56,37 @@ def _config_folders() -> tuple[list[str], str]:
     return system, os.environ.get("XDG_CONFIG_HOME") or "~/.config"
 
 
-def _uv_settings(project: Path | None) -> dict[str, Any]:
+def _uv_files() -> dict[str, Path]:
+    """Those that uv will read, each by the variable that leads it there."""
     system, user = _config_folders()
-    settings: dict[str, Any] = {}
-    usual = ["/etc/uv/uv.toml", *(f"{each}/uv/uv.toml" for each in (*system, user))]
-    chosen = os.environ.get("UV_CONFIG_FILE")
-    is_off = os.environ.get("UV_NO_CONFIG", "").lower() in _TRUE
-    for path in _files([chosen] if chosen or is_off else list(usual), project):
-        try:
-            written = tomllib.loads(path.read_text("utf-8-sig"))
-        except (OSError, ValueError) as error:
-            raise _unreadable(path, error) from None
-        for table, keys in ((written, (*_SHARED, *_TOP_ONLY)), (written.get("pip", {}), _SHARED)):
-            settings |= {key: table[key] for key in keys if key in table}
-    return settings
+    places = {
+        "XDG_CONFIG_DIRS": [*(f"{each}/uv/uv.toml" for each in system), "/etc/uv/uv.toml"],
+        "XDG_CONFIG_HOME": [f"{user}/uv/uv.toml", "~/.config/uv/uv.toml"][: 1 if os.path.isabs(user) else 2],
+    }
+    if chosen := os.environ.get("UV_CONFIG_FILE"):
+        places = {"UV_CONFIG_FILE": [os.path.join("/", chosen)]}
+    elif os.environ.get("UV_NO_CONFIG", "").lower() in _TRUE:
+        places = {}
+    return {variable: found[0] for variable, each in places.items() if (found := _files(each))}
+
+
+def _vetted(variable: str, path: Path, project: Path | None, scratch: Path, env: dict[str, str]) -> set[str]:
+    """Gives the keys that count. If any are left out, `env` is made to lead to a copy."""
+    try:
+        written = {} if _is_planted(path, project) else tomllib.loads(path.read_text("utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise _unreadable(path, error) from None
+    kept = {key: value for key, value in written.items() if not _LEFT_OUT.fullmatch(key)}
+    if isinstance(pip := kept.get("pip"), dict):
+        kept["pip"] = {key: value for key, value in pip.items() if key in _KEPT_FOR_PIP}
+    if kept != written or not written:
+        (copy := scratch / variable / "uv/uv.toml").parent.mkdir(parents=True)
+        copy.write_text("".join(f"{json.dumps(key)} = {_toml(value)}\n" for key, value in kept.items()))
+        env[variable] = str(copy if variable == "UV_CONFIG_FILE" else scratch / variable)
+        if variable == "XDG_CONFIG_HOME" and written:  # keyring has its settings there too.
+            for other in set(path.parents[1].iterdir()) - {path.parent}:
+                (scratch / variable / other.name).symlink_to(other)
+    return {*kept, *(kept["pip"] if isinstance(pip, dict) else ())}
 
 
 def _pip_settings(python: str, project: Path | None) -> dict[str, str]:
@@ -84,7 +96,8 @@ def _pip_settings(python: str, project: Path | None) -> dict[str, str]:
     own = str(Path(python).parent.parent / "pip.conf")
     candidates = [*(f"{each}/pip/pip.conf" for each in system), "/etc/pip.conf", *users, own, chosen]
     parser = configparser.RawConfigParser(strict=False)
-    for path in () if chosen == os.devnull else _files(candidates, project):
+    files = [each for each in _files(candidates) if not _is_planted(each, project)]
+    for path in () if chosen == os.devnull else files:
         try:
             parser.read_string(path.read_text("utf-8-sig"))
         except (OSError, ValueError, configparser.Error) as error:
@@ -95,17 +108,18 @@ def _pip_settings(python: str, project: Path | None) -> dict[str, str]:
     return settings | {name[4:].lower().replace("_", "-"): os.environ[name] for name in variables}
 
 
-def _from_pip(pip: Mapping[str, str]) -> dict[str, Any]:
-    settings: dict[str, Any] = {"index-strategy": "unsafe-best-match"}  # As pip chooses between indexes.
-    if pip.get("index-url"):
-        settings["index-url"] = pip["index-url"]
-    if pip.get("no-index", "").lower() in _TRUE:
-        settings["no-index"] = True
-    for key in ("extra-index-url", "find-links"):
+def _from_pip(pip: Mapping[str, str]) -> dict[str, str]:
+    """As variables, since an address may hold a password, and anyone can read a program's arguments."""
+    variables = {"UV_INDEX_URL": pip.get("index-url", "")}
+    for key, name, between in (
+        ("extra-index-url", "UV_EXTRA_INDEX_URL", " "),
+        ("find-links", "UV_FIND_LINKS", ","),
+    ):
         places = map(os.path.expanduser, pip.get(key, "").split())
         # pip passes over a folder that is not there, and uv would fail.
-        settings[key] = [each for each in places if "://" in each.removeprefix("file://") or _is_there(each)]
-    return settings
+        usable = (each for each in places if "://" in each.removeprefix("file://") or _is_there(each))
+        variables[name] = between.join(usable)
+    return {name: value for name, value in variables.items() if value}
 
 
 def _is_there(place: str) -> bool:
@@ -120,18 +134,23 @@ def _toml(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
-def uv_setup(python: str, project: Path | None) -> tuple[str, dict[str, str]]:
-    """The text of a uv.toml, and the variables to run uv with. pip's sources count only if uv has none."""
-    settings, pip = _uv_settings(project), _pip_settings(python, project)
+def uv_setup(python: str, project: Path | None, scratch: Path) -> tuple[list[str], dict[str, str]]:
+    """The options and the variables to run uv with, in `/`. pip's sources count only if uv has none."""
     env = {
         name: value
         for name, value in os.environ.items()
         if name.startswith(_KEPT_VARIABLES) or not name.startswith(("UV_", "PYTHON", "VIRTUAL_ENV", "CONDA_"))
     }
-    if not (settings.keys() & _SOURCES or env.keys() & _SOURCE_VARIABLES):
-        settings = _from_pip(pip) | settings
-    if hosts := pip.get("trusted-host", "").split():
-        settings.setdefault("allow-insecure-host", hosts)
+    keys = {key for each in _uv_files().items() for key in _vetted(*each, project, scratch, env)}
+    pip, options = _pip_settings(python, project), []
+    if keys.isdisjoint(_SOURCES) and env.keys().isdisjoint(_SOURCE_VARIABLES):
+        env |= _from_pip(pip)
+        if "index-strategy" not in keys:
+            env.setdefault("UV_INDEX_STRATEGY", "unsafe-best-match")  # As pip chooses between indexes.
+        if pip.get("no-index", "").lower() in _TRUE:
+            options.append("--no-index")
+    if pip.get("trusted-host") and "allow-insecure-host" not in keys:
+        env.setdefault("UV_INSECURE_HOST", " ".join(pip["trusted-host"].split()))
     for key, names in {
         "cert": ["SSL_CERT_FILE"],
         "client-cert": ["SSL_CLIENT_CERT"],
@@ -139,4 +158,4 @@ def uv_setup(python: str, project: Path | None) -> tuple[str, dict[str, str]]:
     }.items():
         for name in names if pip.get(key) else ():
             env.setdefault(name, os.path.expanduser(pip[key]))
-    return "".join(f"{key} = {_toml(value)}\n" for key, value in settings.items()), env
+    return options, env

@@ -52,14 +52,13 @@ class Uv:
         """`watch` is called now and then while uv runs, and raises to stop it."""
         from uv import find_uv_bin
 
-        settings, self._env = uv_setup(python, project)
-        (config := scratch / "uv.toml").write_text(settings)
+        options, self._env = uv_setup(python, project, scratch)
         self._scratch = scratch
         self._watch = watch
         self._program = find_uv_bin()
         self._options = [
             *("--python", python, "--no-python-downloads", "--only-binary", ":all:", "--no-sources"),
-            *("--config-file", str(config), "--cache-dir", str(scratch / "cache"), "--color", "never"),
+            *(*options, "--cache-dir", str(scratch / "cache"), "--color", "never"),
         ]
 
     def _run(self, action: str, *arguments: str | Path) -> str:
