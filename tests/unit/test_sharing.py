@@ -3,6 +3,8 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -12,6 +14,7 @@ from cellwall.workspace.inbound.tree import IN_PROJECT, Tree, below_of
 from cellwall.workspace.rules import kinds
 from cellwall.workspace.rules.patterns import UnusableLine, compile_patterns, read_line
 from cellwall.workspace.rules.sharing import Rules, is_home_or_above
+from support.projects import write
 
 FILES = [
     "a.csv",
@@ -229,3 +232,32 @@ def test_a_private_key_is_withheld_whatever_the_case_of_its_name(folder, encodin
 def test_an_artifact_is_marked_secret_whatever_the_case_of_its_name(tmp_path, name):
     (tmp_path / "empty").touch()
     assert kinds.marks_of(name, tmp_path / "empty") == ["secret"]
+
+
+PEM = "-----BEGIN RSA PRIVATE KEY-----\n" + "MIIEowIBAAKCAQEA" * 4 + "\n-----END RSA PRIVATE KEY-----\n"
+DBT = "shop:\n  outputs:\n    dev:\n      user: ada\n      password: {}\n"
+CREDENTIALS = {
+    **dict.fromkeys(("credentials.csv", "ada_credentials.csv", "rootkey.csv", "token.pickle"), ""),
+    **dict.fromkeys(("credentials (1).json", "kaggle (1).json", "kaggle(2).json", "token 2.json"), ""),
+    **dict.fromkeys(("secrets.yaml.bak", "secrets.yaml.bak.1", "secrets.toml.2024-01-02", "prod.env~"), ""),
+    **dict.fromkeys(
+        ("credentials - Copy.json", "Copy of kaggle.json", "kaggle-Copy1.json", "#prod.env#"), ""
+    ),
+    **dict.fromkeys(("kaggle_old.json", "rootkey (another copy).csv", "server.pem~", "a.key.txt"), ""),
+    **dict.fromkeys(("notes.md", "key.csv"), "Ours:\n" * 5000 + PEM),
+    **dict.fromkeys(("settings.py", "deploy.ipynb"), f"KEY = {PEM!r}"),
+    "profiles.yml": DBT.format("hunter2"),
+    "dbt/profiles.yml.bak": DBT.format("'hunter2'"),
+}
+ORDINARY = {
+    **dict.fromkeys(("sales (1).csv", "notes.txt~", "secret_santa (1).csv", "tokens.pickle", "data.1"), "1"),
+    "keys.py": "def is_key(text): return text.startswith('-----BEGIN PRIVATE KEY-----')",
+    "other/profiles.yml": DBT.format("\"{{ env_var('PASSWORD') }}\""),
+}
+
+
+def test_copies_of_credentials_are_withheld_and_so_is_a_private_key_under_any_name(folder):
+    write(folder, CREDENTIALS | ORDINARY)
+    key = ec.generate_private_key(ec.SECP256R1())
+    (folder / "blob.bin").write_bytes(key.private_bytes(Encoding.DER, PrivateFormat.PKCS8, NoEncryption()))
+    assert seen(folder)[0] == sorted(ORDINARY)

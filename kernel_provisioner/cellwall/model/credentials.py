@@ -1,21 +1,43 @@
 """Recognises files that hold credentials, by name and by content."""
 
-import os
 import re
+from collections.abc import Iterator
 
 _NAMES = re.compile(
     r"""
       .*\.(pem|key|p8|p12|pfx|ppk|jks|keystore|keytab|kdbx|gpg|ovpn|env|tfstate|tfvars|kubeconfig)
-    | .*\.(pem|key|env|tfstate)\.(bak|backup|old|orig|txt)
     | id_(rsa|dsa|ecdsa|ed25519)([._-].*)?
     | (.*[._-])?(credentials?|secrets?)(\.(json|ya?ml|toml|ini|cfg|conf|txt))?
+    | (.*[._-])?credentials?\.(csv|pickle|pkl) | rootkey\.csv | token\.(pickle|pkl)
     | (client_secret|service[_-]?account).*\.json | (token|kaggle)\.json | .*accesskeys\.csv
     | (kernel|jpserver|nbserver)-.*\.json | jpserver-.*\.html | jupyter(hub)?_cookie_secret
     | kubeconfig | _netrc | htpasswd | pgpass(\.conf)?
     """,
     re.VERBOSE | re.IGNORECASE | re.DOTALL,
 )
-_KEYS = re.compile(rb'-----BEGIN [A-Z ]{0,20}PRIVATE KEY|PuTTY-User-Key-File-|"signature_scheme": *"hmac-')
+# What editors, browsers, file managers and people add to the name of a copy. Each leaves its groups.
+_COPIES = re.compile(
+    r"""
+      (.+?) (?: ~ | \.~\d+~ | [._-] (?:bak|bk|backup|old|orig|original|save|sw[op]|tmp|txt|copy|\d[\d_T:-]*) )
+    | (.+?) (?: \ ?\(\d+\) | \ \d+ | [ _-]+ (?:copy|bak|backup|old|orig|checkpoint) \ ?\d* | \ \([^()]*copy[^()]*\) )
+      (\.\w+)?
+    | copy\ of\ (.+) | \#(.+)\#
+    """,
+    re.VERBOSE | re.IGNORECASE | re.DOTALL,
+)
+_MOST_COPIES = 4
+_KEY_HEADS = re.compile(rb"-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,10}-----")
+# Code that handles keys has their first line too, so a key is that with some of its body.
+_KEY_BODY = re.compile(rb"[\s\S]{0,200}?[A-Za-z0-9+/]{40}")
+_OTHER_KEYS = re.compile(rb"PuTTY-User-Key-File-\d: \w|AGE-SECRET-KEY-1[0-9A-Z]{58}")
+_CONNECTION_FILE = re.compile(rb'[^\w{]*\{.*"signature_scheme": *"hmac-', re.DOTALL)
+# How PKCS #8 and PKCS #1 begin in binary: a sequence, the version 0, and an algorithm or a modulus.
+_BINARY_KEY = re.compile(rb"\x30(\x82..|\x81.|\x2e)\x02\x01\x00(\x30.\x06|\x02\x82)", re.DOTALL)
+# dbt's. A value in double braces comes from elsewhere.
+_DBT_PASSWORD = re.compile(
+    rb"""(?:^|[\s{,])["']?(?:pass(?:word)?|\w*(?:token|secret|passphrase)|secret_access_key)["']?: *["']?"""
+    rb"""(?!\{\{)[^\s"'#]"""
+)
 _TOKENS = re.compile(
     rb"AKIA[0-9A-Z]{16}|gh[pousr]_[0-9A-Za-z]{36}|github_pat_\w{40}|xox[abprs]-[0-9A-Za-z-]{20}"
     rb"|AIza[\w-]{35}|hf_[0-9A-Za-z]{34}|sk_live_\w{20}|sk-(?:ant|proj)-[\w-]{30}"
@@ -23,19 +45,28 @@ _TOKENS = re.compile(
 _IN_GIT_CONFIG = re.compile(
     rb"https?://[^/\s]+@|://[^/\s:]+:[^/\s]+@|extraheader|pass(word)? *=|token *=", re.I
 )
-KEY_FILE_SIZE = 16 * 1024
+KEY_FILE_SIZE = 64 * 1024
+
+
+def _with_originals(name: str) -> Iterator[str]:
+    """It, and the names that it may be a copy of."""
+    yield name
+    for _ in range(_MOST_COPIES):
+        if (found := _COPIES.fullmatch(name)) is None:
+            return
+        yield (name := "".join(filter(None, found.groups())))
 
 
 def is_credential_name(name: str) -> bool:
-    return name.lower().startswith(".env") or _NAMES.fullmatch(name) is not None
+    return any(each.lower().startswith(".env") or _NAMES.fullmatch(each) for each in _with_originals(name))
 
 
-def may_hold_key(name: str, mode: int, size: int) -> bool:
-    """Whether a file is worth showing to `holds_key`."""
-    suffix = os.path.splitext(name)[1]
-    is_likely = suffix.lower() in ("", ".json", ".txt") or not mode & 0o077
-    # Python and Jupyter know their files by these very letters, so KEY.PY is not code.
-    return size <= KEY_FILE_SIZE and is_likely and suffix not in (".py", ".ipynb")
+def holds_credential(name: str, data: bytes) -> bool:
+    """For a whole file of at most `KEY_FILE_SIZE`."""
+    if holds_key(data):
+        return True
+    is_dbts = any(each.lower() in ("profiles.yml", "profiles.yaml") for each in _with_originals(name))
+    return is_dbts and _DBT_PASSWORD.search(data.replace(b"\0", b"")) is not None
 
 
 def holds_password(git_config: bytes) -> bool:
@@ -45,7 +76,14 @@ def holds_password(git_config: bytes) -> bool:
 def holds_key(data: bytes) -> bool:
     """A private key, or the signing key in a Jupyter connection file."""
     # Without its zero bytes, ASCII that was saved as UTF-16 is ASCII again.
-    return _KEYS.search(data.replace(b"\0", b"")) is not None
+    text = data.replace(b"\0", b"")
+    has_pem = any(
+        _KEY_BODY.match(text, head.end()) or not text[: head.start()].strip(b"\xff\xfe\xef\xbb\xbf \r\n")
+        for head in _KEY_HEADS.finditer(text)
+    )
+    return has_pem or bool(
+        _OTHER_KEYS.search(text) or _CONNECTION_FILE.match(text) or _BINARY_KEY.match(data)
+    )
 
 
 def holds_secret(data: bytes) -> bool:

@@ -7,11 +7,12 @@ secret that appears later is never seen, and a withdrawn grant ends at once. Eve
 import errno
 import os
 import stat
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from cellwall.model.credentials import KEY_FILE_SIZE, holds_key, holds_password, may_hold_key
+from cellwall.model.credentials import KEY_FILE_SIZE, holds_credential, holds_password
 from cellwall.store.stamps import Stamp, pinned, stamp_from
 from cellwall.workspace.rules.branch import Branch, is_git_history
 from cellwall_guest.protocol import paths
@@ -19,6 +20,9 @@ from cellwall_guest.protocol import paths
 # In a larger folder, a file that holds a key is listed, though it still cannot be opened.
 _MOST_READ_FOR_A_LISTING = 2000
 _MAX_GIT_CONFIG = 1 << 20
+_MOST_REMEMBERED = 10_000
+_SETTLED = 2 * 10**9  # A file that is younger could change again, and keep its time.
+_harmless: set[tuple[str, int, int]] = set()  # Versions of files that have been read, and hold no credential.
 
 
 def failure(code: int) -> OSError:
@@ -31,10 +35,18 @@ def _is_secret(host_path: str, pin: str, found: os.stat_result) -> bool:
             return False
         with open(pin, "rb") as file:
             return holds_password(file.read(_MAX_GIT_CONFIG))
-    if not may_hold_key(host_path, found.st_mode, found.st_size):
+    if not 0 < found.st_size <= KEY_FILE_SIZE:
+        return False
+    if (version := (host_path, found.st_ino, found.st_ctime_ns)) in _harmless:
         return False
     with open(pin, "rb", buffering=0) as file:
-        return holds_key(file.read(KEY_FILE_SIZE))
+        if holds_credential(os.path.basename(host_path), file.read(KEY_FILE_SIZE)):
+            return True
+    if len(_harmless) >= _MOST_REMEMBERED:
+        _harmless.clear()
+    if time.time_ns() - found.st_ctime_ns > _SETTLED:
+        _harmless.add(version)
+    return False
 
 
 class UsersFiles:
