@@ -39,7 +39,7 @@ def main() -> None:
         os.environ["PATH"] = os.pathsep.join(
             [str(runsc.parent), str(Path(sys.executable).parent), os.environ["PATH"]]
         )
-        subprocess.run(["cellwall", "setup"], check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(["cellwall", "setup", "--runsc", "path"], check=True, stdout=subprocess.DEVNULL)
         for group in groups:
             (scratch := Path(name, group)).mkdir()
             print(f"\n## {group}\n\n{HEADER}", flush=True)

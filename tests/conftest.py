@@ -43,13 +43,15 @@ def pytest_configure(config):
         os.environ[name] = str(scratch / name.lower())
     os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     os.environ.pop("JPY_SESSION_NAME", None)
-    if set(config.args) != {"tests/unit"} and not config.option.collectonly and not config.option.help:
-        command = ["cellwall", "setup"]
+    # No test may contact gVisor's server.
+    os.environ["CELLWALL_RUNSC"] = "path" if config.option.runsc else "debian"
+    os.environ["CELLWALL_RUNSC_URL"] = (scratch / "no-mirror").as_uri()
+    is_unit = all("tests/unit/" in f"{Path(each.partition('::')[0]).absolute()}/" for each in config.args)
+    if not is_unit and not config.option.collectonly and not config.option.help:
         if given := config.option.runsc:
             (scratch / "runsc").symlink_to(given.resolve())
             os.environ["PATH"] = f"{scratch}:{os.environ['PATH']}"
-            command += ["--runsc", "path"]
-        done = subprocess.run(command, capture_output=True, text=True)
+        done = subprocess.run(["cellwall", "setup"], capture_output=True, text=True)
         if done.returncode:
             raise pytest.UsageError(f"cellwall setup failed:\n{done.stderr}")
         config.stash[_RUNSC] = done.stdout.splitlines()[0]

@@ -46,7 +46,7 @@ def test_setup_keeps_the_earlier_runsc_when_a_new_one_cannot_restore(
     assert current_runtime(empty_home) == earlier
     assert kernels.start(python=environment.python).value("%hibernate\n6 * 7") == 42
 
-    done = cellwall("setup", "--preload", "absent", *flags, check=False)
+    done = cellwall("setup", "--runsc", "auto", "--preload", "absent", *flags, check=False)
     assert "No module named 'absent'" in done.stderr.splitlines()[-1], "the fault is not put down to runsc"
     assert "Warning: runsc release-20990101.0" in done.stderr and current_runtime(empty_home) == earlier
 

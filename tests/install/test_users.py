@@ -71,6 +71,7 @@ def test_setup_doctor_and_a_kernel_work(user):
         else:
             prefix, uid = ["unshare", "-Ur"] * (os.geteuid() != 0), 0
         environ = {"HOME": str(project.parent), "PATH": f"{scratch}:{os.environ['PATH']}", "USER": "someone"}
+        environ["CELLWALL_RUNSC"] = "path"
 
         def run(*command):
             done = subprocess.run(

@@ -40,7 +40,9 @@ def _part_flags(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def _install_runsc(home: Home, settings: Settings, progress: Progress, source: Source) -> Runtime:
+def _install_runsc(
+    home: Home, settings: Settings, progress: Progress, source: Source, renew: bool
+) -> Runtime:
     # What no runsc could mend is found first, so that none is downloaded or blamed for it.
     if settings.profile.backend == "gvisor" and (problem := namespace_problem()):
         raise SandboxError(ErrorCode.BACKEND_UNAVAILABLE, problem)
@@ -51,6 +53,7 @@ def _install_runsc(home: Home, settings: Settings, progress: Progress, source: S
         progress,
         lambda runtime: try_runtime(home, settings, runtime.digest, progress),
         source=source,
+        renew=renew,
         on_passed_over=lambda why: click.echo(f"Warning: {why}", err=True),
     )
 
@@ -58,11 +61,13 @@ def _install_runsc(home: Home, settings: Settings, progress: Progress, source: S
 @click.command("setup")
 @click.option(
     "--runsc",
-    type=click.Choice(["auto", "path", "debian", "release"]),
+    type=click.Choice(["auto", "path", "debian", "release"], case_sensitive=False),
     default="auto",
-    help="Where to get runsc. auto tries PATH, Debian's package, then gVisor's own release.",
+    envvar="CELLWALL_RUNSC",
+    show_envvar=True,
+    help="Where to get runsc. auto takes the newest that works, which is usually gVisor's own release.",
 )
-@click.option("--renew", is_flag=True, help="For a microVM: fetch Debian's packages again, for their fixes.")
+@click.option("--renew", is_flag=True, help="Fetch Debian's packages again, for their fixes.")
 @_part_flags
 @profile_flags
 def command(runsc: Source, renew: bool, **flags: Any) -> None:
@@ -72,8 +77,8 @@ def command(runsc: Source, renew: bool, **flags: Any) -> None:
     for doubt in settings.policy.doubts:
         click.echo(f"Warning: {doubt}", err=True)
     is_microvm = settings.profile.backend == "microvm"
-    if (given or renew) and not is_microvm:
-        raise click.UsageError(f"--{next(iter(given), 'renew')} needs --backend microvm.")
+    if given and not is_microvm:
+        raise click.UsageError(f"--{next(iter(given))} needs --backend microvm.")
     if parts.MODULES in given and parts.KERNEL not in given:
         raise click.UsageError(f"--{parts.MODULES} needs --{parts.KERNEL}.")
     if is_microvm and settings.profile.accel == "kvm":
@@ -84,7 +89,7 @@ def command(runsc: Source, renew: bool, **flags: Any) -> None:
         if is_microvm:
             programs = f"guest  {assembly.install_runtime(home, progress, given, renew=renew).versions}"
         else:
-            runtime = _install_runsc(home, settings, progress, runsc)
+            runtime = _install_runsc(home, settings, progress, runsc, renew)
             programs = f"runsc  {runtime.version}, from {runtime.source}"
         image = open_image(home, prepare(home, settings, progress, rescan=is_microvm).origin.image)
         progress("Removing what is no longer used", 0, 0)

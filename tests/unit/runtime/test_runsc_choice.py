@@ -170,7 +170,7 @@ def test_a_runsc_that_fails_its_trial_leaves_the_earlier_one_in_use(home, on_pat
     assert f"runsc {DEBIAN_13} stays in use" in message and "It cannot restore." in message
     warnings = []
     assert install_runtime(home, silent, fails_on(UPSTREAM), on_passed_over=warnings.append) == earlier
-    assert len(warnings) == 1 and UPSTREAM in warnings[0] and "It cannot restore." in warnings[0]
+    assert UPSTREAM in warnings[-1] and "It cannot restore." in warnings[-1]
     assert current_runtime(home) == earlier
 
 

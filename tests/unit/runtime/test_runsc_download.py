@@ -2,6 +2,7 @@
 
 import os
 import platform
+import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -98,7 +99,7 @@ def test_another_architecture_is_refused_without_a_request(home, mirror, monkeyp
 
 def test_when_every_route_fails_each_gives_its_reason(home, on_path):
     on_path(program(DEBIAN_12))
-    _, machine, debian, release, _ = refusal(install_runtime, home, silent).splitlines()
+    _, machine, release, debian, _ = refusal(install_runtime, home, silent).splitlines()
     assert "too old" in machine
     assert "Debian's package: this system" in debian
     assert "404" in release
@@ -109,19 +110,25 @@ def test_repeating_setup_downloads_again_only_to_mend_damage(home, mirror):
     installed = install_runtime(home, silent)
     mirror.requests.clear()
     assert install_runtime(home, silent) == installed
-    assert mirror.requests == []
+    assert mirror.requests == ["/x86_64/gvisor.tar.bz2.sha512"]
     sidecar = installed.path.parent / "gvisor-bin/gvisor_sentry"
     sidecar.write_bytes(b"SENTRY")
     assert install_runtime(home, silent) == installed
     assert sidecar.read_bytes() == b"sentry"
 
 
-def test_a_plain_setup_does_not_undo_an_upgrade(home, on_path, mirror):
+def test_setup_takes_the_newest_and_without_a_network_the_newest_at_hand(home, on_path, mirror, monkeypatch):
     on_path(program(DEBIAN_13))
     mirror.publish(archive({"runsc": program(UPSTREAM)}))
-    assert install_runtime(home, silent).version == DEBIAN_13
-    assert install_runtime(home, silent, source="release").version == UPSTREAM
+    assert (install_runtime(home, silent, source="debian").version, mirror.requests) == (DEBIAN_13, [])
     assert install_runtime(home, silent).version == UPSTREAM
+    mirror.publish(archive({"runsc": program(later := "release-20261130.0")}))
+    assert install_runtime(home, silent).version == later
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        monkeypatch.setenv("CELLWALL_RUNSC_URL", f"http://127.0.0.1:{mute.getsockname()[1]}")
+        warnings = []
+        assert install_runtime(home, silent, on_passed_over=warnings.append).version == later
+    assert len(warnings) == 1 and "timed out" in warnings[0]
     assert install_runtime(home, silent, source="path").version == DEBIAN_13
 
 

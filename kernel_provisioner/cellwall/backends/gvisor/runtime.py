@@ -216,7 +216,8 @@ def keep_copy(home: Home, binary: Path, *, source: str) -> Runtime:
         folder = home.runtimes / digest
 
         if (kept := _stored(home, digest)) and is_whole(kept):
-            if kept.flags == set(record["flags"]):
+            # A download's source is noted, so that it is not downloaded again.
+            if kept.flags == set(record["flags"]) and (source == kept.source or source.endswith(" on PATH")):
                 return kept
             write_record(folder / _RECORD, _FORMAT, record)
             return _runtime(folder, record)

@@ -16,6 +16,7 @@ import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from cellwall.backends.gvisor.runtime import SIDECARS
 from cellwall.model.errors import ProgramUnavailable
@@ -24,6 +25,7 @@ from cellwall.model.progress import Progress
 DEFAULT_URL = "https://storage.googleapis.com/gvisor/releases/release/latest"
 SIZE_LIMIT = 2 << 30
 
+_FIRST_PATIENCE = 3
 _ARCHIVE = "gvisor.tar.bz2"
 _ARCHITECTURES = ("x86_64", "aarch64")
 _PROGRAM_FILE = re.compile(rf"(?:\./)?(runsc|{SIDECARS}/\w[\w.-]*)")
@@ -33,33 +35,40 @@ class _NotPublished(ProgramUnavailable):
     """The server has no such file."""
 
 
-def fetch_release(scratch: Path, progress: Progress) -> Path:
-    """Put the release under `scratch`, and give the path of its runsc."""
+class Release(NamedTuple):
+    url: str
+    checksum: str
+
+
+def find_release() -> Release:
+    """It gives up soon on a network that drops packets."""
     machine = platform.machine()
     if machine not in _ARCHITECTURES:
         raise ProgramUnavailable(f"gVisor is built for {' and '.join(_ARCHITECTURES)}, and this is {machine}")
     base = f"{(os.environ.get('CELLWALL_RUNSC_URL') or DEFAULT_URL).rstrip('/')}/{machine}"
     if not base.startswith(("https://", "http://", "file://")):
         raise ProgramUnavailable("CELLWALL_RUNSC_URL must start with https://, http:// or file://")
-    binary = scratch / "runsc"
     try:
-        checksum = _published_checksum(f"{base}/{_ARCHIVE}")
+        return Release(url := f"{base}/{_ARCHIVE}", _published_checksum(url))
     except _NotPublished as no_archive:
         try:
-            checksum = _published_checksum(f"{base}/runsc")
+            return Release(url := f"{base}/runsc", _published_checksum(url))
         except _NotPublished:
             raise no_archive from None
-        _download(f"{base}/runsc", checksum, binary, progress)
-    else:
-        _download(f"{base}/{_ARCHIVE}", checksum, scratch / _ARCHIVE, progress)
-        _unpack(scratch / _ARCHIVE, scratch, progress)
-    return binary
+
+
+def fetch_release(release: Release, scratch: Path, progress: Progress) -> Path:
+    """Put it under `scratch`, and give the path of its runsc."""
+    _download(*release, fetched := scratch / release.url.rpartition("/")[2], progress)
+    if fetched.name == _ARCHIVE:
+        _unpack(fetched, scratch, progress)
+    return scratch / "runsc"
 
 
 @contextmanager
-def _opened(url: str) -> Iterator[http.client.HTTPResponse]:
+def _opened(url: str, patience: float = 60) -> Iterator[http.client.HTTPResponse]:
     try:
-        with urllib.request.urlopen(url, timeout=60) as response:
+        with urllib.request.urlopen(url, timeout=patience) as response:
             yield response
     except urllib.error.HTTPError as error:
         error.close()
@@ -74,7 +83,7 @@ def _opened(url: str) -> Iterator[http.client.HTTPResponse]:
 
 
 def _published_checksum(url: str) -> str:
-    with _opened(f"{url}.sha512") as response:
+    with _opened(f"{url}.sha512", _FIRST_PATIENCE) as response:
         found = re.match(rb"\s*([0-9a-fA-F]{128})\b", response.read(4096))
     if found is None:
         raise ProgramUnavailable(f"{url}.sha512 holds no checksum")
