@@ -203,3 +203,17 @@ def test_commands_and_host_functions_work_on_each_backend(kernel):
     command.close_stdin()
     assert command.wait().stdout.split() == ["sandbox", "0", "1", "2", "in"]
     assert kernel.value("from cellwall_guest import host; host.upper('a')") == "A"
+
+
+def test_they_get_no_variable_of_ipykernels_and_no_cell_breaks_them(where):
+    with Sandbox.create(preload=[], env={"TEAM": "blue"}) as sandbox:
+        assert sandbox.run_code("import os; os.environ['FORCE_COLOR']").text == "'1'"
+        sandbox.run_code("os.environ.update(PATH='/none', LD_PRELOAD='/none.so', TEAM='red', MINE='1')")
+        result = sandbox.commands.run("printenv TEAM MINE FORCE_COLOR CLICOLOR_FORCE MPLBACKEND | cat")
+        assert (result.stdout, result.stderr) == ("blue\n1\n", "")
+
+
+def test_a_killed_command_is_no_longer_listed(sandbox):
+    for _ in range(10):
+        assert sandbox.commands.run("sleep 600", background=True).kill()
+        assert sandbox.commands.list() == []

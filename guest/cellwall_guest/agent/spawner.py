@@ -37,7 +37,7 @@ def _in_memory(data: bytes) -> int:
 
 
 def _variables(openings: list[outside.Opening]) -> dict[str, str]:
-    """The interpreter's as of its last cell, over those that it was started with."""
+    """Those that the interpreter has left for commands, over those that it was started with."""
     variables = dict(os.environ)
     with (
         suppress(OSError, ValueError, TypeError),

@@ -104,7 +104,7 @@ class SandboxKernel(IPythonKernel):
             if "fresh" in content:
                 self._heap.tune_for(content["memory"])
                 refresh.start_afresh(self.shell, self.session, **content["fresh"])
-                self.notes.note_variables()
+                self.notes.begin(content["fresh"]["env"])
             else:
                 widgets.resend_widgets(self.comm_manager.comms, content["known_comms"])
         except Exception as error:

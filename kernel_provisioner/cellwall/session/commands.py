@@ -135,6 +135,9 @@ class Commands:
         with self._activity.request():
             await self._step_taker.before_call(f"the kill of command {process.pid}")
             was_running = await self._ask(commands.KillCommand(process.pid, process.tag))
+            with suppress(SandboxError, TimeoutError):
+                async with asyncio.timeout(self._grace):  # So that it is no longer listed as running.
+                    await self._ask(commands.ReadCommand(process.pid, process.tag, [0, 0], False, True))
         self._feed.emit("command_killed", pid=process.pid)
         return was_running
 
