@@ -1,6 +1,7 @@
 """Shell commands are served by the agent, outside the interpreter and the queue of cells."""
 
 import asyncio
+import os
 import subprocess
 import sys
 import urllib.request
@@ -217,3 +218,16 @@ def test_a_killed_command_is_no_longer_listed(sandbox):
     for _ in range(10):
         assert sandbox.commands.run("sleep 600", background=True).kill()
         assert sandbox.commands.list() == []
+
+
+@pytest.mark.remote
+@pytest.mark.skipif(os.geteuid() != 0 and not os.environ.get("CI"), reason="only root can be another user")
+def test_only_its_owner_reaches_a_forwarded_port(sandbox):
+    sandbox.files.write("page", "private")
+    sandbox.commands.run("python -m http.server 8000", background=True)
+    sandbox.commands.run("curl -s --retry 30 --retry-delay 1 --retry-connrefused localhost:8000")
+    with sandbox.forward(8000) as address:
+        fetch = ["curl", "-s", "--noproxy", "*", f"{address.url}/page"]
+        as_another = ["setpriv", "--reuid=65534"] if os.geteuid() == 0 else ["sudo", "-u", "nobody"]
+        assert subprocess.run([*as_another, *fetch], capture_output=True).returncode in (52, 56)
+        assert subprocess.run(fetch, capture_output=True).stdout == b"private"

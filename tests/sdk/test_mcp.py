@@ -43,6 +43,7 @@ def test_plots_are_images_and_files_are_resources(mode):
             "run_command",
             *("list_commands", "wait_command", "send_stdin", "kill_command"),
             "write_file",
+            "edit_file",
             "read_file",
             "list_files",
             "checkpoint",
@@ -229,3 +230,41 @@ def test_with_steps_a_model_can_try_look_and_take_back():
         assert "2" in (await call("run_python", code="x"))[0]
 
     converse(conversation, "--steps", "5", "--preload", "none")
+
+
+@pytest.mark.parametrize("flags", [[], ["--network=api.example.com"]])
+def test_tools_say_whether_they_reach_outside(flags):
+    async def conversation(client, call):
+        tools = (await client.list_tools()).tools
+        open_world = {each.name for each in tools if each.annotations.open_world_hint}
+        assert open_world == ({"run_python", "run_command", "send_stdin"} if flags else set())
+
+    converse(conversation, "--pool=0", *flags)
+
+
+def test_answers_are_short_a_long_call_reports_progress_and_a_file_can_be_edited():
+    async def conversation(client, call):
+        bar = "for n in range(2001): print(f'\\r{n}/2000', end='', flush=True)"
+        assert (await call("run_python", code=bar))[0] == "2000/2000"
+        assert (await call("run_command", command=r"printf 'abc\rX\r\nend'"))[0] == "Xbc\nend\nExit code: 0"
+        code = "import requests\ndef mine(): requests.get('https://api.example.com')\nmine()"
+        text, _ = await call("run_python", code=code)
+        assert len(text) < 3500 and "in mine()" in text and "ConnectionError: HTTPSConnectionPool" in text
+
+        heard = []
+
+        async def hear(progress, total, message):
+            heard.append(progress)
+
+        await client.call_tool("run_command", {"command": "sleep 5"}, progress_callback=hear)
+        assert heard[:2] == [2, 4]
+
+        await call("run_command", command=r"printf '\xef\xbb\xbfa = 1\r\nb = 1\r\n\xe9' > s.py")
+        for old, why in (("= 1", "2 times"), ("c = 1", "does not have")):
+            text, result = await call("edit_file", path="s.py", old=old, new="")
+            assert result.is_error and why in text
+        await call("edit_file", path="s.py", old="a = 1\nb", new="a = 2\nc")
+        edited = await call("run_python", code="open('s.py', 'rb').read()")
+        assert edited[0] == repr(b"\xef\xbb\xbfa = 2\r\nc = 1\r\n\xe9")
+
+    converse(conversation, "--pool=0", "--preload=none")

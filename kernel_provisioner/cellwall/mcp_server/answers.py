@@ -6,6 +6,7 @@ from typing import Any
 
 from mcp.types import CallToolResult, ContentBlock, ImageContent, ResourceLink, TextContent
 
+from cellwall.mcp_server.folding import as_on_a_terminal, without_library_frames
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.grants import shown
 from cellwall.model.units import format_size
@@ -120,10 +121,11 @@ def of_execution(execution: Execution) -> Answer:
         if isinstance(output, ExecutionError):
             # Cellwall's own last line is said apart, where no cut can reach it.
             block = output.traceback.rpartition("SandboxError: ")[0] if output.code else output.traceback
+            block = without_library_frames(without_colours(block))
         else:
             block = _shown(answer, output)
         parts.append("\n" * bool(parts and not parts[-1].endswith("\n")) + block + "\n")
-    answer.text = without_colours("".join(parts))
+    answer.text = as_on_a_terminal(without_colours("".join(parts)))
     answer.remarks = [_OUTPUT_LIMIT] * execution.truncated + [note[:500] for note in execution.notes]
     if (error := execution.error) and error.code:
         answer.error = SandboxError(ErrorCode(error.code), error.value, error.state_lost)
@@ -145,4 +147,5 @@ def of_command(result: CommandResult) -> Answer:
     has_ended = result.exit_code is not None
     outcome = f"Exit code: {result.exit_code}" if has_ended else "It is still running."
     remarks = [_MIDDLE_CUT] * result.truncated + [outcome]
-    return Answer(without_colours(text), remarks, artifacts=result.artifacts, failed=bool(result.exit_code))
+    text = as_on_a_terminal(without_colours(text))
+    return Answer(text, remarks, artifacts=result.artifacts, failed=bool(result.exit_code))

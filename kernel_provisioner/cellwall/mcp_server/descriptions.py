@@ -30,6 +30,11 @@ class Facts:
     packages: Mapping[str, str]
     budget: int
 
+    @property
+    def reaches_outside(self) -> bool:
+        """With `ask`, a person may open a destination at any time."""
+        return any(self.profile[key] for key in ("network", "secrets", "packages", "ask"))
+
     def _time(self) -> str:
         limit = self.profile["cell_timeout"]
         return f"{format_duration(limit)} a call" if limit else "no time limit on a call"
@@ -59,7 +64,7 @@ class Facts:
             text += " Your changes to them stay pending, and you cannot apply them to the user's disk."
         if mounts:
             text += f" Read-only data is in {', '.join(mounts)}."
-        if self.profile.get("writable"):
+        if self.profile["writable"]:
             text += (
                 f" Changes to what matches {', '.join(self.profile['writable'])} do reach the user's project,"
                 " deletions and renames too; code and configuration only if named exactly, or after all:."
@@ -75,15 +80,15 @@ class Facts:
             if self.profile["wheelhouse"]
             else "No other can be installed."
         )
-        if allowed := self.profile.get("packages"):
+        if allowed := self.profile["packages"]:
             adding = f"`%pip install` can add {'others' if allowed == ['any'] else ', '.join(allowed)}."
-        elif self.profile.get("ask"):
+        elif self.profile["ask"]:
             adding = "`%pip install` asks the user for others."
         listing = "importlib.metadata.distributions() lists them."
         return f"{len(self.packages)} packages are installed{among}. {listing} {adding}"
 
     def _network(self) -> str:
-        if not (opened := self.profile.get("network")):
+        if not (opened := self.profile["network"]):
             return "There is no network: downloads and web APIs fail."
         secrets = ", ".join(self.profile["secrets"])
         keys = f" These variables stand for credentials, and work in request headers: {secrets}."
@@ -105,7 +110,7 @@ class Facts:
     def command(self) -> str:
         shell = "Each command has a shell of its own, which starts in /workspace."
         same = "It sees the same files as run_python." if self.mode != "one-shot" else _STATE[self.mode]
-        network = "the same network as run_python" if self.profile.get("network") else "no network"
+        network = "the same network as run_python" if self.profile["network"] else "no network"
         return (
             f"Run a bash command in the sandbox, as an unprivileged user, with {network}. {same} {shell} "
             f"The usual text and archive tools are there. {self._limits()}"

@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import inspect
+import itertools
 import os
 import signal
 from collections.abc import Awaitable, Callable
@@ -23,7 +24,8 @@ from cellwall.mcp_server.session import Joined, Session, join
 from cellwall.mcp_server.tools import OneShotTools, StatefulTools
 from cellwall.mcp_server.undo_tools import UndoTools
 from cellwall.model.errors import SandboxError
-from cellwall.model.units import format_size
+from cellwall.model.tasks import beside
+from cellwall.model.units import format_duration, format_size
 from cellwall.sdk import Artifact
 from cellwall.sdk.launch import Plan
 from cellwall.sealing.probe import probe
@@ -31,6 +33,7 @@ from cellwall.store.home import Home
 from cellwall.store.images import current_image, open_image
 
 _MAX_RESOURCE = 16 << 20
+_PROGRESS_EVERY = 2
 
 
 def _contents(artifact: Artifact) -> str | bytes:
@@ -49,6 +52,13 @@ def _contents(artifact: Artifact) -> str | bytes:
     return data
 
 
+async def _report_progress(context: Context[None, Any]) -> None:
+    """A client that asked for it then knows that the call lives, and does not give up on it."""
+    for seconds in itertools.count(_PROGRESS_EVERY, _PROGRESS_EVERY):
+        await asyncio.sleep(_PROGRESS_EVERY)
+        await context.report_progress(seconds, message=f"Running for {format_duration(seconds)}")
+
+
 class _Server:
     def __init__(self, facts: Facts, tools: OneShotTools | StatefulTools) -> None:
         self._budget = facts.budget
@@ -59,30 +69,36 @@ class _Server:
             log_level="WARNING",
             warn_on_duplicate_resources=False,
         )
-        self.offer(tools.run_python, facts.python())
-        self.offer(tools.run_command, facts.command())
+        self.offer(tools.run_python, facts.python(), reaches_outside=facts.reaches_outside)
+        self.offer(tools.run_command, facts.command(), reaches_outside=facts.reaches_outside)
         if isinstance(tools, StatefulTools):
             processes = ProcessTools(tools.sandbox, tools.limit)
             self.offer(processes.list_commands, reads_only=True)
             self.offer(processes.wait_command, reads_only=True)
-            self.offer(processes.send_stdin)
+            self.offer(processes.send_stdin, reaches_outside=facts.reaches_outside)
             self.offer(processes.kill_command)
             self.offer(tools.write_file)
+            self.offer(tools.edit_file)
             self.offer(tools.read_file, reads_only=True)
             self.offer(tools.list_files, reads_only=True)
             self.offer(tools.checkpoint)
             self.offer(tools.restore)
-            if facts.profile.get("steps"):
+            if facts.profile["steps"]:
                 self.offer((undo_tools := UndoTools(tools.sandbox)).undo)
                 self.offer(undo_tools.redo)
 
     def offer(
-        self, tool: Callable[..., Awaitable[Answer]], description: str | None = None, reads_only: bool = False
+        self,
+        tool: Callable[..., Awaitable[Answer]],
+        description: str | None = None,
+        reads_only: bool = False,
+        reaches_outside: bool = False,
     ) -> None:
         @functools.wraps(tool)
         async def answer(context: Context[None, Any], **arguments: Any) -> CallToolResult:
             try:
-                given = await tool(**arguments)
+                async with beside(_report_progress(context)):
+                    given = await tool(**arguments)
             except SandboxError as error:
                 given = Answer(error=error)
             if given.artifacts:
@@ -98,7 +114,7 @@ class _Server:
         self.mcp.add_tool(
             answer,
             description=description or inspect.getdoc(tool),
-            annotations=ToolAnnotations(read_only_hint=reads_only, open_world_hint=False),
+            annotations=ToolAnnotations(read_only_hint=reads_only, open_world_hint=reaches_outside),
         )
 
     def _publish(self, answer: Answer) -> None:

@@ -137,6 +137,32 @@ class StatefulTools:
             await sandbox.files.write(path, data)
         return Answer(f"Wrote {path!r} ({format_size(len(data))}).")
 
+    async def edit_file(
+        self,
+        path: Path,
+        old: Annotated[
+            str, Field(min_length=1, description="The exact text, with enough around it to be unique.")
+        ],
+        new: str,
+        replace_all: bool = False,
+    ) -> Answer:
+        """Replace one piece of a text file in the sandbox. The rest stays byte for byte."""
+        async with self._sandbox() as sandbox:
+            if (await sandbox.files.stat(path)).size > _MAX_READ:
+                raise _refusal(f"{path!r} is over {format_size(_MAX_READ)}. Edit it with run_python.")
+            text = (await sandbox.files.read(path, "bytes")).decode(errors="surrogateescape")
+            if "\r\n" in text and "\r" not in old + new and text.count("\n") == text.count("\r\n"):
+                old, new = old.replace("\n", "\r\n"), new.replace("\n", "\r\n")
+            if not (count := text.count(old)):
+                raise _refusal(f"Nothing was changed: {path!r} does not have that text. Read it again.")
+            if count > 1 and not replace_all:
+                raise _refusal(
+                    f"Nothing was changed: {path!r} has that text {count} times. Give more of what is around "
+                    "it, or set replace_all."
+                )
+            await sandbox.files.write(path, text.replace(old, new).encode(errors="surrogateescape"))
+        return Answer(f"Edited {path!r} in {count} {'place' if count == 1 else 'places'}.")
+
     async def read_file(
         self,
         path: Path,

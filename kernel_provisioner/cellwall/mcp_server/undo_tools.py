@@ -18,7 +18,7 @@ class UndoTools:
         self._sandbox = sandbox
 
     async def undo(self, n: Annotated[int, Field(ge=1, description="How many calls.")] = 1) -> Answer:
-        """Take back the last n calls of run_python, run_command, write_file or restore.
+        """Take back the last n calls of run_python, run_command, write_file, edit_file or restore.
 
         Variables, processes and files return to how they were before them, even after a crash or a memory
         kill. No checkpoint is needed first. A call that only looked at something counts too.

@@ -19,8 +19,8 @@ _NAMES = re.compile(
 _COPIES = re.compile(
     r"""
       (.+?) (?: ~ | \.~\d+~ | [._-] (?:bak|bk|backup|old|orig|original|save|sw[op]|tmp|txt|copy|\d[\d_T:-]*) )
-    | (.+?) (?: \ ?\(\d+\) | \ \d+ | [ _-]+ (?:copy|bak|backup|old|orig|checkpoint) \ ?\d* | \ \([^()]*copy[^()]*\) )
-      (\.\w+)?
+    | (.+?) (?: \ ?\(\d+\) | \ \d+ | \ \([^()]*copy[^()]*\)
+              | [ _-]+ (?:copy|bak|backup|old|orig|checkpoint) \ ?\d* ) (\.\w+)?
     | copy\ of\ (.+) | \#(.+)\#
     """,
     re.VERBOSE | re.IGNORECASE | re.DOTALL,

@@ -11,6 +11,7 @@ from typing import Any, Self
 from cellwall.client.rest_calls import RestCalls
 from cellwall.client.server import Server
 from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.loopback import is_from_this_user
 from cellwall.sdk.waiting import Errand, uncancelled
 
 MOST_AT_ONCE = 10_000  # The server has its own limit.
@@ -83,6 +84,8 @@ class Remote:
     async def _carry(self, connection: socket.socket, port: int) -> None:
         loop = asyncio.get_running_loop()
         with connection, suppress(SandboxError, OSError):
+            if not is_from_this_user(connection):
+                return
             async with self.home.socket(f"{self.control.route}/ports/{port}") as far:
 
                 async def send() -> None:

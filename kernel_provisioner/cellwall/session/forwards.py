@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from cellwall.backends.children import readable
 from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.loopback import is_from_this_user
 from cellwall.sandbox.connections import Connections
 from cellwall.session.activity import Activity
 from cellwall.session.session import Session
@@ -35,6 +36,9 @@ class _Forward:
                 connection, _ = self.listener.accept()
             except OSError:
                 await asyncio.sleep(0.1)
+                continue
+            if not is_from_this_user(connection):
+                connection.close()
                 continue
             with connection, suppress(SandboxError, OSError), self._activity.request():
                 connections = (await self._session.awake()).link.connections
