@@ -25,7 +25,7 @@ from cellwall.sandbox.origins import allowance_of, origin_of
 from cellwall.sandbox.rehearsal import rehearse
 from cellwall.sealing.seal import seal
 from cellwall.store import templates
-from cellwall.store.disk import discard, locked, partial_folder, sync_path, write_record
+from cellwall.store.disk import discard, locked, partial_folder, rename_durably, sync_path, write_record
 from cellwall.store.home import Home
 from cellwall.store.templates import Template, find_template, template_folder
 from cellwall_guest import linux
@@ -71,7 +71,7 @@ def prepare(
                     launch = Launch(origin, None, run.path, run.path / "inputs", {}, allowance, profile.disk)
                     asyncio.run(_build(backend, launch, partial / "template", profile.python))
                     discard(home, folder)
-                    (partial / "template").rename(folder)
+                    rename_durably(partial / "template", folder)
             except OSError as error:
                 raise SandboxError(
                     ErrorCode.BACKEND_UNAVAILABLE, f"The template could not be built: {error}."

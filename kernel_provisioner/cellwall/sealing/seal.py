@@ -18,7 +18,7 @@ from cellwall.sealing.objects import Objects, source_of
 from cellwall.sealing.probe import probe
 from cellwall.sealing.python import add_python, conda_records, guest_variables
 from cellwall.sealing.system import add_system
-from cellwall.store.disk import locked, partial_folder, read_record, write_record
+from cellwall.store.disk import locked, partial_folder, read_record, rename_durably, write_record
 from cellwall.store.home import Home
 from cellwall.store.images import (
     BILL,
@@ -108,7 +108,7 @@ def _seal_once(home: Home, python: str, tools: list[str], record: Path, progress
             sync_file_system(partial)
             tree.adopt_new_objects()
             try:
-                (partial / "image").rename(home.images / digest)
+                rename_durably(partial / "image", home.images / digest)
             except OSError:
                 if not (home.images / digest).exists():
                     raise

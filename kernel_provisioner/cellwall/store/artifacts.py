@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from cellwall.model.errors import ErrorCode, SandboxError
-from cellwall.store.disk import NewerFormatError, locked, partial_folder, sync_path
+from cellwall.store.disk import NewerFormatError, locked, partial_folder, rename_durably, sync_path
 from cellwall.store.home import Home
 from cellwall.store.images import key_of
 from cellwall.store.notebooks import NotebookRegister, Owner
@@ -124,7 +124,7 @@ class Artifacts:
                     shorter.touch(0o600)
                     shorter.write_bytes(b"\n".join(line for line, _ in lines if line not in dropped))
                     sync_path(shorter)
-                    shorter.replace(log)
+                    rename_durably(shorter, log)
                 finally:
                     shorter.unlink(missing_ok=True)
             return list(dropped.values())

@@ -126,6 +126,12 @@ def sync_path(path: Path) -> None:
         os.close(fd)
 
 
+def rename_durably(source: Path, target: Path) -> None:
+    """The new name outlasts a power cut. The caller has synced what it leads to."""
+    source.replace(target)
+    sync_path(target.parent)
+
+
 def write_record(path: Path, version: int, fields: Mapping[str, Any], *, durable: bool = True) -> None:
     """Replace a JSON file in one step. `durable` also makes it outlast a power cut."""
     temporary = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
@@ -136,6 +142,8 @@ def write_record(path: Path, version: int, fields: Mapping[str, Any], *, durable
                 file.flush()
                 os.fsync(file.fileno())
         temporary.replace(path)
+        if durable:
+            sync_path(path.parent)
     except BaseException:
         temporary.unlink(missing_ok=True)
         raise

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from cellwall.store.disk import locked, read_record, sync_path, write_record
+from cellwall.store.disk import locked, read_record, write_record
 from cellwall.store.home import Home
 from cellwall.store.notebook_identity import KnownNotebooks, Notebook
 
@@ -87,7 +87,6 @@ class NotebookRegister:
             if may_write and after != before:
                 try:
                     write_record(self._path, FORMAT, {"notebooks": after})
-                    sync_path(self._home.path)
                 except OSError as error:
                     # The next look at the files comes to the same keys.
                     _log.warning("%s cannot be written: %s", self._path, error.strerror)

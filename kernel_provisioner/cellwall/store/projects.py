@@ -11,7 +11,7 @@ from typing import Any
 
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.grants import PROJECT, Grant, Wish
-from cellwall.store.disk import locked, read_record, write_record
+from cellwall.store.disk import locked, read_record, sync_path, write_record
 from cellwall.store.file_identity import identity_of
 from cellwall.store.home import Home
 from cellwall.store.images import key_of
@@ -53,14 +53,15 @@ class _Shared:
         return True
 
     @contextmanager
-    def _changing(self, durable: bool) -> Iterator[dict[str, Any]]:
+    def _changing(self) -> Iterator[dict[str, Any]]:
         with locked(self._home.locks / "projects"):
             yield (items := self._read())
             if items:
                 fields = {"project": self.project, "identity": identity_of(self.project), "items": items}
-                write_record(self._path, FORMAT, fields, durable=durable)
+                write_record(self._path, FORMAT, fields)
             else:
                 self._path.unlink(missing_ok=True)
+                sync_path(self._path.parent)
 
 
 class RememberedGrants(_Shared):
@@ -78,14 +79,14 @@ class RememberedGrants(_Shared):
         return [Grant(**each) for each in self._items.values()]
 
     def add(self, wish: Wish) -> Grant:
-        with self._changing(durable=True) as items:
+        with self._changing() as items:
             same = (grant for each in items.values() if (grant := Grant(**each)).wish == wish)
             grant = next(same, Grant(wish.kind, wish.subject, PROJECT, wish.is_active))
             items[grant.id] = asdict(grant)
         return grant
 
     def remove(self, grant_id: str) -> None:
-        with self._changing(durable=True) as items:
+        with self._changing() as items:
             items.pop(grant_id, None)
 
 
@@ -107,7 +108,7 @@ class PinnedPackages(_Shared):
         return dict(self._items)
 
     def replace(self, pins: dict[str, list[str]], dropped: Collection[str]) -> None:
-        with self._changing(durable=True) as items:
+        with self._changing() as items:
             for requirement in (*dropped, *pins):
                 items.pop(requirement, None)
             items |= pins

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from cellwall.store.disk import partial_folder, remove_tree, sync_path
+from cellwall.store.disk import partial_folder, remove_tree, rename_durably, sync_path
 from cellwall.store.home import Home
 from cellwall.store.images import key_of
 
@@ -51,7 +51,7 @@ class Shelf:
                 yield file
             sync_path(partial / "value")
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            (partial / "value").replace(self.folder / name)
+            rename_durably(partial / "value", self.folder / name)
 
     def remove(self, name: str) -> None:
         (self.folder / name).unlink(missing_ok=True)

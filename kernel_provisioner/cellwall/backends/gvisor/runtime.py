@@ -24,6 +24,7 @@ from cellwall.store.disk import (
     discard,
     partial_folder,
     read_record,
+    rename_durably,
     runtimes_locked,
     sync_path,
     write_record,
@@ -225,8 +226,7 @@ def keep_copy(home: Home, binary: Path, *, source: str) -> Runtime:
             sync_path(path)
         write_record(staged / _RECORD, _FORMAT, record)
         discard(home, folder)
-        staged.rename(folder)
-        sync_path(home.runtimes)
+        rename_durably(staged, folder)
     return _runtime(folder, record)
 
 

@@ -16,7 +16,7 @@ from cellwall.backends.microvm.runtime import Runtime, chosen_runtime, command
 from cellwall.model.errors import ErrorCode, ProgramUnavailable, SandboxError
 from cellwall.model.progress import Progress
 from cellwall.sealing.libraries import Libraries, read_linkage
-from cellwall.store.disk import discard, locked, partial_folder, read_record, write_record
+from cellwall.store.disk import discard, locked, partial_folder, read_record, rename_durably, write_record
 from cellwall.store.home import Home
 from cellwall_guest import linux
 
@@ -145,7 +145,7 @@ def _keep(home: Home, root: Path) -> Runtime:
     if not (kept := runtime.stored_runtime(home, digest)) or not _is_whole(kept):
         linux.sync_file_system(root)
         discard(home, folder)
-        root.parent.rename(folder)
+        rename_durably(root.parent, folder)
     record = {"versions": versions, "files": files}
     write_record(folder / runtime.RECORD, runtime.FORMAT, record)
     return Runtime(digest, folder / "root", versions)

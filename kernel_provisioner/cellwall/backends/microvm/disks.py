@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cellwall.backends.microvm import runtime
 from cellwall.model.progress import Progress
-from cellwall.store.disk import locked, partial_folder, sync_path
+from cellwall.store.disk import locked, partial_folder, rename_durably, sync_path
 from cellwall.store.home import Home
 from cellwall_guest.protocol import paths
 
@@ -51,7 +51,7 @@ def pack_image(home: Home, image: str, programs: Path, progress: Progress) -> No
         )
         draft.chmod(0o400)
         sync_path(draft)
-        draft.rename(disk)
+        rename_durably(draft, disk)
 
 
 def make_scratch(path: Path, size: int, programs: Path) -> None:

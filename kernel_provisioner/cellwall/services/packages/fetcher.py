@@ -27,7 +27,7 @@ from cellwall.model.units import format_size
 from cellwall.services.packages.job import Job
 from cellwall.services.packages.uv import Release, Uv, Wheel
 from cellwall.store import packages
-from cellwall.store.disk import partial_folder
+from cellwall.store.disk import partial_folder, rename_durably
 from cellwall.store.home import Home
 from cellwall.store.images import key_of
 from cellwall_guest.linux import sync_file_system
@@ -135,7 +135,7 @@ class _Fetch:
         sync_file_system(files)
         packages.write_package(files.parent, package)
         try:
-            files.parent.rename(self.home.packages / key)
+            rename_durably(files.parent, self.home.packages / key)
         except OSError as error:
             if error.errno != errno.ENOTEMPTY:  # Another sandbox has fetched it meanwhile.
                 raise
