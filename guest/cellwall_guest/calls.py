@@ -1,9 +1,7 @@
 """Runs a function or a script that the host's caller has sent. This runs in the kernel's process."""
 
-import builtins
 import json
 import linecache
-import marshal
 import os
 import pickle
 import sys
@@ -11,24 +9,9 @@ import traceback
 import warnings
 from collections.abc import Callable
 from importlib.util import MAGIC_NUMBER
-from types import CellType, FunctionType
 from typing import Any
 
 ANSWER = "returned"
-
-
-# A program that runs the SDK of release 0.1.0 sends pickles that name this function and the next.
-def new_function(marshalled: bytes, namespace: dict[str, Any]) -> FunctionType:
-    code = marshal.loads(marshalled)
-    namespace.setdefault("__builtins__", builtins)
-    return FunctionType(code, namespace, closure=tuple(CellType() for _ in code.co_freevars))
-
-
-def fill_function(function: FunctionType, state: dict[str, Any]) -> None:
-    function.__globals__.update(state["globals"])
-    function.__defaults__, function.__kwdefaults__ = state["defaults"]
-    for cell, value in zip(function.__closure__ or (), state["closure"], strict=True):
-        cell.cell_contents = value
 
 
 def unpack(path: str) -> Callable[[], Any]:

@@ -2464,7 +2464,7 @@ export interface components {
             /** @enum {unknown} */
             state: "starting" | "idle" | "busy" | "hibernated" | "stopped";
             /** @enum {unknown} */
-            move: "starting" | "saving" | "restoring" | "hibernating" | "waking" | "renaming" | "stopping" | null;
+            move: "starting" | "saving" | "restoring" | "hibernating" | "waking" | "stopping" | null;
             backend: string;
             /** @description Null if it has none below the server's root. */
             notebook: string | null;

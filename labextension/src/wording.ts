@@ -9,7 +9,6 @@ const MOVES = {
   restoring: 'restoring…',
   hibernating: 'falling asleep…',
   waking: 'waking…',
-  renaming: 'renaming…',
   stopping: 'stopping…'
 };
 const STATES = {

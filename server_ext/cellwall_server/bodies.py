@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 # which only a kernelspec's author may choose.
 OPEN_PROFILE_KEYS = frozenset(
     {
-        *("backend", "preload", "env", "memory", "cpus", "disk", "processes", "open_files", "files"),
+        *("preload", "env", "memory", "cpus", "disk", "processes", "open_files", "files"),
         *("cell_timeout", "output_limit", "idle_timeout", "idle_action", "max_lifetime"),
         *("share", "outputs", "artifact_limit", "scripts", "steps", "writable", "ask"),
     }

@@ -738,7 +738,7 @@ components:
       properties:
         id: { type: string }
         state: { enum: [starting, idle, busy, hibernated, stopped] }
-        move: { enum: [starting, saving, restoring, hibernating, waking, renaming, stopping, null] }
+        move: { enum: [starting, saving, restoring, hibernating, waking, stopping, null] }
         backend: { type: string }
         notebook: { type: [string, "null"], description: Null if it has none below the server's root. }
         started_by: { enum: [server, other_jupyter, program] }

@@ -1,9 +1,7 @@
-"""An idle gVisor sandbox lets its timers fire late, and a working one only a little, on a crowded machine."""
+"""An idle gVisor sandbox lets its timers fire late, and a working one does not."""
 
 import os
-import subprocess
 import time
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -46,20 +44,6 @@ threading.Thread(target=work, args=[stop := threading.Event()]).start()
     assert stays_alert(kernel)
     kernel.ok("stop.set()")
     wait_until(lambda: is_dozing(kernel))
-
-
-@pytest.mark.thorough
-def test_timers_are_a_little_late_only_while_the_machine_is_crowded(kernel):
-    kernel.printed(kernel.submit("import time; print('waiting', flush=True); time.sleep(600)"), "waiting")
-    wait_until(lambda: slack_in_ms(kernel) == 0.05)
-    with ExitStack() as stack:
-        for _ in range(4 * os.cpu_count()):
-            spinner = stack.enter_context(
-                subprocess.Popen(["timeout", "30", "sh", "-c", "while :; do :; done"])
-            )
-            stack.callback(spinner.terminate)
-        wait_until(lambda: slack_in_ms(kernel) == 5)
-    wait_until(lambda: slack_in_ms(kernel) == 0.05)
 
 
 def test_gvisors_threads_do_not_preempt_each_other(kernel):

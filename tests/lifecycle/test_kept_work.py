@@ -1,16 +1,19 @@
 """Faults and accidents that must not cost a user their variables or their output."""
 
 import json
+import re
 import resource
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import psutil
 import pytest
 
 from cellwall import Sandbox, SandboxError
+from cellwall.model.order import API_MARK
 from cellwall.session.reply_wait import GRACE
 from support.kernels import cellwall_json, wait_until
 
@@ -127,7 +130,7 @@ def test_a_fault_in_the_host_is_named_as_such_and_costs_no_variable(kernels, tmp
     result = kernel.ok("x = 1; print('poi' + 'son', flush=True); print('after')")
     assert "failed on the host" in result.stderr and result.stdout == "after\n"
     for result in (kernel.run("1", user_expressions={"poison": "1"}), kernel.run("%checkpoint poison")):
-        assert (result.code, result.error["state_lost"]) == ("backend_unavailable", False)
+        assert (result.code, result.error["state_lost"]) == ("host_fault", False)
     with pytest.raises(SandboxError, match=r"failed on the host.*a fault of the host's") as caught:
         kernel.control("checkpoint", name="poison")
     assert not caught.value.state_lost and kernel.value("x") == 1
@@ -211,3 +214,37 @@ def test_a_timer_does_not_keep_it_awake_nor_does_work_past_the_policys_ceiling(p
         f"import threading; threading.Thread(target=exec, args=[{COMPUTE.format(seconds=200)!r}, {{}}]).start()"
     )
     wait_until(lambda: ticking.state == endless.state == "hibernated")
+
+
+def test_a_huge_cell_is_refused_in_little_memory(kernel):
+    kernel.ok("x = 1")
+    code = "x = 2  #" + " " * 100_000_000
+    result = kernel.run(code)
+    assert result.code == "invalid_argument" and "may have 16 MiB" in result.traceback
+    with pytest.raises(SandboxError, match="may have 16 MiB"):
+        kernel.control("execute", code=code)
+    peak = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{kernel.pid}/status").read_text())
+    assert kernel.value("x") == 1 and int(peak[1]) < 200_000
+
+
+def test_a_fault_as_a_cell_ends_strands_none_that_wait_behind_it(kernels):
+    fault = (
+        "import runpy, sys; from cellwall.session.cell_display import CellDisplay\n"
+        "CellDisplay.show_files = lambda self, cell: 1 / ('poison' not in cell.message.content['code'])\n"
+        "sys.argv = sys.argv[4:]\n"
+        "runpy.run_module('cellwall.supervisor', run_name='__main__')"
+    )
+    kernel = kernels.start(wrapper=[sys.executable, "-c", fault])
+    requests = [kernel.submit(code, stop_on_error=False) for code in ("x = 'poison'", "len(x)")]
+    first, second = map(kernel.finish, requests)
+    assert (first.code, second.value) == ("host_fault", 6)
+
+
+def test_a_supervisor_and_a_caller_of_different_releases_say_to_restart(kernel, monkeypatch):
+    with monkeypatch.context() as as_earlier:
+        as_earlier.setattr("cellwall.client.control.API", None)
+        with pytest.raises(SandboxError, match="Restart Jupyter"):
+            kernel.control("info")
+    (kernel.run_folder / API_MARK).unlink()
+    with pytest.raises(SandboxError, match=f"Restart Jupyter.*kill {kernel.pid}"):
+        kernel.control("info")

@@ -45,7 +45,8 @@ def test_a_full_disk_loses_no_checkpoint_no_variable_and_no_file(kernels, tmp_pa
         for cell in ("x = 2\n%checkpoint a", "%hibernate"):
             result = kernel.run(cell)
             assert (result.code, result.error["state_lost"]) == ("checkpoint_failed", False)
-            assert "disk" in result.traceback or "No space left" in result.traceback
+            assert "is full" in result.traceback or "No space left" in result.traceback
+            assert "nil pointer" not in result.traceback
     write = "with open('out.bin', 'wb') as file: file.write(b'x' * 100_000)"
     assert "No space left" in kernel.run(write).traceback and kernel.value("x") == 2
     filler.unlink()

@@ -4,7 +4,7 @@ It starts no sandbox. What only a running one shows is described by `observe.py`
 """
 
 import asyncio
-import importlib
+import importlib.util
 import json
 import os
 import re
@@ -18,8 +18,11 @@ from mcp import Client, StdioServerParameters
 
 import cellwall
 from cellwall.cli import cellwall as command_line
-from cellwall.policy import Policy
-from cellwall.profile import Profile
+
+# Their keys are in the docs. The modules that hold them are not, and have moved.
+_MODELS = "cellwall.model" if importlib.util.find_spec("cellwall.model") else "cellwall"
+Policy = importlib.import_module(f"{_MODELS}.policy").Policy
+Profile = importlib.import_module(f"{_MODELS}.profile").Profile
 from releases.surface import Surface
 
 WHEEL = Path.cwd()

@@ -14,7 +14,7 @@ RELEASES = [
     "3da8e28f66dcdca8712e88ad788ac3ea4c55b3ba",
 ]
 EXPLAINED = [
-    # The one default that has changed. docs/compatibility.md gives the reason.
+    # Each break must have its upgrade step in CHANGELOG.md.
     "no longer true: profile.scripts defaults to 'frame'",
     "no longer true: in the SDK, scripts defaults to 'frame'",
     # Only a new argument, `background=True` or `action=stat`, brings the other type.

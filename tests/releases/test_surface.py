@@ -1,4 +1,4 @@
-"""A program that was written against a release keeps working: the surface may grow, and nothing else."""
+"""A program that follows a release's user docs keeps working, unless the changelog gives an upgrade step."""
 
 import json
 import os

@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import psutil
 import pytest
 
 from cellwall import Sandbox
@@ -237,3 +238,20 @@ def test_a_bad_file_of_tenants_names_its_cause_and_no_token(entries, words, tmp_
 def test_a_weak_token_is_refused(monkeypatch):
     monkeypatch.setenv("CELLWALL_TOKEN", "secret")
     assert "16 or more" in cellwall("serve", check=False).stderr
+
+
+def test_calls_share_a_connection_and_a_caller_cannot_choose_the_backend(one_tenant, refused):
+    login = {"url": one_tenant.url, "token": one_tenant.tokens["ada"]}
+    with refused("not_allowed", "may not set backend"):
+        Sandbox.create(backend="microvm", **login)
+
+    def own_ports():
+        found = psutil.Process().net_connections()
+        return {each.laddr.port for each in found if each.raddr and f":{each.raddr.port}" in one_tenant.url}
+
+    with Sandbox.create(preload=[], **login) as sandbox:
+        sandbox.get_info()
+        before = own_ports()
+        for _ in range(5):
+            assert sandbox.run_code("1").text == "1" and sandbox.files.list() == []
+            assert before and own_ports() <= before

@@ -47,6 +47,7 @@ def test_every_profile_key_is_open_or_known_to_reach_the_host():
         "accel",
         "cluster",
         "queue_timeout",
+        "backend",
         "python",
         "tools",
         "mounts",

@@ -45,7 +45,6 @@ def every_event(count, owed, owed_before_move):
         events.Restored(Lineage(count), {}, count),
         events.Emptied(),
         events.Slept(SLEEP, owed_before_move),
-        events.SleepMoved(SLEEP),
         events.Released(),
         events.Lost(an_error()),
         events.LossReported(owed or an_error()),

@@ -18,7 +18,6 @@ from cellwall_guest.kernel import (
     call_stack,
     charts,
     direct,
-    exiting,
     holding,
     internals,
     magics,
@@ -260,4 +259,3 @@ def main(arguments: list[str]) -> None:
             os._exit(1)
     sys.argv[:] = [sys.argv[0]]
     call_stack.with_room(app.start)
-    exiting.arm()

@@ -5,8 +5,6 @@ import json
 
 from jupyter_client.jsonutil import json_clean, json_default
 
-from cellwall_guest.protocol.long_text import as_json
-
 _REPLACE = "cellwall-replace"
 _ENCODER = json.JSONEncoder(default=json_default, ensure_ascii=False)
 
@@ -21,10 +19,6 @@ codecs.register_error(_REPLACE, _replacement)
 
 
 def pack(value: object) -> bytes:
-    return as_json(value, _plain)
-
-
-def _plain(value: object) -> bytes:
     try:
         text = _ENCODER.encode(value)
     except TypeError:

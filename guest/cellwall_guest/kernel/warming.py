@@ -11,7 +11,6 @@ from importlib import import_module
 from typing import Any
 
 from cellwall_guest import linux
-from cellwall_guest.kernel import exiting
 
 
 def format_a_traceback(shell: Any) -> None:
@@ -63,7 +62,6 @@ def draw_a_plot() -> None:
 
 def set_aside_the_loaded() -> None:
     """Later collections pass over all that exists now. Each would otherwise fault in the whole template."""
-    exiting.mark_the_loaded()
     gc.collect()
     linux.return_free_memory()
     gc.freeze()

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from cellwall.client.calls import Calls, Line
 from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.order import API, API_MARK, another_release
 from cellwall.store.home import Home
 from cellwall.store.running import RunRecord, live_runs, socket_path
 from cellwall.supervisor.control_wire import Envelope, read_envelope, write_envelope
@@ -41,12 +42,16 @@ class ControlClient(Calls):
         except OSError as error:
             raise SandboxError.from_host_fault(error) from None
         try:
-            write_envelope(
-                writer, {"call": call, "arguments": arguments, "by": self.by, "knows": ["mode"]}, data
-            )
+            if not (self.folder / API_MARK).exists():
+                raise another_release(self._how_to_end())
+            write_envelope(writer, {"call": call, "arguments": arguments, "by": self.by, "api": API}, data)
             yield reader, writer
         finally:
             writer.close()
+
+    def _how_to_end(self) -> str:
+        record = live_runs(Home(self.folder.parents[1])).get(self.folder)
+        return f" If a program started this sandbox, end it with `kill {record.pid}`." if record else ""
 
     async def _converse(
         self, call: str, arguments: Mapping[str, Any], data: bytes
@@ -81,11 +86,6 @@ async def _next(reader: asyncio.StreamReader) -> Envelope:
     return envelope
 
 
-def owner_key(info: Mapping[str, Any]) -> str:
-    """From a sandbox's `info`. A supervisor of the first release gives only `owner`, which is its key."""
-    return str(info.get("owner_key", info["owner"]))
-
-
 async def list_sandboxes(home: Home) -> list[dict[str, Any]]:
     async def describe(folder: Path, record: RunRecord) -> dict[str, Any]:
         try:
@@ -101,7 +101,7 @@ async def list_sandboxes(home: Home) -> list[dict[str, Any]]:
 
 
 async def ask_all(home: Home, call: str) -> dict[str, Any]:
-    """Each running sandbox's answer, by its id. One that is starting or too old for the call is left out."""
+    """Each running sandbox's answer, by its id. One that is starting, or of another release, is left out."""
     answers = {}
 
     async def ask(folder: Path, sandbox_id: str) -> None:

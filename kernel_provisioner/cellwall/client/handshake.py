@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from cellwall.model.errors import ErrorCode, SandboxError
-from cellwall.model.order import Order
+from cellwall.model.order import API, Order
 from cellwall.model.settings import Settings
 
 
@@ -33,7 +33,7 @@ class Channel:
     ) -> None:
         """The supervisor now starts its sandbox: from the template, or once claimed from `checkpoint`."""
         self.theirs.close()
-        self._send(settings.to_json() | {"checkpoint": checkpoint, "is_kernel": is_kernel})
+        self._send(settings.to_json() | {"api": API, "checkpoint": checkpoint, "is_kernel": is_kernel})
 
     def _send(self, line: dict[str, Any]) -> None:
         with suppress(ConnectionError):

@@ -86,8 +86,10 @@ class RestCalls(Calls):
         async with self.server.request(method, self.route + route.format(**named), body, query) as response:
             if response.content_type == _NDJSON:
                 async for line in _lines(response):
-                    yield (envelope := _envelope_of(line))
-                    if "result" in envelope.fields:
+                    if is_last := "result" in (envelope := _envelope_of(line)).fields:
+                        await response.content.read()  # So that the connection can serve the next call.
+                    yield envelope
+                    if is_last:
                         return
                 raise self.server.cut_off()
             if response.content_type != "application/json" or response.status == 204:

@@ -12,14 +12,14 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import parse_qs, quote, urlsplit
 
+from cellwall.client.connections import kept_session
 from cellwall.model.errors import ErrorCode, SandboxError
 
 if TYPE_CHECKING:
     import aiohttp
 
 _PREFIX = "/cellwall/v1"
-_TO_CONNECT = 30
-_CODES = {"forbidden": ErrorCode.NOT_ALLOWED, "server_error": ErrorCode.BACKEND_UNAVAILABLE}
+_CODES = {"forbidden": ErrorCode.NOT_ALLOWED, "server_error": ErrorCode.HOST_FAULT}
 
 
 def segment(text: object) -> str:
@@ -59,15 +59,16 @@ class Server:
             raise SandboxError(ErrorCode.INVALID_ARGUMENT, "The token holds a character that no token has.")
         return cls(f"{parts.scheme}://{parts.netloc}{path}", given)
 
+    @property
+    def _login(self) -> dict[str, str]:
+        return {"Authorization": f"token {self.token}"} if self.token else {}
+
     @asynccontextmanager
     async def _session(self) -> "AsyncIterator[aiohttp.ClientSession]":
         import aiohttp
 
-        headers = {"Authorization": f"token {self.token}"} if self.token else {}
-        timeout = aiohttp.ClientTimeout(connect=_TO_CONNECT)
         try:
-            async with aiohttp.ClientSession(headers=headers, timeout=timeout, trust_env=True) as session:
-                yield session
+            yield await kept_session()
         except aiohttp.WSServerHandshakeError as error:
             raise self._refusal(error.status, b"") from None
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
@@ -121,7 +122,7 @@ class Server:
             if body is None
             else json.dumps(body, default=str).encode()
         )
-        headers = {"Idempotency-Key": os.urandom(16).hex()}
+        headers = self._login | {"Idempotency-Key": os.urandom(16).hex()}
         async with (
             self._session() as session,
             session.request(
@@ -151,6 +152,8 @@ class Server:
     async def socket(self, route: str) -> "AsyncIterator[aiohttp.ClientWebSocketResponse]":
         async with (
             self._session() as session,
-            session.ws_connect(self._address(route, {}), max_msg_size=0, heartbeat=30) as socket,
+            session.ws_connect(
+                self._address(route, {}), headers=self._login, max_msg_size=0, heartbeat=30
+            ) as socket,
         ):
             yield socket

@@ -1,4 +1,4 @@
-"""Shortens output to what a person at a terminal would read, since a model pays for each character. No I/O."""
+"""Shortens output to what a person would read, since a model pays for each character. No I/O."""
 
 import re
 from itertools import groupby

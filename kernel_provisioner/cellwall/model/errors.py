@@ -21,6 +21,7 @@ class ErrorCode(StrEnum):
     STEP_NOT_FOUND = "step_not_found"
     PACKAGE_UNAVAILABLE = "package_unavailable"
     BACKEND_UNAVAILABLE = "backend_unavailable"
+    HOST_FAULT = "host_fault"
     SANDBOX_NOT_FOUND = "sandbox_not_found"
     FILE_NOT_FOUND = "file_not_found"
     PROCESS_NOT_FOUND = "process_not_found"
@@ -63,7 +64,7 @@ class SandboxError(Exception):
     def from_host_fault(cls, error: Exception) -> Self:
         """For an error in Cellwall's own code or on its machine, which never ends a sandbox."""
         what = str(error) if isinstance(error, OSError) else repr(error)
-        return cls(ErrorCode.BACKEND_UNAVAILABLE, f"Cellwall failed on the host: {what}. Variables are kept.")
+        return cls(ErrorCode.HOST_FAULT, f"Cellwall failed on the host: {what}. Variables are kept.")
 
     @classmethod
     def from_json(cls, value: Mapping[str, Any]) -> Self:

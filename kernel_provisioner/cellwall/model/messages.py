@@ -6,9 +6,20 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
+from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.units import format_size
 from cellwall_guest.protocol.frames import Lane
 
+LONGEST_CELL = 16 << 20
 DEBUG_INFO = {"type": "request", "seq": 0, "command": "debugInfo"}
+
+
+def too_long(size: int) -> SandboxError:
+    return SandboxError(
+        ErrorCode.INVALID_ARGUMENT,
+        f"Nothing was run: this request has {format_size(size)} of text, and a cell may have "
+        f"{format_size(LONGEST_CELL)}. Put large data in a file. Variables are kept.",
+    )
 
 
 def timestamp() -> str:
@@ -23,6 +34,7 @@ class ClientMessage:
     metadata: dict[str, Any]
     content: dict[str, Any]
     buffers: list[bytes]
+    refusal: SandboxError | None = None  # For one whose content was not read.
 
     @property
     def id(self) -> str:

@@ -2,6 +2,17 @@
 
 from dataclasses import dataclass, field
 
+from cellwall.model.errors import ErrorCode, SandboxError
+
+# Of all that a supervisor and its callers say to each other. It rises with any change, and both must match.
+API = 2
+API_MARK = f"api-{API}"  # A file in the folder of each supervisor that speaks it.
+
+
+def another_release(more: str = "") -> SandboxError:
+    message = f"Cellwall has been upgraded since this was started. Restart Jupyter.{more}"
+    return SandboxError(ErrorCode.UNSUPPORTED, message)
+
 
 @dataclass(frozen=True)
 class Order:

@@ -77,13 +77,10 @@ class Settings:
 
     @classmethod
     def from_json(cls, value: Mapping[str, Any]) -> Self:
-        # A server of the first release, still running after an upgrade, lacks the later keys.
-        later: dict[str, Any] = {"project": None, "writable": [], "ask": False, "steps": None}
-        later |= {"packages": [], "network": [], "network_limit": 16 << 30, "secrets": {}}
         return cls(
-            cast("Profile", SimpleNamespace(**later | value["profile"])),
-            cast("PolicyInForce", SimpleNamespace(**{"doubts": [], "forbid": [], **value["policy"]})),
-            value.get("sets_disk", True),
+            cast("Profile", SimpleNamespace(**value["profile"])),
+            cast("PolicyInForce", SimpleNamespace(**value["policy"])),
+            value["sets_disk"],
         )
 
 

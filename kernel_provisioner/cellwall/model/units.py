@@ -38,7 +38,10 @@ def _quantity(value: object, units: dict[str, int] | dict[str, float], examples:
 
 
 def parse_size(value: object) -> int:
-    return int(_quantity(value, _SIZES, "a size above zero, such as 512MiB, 2 GB, 2g or a number of bytes"))
+    size = _quantity(value, _SIZES, "a size above zero, such as 512MiB, 2 GB, 2g or a number of bytes")
+    if size < 1 or (size % 1 and not split_quantity(value)[1]):
+        raise ValueError(f"{value!r} is no whole number of bytes; give it a unit, as in 0.5GiB")
+    return int(size)
 
 
 def parse_duration(value: object) -> float:

@@ -172,12 +172,12 @@ class AsyncCommands:
             )
         data = as_bytes(stdin) if isinstance(stdin, Piece) else b""
         keeps_stdin = stdin is True or (stdin is None and background)
-        # Only what is used, since a supervisor of the first release knows none of these.
-        later = {"env": dict(env or {}), "keep_stdin": keeps_stdin, "background": background}
         arguments: dict[str, Any] = {
             "command": cmd,
             "cwd": guest_path(cwd),
-            **{name: each for name, each in later.items() if each},
+            "env": dict(env or {}),
+            "keep_stdin": keeps_stdin,
+            "background": background,
         }
         if background:
             started = await self._place.control.send("command", data, timeout=timeout, **arguments)

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from cellwall.client.control import owner_key
 from cellwall.model.settings import Settings
 from cellwall.sdk.launch import DEFAULTS, Plan
 from cellwall.store.home import Home
@@ -30,7 +29,7 @@ def plan_of_fork(
     return Plan(
         Settings.check({}, where, profile, from_program=True, policy=policy),
         info["folder"],
-        family=owner_key(info),
+        family=info["owner_key"],
         grants_from=info["id"],
         metadata=info.get("metadata", {}),
         is_remote=info.get("is_remote", False),

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
-from cellwall.client.control import list_sandboxes, owner_key, refresh_grants
+from cellwall.client.control import list_sandboxes, refresh_grants
 from cellwall.client.server import Server
 from cellwall.model.settings import Settings, require_linux
 from cellwall.sdk import remote
@@ -87,7 +87,7 @@ class Place:
     async def checkpoints(self) -> list[Checkpoint]:
         if isinstance(home := self.home, Server):
             return [Checkpoint._from(each, home) for each in await self.control.call("checkpoints")]
-        whose = NotebookRegister(home).owners()[owner := owner_key(await self.control.call("info"))]
+        whose = NotebookRegister(home).owners()[owner := (await self.control.call("info"))["owner_key"]]
         return [Checkpoint._from(each.summary(whose), home) for each in Checkpoints(home).visible(owner)]
 
     async def revoke(self, grant: str) -> None:

@@ -1,6 +1,7 @@
 """Runs coroutines for a caller that is not async, and those that must outlast the call that began them."""
 
 import asyncio
+import atexit
 import contextvars
 import functools
 import inspect
@@ -11,6 +12,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, TypeVar
 
+from cellwall.client.connections import has_connections
+
+_MOST_RESTING = 8
 Value = TypeVar("Value")
 _is_passing = contextvars.ContextVar("whether this loop ends with one call", default=False)
 _kept: set[object] = set()  # A loop holds its tasks only weakly.
@@ -66,27 +70,45 @@ async def tell(callback: Callable[[Any], object] | None, value: object) -> None:
         await outcome
 
 
-def _in_new_loop(work: Awaitable[Value], begun: "Future[asyncio.Task[Any] | None]") -> Value:
+@functools.cache
+def _resting(pid: int) -> list[asyncio.Runner]:
+    """Loops that no call is using, and that have connections to a server."""
+    runners: list[asyncio.Runner] = []
+    atexit.register(lambda: [each.close() for each in runners if os.getpid() == pid])
+    return runners
+
+
+def _in_own_loop(work: Awaitable[Value], begun: "Future[asyncio.Task[Any] | None]") -> Value:
     async def main() -> Value:
         _is_passing.set(True)
         begun.set_result(asyncio.current_task())
         return await work
 
     # With a factory, the runner leaves the thread's own event loop setting alone.
-    with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
-        return runner.run(main())
+    try:
+        runner = (resting := _resting(os.getpid())).pop()
+    except IndexError:
+        runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+    try:
+        return runner.run(main(), context=contextvars.copy_context())
+    finally:
+        loop = runner.get_loop()
+        if has_connections(loop) and not asyncio.all_tasks(loop) and len(resting) < _MOST_RESTING:
+            resting.append(runner)
+        else:
+            runner.close()
 
 
 def wait_for(work: Awaitable[Value]) -> Value:
     """Ctrl-C cancels the work, and waits for its clean-up.
 
-    Each call has a loop of its own, so there is no shared thread to deadlock on or to lose in a fork.
+    Each call has a loop to itself, so there is no shared thread to deadlock on or to lose in a fork.
     """
     begun: Future[asyncio.Task[Any] | None] = Future()
     if asyncio._get_running_loop() is None:
-        return _in_new_loop(work, begun)
+        return _in_own_loop(work, begun)
     with ThreadPoolExecutor(1, "cellwall-call") as pool:
-        outcome = pool.submit(contextvars.copy_context().run, _in_new_loop, work, begun)
+        outcome = pool.submit(contextvars.copy_context().run, _in_own_loop, work, begun)
         try:
             return outcome.result()
         finally:

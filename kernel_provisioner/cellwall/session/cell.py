@@ -38,6 +38,7 @@ class Cell:
         self.requests: list[dict[str, Any]] = []
         self.request_card: Bundle | None = None
         self.error: SandboxError | None = None
+        self.reply: dict[str, Any] | None = None  # Once it has been sent.
         self.refusal: SandboxError | None = None  # Of an install, which the guest then reported itself.
         self.must_stop: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 

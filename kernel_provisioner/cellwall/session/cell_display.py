@@ -11,7 +11,7 @@ from cellwall.session.clients import Clients
 from cellwall.session.session import Session
 from cellwall.store.checkpoint_names import LAST_SESSION
 from cellwall.workspace.claim import Claim
-from cellwall.workspace.files import Workspace
+from cellwall.workspace.files import Collection, Workspace
 
 
 class CellDisplay:
@@ -110,7 +110,17 @@ class CellDisplay:
             self._clients.publish("error", error, cell.message.header)
         return {"status": "error", "payload": [], "user_expressions": {}} | error
 
+    def give_up(self, cell: Cell, error: SandboxError) -> dict[str, Any]:
+        """The plainest ending, for a cell whose usual one has failed. Gives its reply."""
+        if cell.reply is None:
+            cell.error, cell.files, cell.requests = error, Collection(), []
+            failure = {"ename": "SandboxError", "evalue": error.message, "traceback": [error.message]}
+            self.answer(cell, self.fail(cell, failure) | {"execution_count": self._session.state.cell_count})
+        assert cell.reply is not None
+        return cell.reply
+
     def answer(self, cell: Cell, reply: dict[str, Any]) -> None:
         metadata = {"started": cell.started, "status": reply["status"], "cellwall": cell.summary()}
         self._clients.reply(cell.message, reply, metadata)
+        cell.reply = reply
         self._clients.status("idle", cell.message.header)

@@ -91,6 +91,14 @@ class Cells:
 
     async def run(self, cell: Cell, failure: SandboxError | None = None) -> dict[str, Any]:
         """Gives the reply that was sent. With `failure`, the cell fails without running."""
+        try:
+            return await self._run(cell, failure or cell.message.refusal)
+        except Exception as error:
+            # Even a fault of the host's gets a reply, or the client would wait for ever.
+            _log.exception("A cell could not be answered")
+            return self._display.give_up(cell, SandboxError.from_host_fault(error))
+
+    async def _run(self, cell: Cell, failure: SandboxError | None) -> dict[str, Any]:
         session, message, began = self._session, cell.message, time.monotonic()
         count = session.state.cell_count + 1
         self._display.begin(cell, count)
@@ -106,7 +114,6 @@ class Cells:
         except SandboxError as error:
             reply = self._display.fail_for(cell, error)
         except Exception as error:
-            # Even a fault of the host's gets a reply, or the client would wait for ever.
             _log.exception("A cell failed outside the sandbox")
             reply = self._display.fail_for(cell, SandboxError.from_host_fault(error))
         reply = {"execution_count": count if cell.counts else count - 1} | reply

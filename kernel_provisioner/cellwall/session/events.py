@@ -20,7 +20,6 @@ class Move(Enum):
     SAVING = "saving"
     HIBERNATING = "hibernating"
     RESTORING = "restoring"
-    RENAMING = "renaming"
     STOPPING = "stopping"
 
 
@@ -61,13 +60,6 @@ class Slept:
 
     sleep: CheckpointManifest
     earlier_loss: SandboxError | None  # A loss that was already unreported when the snapshot was taken.
-
-
-@dataclass(frozen=True)
-class SleepMoved:
-    """The sleeping state is now stored under another notebook's name."""
-
-    sleep: CheckpointManifest
 
 
 @dataclass(frozen=True)
@@ -156,7 +148,6 @@ Event = (
     | Restored
     | Emptied
     | Slept
-    | SleepMoved
     | Released
     | Lost
     | LossReported

@@ -96,7 +96,6 @@ TRANSITIONS: Mapping[type | Move, Rule] = {
     Move.HIBERNATING: Rule((AWAKE,), None, _AT_REST),
     Move.SAVING: Rule(ANY, None, _AT_REST),
     Move.RESTORING: Rule(ANY, None, _AT_REST),
-    Move.RENAMING: Rule(ANY, None, _AT_REST),
     Move.STOPPING: Rule(ANY, None, _AT_REST),
     events.MoveEnded: Rule(ANY, None, _MOVING),
     events.Started: Rule((EMPTY,), AWAKE, _during(Move.STARTING)),
@@ -105,7 +104,6 @@ TRANSITIONS: Mapping[type | Move, Rule] = {
     events.Emptied: Rule((EMPTY, AWAKE, ASLEEP), EMPTY, _during(Move.RESTORING)),
     # From EMPTY if the sandbox died just after its snapshot was taken, in which case nothing was lost.
     events.Slept: Rule((EMPTY, AWAKE), ASLEEP, _during(Move.HIBERNATING)),
-    events.SleepMoved: Rule((ASLEEP,), None, _during(Move.RENAMING)),
     # These two happen in EMPTY if the sandbox died while it was being ended on purpose.
     events.Released: Rule((EMPTY, AWAKE), EMPTY),
     events.Lost: Rule((EMPTY, AWAKE, ASLEEP), EMPTY),
@@ -164,8 +162,6 @@ def _with_facts_of(event: Event, state: SessionState) -> SessionState:
             )
         case events.Slept(sleep, earlier_loss):
             return replace(state, sleep=sleep, loss=earlier_loss if state.phase is EMPTY else state.loss)
-        case events.SleepMoved(sleep):
-            return replace(state, sleep=sleep)
         case events.Released():
             return _without_interpreter(state)
         case events.Emptied():

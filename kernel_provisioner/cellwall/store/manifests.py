@@ -12,7 +12,7 @@ from typing import Any
 import xxhash
 
 from cellwall.model.errors import ErrorCode, SandboxError
-from cellwall.store.disk import NewerFormatError, read_record, sync_path, write_record
+from cellwall.store.disk import NewerFormatError, read_record, write_record
 from cellwall.store.home import Home
 from cellwall.store.images import key_of
 from cellwall.store.notebooks import Owner
@@ -49,7 +49,7 @@ class CheckpointManifest:
     files: dict[str, tuple[int, str]]  # Size and checksum.
     by_fork: bool = False  # Whether its sandbox shares the owner with the one that it was forked from.
     base: str | None = None  # The pool of its template's pages.
-    paged: int = 0  # The size of the files that its recipes make. With none, it is written in format 1.
+    paged: int = 0  # The size of the files that its recipes make. A whole copy has none.
     added: int = 0  # What its new pages took on the disk when it was saved.
 
     @property
@@ -141,12 +141,7 @@ def _seal_of(fields: dict[str, Any]) -> str:
 
 def write_manifest(folder: Path, manifest: CheckpointManifest) -> None:
     fields = asdict(manifest)
-    # A supervisor of the first release may still be running, and must be able to read what it saved.
-    is_whole = not manifest.paged and manifest.kind != Kind.STEP
-    for name in ("base", "paged", "added", *([] if manifest.by_fork else ["by_fork"])) if is_whole else ():
-        del fields[name]
-    write_record(folder / MANIFEST, 1 if is_whole else FORMAT, fields | {"checksum": _seal_of(fields)})
-    sync_path(folder)
+    write_record(folder / MANIFEST, FORMAT, fields | {"checksum": _seal_of(fields)})
 
 
 def manifest_from(fields: dict[str, Any]) -> CheckpointManifest:

@@ -25,7 +25,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from cellwall.model.errors import ErrorCode, SandboxError
-from cellwall.model.order import Order
+from cellwall.model.order import API, Order, another_release
 from cellwall.model.settings import Settings
 from cellwall.sandbox.guest import Guest
 from cellwall.sandbox.keeper import kept_run_folder
@@ -51,7 +51,9 @@ class _Provisioner:
         self._received = b""
 
     async def settings(self) -> dict[str, Any]:
-        return await self._line()
+        if (told := await self._line()).get("api") != API:
+            raise another_release()
+        return told
 
     async def _line(self) -> dict[str, Any]:
         while b"\n" not in self._received:

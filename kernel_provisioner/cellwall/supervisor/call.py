@@ -20,7 +20,6 @@ class Call:
         self.writer = writer
         self.data = request.data
         self.is_a_persons = request.fields.get("by") == "person"
-        self.knows_modes = "mode" in request.fields.get("knows", ())
         self.on_more: Callable[[dict[str, Any]], None] = lambda fields: None  # For a call that converses.
         self.hung_up = asyncio.create_task(self._listen(reader))
 

@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from cellwall.model.errors import ErrorCode, SandboxError
-from cellwall.model.messages import ClientMessage, Headers
+from cellwall.model.messages import LONGEST_CELL, ClientMessage, Headers
+from cellwall.model.order import API, API_MARK, another_release
 from cellwall.model.requirements import listed
 from cellwall.model.settings import Settings
 from cellwall.services.packages.arguments import Wanted
@@ -22,17 +23,15 @@ from cellwall.session import events
 from cellwall.session.assembly import SessionParts
 from cellwall.session.cell import Cell
 from cellwall.session.clients import Clients
-from cellwall.session.events import Move
 from cellwall.session.forwards import HOST as FORWARD_HOST
 from cellwall.session.packages import NeedsLeave
 from cellwall.session.reseeding import reseed
 from cellwall.store.checkpoint_names import check_name
 from cellwall.store.home import Home
-from cellwall.store.notebooks import NotebookRegister
 from cellwall.store.running import socket_path
 from cellwall.supervisor.call import Call, duration, time_limit
 from cellwall.supervisor.change_calls import ChangeCalls
-from cellwall.supervisor.control_wire import Envelope, read_envelope
+from cellwall.supervisor.control_wire import Envelope, read_envelope, write_envelope
 from cellwall.supervisor.program_calls import ProgramCalls
 from cellwall.workspace.claim import Claim
 from cellwall.workspace.files import Workspace
@@ -83,6 +82,7 @@ class ControlServer:
         self._open: set[asyncio.StreamWriter] = set()
 
     async def listen(self, run_folder: Path) -> None:
+        (run_folder / API_MARK).touch()
         listener = socket.socket(socket.AF_UNIX)
         with socket_path(run_folder) as path:
             listener.bind(path)
@@ -96,7 +96,12 @@ class ControlServer:
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._open.add(writer)
         with suppress(OSError, ValueError, EOFError, asyncio.CancelledError):
-            request = await read_envelope(reader)
+            try:
+                if (request := await read_envelope(reader, LONGEST_CELL)).fields.get("api") != API:
+                    raise another_release()
+            except SandboxError as error:
+                write_envelope(writer, {"error": error.to_json()})
+                raise EOFError from None
             call = Call(reader, writer, request)
             try:
                 result = await self._dispatch(call, request)
@@ -303,18 +308,6 @@ class ControlServer:
     async def call_follow_moves(self, call: Call) -> None:
         async with self._workspace.turn:
             await self._workspace.follow(surely=True)
-
-    async def call_follow_notebook(self, call: Call, notebook: str) -> None:
-        """How a Jupyter server of the first release reports a rename.
-
-        That server then moves what is stored to the key `notebook`, so a sleeping state must go there too.
-        """
-        async with self._session.moving(Move.RENAMING):
-            if (sleep := self._session.state.sleep) is not None and notebook != sleep.owner:
-                moved = await asyncio.to_thread(self._checkpoints.store.move, sleep, notebook)
-                self._session.send(events.SleepMoved(moved))
-            NotebookRegister(self._home).forget({self._claim.owner, notebook})
-            await self._workspace.belong_to(notebook)
 
     async def call_keep_on_shutdown(self, call: Call) -> None:
         self.keep_on_shutdown = True

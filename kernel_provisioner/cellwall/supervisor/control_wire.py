@@ -7,7 +7,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-VERSION = 1
+from cellwall.model.messages import too_long
+from cellwall.model.order import another_release
+
+_PIECE = 1 << 20
+_FRAMING = 1
 _HEAD = struct.Struct("!HII")
 
 
@@ -18,13 +22,17 @@ class Envelope:
 
 
 def write_envelope(writer: asyncio.StreamWriter, fields: Mapping[str, Any], data: bytes = b"") -> None:
-    text = json.dumps(fields).encode()
-    writer.write(_HEAD.pack(VERSION, len(text), len(data)) + text + data)
+    text = json.dumps(fields, ensure_ascii=False).encode(errors="surrogatepass")
+    writer.write(_HEAD.pack(_FRAMING, len(text), len(data)) + text + data)
 
 
-async def read_envelope(reader: asyncio.StreamReader) -> Envelope:
-    """Raises EOFError when the other end has gone."""
-    version, text, data = _HEAD.unpack(await reader.readexactly(_HEAD.size))
-    if version > VERSION:
-        raise ValueError(f"the other end speaks version {version} of the control API, and this one {VERSION}")
+async def read_envelope(reader: asyncio.StreamReader, longest_text: int = 1 << 32) -> Envelope:
+    """Raises EOFError when the other end has gone, and SandboxError for what is not read."""
+    framing, text, data = _HEAD.unpack(await reader.readexactly(_HEAD.size))
+    if text > longest_text:
+        for start in range(0, text + data, _PIECE):
+            await reader.readexactly(min(_PIECE, text + data - start))
+        raise too_long(text)
+    if framing != _FRAMING:
+        raise another_release()
     return Envelope(json.loads(await reader.readexactly(text)), await reader.readexactly(data))

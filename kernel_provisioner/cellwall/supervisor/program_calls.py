@@ -16,7 +16,6 @@ from cellwall.session.kernel_services import KernelServices
 from cellwall.supervisor.call import Call, duration
 from cellwall.supervisor.control_wire import Envelope
 from cellwall_guest.protocol import commands
-from cellwall_guest.protocol.calls import FileEntry
 
 Json = dict[str, Any]
 
@@ -51,11 +50,6 @@ def _process(pid: object, tag: object) -> Process:
     if type(pid) is not int or not isinstance(tag, str):
         raise _refusal(f"{repr(pid)[:50]} is not the pid of a command.")
     return Process(pid, tag)
-
-
-def _entry(call: Call, entry: FileEntry) -> Json:
-    """The SDK of the first release fails on a field that it does not know."""
-    return {name: value for name, value in asdict(entry).items() if name != "mode" or call.knows_modes}
 
 
 def _teller(call: Call, is_wanted: bool) -> Tell | None:
@@ -96,8 +90,8 @@ class ProgramCalls:
         if isinstance(result, bytes):
             return Envelope({"result": None}, result)
         if isinstance(result, list):
-            return Envelope({"result": [_entry(call, each) for each in result]})
-        return Envelope({"result": result and _entry(call, result)})
+            return Envelope({"result": list(map(asdict, result))})
+        return Envelope({"result": result and asdict(result)})
 
     async def call_command(
         self,

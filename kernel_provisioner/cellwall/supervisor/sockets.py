@@ -100,7 +100,9 @@ class Sockets:
         for lane, socket in self._routers.items():
             while _has_input(socket):
                 try:
-                    message = self._wire.unpack(lane, socket.recv_multipart())
+                    message = self._wire.unpack(
+                        lane, [each.buffer for each in socket.recv_multipart(copy=False)]
+                    )
                 except (ValueError, RecursionError) as error:
                     _log.warning("A client's message was ignored: %s", error)
                 else:

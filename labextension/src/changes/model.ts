@@ -46,7 +46,7 @@ export class PendingChanges {
   private _followSandbox(): void {
     const { sandbox } = this._model;
     const count = sandbox?.changes;
-    // One that is starting, or that an earlier release runs, gives no count.
+    // One that is starting gives no count.
     const id = typeof count === 'number' ? sandbox?.id : undefined;
     if (id !== this.sandbox) {
       [this.sandbox, this.list, this.error] = [id, null, null];

@@ -142,7 +142,7 @@ export class NotebookSandbox {
 
   private async _loadSteps(): Promise<void> {
     const sandbox = this.sandbox;
-    // One that is starting, or that an earlier release runs, has none.
+    // One that is starting has none.
     this.steps = sandbox?.steps_kept ? await this._parts.api.steps(sandbox.id).catch(() => []) : [];
     this.changed.emit();
   }

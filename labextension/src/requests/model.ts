@@ -54,7 +54,7 @@ export class Permissions {
 
   private _followSandbox(): void {
     const { sandbox } = this._model;
-    // One that is starting, or that an earlier release runs, names no project and has no grants.
+    // One that is starting names no project and has no grants.
     const id = sandbox?.project ? sandbox.id : undefined;
     if (id !== this.sandbox) {
       [this.sandbox, this.requests, this.grants] = [id, [], []];

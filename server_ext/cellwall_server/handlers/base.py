@@ -17,7 +17,7 @@ from jupyter_server.base.handlers import APIHandler
 from tornado.iostream import StreamClosedError
 from tornado.web import Finish, HTTPError
 
-from cellwall.client.control import ControlClient, owner_key
+from cellwall.client.control import ControlClient
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.profile import check
 from cellwall.store.home import Home
@@ -144,7 +144,7 @@ class Handler(APIHandler):
         return await self.while_connected((await self.control(sandbox)).call(call, **arguments))
 
     async def owner_of(self, sandbox: str) -> str:
-        return owner_key(await self.call(sandbox, "info"))
+        return str((await self.call(sandbox, "info"))["owner_key"])
 
     async def while_connected(self, work: Awaitable[Result]) -> Result:
         """A client that hangs up takes its call out of the sandbox's queue, or interrupts it."""

@@ -25,9 +25,6 @@ class _ChangeHandler(Handler):
 
     async def describe(self, sandbox: str) -> Json:
         info: Json = await self.call(sandbox, "info")
-        if info.get("changes") is None:
-            message = "This sandbox is starting, or an earlier release runs it, so it has no pending changes."
-            raise SandboxError(ErrorCode.BACKEND_UNAVAILABLE, message)
         return info | {"project": os.path.realpath(info["project"])}
 
     def is_kept_from_files(self, info: Json) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 from jupyter_core.utils import ensure_async
 from jupyter_server.utils import url_path_join
 
-from cellwall.client.control import list_sandboxes, owner_key
+from cellwall.client.control import list_sandboxes
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.metadata import checked_metadata
 from cellwall.model.profile import Profile
@@ -190,7 +190,7 @@ class Fork(_SandboxHandler):
             copy = None if notebook is None else await self._copy(notebook)
             if copy is not None:
                 undo.push_async_callback(lambda: ensure_async(self.contents_manager.delete(copy)))
-            info = await self.start(self._recipe(parent), copy, checkpoint, owner_key(parent), order.reseed)
+            info = await self.start(self._recipe(parent), copy, checkpoint, parent["owner_key"], order.reseed)
             undo.pop_all()
         self.answer_created(info)
 
@@ -199,7 +199,7 @@ class Fork(_SandboxHandler):
         """The checkpoint to start from. One of the present state lasts only until the fork has it."""
         store = Checkpoints(self.parts.home)
         if wanted is not None:
-            yield (await asyncio.to_thread(store.find, owner_key(parent), wanted, parent["id"])).id
+            yield (await asyncio.to_thread(store.find, parent["owner_key"], wanted, parent["id"])).id
             return
         summary = await self.call(parent["id"], "checkpoint")
         try:

@@ -6,6 +6,7 @@ import json
 import marshal
 import os
 import random
+import shutil
 import socket
 import subprocess
 import sys
@@ -211,7 +212,7 @@ class GvisorInstance:
         ]
         status, said = await output_of([*self._runsc, *save], cwd=self._folder, stderr=subprocess.STDOUT)
         if status != 0:
-            cause = diagnosis.why_not_saved(said.decode(errors="replace"))
+            cause = diagnosis.why_not_saved(said.decode(errors="replace"), shutil.disk_usage(folder).free)
             raise SandboxError(ErrorCode.CHECKPOINT_FAILED, cause)
         try:
             bundle.keep(self._description, folder)

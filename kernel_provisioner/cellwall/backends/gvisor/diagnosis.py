@@ -1,6 +1,7 @@
 """Says why a sandbox would not start or be saved, and how to mend it. Logs are hostile text."""
 
 import json
+import math
 import os
 import re
 import subprocess
@@ -11,6 +12,7 @@ from pathlib import Path
 from cellwall.backends.gvisor.launcher import NAMESPACE_REFUSED
 from cellwall_guest import linux
 
+_NO_ROOM = 4 << 20
 _IN_CONTAINER = (
     "In a container, allow it to make user namespaces and to mount /proc. For Docker: --security-opt "
     "seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined."
@@ -37,9 +39,10 @@ def namespace_problem() -> str | None:
     return explain(f"{NAMESPACE_REFUSED}: {tried.stderr}") if tried.returncode else None
 
 
-def why_not_saved(said: str) -> str:
+def why_not_saved(said: str, room: float = math.inf) -> str:
     """Half a sentence, from the output of `runsc checkpoint`."""
-    if re.search("no space left|quota exceeded", said, re.IGNORECASE):
+    # With no room at all it panics, and names only a nil pointer.
+    if room < _NO_ROOM or re.search("no space left|quota exceeded", said, re.IGNORECASE):
         return "the disk that holds Cellwall's state is full"
     # Releases differ in the last word.
     if re.search("dentries can't be (restored|saved)", said):

@@ -2,21 +2,16 @@
 
 gVisor's kernel, the sentry, wakes two thousand times a second even when the guest does nothing, which takes
 3% of a core. While no request is open and no guest process runs, its timers may fire late, and together.
-On a crowded machine, where a thread waits milliseconds for a core anyway, they may always be a little late.
 """
 
 import os
-import time
 from contextlib import suppress
 
 from cellwall.backends.children import children_of
-from cellwall.limits.load import tasks_per_core
 from cellwall_guest import linux
 
 _QUIET_NANOSECONDS = 3_000_000  # Of CPU between two looks. Answering a ping takes less.
-_DOZING, _CROWDED, _USUAL = 50_000_000, 5_000_000, 50_000  # The timers' slack, in nanoseconds.
-_CROWD_BEGINS, _CROWD_LASTS = 2.5, 1.5  # Tasks for each core. One busy sandbox alone has fewer.
-_LOOK_EVERY = 0.25
+_DOZING, _USUAL = 50_000_000, 50_000  # The timers' slack, in nanoseconds.
 _MOST_WATCHED = 64
 
 
@@ -27,7 +22,6 @@ class Dozing:
         self._watched: list[int] = []  # The sentry's descendants, which run the guest's code.
         self._used = 0
         self._slack = _USUAL
-        self._crowded_looks, self._looked = 0, time.monotonic()
 
     def rouse(self) -> None:
         self._used = 0
@@ -49,18 +43,8 @@ class Dozing:
                 self._watched = []
                 return
 
-    def _awake_slack(self) -> int:
-        if (now := time.monotonic()) - self._looked > _LOOK_EVERY:
-            is_many = tasks_per_core() >= (_CROWD_LASTS if self._crowded_looks > 1 else _CROWD_BEGINS)
-            self._crowded_looks, self._looked = (self._crowded_looks + 1) * is_many, now
-        if self._crowded_looks < 2:  # One may have met a burst, such as the sandbox's own start.
-            return _USUAL
-        if self._sentry is None:
-            self._find_processes()
-        return _CROWDED
-
     def _set(self, *, dozing: bool) -> None:
-        if (slack := _DOZING if dozing else self._awake_slack()) != self._slack and self._sentry is not None:
+        if (slack := _DOZING if dozing else _USUAL) != self._slack and self._sentry is not None:
             self._slack = slack
             with suppress(OSError):
                 for thread in os.listdir(f"/proc/{self._sentry}/task"):
