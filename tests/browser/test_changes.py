@@ -205,6 +205,7 @@ def test_only_the_card_of_the_version_on_disk_says_saved(lab, page, errors):
 
     for index in range(3):
         ui.run(index)
+    expect(row(ui, "added: model.pkl")).to_contain_text("[3]")
     ui.press("Apply: model.pkl")
     expect_saved(2)
     for index in (0, 1):

@@ -30,7 +30,7 @@ def test_a_cell_is_undone_redone_and_brought_back_from_a_crash(lab, page):
     run_and_wait_for_step(ui, 1)
     expect(ui.panel.locator(".cw-Step").nth(1)).to_contain_text("[1] x = ['<b>kept</b>']")
     ui.press("Undo last cell", ui.front)
-    expect(told(ui, "already on the host")).to_contain_text("out.csv")
+    expect(told(ui, "since exported or changed")).to_contain_text("out.csv")
     ui.expect_stale(1)
     ui.screenshot("undone")
     told(ui, "just before cell [2]").get_by_role("button", name="Redo").click()
