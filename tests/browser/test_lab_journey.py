@@ -175,7 +175,7 @@ def test_a_sleeping_kernel_survives_a_reload_and_wakes_with_its_widgets_and_brea
     ui.notebook.save()
     ui.notebook.open()
     ui.open_panel()
-    expect(ui.section("Sharing and limits")).to_contain_text("of the notebook's folder")
+    expect(ui.section("Sharing and limits")).to_contain_text("the notebook's folder")
     # With no idle timeout, a kernel that the page had woken would still be awake.
     ui.expect_badge("asleep")
     ui.screenshot("asleep")
