@@ -9,6 +9,7 @@ from pathlib import Path
 
 from driver import SANDBOX, STOCK, Kernel, Row, alternate, kernel
 
+_MADE = "open('out/{name}.bin', 'wb').write(os.urandom(10**6) * {size})"
 _LARGE = """
 with open('out/{name}.bin', 'wb') as file:
     for _ in range({size}): file.write(block)
@@ -42,8 +43,9 @@ def rows(scratch: Path) -> Iterator[Row]:
         kernel(SANDBOX, granted, writable=["out/**"], files=10**6) as sandbox,
     ):
         for name, code, size, rounds, target in (
-            ("Write 200 MB into a granted folder, until it is there", _LARGE, 200, 7, 2.5),
-            ("… 2 GB", _LARGE, 2000, 3, None),
+            ("Write 200 MB into a granted folder, until it is there", _MADE, 200, 7, 2.5),
+            ("… from one block that is already in memory", _LARGE, 200, 7, None),
+            ("… 2 GB of those", _LARGE, 2000, 3, None),
             ("Write 20,000 small files there", _SMALL, 20_000, 2, 15),
             ("… 200,000", _SMALL, 200_000, 0, None),
         ):

@@ -6,6 +6,7 @@ import subprocess
 import nbformat
 import pytest
 
+from cellwall import SandboxError
 from support.kernels import SANDBOX, cellwall, cellwall_json
 from support.projects import allow, asked, files_in, pending, put, replace, write
 
@@ -204,3 +205,23 @@ def test_a_restore_brings_back_its_files_and_leaves_another_notebooks(kernels, f
     kernel.shut_down()
     cellwall("changes", "discard", cwd=folder)
     assert kernels.start().value(f"%restore first\n{LOOK}") == {"a.pkl": "1", "b.pkl": "1"}
+
+
+def test_many_files_at_the_top_make_one_request_which_ends_with_their_changes(kernel, folder):
+    write(folder, dict.fromkeys(("a.csv", "b.txt", "c.json"), "1"))
+    result = kernel.ok("import os; os.remove('a.csv'); os.remove('b.txt'); os.rename('c.json', 'd.json')")
+    assert asked(result) == [("write", str(folder))] and kernel.control("requests")
+    kernel.control("apply_changes")
+    assert kernel.control("requests") == []
+
+
+def test_a_sandbox_that_shares_nothing_neither_sees_a_users_file_in_a_diff_nor_reverts_anothers(
+    kernels, folder
+):
+    write(folder, {"private.csv": "canary\n"})
+    kernels.start(writable=["*.csv"]).ok(put("applied.csv", "1"))
+    (blind := kernels.start(share="none", notebook="blind.ipynb")).ok(put("private.csv", "x"))
+    assert "+x" in blind.control("diff_changes") and "canary" not in blind.control("diff_changes")
+    with pytest.raises(SandboxError, match="not this sandbox's"):
+        blind.control("revert_changes")
+    assert (folder / "applied.csv").exists()

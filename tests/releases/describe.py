@@ -18,14 +18,13 @@ from mcp import Client, StdioServerParameters
 
 import cellwall
 from cellwall.cli import cellwall as command_line
+from releases.surface import Surface
 
+WHEEL = Path.cwd()
 # Their keys are in the docs. The modules that hold them are not, and have moved.
 _MODELS = "cellwall.model" if importlib.util.find_spec("cellwall.model") else "cellwall"
 Policy = importlib.import_module(f"{_MODELS}.policy").Policy
 Profile = importlib.import_module(f"{_MODELS}.profile").Profile
-from releases.surface import Surface
-
-WHEEL = Path.cwd()
 
 
 def add_package(surface):

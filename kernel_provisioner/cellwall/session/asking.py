@@ -46,10 +46,14 @@ class Asking:
         self._declined: set[Wish] = set()
 
     def open(self) -> list[OpenRequest]:
-        """Without those that a grant has met meanwhile."""
+        """Without those that a grant has met meanwhile, or whose changes were applied or discarded."""
         self._grants.refresh()
-        for request in [each for each in self._open.values() if self._grants.is_met(each.wish)]:
-            self._close(request, "met")
+        for request in list(self._open.values()):
+            wish = request.wish
+            if self._grants.is_met(wish) or (
+                wish.kind == WRITE and not self._workspace.has_pending(wish.path)
+            ):
+                self._close(request, "met")
         return list(self._open.values())
 
     def latest(self) -> list[OpenRequest]:

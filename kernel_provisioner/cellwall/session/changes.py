@@ -79,6 +79,11 @@ class Changes:
             self._feed.emit(event, count=len(result[event]), paths=result[event][:100])
         return result
 
+    async def revert(self) -> dict[str, Any]:
+        """Another's changes must not come to lie in a set that ends with this sandbox."""
+        only_of = self._workspace.tree.me.sandbox if self._workspace.has_own_set else None
+        return await self.decide("reverted", lambda review: review.revert(only_of))
+
     async def tell_of_those_left(self) -> None:
         """At the end, for a run with nobody watching."""
         workspace = self._workspace

@@ -16,6 +16,7 @@ from cellwall.store.disk import NewerFormatError, locked, partial_folder, rename
 from cellwall.store.home import Home
 from cellwall.store.images import key_of
 from cellwall.store.notebooks import NotebookRegister, Owner
+from cellwall.store.stamps import Stamp, stamp_of
 
 FORMAT = 1
 _BLOCK = 1 << 18
@@ -77,6 +78,9 @@ class Artifacts:
 
     def logs(self, owner: str | None = None) -> list[Path]:
         return list(self._home.artifacts.glob(f"{key_of(owner) if owner else '*'}.jsonl"))
+
+    def log_stamp(self, owner: str) -> Stamp | None:
+        return stamp_of(self._home.artifacts / f"{key_of(owner)}.jsonl")
 
     def versions(self, owner: str | None = None) -> list[Artifact]:
         """Oldest first, with notebooks' and exports' paths as they are now. `owner` is a key."""

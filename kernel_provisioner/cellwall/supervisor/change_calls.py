@@ -34,4 +34,4 @@ class ChangeCalls:
         return await self._changes.decide("discarded", lambda review: review.discard(_paths(paths)))
 
     async def call_revert_changes(self, call: Call) -> Json:
-        return await self._changes.decide("reverted", lambda review: review.revert())
+        return await self._changes.revert()

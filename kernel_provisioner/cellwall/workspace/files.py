@@ -149,6 +149,12 @@ class Workspace:
             return is_shown and self.tree.users.path_of(str(path), is_folder) is not None
         return path == folder or self.rules.shares(str(path.relative_to(folder)), is_folder)
 
+    def has_pending(self, host_path: str) -> bool:
+        """At it or beneath it. Needs no lock, and so may be a moment behind."""
+        assert self.tree.shared is not None
+        below, log = host_path[len(str(self.project)) :].lstrip("/"), self.tree.shared.log
+        return below in log.changes or below in log.names
+
     def _disk_used(self) -> int:
         logs = [each.log for each in (self.tree.shared, self.tree.caches) if each is not None]
         open_files = sum(each.unrecorded_size() for each in self._source.systems)

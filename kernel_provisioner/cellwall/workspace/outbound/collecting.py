@@ -11,6 +11,7 @@ from cellwall.store.artifacts import REPLACED, Artifact, Artifacts
 from cellwall.store.changes import State
 from cellwall.store.disk import partial_folder
 from cellwall.store.home import Home
+from cellwall.store.stamps import Stamp
 from cellwall.workspace.claim import Claim
 from cellwall.workspace.inbound.tree import IN_PROJECT, Found, Tree
 from cellwall.workspace.outbound.applying import Outcome
@@ -62,6 +63,7 @@ class Collecting:
         self._claim = claim
         self._tree = tree
         self._exports: list[str] = []
+        self._log_stamp: Stamp | None = None
         self._newest: dict[str, str] = {}  # By path: the digest that was last recorded.
 
     def keep(self, written: Iterable[str], covered: Container[str], notes: Notes) -> dict[str, Artifact]:
@@ -146,6 +148,8 @@ class Collecting:
                 self.shown(each) for each in removed if self.shown(each) != each or not self._tree.me.folder
             )
             listed |= self._export(for_export, filter(kinds.has_passive_suffix, beside), notes)
+        if self.store.log_stamp(self._claim.owner) != self._log_stamp:
+            self._newest = {}  # Someone else has changed the record, and may have deleted a version.
         new = [
             each
             for below, each in listed.items()
@@ -172,6 +176,7 @@ class Collecting:
         try:
             if new:
                 self.store.record(self._claim.owner, new)
+                self._log_stamp = self.store.log_stamp(self._claim.owner)
         except OSError as error:
             collection.notes.append(f"The list of artifacts could not be written ({error.strerror}).")
         return collection

@@ -10,8 +10,10 @@ from cellwall.workspace.inbound.tree import IN_PROJECT, Tree
 from cellwall.workspace.outbound.applying import Applier, Choice, Outcome
 from cellwall.workspace.rules.coverage import NO_GRANT, Coverage, is_folder
 from cellwall.workspace.rules.kinds import is_scratch
+from cellwall.workspace.rules.project import is_too_wide
 
 _MOST_LOOKED_AT = 200
+_MOST_CARDS = 2  # Past that, files at the top of the project are asked for together.
 
 
 class Granted:
@@ -58,8 +60,21 @@ class Granted:
         self._verdicts = {below: each for below, each in self._verdicts.items() if below in outcome.refused}
         return outcome
 
-    def wishes(self, paths: Iterable[str], outcome: Outcome) -> Iterator[Wish]:
+    def wishes(self, paths: Iterable[str], outcome: Outcome) -> list[Wish]:
         """For those of `paths` that no grant covers, and for whatever holds others up."""
+        wishes, root = list(dict.fromkeys(self._narrowest(paths, outcome))), str(self._pending.root)
+        for_data = [each for each in wishes if not each.is_active]
+        is_at_top = any(
+            os.path.dirname(each.path) == root and not self._is_folder(each.path) for each in for_data
+        )
+        if len(for_data) > _MOST_CARDS and is_at_top and not is_too_wide(root):
+            return [Wish(WRITE, root), *(each for each in wishes if each.is_active)]
+        return wishes
+
+    def _is_folder(self, host_path: str) -> bool:
+        return os.path.basename(host_path) in self._pending.log.names or os.path.isdir(host_path)
+
+    def _narrowest(self, paths: Iterable[str], outcome: Outcome) -> Iterator[Wish]:
         changes, folders = self._pending.log.changes, set()
         for below in (*sorted(outcome.obstacles), *paths):
             if below not in outcome.refused or (change := changes.get(below)) is None or is_scratch(below):

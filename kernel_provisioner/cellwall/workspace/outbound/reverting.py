@@ -19,7 +19,7 @@ def _refusal(why: str) -> SandboxError:
     return SandboxError(ErrorCode.INVALID_ARGUMENT, f"Nothing was reverted: {why}.")
 
 
-def revert(pending: Pending) -> list[str]:
+def revert(pending: Pending, only_of: str | None) -> list[str]:
     """Gives the paths that are as they were before it."""
     home, root = pending.home, pending.root
     with pending.log.changing():
@@ -30,6 +30,10 @@ def revert(pending: Pending) -> list[str]:
         batch = [last, *takewhile(lambda each: each[1].batch == last[1].batch, standing)]
         swaps = _taken_together([each for _, each in reversed(batch)])
         author = last[1].author or Author(str(root), "", "", "", "")
+        if only_of not in (None, author.sandbox):
+            raise _refusal(
+                "the last application is not this sandbox's. `cellwall changes revert` takes it back"
+            )
         _refuse_if_changed(pending, swaps)
         past = Past(home, root)
         puts = [

@@ -28,9 +28,8 @@ from cellwall.workspace.rules.coverage import NO_GRANT, Coverage, folder_rule, i
 Json = dict[str, Any]
 _LARGEST_COMPARED = 1 << 20
 _LONGEST_DIFF = 4 << 20
-_MOST_COMPARED_LINES = (
-    5000  # Between the first difference and the last. difflib's time grows with its square.
-)
+# Between the first difference and the last. difflib's time grows with its square.
+_MOST_COMPARED_LINES = 5000
 
 
 class Review:
@@ -41,6 +40,7 @@ class Review:
         self.waiting: dict[str, str] = {}  # Why a kernel's grants did not apply a change, if it has tried.
         self._log = pending.log
         self._applier = Applier(pending, quota, is_shown)
+        self._is_shown = is_shown
         self._forbidden = Forbidden(forbid)
         self._counted = (-1, 0)
 
@@ -154,7 +154,9 @@ class Review:
             return f"{head}a link to {change.target!a}\n"
         if is_folder(change):
             return head
-        old = _lines(self.pending.host_path(row["from"] or row["path"]))
+        # The caller may pass this on to the sandbox's author, so it shows no file that is withheld.
+        before = row["from"] or row["path"]
+        old = _lines(self.pending.host_path(before)) if self._is_shown(before) else []
         new = _lines(os.path.realpath(self.pending.blob_of(change))) if change.kind == FILE else []
         if old is None or new is None:
             return f"{head}It is not text, or is too large to compare.\n"
@@ -224,8 +226,9 @@ class Review:
             return kind is not None
         return all(each in chosen or self._kind_at(each) == FOLDER for each in self._log.beneath(folder))
 
-    def revert(self) -> Json:
-        return {"reverted": revert(self.pending)}
+    def revert(self, only_of: str | None = None) -> Json:
+        """With a sandbox's id, the last application must be of its own changes."""
+        return {"reverted": revert(self.pending, only_of)}
 
 
 def _above(path: str) -> Iterator[str]:
