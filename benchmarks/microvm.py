@@ -26,12 +26,12 @@ _PATIENCE = 600
 
 
 async def _cold_boot(settings: Settings, home: Home) -> float:
-    profile, origin = settings.profile, prepare(home, settings, silent).origin
+    origin = prepare(home, settings, silent).origin
     with kept_run_folder(home) as run:
         (inputs := run.path / "inputs").mkdir()
-        launch = Launch(origin, None, run.path, inputs, {}, allowance_of(profile), profile.disk)
+        launch = Launch(origin, None, run.path, inputs, {}, allowance_of(settings), settings.limits.disk)
         began = time.perf_counter()
-        guest = Guest(backend_for(profile, home), launch, 1 << 20)
+        guest = Guest(backend_for(settings, home), launch, 1 << 20)
         try:
             await guest.link.greet(_PATIENCE)
             await guest.ask(Lane.SHELL, "execute_request", {"code": "1", "silent": False}, _PATIENCE)

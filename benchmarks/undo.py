@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from cellwall.client.control import ControlClient
+from cellwall.model import control_calls as api
 from cellwall.store.home import Home
 from cellwall.store.running import live_runs
 from driver import SANDBOX, Kernel, Row, alternate, kernel, timed
@@ -69,7 +70,7 @@ def _until_stepped(started: Kernel) -> None:
     runs = live_runs(Home.current())
     control = ControlClient(next(path for path, each in runs.items() if each.id == started.manager.kernel_id))
     while not any(
-        each["undo"] == 0 and each["size"] is not None for each in asyncio.run(control.call("steps"))
+        each["undo"] == 0 and each["size"] is not None for each in asyncio.run(control.call(api.Steps()))
     ):
         time.sleep(0.1)
     time.sleep(0.3)

@@ -10,6 +10,7 @@ from prometheus_client import REGISTRY
 
 from cellwall.client.control import ControlClient
 from cellwall.client.pool import pool
+from cellwall.model import control_calls as api
 from cellwall.model.errors import SandboxError
 from cellwall.provisioner import SandboxProvisioner, warm_up
 from cellwall.store.home import Home
@@ -76,6 +77,6 @@ class CellwallApp(ExtensionApp):
 
     async def _keep(self, control: ControlClient) -> None:
         try:
-            await asyncio.wait_for(control.call("keep_on_shutdown"), _PATIENCE)
+            await asyncio.wait_for(control.call(api.KeepOnShutdown()), _PATIENCE)
         except (SandboxError, TimeoutError) as error:
             self.log.warning("A kernel may not be kept as last-session: %r", error)

@@ -13,6 +13,7 @@ from typing import Any
 from jupyter_events import EventLogger
 
 from cellwall.client.control import ControlClient
+from cellwall.model import control_calls as api
 from cellwall.model.errors import SandboxError
 from cellwall.store.artifacts import Artifacts
 from cellwall.store.checkpoints import Checkpoints
@@ -58,4 +59,4 @@ class Renames:
         for folder, record in (await asyncio.to_thread(live_runs, self._home)).items():
             if record.owner in keys:
                 with suppress(SandboxError):
-                    await ControlClient(folder).call("follow_moves")
+                    await ControlClient(folder).call(api.FollowMoves())

@@ -9,6 +9,7 @@ from typing import Any
 from jupyter_events import EventLogger
 
 from cellwall.client.control import ControlClient, list_sandboxes
+from cellwall.model import control_calls as api
 from cellwall.model.errors import SandboxError
 from cellwall.store.home import Home
 from cellwall.store.running import RunRecord, live_runs
@@ -83,7 +84,7 @@ class Watcher:
         try:
             # One that does not listen yet is tried again by the next survey.
             with suppress(SandboxError):
-                await ControlClient(folder).call("watch", hear)
+                await ControlClient(folder).call(api.Watch(), on_item=hear)
             if subscribed.is_set():
                 hear({"event": "ended", "sandbox": record.id})
         finally:

@@ -7,6 +7,7 @@ import jupyter_kernel_test
 import pytest
 
 from cellwall.client.control import ControlClient
+from cellwall.model import control_calls as api
 from cellwall.store.home import Home
 from support.kernels import PATIENCE, SANDBOX, STOCK
 from support.microvm import MICROVM_KERNEL
@@ -47,7 +48,7 @@ class TestGvisor(Samples, jupyter_kernel_test.KernelTests):
 class TestGvisorHibernating(TestGvisor):
     def execute_helper(self, *arguments, **options):
         result = super().execute_helper(*arguments, **options)
-        asyncio.run(ControlClient.find(Home.current(), self.km.kernel_id).call("hibernate"))
+        asyncio.run(ControlClient.find(Home.current(), self.km.kernel_id).call(api.Hibernate()))
         return result
 
 

@@ -7,8 +7,10 @@ import struct
 
 import pytest
 
+from cellwall.model.mailbox import Mailbox
 from cellwall.model.settings import Settings
 from cellwall.store.home import Home
+from cellwall.store.ledger import Ledger
 from cellwall.workspace.claim import Claim
 from cellwall.workspace.files import Workspace
 from cellwall.workspace.inbound.file_system import FileSystem, Source
@@ -59,7 +61,15 @@ def play(top, seed):
     """Gives all that the guest was told."""
     source, settings = Source(), Settings.check({"disk": "16MiB"})
     claim = Claim(id=f"s{seed}", folder=top / "project")
-    Workspace(Home(top / "state"), settings, claim, top / "state/inputs", source, restarted=False)
+    Workspace(
+        home := Home(top / "state"),
+        settings,
+        claim,
+        top / "state/inputs",
+        source,
+        Ledger(home, claim.id),
+        Mailbox(),
+    )
     fuse, chance = Fuse(FileSystem(source), owner=0, largest=1 << 16), random.Random(seed)
     nodes, handles, told = [1], [0], b""
     for step in range(3000):

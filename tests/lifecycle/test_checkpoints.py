@@ -138,7 +138,7 @@ def test_a_cell_cannot_reach_another_notebooks_checkpoints(kernels):
     saved = kernels.start(notebook="theirs.ipynb").control("checkpoint", name="secret")
     mine = kernels.start()
     assert {mine.run(f"%restore {saved[key]}").code for key in ("name", "id")} == {"checkpoint_not_found"}
-    assert mine.control("restore", name=saved["id"])["checkpoint"] == saved
+    assert mine.control("restore", checkpoint=saved["id"])["checkpoint"] == saved
 
 
 def test_a_restore_cannot_raise_a_limit(kernels):

@@ -230,7 +230,7 @@ def test_a_huge_cell_is_refused_in_little_memory(kernel):
 def test_a_fault_as_a_cell_ends_strands_none_that_wait_behind_it(kernels):
     fault = (
         "import runpy, sys; from cellwall.session.cell_display import CellDisplay\n"
-        "CellDisplay.show_files = lambda self, cell: 1 / ('poison' not in cell.message.content['code'])\n"
+        "CellDisplay.show_files = lambda self, cell, reply: 1 / ('poison' not in cell.message.content['code'])\n"
         "sys.argv = sys.argv[4:]\n"
         "runpy.run_module('cellwall.supervisor', run_name='__main__')"
     )

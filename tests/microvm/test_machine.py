@@ -89,7 +89,7 @@ threading.Thread(target=watch, daemon=True).start()
 def test_restores_in_a_row_all_answer(kernel, request):
     kernel.ok("x = 0\n%checkpoint a")
     for _ in range(100 if request.config.option.microvm else 5):
-        kernel.control("restore", name="a", undo=False)
+        kernel.control("restore", checkpoint="a", undo=False)
         assert kernel.value("x += 1; x") == 1
 
 

@@ -14,6 +14,7 @@ from jupyter_client import KernelManager
 from jupyter_client.kernelspec import KernelSpecManager
 
 from cellwall.client.control import ControlClient
+from cellwall.model.control_calls import BY_NAME
 from cellwall.store.checkpoints import Checkpoints
 from cellwall.store.home import Home
 from cellwall.store.running import live_runs
@@ -165,7 +166,7 @@ class Kernel(Client):
     state = property(lambda self: self.control("info")["state"])
 
     def control(self, call, /, **arguments):
-        return asyncio.run(ControlClient(self.run_folder).call(call, **arguments))
+        return asyncio.run(ControlClient(self.run_folder).call(BY_NAME[call](**arguments)))
 
     @property
     def run_folder(self):

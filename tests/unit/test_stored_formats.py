@@ -42,4 +42,4 @@ def test_an_artifact_log_opens_despite_a_line_that_was_cut_short(home):
 
 
 def test_a_workspace_record_opens(home):
-    assert Ledger(home, "s").take_over() == {"out.csv": ("file", "ab", True, [1, 2, 3])}
+    assert Ledger(home, "s").take_over().collected == {"out.csv": ("file", "ab", True, [1, 2, 3])}

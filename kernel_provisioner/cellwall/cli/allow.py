@@ -11,6 +11,7 @@ from cellwall.cli.changes import review_of
 from cellwall.cli.display import plain
 from cellwall.cli.remembered import announce, current_project
 from cellwall.client.control import ControlClient, ask_all
+from cellwall.model import control_calls as api
 from cellwall.model.grants import ALL, KINDS, READ, WRITE, shown
 from cellwall.model.policy import load_policy
 from cellwall.reports.changes import counted
@@ -43,16 +44,16 @@ def command(request: str | None, subject: str | None, sandbox: str | None, alway
     if request is not None and subject is not None and sandbox is None:
         return _remember(home, request, subject)
     if request is not None and subject is not None:
-        named = {"kind": request, "subject": _typed_path(request, subject), "remember": always}
-        return _report(asyncio.run(client_for(home, sandbox).call("grant", None, **named)))
+        grant = api.Grant(request, _typed_path(request, subject), always)
+        return _report(asyncio.run(client_for(home, sandbox).call(grant)))
     if request is not None and request.lower() in KINDS:
         raise click.UsageError(f"Say what to allow: cellwall allow {request.lower()} SUBJECT.")
     owner, found = _find_request(home, request, sandbox)
     click.echo(f"{found['title']}\n{found['exposes']}")
     if sys.stdin.isatty():
         click.confirm("Allow it", abort=True)
-    answer = {"request": found["id"], "subject": found["subject"], "answer": "always" if always else "yes"}
-    return _report(asyncio.run(ControlClient.find(home, owner).call("answer", None, **answer)))
+    answer = api.Answer(found["id"], "always" if always else "yes", found["subject"])
+    return _report(asyncio.run(ControlClient.find(home, owner).call(answer)))
 
 
 def _report(grant: dict[str, Any], scope: str | None = None) -> None:
@@ -75,12 +76,12 @@ def _find_request(home: Home, wanted: str | None, sandbox: str | None) -> tuple[
         client_for(home, sandbox)
     waiting: Waiting = [
         (owner, each)
-        for owner, requests in sorted(asyncio.run(ask_all(home, "requests")).items())
+        for owner, requests in sorted(asyncio.run(ask_all(home, api.Requests())).items())
         for each in requests
         if owner.startswith(sandbox or "") and (wanted is None or each["id"] == wanted.lower())
     ]
     if len({owner for owner, _ in waiting}) > 1:
-        infos, project = asyncio.run(ask_all(home, "info")), str(current_project())
+        infos, project = asyncio.run(ask_all(home, api.Info())), str(current_project())
         waiting = [each for each in waiting if infos.get(each[0], {}).get("project") == project] or waiting
     if len(waiting) == 1:
         return waiting[0]

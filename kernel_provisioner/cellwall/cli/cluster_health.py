@@ -28,7 +28,7 @@ async def _nodes(home: Home, address: str) -> list[dict[str, Any]]:
 async def _try_sandbox(home: Home, settings: Settings, node_id: str) -> Verdict:
     with kept_run_folder(home) as run:
         starter = Starter(home, settings, run)
-        starter.backend = RayBackend(settings.profile, home, node_id)
+        starter.backend = RayBackend(settings, home, node_id)
         (inputs := starter.new_inputs_path()).mkdir()
         try:
             guest = await starter.fresh(inputs)
@@ -48,14 +48,14 @@ async def _try_sandbox(home: Home, settings: Settings, node_id: str) -> Verdict:
 def check_nodes(home: Home, settings: Settings) -> Iterator[Verdict]:
     """Raises `SandboxError` if the cluster cannot be reached."""
     profile = settings.profile
-    RayBackend(profile, home)
+    RayBackend(settings, home)
     for node in asyncio.run(_nodes(home, str(profile.cluster))):
         name = f"{node['name']}, {node['cpus']:g} CPUs and {format_size(node['memory'])}:"
         if not node["cpus"]:
             yield "ok", f"{node['name']} offers no CPUs, so it runs no sandboxes."
         elif node["problem"]:
             yield "FAIL", f"{name} {node['problem']}"
-        elif node["cpus"] < profile.cpus or node["memory"] < profile.memory:
+        elif node["cpus"] < profile.cpus or node["memory"] < settings.limits.memory:
             yield "weak", f"{name} It is too small for this profile's `cpus` and `memory`."
         else:
             verdict, detail = asyncio.run(_try_sandbox(home, settings, node["id"]))

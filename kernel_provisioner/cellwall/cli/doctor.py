@@ -26,8 +26,8 @@ from cellwall.cli.display import json_option, print_json
 from cellwall.cli.install import kernelspec_for
 from cellwall.cli.profile_flags import profile_flags, profile_values
 from cellwall.client.control import ControlClient
+from cellwall.model import control_calls as api
 from cellwall.model.errors import SandboxError
-from cellwall.model.profile import Profile
 from cellwall.model.settings import Settings
 from cellwall.model.units import format_size
 from cellwall.sandbox.guest_json import printable
@@ -80,8 +80,8 @@ def _runsc(home: Home) -> Finding:
     return Finding("runsc", "weak" if is_old else "ok", upgrade_advice(runtime, today))
 
 
-def _microvm(home: Home, profile: Profile) -> Finding:
-    backend = backend_for(profile, home)
+def _microvm(home: Home, settings: Settings) -> Finding:
+    backend = backend_for(settings, home)
     runtime = stored_runtime(home, backend.runtime())
     assert runtime is not None
     advice = "`cellwall setup --backend microvm --renew` gets Debian's newest fixes."
@@ -111,7 +111,7 @@ def _examine(values: dict[str, Any]) -> Iterator[Finding]:
         yield from (Finding("policy", "weak", doubt) for doubt in settings.policy.doubts)
         profile = settings.profile
         subject = "microvm" if profile.backend == "microvm" else "runsc"
-        yield _microvm(home, profile) if profile.backend == "microvm" else _runsc(home)
+        yield _microvm(home, settings) if profile.backend == "microvm" else _runsc(home)
         if "sandboxed-python" not in KernelSpecManager().find_kernel_specs():
             yield Finding(
                 "kernelspec",
@@ -169,7 +169,7 @@ def _try_sandbox(home: Home, values: dict[str, Any]) -> Iterator[Finding]:
             yield Finding(
                 "sandbox", "ok" if found[name] else "FAIL", promise if found[name] else f"not true: {promise}"
             )
-        info = asyncio.run(ControlClient.find(home, str(manager.kernel_id)).call("info"))
+        info = asyncio.run(ControlClient.find(home, str(manager.kernel_id)).call(api.Info()))
         detail = " ".join([f"enforced by {info['enforcement']}.", *info["weaker_limits"]])
         yield Finding("limits", "weak" if info["weaker_limits"] else "ok", detail)
         if forgone := run("from cellwall_guest.kernel.internals import forgone as found"):

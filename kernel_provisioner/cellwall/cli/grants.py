@@ -8,13 +8,14 @@ import click
 from cellwall.cli.display import json_option, print_json, print_table
 from cellwall.cli.remembered import announce
 from cellwall.client.control import ControlClient, ask_all
+from cellwall.model import control_calls as api
 from cellwall.model.grants import KERNEL, shown
 from cellwall.store.home import Home
 from cellwall.store.projects import RememberedGrants
 
 
 def _of_kernels(home: Home) -> list[dict[str, Any]]:
-    answers = sorted(asyncio.run(ask_all(home, "grants")).items())
+    answers = sorted(asyncio.run(ask_all(home, api.Grants())).items())
     return [
         each | {"project": None, "sandbox": sandbox}
         for sandbox, grants in answers
@@ -57,7 +58,7 @@ def revoke(grant_id: str) -> None:
             announce(home, "revoked", remembered.project, grant)
             gone = grant.to_json()
     for own in (each for each in _of_kernels(home) if each["id"] == grant_id):
-        gone = asyncio.run(ControlClient.find(home, own["sandbox"]).call("revoke", grant=grant_id))
+        gone = asyncio.run(ControlClient.find(home, own["sandbox"]).call(api.Revoke(grant=grant_id)))
     if gone is None:
         raise click.ClickException(f"No grant has the id {grant_id!r}. `cellwall grants` lists them.")
     click.echo(f"Withdrew {gone['kind']} {gone['shown']}.")

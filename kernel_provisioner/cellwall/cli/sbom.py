@@ -10,6 +10,7 @@ from cellwall.cli.allow import client_for
 from cellwall.cli.display import progress_bar
 from cellwall.cli.profile_flags import profile_flags, profile_values
 from cellwall.cli.remembered import current_project
+from cellwall.model import control_calls as api
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.settings import Settings
 from cellwall.sealing.bill import with_packages
@@ -43,7 +44,7 @@ def command(image: str | None, sandbox: str | None, **flags: Any) -> None:
     home, added = Home.current(), []
     with locked(home.common.locks / "store", shared=True):
         if sandbox is not None:
-            info = asyncio.run(client_for(home, sandbox).call("info"))
+            info = asyncio.run(client_for(home, sandbox).call(api.Info()))
             image, added = info["image"], info.get("packages", [])
         elif image is None:
             profile = Settings.check(profile_values(flags), "the flags").profile

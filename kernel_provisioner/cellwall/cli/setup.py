@@ -84,7 +84,7 @@ def command(runsc: Source, renew: bool, **flags: Any) -> None:
     if is_microvm and settings.profile.accel == "kvm":
         kvm.check_device()
     home = Home.current()
-    backend = backend_for(settings.profile, home)
+    backend = backend_for(settings, home)
     with progress_bar() as progress:
         if is_microvm:
             programs = f"guest  {assembly.install_runtime(home, progress, given, renew=renew).versions}"

@@ -1,12 +1,14 @@
 """Calls a running supervisor. docs/control.md describes the calls."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
 from cellwall.client.calls import Calls, Line
+from cellwall.model import control_calls as api
+from cellwall.model.control_calls import ControlCall, Result
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.order import API, API_MARK, another_release
 from cellwall.store.home import Home
@@ -32,7 +34,7 @@ class ControlClient(Calls):
 
     @asynccontextmanager
     async def _connected(
-        self, call: str, arguments: Mapping[str, Any], data: bytes
+        self, call: ControlCall[Any], data: bytes
     ) -> AsyncIterator[tuple[asyncio.StreamReader, asyncio.StreamWriter]]:
         try:
             with socket_path(self.folder) as path:
@@ -44,7 +46,11 @@ class ControlClient(Calls):
         try:
             if not (self.folder / API_MARK).exists():
                 raise another_release(self._how_to_end())
-            write_envelope(writer, {"call": call, "arguments": arguments, "by": self.by, "api": API}, data)
+            write_envelope(
+                writer,
+                {"call": call.call_name, "arguments": call.arguments(), "by": self.by, "api": API},
+                data,
+            )
             yield reader, writer
         finally:
             writer.close()
@@ -53,18 +59,16 @@ class ControlClient(Calls):
         record = live_runs(Home(self.folder.parents[1])).get(self.folder)
         return f" If a program started this sandbox, end it with `kill {record.pid}`." if record else ""
 
-    async def _converse(
-        self, call: str, arguments: Mapping[str, Any], data: bytes
-    ) -> AsyncGenerator[Envelope, None]:
-        async with self._connected(call, arguments, data) as (reader, _):
+    async def stream(self, call: ControlCall[Any], data: bytes = b"") -> AsyncGenerator[Envelope, None]:
+        async with self._connected(call, data) as (reader, _):
             while True:
                 yield (envelope := await _next(reader))
                 if "result" in envelope.fields:
                     return
 
     @asynccontextmanager
-    async def line(self, call: str, /, **arguments: Any) -> AsyncIterator[Line]:
-        async with self._connected(call, arguments, b"") as (reader, writer):
+    async def line(self, call: ControlCall[Any]) -> AsyncIterator[Line]:
+        async with self._connected(call, b"") as (reader, writer):
 
             async def hear() -> dict[str, Any]:
                 return dict((await _next(reader)).fields["item"])
@@ -89,7 +93,7 @@ async def _next(reader: asyncio.StreamReader) -> Envelope:
 async def list_sandboxes(home: Home) -> list[dict[str, Any]]:
     async def describe(folder: Path, record: RunRecord) -> dict[str, Any]:
         try:
-            return dict(await asyncio.wait_for(ControlClient(folder).call("info"), _INFO_PATIENCE))
+            return dict(await asyncio.wait_for(ControlClient(folder).call(api.Info()), _INFO_PATIENCE))
         except (SandboxError, TimeoutError):
             known = {"id": record.id, "backend": record.backend, "notebook": record.notebook}
             return known | {"state": "starting", "memory_used": 0}
@@ -100,7 +104,7 @@ async def list_sandboxes(home: Home) -> list[dict[str, Any]]:
     return sorted(await asyncio.gather(*claimed), key=lambda each: (each["notebook"] or "", each["id"]))
 
 
-async def ask_all(home: Home, call: str) -> dict[str, Any]:
+async def ask_all(home: Home, call: ControlCall[Result]) -> dict[str, Result]:
     """Each running sandbox's answer, by its id. One that is starting, or of another release, is left out."""
     answers = {}
 
@@ -114,4 +118,4 @@ async def ask_all(home: Home, call: str) -> dict[str, Any]:
 
 async def refresh_grants(home: Home) -> None:
     """Have every sandbox notice now, and not at its next cell, that a remembered grant has gone."""
-    await ask_all(home, "grants")
+    await ask_all(home, api.Grants())

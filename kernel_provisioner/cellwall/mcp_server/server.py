@@ -146,7 +146,7 @@ def _leave_on_signals(tidy: Callable[[], None] = lambda: None) -> None:
 
 
 async def serve(plan: Plan, *, one_shot: bool, connect: str | None, budget: int) -> None:
-    profile, limit = vars(plan.settings.profile), plan.settings.profile.cell_timeout
+    profile, limit = plan.settings.values(), plan.settings.limits.cell_timeout
     _leave_on_signals()
     if one_shot:
         facts = Facts("one-shot", profile, _packages(plan), budget)

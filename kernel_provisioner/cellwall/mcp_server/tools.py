@@ -70,7 +70,7 @@ async def _command(
 class OneShotTools:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._limit = plan.settings.profile.cell_timeout
+        self._limit = plan.settings.limits.cell_timeout
 
     def _sandbox(self, files: Mapping[str, str] | None) -> AbstractAsyncContextManager[AsyncSandbox]:
         return used_once(self._plan, files or {})

@@ -8,17 +8,16 @@ without the provisioner.
 import json
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
-from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self
 
 from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.in_force import FixedPolicy, FixedProfile, Limits
 from cellwall.model.secrets import without_values
 
 if TYPE_CHECKING:
     from cellwall.model.policy import PolicyInForce
-    from cellwall.model.profile import Profile
 
 
 def require_linux() -> None:
@@ -32,11 +31,10 @@ def require_linux() -> None:
 
 @dataclass(frozen=True)
 class Settings:
-    profile: "Profile"
-    policy: "PolicyInForce"
-    sets_disk: bool = (
-        True  # Whether `disk` was chosen. If not, a Jupyter kernel's files may use the free room.
-    )
+    profile: FixedProfile
+    limits: Limits
+    policy: FixedPolicy
+    sets_disk: bool  # Whether `disk` was chosen. If not, a Jupyter kernel's files may use the free room.
 
     @classmethod
     def check(
@@ -61,27 +59,26 @@ class Settings:
                     f"In {where}, the secret {name} needs from_env or from_file. Only the SDK takes a value."
                 )
                 raise SandboxError(ErrorCode.INVALID_ARGUMENT, message)
-        return cls(policy.bind(profile, values), policy, "disk" in profile.model_fields_set)
+        bound, sets_disk = vars(policy.bind(profile, values)), "disk" in profile.model_fields_set
+        return cls.from_json({"profile": bound, "policy": vars(policy), "sets_disk": sets_disk})
+
+    def values(self) -> dict[str, Any]:
+        """Of the profile and the limits together, as a user would set them."""
+        return vars(self.profile) | vars(self.limits)
 
     def public_profile(self) -> dict[str, Any]:
         """`env` is given by name only, since its values may be secrets."""
         profile = self.profile
-        return vars(profile) | {"env": sorted(profile.env), "secrets": without_values(profile.secrets)}
+        return self.values() | {"env": sorted(profile.env), "secrets": without_values(profile.secrets)}
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            "profile": dict(vars(self.profile)),
-            "policy": dict(vars(self.policy)),
-            "sets_disk": self.sets_disk,
-        }
+        return {"profile": self.values(), "policy": dict(vars(self.policy)), "sets_disk": self.sets_disk}
 
     @classmethod
     def from_json(cls, value: Mapping[str, Any]) -> Self:
-        return cls(
-            cast("Profile", SimpleNamespace(**value["profile"])),
-            cast("PolicyInForce", SimpleNamespace(**value["policy"])),
-            value["sets_disk"],
-        )
+        fixed = dict(value["profile"])
+        limits = Limits(**{each.name: fixed.pop(each.name) for each in fields(Limits)})
+        return cls(FixedProfile(**fixed), limits, FixedPolicy(**value["policy"]), value["sets_disk"])
 
 
 def kernelspec_settings(folder: Path) -> Settings:

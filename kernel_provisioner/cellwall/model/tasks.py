@@ -29,32 +29,40 @@ class Tasks:
     Leaving the block cancels what still runs, and waits for it.
     """
 
-    def __init__(self) -> None:
-        self._group = asyncio.TaskGroup()
+    def __init__(self, whole: "Tasks | None" = None) -> None:
+        """With `whole`, it is a part of that, which can be counted and waited for by itself."""
+        self._whole = whole or self
+        self._group: asyncio.TaskGroup | None = None
         self._running: set[asyncio.Task[None]] = set()
-        self._is_open = False
 
     async def __aenter__(self) -> Self:
-        await self._group.__aenter__()
-        self._is_open = True
+        self._group = await asyncio.TaskGroup().__aenter__()
         return self
 
     async def __aexit__(self, *failure: object) -> None:
-        self._is_open = False
-        for task in self._running:
-            task.cancel()
-        await self._group.__aexit__(None, None, None)
+        group, self._group = self._group, None
+        assert group is not None
+        self.cancel()
+        await group.__aexit__(None, None, None)
 
-    def __len__(self) -> int:
+    @property
+    def count(self) -> int:
         return len(self._running)
 
     def start(self, work: Coroutine[Any, Any, object]) -> None:
         """Once the block has ended, the work is dropped."""
-        if not self._is_open:
-            return work.close()
-        self._running.add(task := self._group.create_task(_logged(work)))
-        task.add_done_callback(self._running.discard)
-        return task.add_done_callback(lambda _: work.close())  # If it was cancelled before it began.
+        if self._whole._group is None:
+            work.close()
+            return
+        task = self._whole._group.create_task(_logged(work))
+        task.add_done_callback(lambda _: work.close())  # It may be cancelled before it has begun.
+        for running in (self._running, self._whole._running):
+            running.add(task)
+            task.add_done_callback(running.discard)
+
+    def cancel(self) -> None:
+        for task in self._running:
+            task.cancel()
 
     async def wait(self, timeout: float | None = None) -> None:
         """For those that run now."""
@@ -66,4 +74,4 @@ async def _logged(work: Coroutine[Any, Any, object]) -> None:
     try:
         await work
     except Exception:
-        _log.exception("%s failed", work.__qualname__)
+        _log.exception("%r failed", work)

@@ -3,16 +3,14 @@
 import math
 import os
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from cellwall.backends.protocol import Backend
 from cellwall.limits import Allowance
+from cellwall.model.in_force import FixedProfile
+from cellwall.model.settings import Settings
 from cellwall.store.images import Image
 from cellwall.store.templates import Origin
 from cellwall_guest.protocol import paths
-
-if TYPE_CHECKING:
-    from cellwall.model.profile import Profile
 
 _USUAL_PRELOAD = {"numpy": "numpy", "pandas": "pandas", "matplotlib": "matplotlib.pyplot"}
 # Read once, when the interpreter starts or a library is imported, so they select a template of their own.
@@ -53,7 +51,7 @@ def _host_locale() -> dict[str, str]:
     return {"LANG": "C.UTF-8"} | {name: value for name, value in chosen.items() if value}
 
 
-def origin_of(profile: "Profile", backend: Backend, runtime: str, image: Image) -> Origin:
+def origin_of(profile: FixedProfile, backend: Backend, runtime: str, image: Image) -> Origin:
     usual = [module for package, module in _USUAL_PRELOAD.items() if package in image.packages]
     early = {name: value for name, value in profile.env.items() if name.startswith(_READ_AT_START)}
     cpus = math.ceil(profile.cpus)
@@ -79,6 +77,8 @@ def time_zone() -> dict[str, str]:
     return {}
 
 
-def allowance_of(profile: "Profile") -> Allowance:
+def allowance_of(settings: Settings) -> Allowance:
     # A guest process costs the host two tasks, and a guest thread up to one more.
-    return Allowance(profile.memory, profile.cpus, host_tasks=3 * profile.processes + 256)
+    return Allowance(
+        settings.limits.memory, settings.profile.cpus, host_tasks=3 * settings.limits.processes + 256
+    )

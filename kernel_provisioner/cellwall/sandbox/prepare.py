@@ -49,7 +49,7 @@ def prepare(
     `runtime` is the digest of one to use in place of the current one.
     """
     profile = settings.profile
-    backend = backend_for(profile, home)
+    backend = backend_for(settings, home)
     with locked(home.common.locks / "store", shared=True):
         runtime = runtime or backend.runtime()
         origin = origin_of(
@@ -63,12 +63,14 @@ def prepare(
             progress("Starting the kernel once, to keep as a template", 0, 0)
             # Clones get their own limit, so a small one must not keep the template from being built.
             allowance = replace(
-                allowance_of(profile), memory=max(profile.memory, _BOOT_MEMORY), cpus=origin.cpus
+                allowance_of(settings), memory=max(settings.limits.memory, _BOOT_MEMORY), cpus=origin.cpus
             )
             try:
                 with kept_run_folder(home) as run, partial_folder(home) as partial:
                     (run.path / "inputs").mkdir()
-                    launch = Launch(origin, None, run.path, run.path / "inputs", {}, allowance, profile.disk)
+                    launch = Launch(
+                        origin, None, run.path, run.path / "inputs", {}, allowance, settings.limits.disk
+                    )
                     asyncio.run(_build(backend, launch, partial / "template", profile.python))
                     discard(home, folder)
                     rename_durably(partial / "template", folder)

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.tasks import beside
 from cellwall.sandbox.guest import Guest
 from cellwall.sandbox.guest_json import printable
 from cellwall.sealing.installer import install_command
@@ -41,11 +42,7 @@ async def _reply_if_any(
     guest: Guest, lane: Lane, msg_type: str, content: Mapping[str, Any]
 ) -> dict[str, Any] | None:
     """A channel is served in order, so a reply to the next request shows that this one will get none."""
-    asked = asyncio.create_task(guest.ask(lane, msg_type, content))
-    following = asyncio.create_task(guest.ask(lane, "kernel_info_request", {}))
-    try:
-        await following
+    async with beside(guest.ask(lane, msg_type, content)) as asked:
+        await asyncio.sleep(0)  # So that it is sent first.
+        await guest.ask(lane, "kernel_info_request", {})
         return asked.result() if asked.done() else None
-    finally:
-        asked.cancel()
-        await asyncio.gather(asked, return_exceptions=True)

@@ -78,18 +78,21 @@ class Starter:
         self._mounts = profile.mounts | ({paths.WHEELHOUSE: profile.wheelhouse} if profile.wheelhouse else {})
 
     def _new_backend(self) -> Backend:
-        return backend_for(self.settings.profile, self.home, self.source, may_fork=True)
+        return backend_for(self.settings, self.home, self.source, may_fork=True)
 
     @property
     def guest_limits(self) -> dict[str, int]:
-        return {key: getattr(self.settings.profile, key) for key in ("disk", "processes", "open_files")}
+        return {key: getattr(self.settings.limits, key) for key in ("disk", "processes", "open_files")}
 
     @property
     def _message_limit(self) -> int:
-        return max(self.settings.profile.output_limit, _LEAST_MESSAGE_LIMIT)
+        return max(self.settings.limits.output_limit, _LEAST_MESSAGE_LIMIT)
+
+    def preload_nothing(self) -> None:
+        self.settings = replace(self.settings, profile=replace(self.settings.profile, preload=[]))
 
     def note_new_limits(self) -> None:
-        """A grant has changed the profile. A sandbox that was started before has the old limits."""
+        """A grant has changed them. A sandbox that was started before has the old limits."""
         old, self.backend = self.backend, self._new_backend()
         self._is_outgrown |= old.machine != self.backend.machine
 
@@ -185,14 +188,16 @@ class Starter:
         profile = self.settings.profile
         async with self._starting(template.origin, template.folder, inputs, ()) as guest:
             await guest.link.greet()
-            await guest.link.call(calls.Furnish(profile.disk, profile.wheelhouse is not None))
+            await guest.link.call(calls.Furnish(self.settings.limits.disk, profile.wheelhouse is not None))
             await self._configure(guest)
             fresh = {
                 "env": time_zone() | profile.env | {name: placeholder_for(name) for name in profile.secrets},
-                "processes": profile.processes,
-                "open_files": profile.open_files,
+                "processes": self.settings.limits.processes,
+                "open_files": self.settings.limits.open_files,
             }
-            reply = await guest.ask(Lane.CONTROL, REFRESH, {"fresh": fresh, "memory": profile.memory})
+            reply = await guest.ask(
+                Lane.CONTROL, REFRESH, {"fresh": fresh, "memory": self.settings.limits.memory}
+            )
             if reply.get("status") != "ok":
                 raise AgentError(printable(reply.get("evalue")))
         return guest
@@ -237,13 +242,19 @@ class Starter:
                 )
             mounts[key_of(place)] = folder
         mounts[paths.PACKAGE_SETS] = str(self.package_sets)
-        profile = self.settings.profile
         path, arriving = (snapshot, None) if isinstance(snapshot, Path) else (snapshot.folder, snapshot)
         if arriving and not isinstance(self.backend, Eager):
             await arriving.wait()
         is_ahead = arriving is not None and not arriving.whole.done()
         launch = Launch(
-            origin, path, self.run.path, inputs, mounts, allowance_of(profile), profile.disk, files=files
+            origin,
+            path,
+            self.run.path,
+            inputs,
+            mounts,
+            allowance_of(self.settings),
+            self.settings.limits.disk,
+            files=files,
         )
         if pool is not None:
             template = self.template_of(origin)

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
 from cellwall.client.calls import Calls
+from cellwall.model import control_calls as api
 from cellwall.model.errors import ErrorCode, SandboxError
 
 
@@ -61,7 +62,7 @@ def _typed(paths: Paths) -> list[str] | None:
 
 
 async def pending(control: Calls, paths: list[str] | None = None) -> list[Change]:
-    return [Change._from(each) for each in await control.call("changes", paths=paths)]
+    return [Change._from(each) for each in await control.call(api.Changes(paths=paths))]
 
 
 def _not_listed(change: Change, undone: str) -> SandboxError:
@@ -87,7 +88,7 @@ class AsyncChanges(list[Change]):
         """From the host's files to what the sandbox sees now. The sandbox's code chose the text."""
         if (typed := _typed(paths)) == []:
             return ""
-        return str(await self._control.call("diff_changes", paths=typed))
+        return str(await self._control.call(api.DiffChanges(paths=typed)))
 
     async def apply(self, paths: Paths = None, *, all: bool = False) -> Applied:
         """Put them on the host. Code and configuration go only with `all`, or by their own path.
@@ -102,7 +103,7 @@ class AsyncChanges(list[Change]):
         for change in present:
             if change not in listed:
                 raise _not_listed(change, "applied")
-        outcome = await self._control.call("apply_changes", paths=typed, all=all)
+        outcome = await self._control.call(api.ApplyChanges(paths=typed, all=all))
         return Applied(outcome["applied"], {each["path"]: each["why"] for each in outcome["waiting"]})
 
     async def discard(self, paths: Paths = None) -> list[str]:
@@ -119,5 +120,5 @@ class AsyncChanges(list[Change]):
                 raise _not_listed(change, "discarded")
         if not present:
             return []
-        outcome = await self._control.call("discard_changes", paths=[each.path for each in present])
+        outcome = await self._control.call(api.DiscardChanges(paths=[each.path for each in present]))
         return list(outcome["discarded"])

@@ -3,9 +3,10 @@
 import builtins
 from collections.abc import Callable, Mapping
 from contextlib import aclosing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, overload
 
+from cellwall.model import control_calls as api
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.sdk.artifact import Artifact
 from cellwall.sdk.execution import StreamOutput
@@ -48,11 +49,11 @@ def _result_of(answer: Mapping[str, Any], place: Place) -> CommandResult:
 
 
 async def _follow(
-    place: Place, call: str, data: bytes, arguments: dict[str, Any], on_stdout: OnText, on_stderr: OnText
+    place: Place, call: api.Command | api.WaitForCommand, data: bytes, on_stdout: OnText, on_stderr: OnText
 ) -> CommandResult:
     callbacks = {"stdout": on_stdout, "stderr": on_stderr}
-    arguments = arguments | ({"stream": True} if on_stdout or on_stderr else {})
-    async with aclosing(place.control.stream(call, data, **arguments)) as envelopes:
+    call = replace(call, stream=bool(on_stdout or on_stderr))
+    async with aclosing(place.control.stream(call, data)) as envelopes:
         while True:
             try:
                 fields = (await anext(envelopes)).fields
@@ -73,7 +74,7 @@ class AsyncCommand:
     def __init__(self, place: Place, pid: int, tag: str, on_stdout: OnText, on_stderr: OnText) -> None:
         self.pid = pid
         self._place = place
-        self._which = {"pid": pid, "tag": tag}
+        self._tag = tag
         self._result: CommandResult | None = None
         self._following = Errand(self._pass_on(on_stdout, on_stderr)) if on_stdout or on_stderr else None
 
@@ -83,14 +84,14 @@ class AsyncCommand:
     async def _pass_on(self, on_stdout: OnText, on_stderr: OnText) -> None:
         with suppress(SandboxError):  # `wait` meets the same fault.
             await _follow(
-                self._place, "wait_for_command", b"", self._which | {"passive": True}, on_stdout, on_stderr
+                self._place, api.WaitForCommand(self.pid, self._tag, passive=True), b"", on_stdout, on_stderr
             )
 
     async def wait(self, timeout: Timeout = None) -> CommandResult:
         """If `timeout` runs out, it raises `cell_timeout` and the command goes on."""
         if self._result is None:
-            arguments = self._which | {"timeout": timeout}
-            self._result = await _follow(self._place, "wait_for_command", b"", arguments, None, None)
+            waiting = api.WaitForCommand(self.pid, self._tag, timeout)
+            self._result = await _follow(self._place, waiting, b"", None, None)
         if self._following is not None:
             await self._following.finished()
         return self._result
@@ -98,17 +99,17 @@ class AsyncCommand:
     async def kill(self) -> bool:
         """End it with its children. Gives whether it was running."""
         try:
-            return bool(await self._place.control.call("kill_command", None, **self._which))
+            return bool(await self._place.control.call(api.KillCommand(self.pid, self._tag)))
         except SandboxError as error:
             if error.code != ErrorCode.PROCESS_NOT_FOUND:
                 raise
             return False
 
     async def send_stdin(self, data: Piece) -> None:
-        await self._place.control.send("feed_command", as_bytes(data), **self._which)
+        await self._place.control.call(api.FeedCommand(self.pid, self._tag), as_bytes(data))
 
     async def close_stdin(self) -> None:
-        await self._place.control.send("feed_command", b"", **self._which, close=True)
+        await self._place.control.call(api.FeedCommand(self.pid, self._tag, close=True), b"")
 
 
 class AsyncCommands:
@@ -172,19 +173,13 @@ class AsyncCommands:
             )
         data = as_bytes(stdin) if isinstance(stdin, Piece) else b""
         keeps_stdin = stdin is True or (stdin is None and background)
-        arguments: dict[str, Any] = {
-            "command": cmd,
-            "cwd": guest_path(cwd),
-            "env": dict(env or {}),
-            "keep_stdin": keeps_stdin,
-            "background": background,
-        }
+        call = api.Command(cmd, timeout, guest_path(cwd), dict(env) if env else None, keeps_stdin, background)
         if background:
-            started = await self._place.control.send("command", data, timeout=timeout, **arguments)
+            started = await self._place.control.call(call, data)
             self._transcript.add(Step(f"%%bash --bg\n{cmd}"))
             return AsyncCommand(self._place, started["pid"], started["tag"], on_stdout, on_stderr)
-        arguments["timeout"] = await self._place.timeout(timeout)
-        result = await _follow(self._place, "command", data, arguments, on_stdout, on_stderr)
+        call = replace(call, timeout=await self._place.timeout(timeout))
+        result = await _follow(self._place, call, data, on_stdout, on_stderr)
         printed = {"stdout": result.stdout, "stderr": result.stderr}
         self._transcript.add(
             Step(f"%%bash\n{cmd}", tuple(StreamOutput(*each) for each in printed.items() if each[1]))
@@ -193,7 +188,7 @@ class AsyncCommands:
 
     async def list(self) -> builtins.list[CommandInfo]:
         """Those that are running, whoever started them."""
-        listed = await self._place.control.call("commands")
+        listed = await self._place.control.call(api.Commands())
         return [
             CommandInfo(each["pid"], each["command"], each["cwd"])
             for each in listed
@@ -202,7 +197,7 @@ class AsyncCommands:
 
     async def connect(self, pid: int, *, on_stdout: OnText = None, on_stderr: OnText = None) -> AsyncCommand:
         """A command that is running or has lately ended. The callbacks get its output from the start."""
-        for each in await self._place.control.call("commands"):
+        for each in await self._place.control.call(api.Commands()):
             if each["pid"] == pid:
                 return AsyncCommand(self._place, pid, each["tag"], on_stdout, on_stderr)
         raise SandboxError(ErrorCode.PROCESS_NOT_FOUND, f"No command has the pid {repr(pid)[:50]}.")

@@ -12,7 +12,9 @@ from contextlib import suppress
 from typing import Any
 
 from cellwall.client.calls import Calls, Line
+from cellwall.model import control_calls as api
 from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.tasks import Tasks
 from cellwall.sdk.waiting import Errand
 from cellwall_guest.protocol.outside import MOST_CALLS_AT_ONCE, MOST_IN_A_CALL
 
@@ -145,7 +147,7 @@ class Exposed:
     async def _serve(self, control: Calls, ready: "Future[None]") -> None:
         while True:
             try:
-                async with control.line("expose", name=self.name, described=self._described()) as line:
+                async with control.line(api.Expose(name=self.name, described=self._described())) as line:
                     await line.hear()
                     if not ready.done():
                         ready.set_result(None)
@@ -163,14 +165,9 @@ class Exposed:
             with suppress(OSError):
                 await line.say({"id": call["id"], "answer": answer})
 
-        running: set[asyncio.Task[None]] = set()
-        try:
+        async with Tasks() as running:
             while True:
-                running.add(task := asyncio.create_task(serve(await line.hear())))
-                task.add_done_callback(running.discard)
-        finally:
-            for task in running:
-                task.cancel()
+                running.start(serve(await line.hear()))
 
 
 def _caught(run: Callable[[], object]) -> tuple[Json | None, Any]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import IO, Literal, overload
 
 from cellwall.client.calls import FILE_PIECE, Calls
+from cellwall.model import control_calls as api
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.units import format_size
 
@@ -86,7 +87,7 @@ class AsyncFiles:
         path = guest_path(path)
         if format == "stream":
             # So that a missing file raises here, and not in the loop that reads it.
-            await self._control.call("file", action="stat", path=path)
+            await self._control.call(api.File(action="stat", path=path))
             return self._control.read_file(path)
         contents = bytearray()
         async for piece in self._control.read_file(path):
@@ -113,7 +114,7 @@ class AsyncFiles:
 
     async def stat(self, path: GuestPath) -> FileInfo:
         """It follows a link."""
-        entry = await self._control.call("file", action="stat", path=(text := guest_path(path)))
+        entry = await self._control.call(api.File(action="stat", path=(text := guest_path(path))))
         path = posixpath.normpath(text)
         return FileInfo(**entry | {"path": path, "name": posixpath.basename(path)})
 
@@ -121,12 +122,12 @@ class AsyncFiles:
         folder = guest_path(path)
         return [
             FileInfo(path=posixpath.normpath(posixpath.join(folder, each["name"])), **each)
-            for each in await self._control.call("file", action="list", path=folder)
+            for each in await self._control.call(api.File(action="list", path=folder))
         ]
 
     async def exists(self, path: GuestPath) -> bool:
         try:
-            await self._control.call("file", action="stat", path=guest_path(path))
+            await self._control.call(api.File(action="stat", path=guest_path(path)))
         except SandboxError as error:
             if error.code != ErrorCode.FILE_NOT_FOUND:
                 raise
@@ -135,13 +136,13 @@ class AsyncFiles:
 
     async def remove(self, path: GuestPath) -> None:
         """A folder goes with all that is in it."""
-        await self._control.call("file", action="remove", path=guest_path(path))
+        await self._control.call(api.File(action="remove", path=guest_path(path)))
 
     async def rename(self, old_path: GuestPath, new_path: GuestPath) -> None:
         await self._control.call(
-            "file", action="rename", path=guest_path(old_path), target=guest_path(new_path)
+            api.File(action="rename", path=guest_path(old_path), target=guest_path(new_path))
         )
 
     async def make_dir(self, path: GuestPath) -> None:
         """Makes the folders above it too. One that is there already is no error."""
-        await self._control.call("file", action="make_dir", path=guest_path(path))
+        await self._control.call(api.File(action="make_dir", path=guest_path(path)))

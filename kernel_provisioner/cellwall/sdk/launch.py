@@ -15,6 +15,7 @@ from typing import Protocol, Self, TypeVar
 from cellwall.backends.children import ended
 from cellwall.client.control import ControlClient
 from cellwall.client.pool import Process, Unclaimed, pool, start_unclaimed
+from cellwall.model import control_calls as api
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.order import Order
 from cellwall.model.settings import Settings
@@ -65,7 +66,7 @@ class Supervisor:
     async def _stop(self) -> None:
         if record := live_runs(self.home).get(self.control.folder):
             try:
-                await self.control.call("stop")
+                await self.control.call(api.Stop())
             except SandboxError as error:
                 if error.code not in (ErrorCode.SANDBOX_NOT_FOUND, ErrorCode.SANDBOX_DIED):
                     raise
@@ -140,7 +141,7 @@ async def launch(plan: Plan) -> Supervisor:
     if plan.reseed:
         async with AsyncExitStack() as on_failure:
             on_failure.push_async_callback(supervisor.stop)
-            await supervisor.control.call("reseed")
+            await supervisor.control.call(api.Reseed())
             on_failure.pop_all()
     return supervisor
 

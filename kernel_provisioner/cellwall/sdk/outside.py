@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from cellwall.client.calls import Calls
+from cellwall.model import control_calls as api
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.sdk.waiting import wait_for
 
@@ -47,7 +48,7 @@ class _Address(tuple[str, int]):
 
 async def close_forward(control: Calls, port: int) -> None:
     try:
-        await control.call("close_forward", port=port)
+        await control.call(api.CloseForward(port=port))
     except SandboxError as error:
         if error.code not in (ErrorCode.SANDBOX_NOT_FOUND, ErrorCode.SANDBOX_DIED):
             raise

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from cellwall.client.control import list_sandboxes, refresh_grants
 from cellwall.client.server import Server
+from cellwall.model import control_calls as api
 from cellwall.model.settings import Settings, require_linux
 from cellwall.sdk import remote
 from cellwall.sdk.forking import plan_of_fork, private_settings
@@ -58,7 +59,7 @@ class Place:
     @classmethod
     async def find(cls, sandbox_id: str, server: Server | None) -> Self:
         if server is not None:
-            await (found := Remote.at(server, sandbox_id)).control.call("info")
+            await (found := Remote.at(server, sandbox_id)).control.call(api.Info())
             return cls(found)
         require_linux()
         return cls(Supervisor.find(sandbox_id, Home.current()))
@@ -73,7 +74,7 @@ class Place:
     async def timeout(self, given: Timeout) -> Timeout:
         """A notebook's kernel seldom has one, since a person is there. An agent's cells get the SDK's."""
         if given is None and not self._is_known:
-            info = await self.control.call("info")
+            info = await self.control.call(api.Info())
             if info.get("is_kernel", info.get("started_by") != "program"):
                 self._timeout = min(info["profile"]["cell_timeout"] or _JOINED_TIMEOUT, _JOINED_TIMEOUT)
             self._is_known = True
@@ -86,12 +87,12 @@ class Place:
 
     async def checkpoints(self) -> list[Checkpoint]:
         if isinstance(home := self.home, Server):
-            return [Checkpoint._from(each, home) for each in await self.control.call("checkpoints")]
-        whose = NotebookRegister(home).owners()[owner := (await self.control.call("info"))["owner_key"]]
+            return [Checkpoint._from(each, home) for each in await self.control.call(api.Checkpoints())]
+        whose = NotebookRegister(home).owners()[owner := (await self.control.call(api.Info()))["owner_key"]]
         return [Checkpoint._from(each.summary(whose), home) for each in Checkpoints(home).visible(owner)]
 
     async def revoke(self, grant: str) -> None:
-        await self.control.call("revoke", grant=grant)
+        await self.control.call(api.Revoke(grant=grant))
         if isinstance(self.home, Home):
             await refresh_grants(self.home)
 
@@ -100,7 +101,7 @@ class Place:
             host, near, errand = await self.handle.forward(port)
             self.errands.append(errand)
             return AsyncForward._of(host, near, errand.stop)
-        opened = await self.control.call("forward", port=port)
+        opened = await self.control.call(api.Forward(port=port))
         return AsyncForward._of(**opened, close=partial(close_forward, self.control, opened["port"]))
 
     async def forks(self, count: int, save: Callable[[], Awaitable[Checkpoint]], reseed: bool) -> list[Self]:
@@ -113,7 +114,7 @@ class Place:
                 return list(map(type(self), await all_or_none(partial(start, origin.id), count)))
             finally:
                 await asyncio.to_thread(origin.delete)
-        plan = plan_of_fork(await self.control.call("info"), self._private, handle.home)
+        plan = plan_of_fork(await self.control.call(api.Info()), self._private, handle.home)
         check_count(count, plan.settings.policy.max_sandboxes)
         origin = await save()
         try:

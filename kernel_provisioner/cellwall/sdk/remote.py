@@ -10,8 +10,10 @@ from typing import Any, Self
 
 from cellwall.client.rest_calls import RestCalls
 from cellwall.client.server import Server
+from cellwall.model import control_calls as api
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.loopback import is_from_this_user
+from cellwall.model.tasks import beside
 from cellwall.sdk.waiting import Errand, uncancelled
 
 MOST_AT_ONCE = 10_000  # The server has its own limit.
@@ -42,7 +44,7 @@ class Remote:
 
     async def fork(self, checkpoint: str, reseed: bool) -> Self:
         return await self._started(
-            self.home, self.control.call("fork", checkpoint=checkpoint, reseed=reseed, program=True)
+            self.home, self.control.call(api.Fork(checkpoint=checkpoint, reseed=reseed, program=True))
         )
 
     @classmethod
@@ -58,7 +60,7 @@ class Remote:
 
     async def stop(self) -> None:
         try:
-            await uncancelled(self.control.call("stop"))
+            await uncancelled(self.control.call(api.Stop()))
         except SandboxError as error:
             if error.code not in (ErrorCode.SANDBOX_NOT_FOUND, ErrorCode.SANDBOX_DIED):
                 raise
@@ -69,7 +71,7 @@ class Remote:
             raise SandboxError(
                 ErrorCode.INVALID_ARGUMENT, f"{repr(port)[:50]} is not a port, from 1 to 65535."
             )
-        await self.control.call("info")
+        await self.control.call(api.Info())
         listener = socket.create_server((_LOOPBACK, 0))
         listener.setblocking(False)
         return _LOOPBACK, listener.getsockname()[1], Errand(self._listen(listener, port))
@@ -95,12 +97,9 @@ class Remote:
                         return await far.send_bytes(b"")
                     await far.close()
 
-                sending = asyncio.create_task(send())
-                try:
+                async with beside(send()):
                     async for message in far:
                         if message.data:
                             await loop.sock_sendall(connection, message.data)
                         else:
                             connection.shutdown(socket.SHUT_WR)
-                finally:
-                    sending.cancel()

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from cellwall.client.server import Server
+from cellwall.model import control_calls as api
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.metadata import checked_metadata
 from cellwall.sdk import functions
@@ -112,11 +113,11 @@ class AsyncSandbox:
 
     async def get_info(self) -> SandboxInfo:
         """Does not wake a paused sandbox."""
-        return SandboxInfo._from(await self._control.call("info"))
+        return SandboxInfo._from(await self._control.call(api.Info()))
 
     async def pause(self) -> None:
         """Hibernate: the state goes to disk and the memory is freed. The next call wakes it."""
-        await self._control.call("hibernate")
+        await self._control.call(api.Hibernate())
 
     async def kill(self) -> None:
         """End it, whoever started it. Ending it twice is no error.
@@ -127,11 +128,11 @@ class AsyncSandbox:
 
     async def set_timeout(self, duration: Timeout) -> None:
         """End it this long from now, sooner or later than its `max_lifetime` would. "none" never does."""
-        await self._control.call("set_timeout", timeout="none" if duration is None else duration)
+        await self._control.call(api.SetTimeout(timeout="none" if duration is None else duration))
 
     async def interrupt(self) -> None:
         """Raise KeyboardInterrupt in the code that is running."""
-        await self._control.call("interrupt")
+        await self._control.call(api.Interrupt())
 
     async def run_code(
         self,
@@ -169,7 +170,7 @@ class AsyncSandbox:
             raise SandboxError(ErrorCode.INVALID_ARGUMENT, f"Code is text, not {type(code).__name__}.{hint}")
         gathering = Gathering(self._place.home, self._place.id)
         timeout = await self._place.timeout(timeout)
-        async with aclosing(self._control.stream("execute", code=code, timeout=timeout)) as envelopes:
+        async with aclosing(self._control.stream(api.Execute(code=code, timeout=timeout))) as envelopes:
             while True:
                 try:
                     fields = (await anext(envelopes)).fields
@@ -221,7 +222,7 @@ class AsyncSandbox:
 
         It raises `not_allowed` unless `packages` or a grant covers them. With `ask`, that leaves a request.
         """
-        added = await self._control.call("install", None, requirements=requirements, upgrade=upgrade)
+        added = await self._control.call(api.Install(requirements=requirements, upgrade=upgrade))
         self._transcript.add(Step(f"%pip install {'-U ' * upgrade}{shlex.join(requirements)}"))
         return [Package(**each) for each in added]
 
@@ -235,7 +236,7 @@ class AsyncSandbox:
 
     async def requests(self) -> builtins.list[Request]:
         """Those that wait for an answer."""
-        return [Request._from(each) for each in await self._control.call("requests")]
+        return [Request._from(each) for each in await self._control.call(api.Requests())]
 
     async def allow(self, request: Request | str, remember: bool = False) -> Grant:
         """Grant a request, with variables kept. `remember` keeps it for the project's later kernels too."""
@@ -245,12 +246,12 @@ class AsyncSandbox:
             else {"request": request}
         )
         return Grant._from(
-            await self._control.call("answer", None, answer="always" if remember else "yes", **known)
+            await self._control.call(api.Answer(answer="always" if remember else "yes", **known))
         )
 
     async def grants(self) -> builtins.list[Grant]:
         """Those in force: this sandbox's own, and those remembered for its project."""
-        return [Grant._from(each) for each in await self._control.call("grants")]
+        return [Grant._from(each) for each in await self._control.call(api.Grants())]
 
     async def revoke(self, grant: Grant | str) -> None:
         """Withdraw a grant at once. A remembered one ends for the whole project."""
@@ -262,9 +263,9 @@ class AsyncSandbox:
         With `step`, which needs a name, it holds that earlier state.
         """
         if step is not None:
-            summary = await self._control.call("name_step", step=kept.id_of(step), name=check_name(name))
+            summary = await self._control.call(api.NameStep(step=kept.id_of(step), name=check_name(name)))
             return Checkpoint._from(summary, self._place.home)
-        summary = await self._control.call("checkpoint", name=None if name is None else check_name(name))
+        summary = await self._control.call(api.Checkpoint(name=None if name is None else check_name(name)))
         return Checkpoint._from(summary, self._place.home)
 
     async def checkpoints(self) -> builtins.list[Checkpoint]:
@@ -273,14 +274,14 @@ class AsyncSandbox:
 
     async def restore(self, name_or_id: str | Checkpoint) -> Checkpoint:
         """Rewind to a checkpoint. The present state is kept as "before-restore"."""
-        answer = await self._control.call("restore", name=_name_or_id(name_or_id))
+        answer = await self._control.call(api.Restore(checkpoint=_name_or_id(name_or_id)))
         checkpoint = Checkpoint._from(answer["checkpoint"], self._place.home)
         self._transcript.add(Step(f"# The sandbox was restored to the checkpoint {checkpoint.name!r}."))
         return checkpoint
 
     async def steps(self) -> builtins.list[kept.Step]:
         """The states that are kept for `undo`, oldest first. There are none unless `steps` is set."""
-        return [kept.Step._from(each) for each in await self._control.call("steps", settled=True)]
+        return [kept.Step._from(each) for each in await self._control.call(api.Steps(settled=True))]
 
     async def undo(
         self, n: int = 1, *, to: str | kept.Step | None = None, force: bool = False
@@ -289,14 +290,14 @@ class AsyncSandbox:
 
         With `force`, it does so even if the present state cannot be kept for `redo`.
         """
-        return await self._return("undo", n=n, step=None if to is None else kept.id_of(to), force=force)
+        return await self._return(api.Undo(n, None if to is None else kept.id_of(to), force))
 
     async def redo(self, *, force: bool = False) -> kept.Undone:
         """Take back the last undo."""
-        return await self._return("redo", force=force)
+        return await self._return(api.Redo(force))
 
-    async def _return(self, call: str, **arguments: Any) -> kept.Undone:
-        undone = kept.Undone._from(await self._control.call(call, **arguments))
+    async def _return(self, call: api.Undo | api.Redo) -> kept.Undone:
+        undone = kept.Undone._from(await self._control.call(call))
         self._transcript.add(Step(f"# The sandbox was taken back to {undone.where!r}."))
         return undone
 

@@ -74,7 +74,12 @@ async def tell(callback: Callable[[Any], object] | None, value: object) -> None:
 def _resting(pid: int) -> list[asyncio.Runner]:
     """Loops that no call is using, and that have connections to a server."""
     runners: list[asyncio.Runner] = []
-    atexit.register(lambda: [each.close() for each in runners if os.getpid() == pid])
+
+    @atexit.register
+    def close() -> None:
+        for each in runners if os.getpid() == pid else ():
+            each.close()
+
     return runners
 
 

@@ -96,11 +96,7 @@ class Asking:
         return list(found.values()), notes[-MOST_FROM_A_CELL:]
 
     def _add(self, wish: Wish, cell_id: str | None, needs_rerun: bool) -> OpenRequest:
-        # The count goes on across restarts, so an id in an old output never names a new request.
-        ledger = self._workspace.ledger
-        ledger.grants["asked"] = ledger.grants.get("asked", 0) + 1
-        ledger.store()
-        request = OpenRequest(f"r{ledger.grants['asked']}", wish, cell_id, needs_rerun)
+        request = OpenRequest(self._grants.new_request_id(), wish, cell_id, needs_rerun)
         self._open[request.id] = request
         self._feed.emit("request", request=self.describe(request))
         return request

@@ -1,7 +1,9 @@
-"""Builds a session and everything around it. Each part is given only parts that were built before it."""
+"""Builds a session and everything around it. Each part is given only parts that were built before it.
+
+None registers itself anywhere: `routine.py` says what is called when.
+"""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -9,8 +11,11 @@ from cellwall.model import secrets as secret_settings
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.events import EventFeed
 from cellwall.model.grants import is_within
+from cellwall.model.mailbox import Mailbox
 from cellwall.model.messages import ClientMessage
+from cellwall.model.order import Order
 from cellwall.model.settings import Settings
+from cellwall.model.tasks import Tasks
 from cellwall.sandbox.starter import Starter
 from cellwall.session.activity import Activity, LastUse
 from cellwall.session.asking import Asking
@@ -38,10 +43,13 @@ from cellwall.session.magics import Magics
 from cellwall.session.network import Network
 from cellwall.session.package_desk import PackageDesk
 from cellwall.session.packages import Packages
+from cellwall.session.packing import Packing
+from cellwall.session.parts import SessionParts
 from cellwall.session.prompt import Prompt
 from cellwall.session.refusals import Refusals
 from cellwall.session.relay import Relay
 from cellwall.session.restores import Restores
+from cellwall.session.routine import routine_of
 from cellwall.session.saves import Saves
 from cellwall.session.session import Session
 from cellwall.session.step_store import StepStore
@@ -51,42 +59,13 @@ from cellwall.session.subshells import Subshells
 from cellwall.session.undo import Undo
 from cellwall.session.vscode import Introduction
 from cellwall.store.chart_libraries import packed_library
+from cellwall.store.home import Home
 from cellwall.store.images import open_image
+from cellwall.store.ledger import Ledger
 from cellwall.workspace.claim import Claim
 from cellwall.workspace.files import Workspace
 from cellwall.workspace.rules.hints import hint_for, path_hint_for
 from cellwall.workspace.rules.sought import Sought
-
-
-@dataclass(frozen=True)
-class SessionParts:
-    """Those that the supervisor and its control API call."""
-
-    slowness: float
-    session: Session
-    saves: Saves
-    restores: Restores
-    step_taker: StepTaker
-    undo: Undo
-    endings: Endings
-    checkpoints: CheckpointFiles
-    dispatcher: Dispatcher
-    cells: Cells
-    changes: Changes
-    running: RunningCells
-    activity: Activity
-    idle_watch: IdleWatch
-    description: Description
-    grants: Grants
-    asking: Asking
-    packages: Packages
-    forwards: Forwards
-    commands: Commands
-    functions: HostFunctions
-    lifetime: Lifetime
-    display: CellDisplay
-    feed: EventFeed
-    audit: Audit
 
 
 def _secrets_of(settings: Settings, workspace: Workspace) -> list[secret_settings.Secret]:
@@ -100,17 +79,42 @@ def _secrets_of(settings: Settings, workspace: Workspace) -> list[secret_setting
     return secret_settings.read(profile.secrets)
 
 
+def _ledger_for(home: Home, order: Order) -> Ledger:
+    ledger = Ledger(home, order.id)
+    if order.restarted:
+        ledger.take_over()
+    elif order.grants_from:
+        ledger.grants = Ledger(home, order.grants_from).take_over().grants
+    return ledger
+
+
 def assemble(
     starter: Starter,
     claim: Claim,
-    workspace: Workspace,
+    order: Order,
+    inputs: Path,
     clients: Clients,
+    tasks: Tasks,
+    *,
     on_shutdown: Callable[[ClientMessage], None],
-    usual_steps: int,
+    on_moved: Callable[[], None],
 ) -> SessionParts:
     home, settings, slowness = starter.home, starter.settings, starter.backend.slowness
-    profile = settings.profile
-
+    profile, mailbox, ledger = settings.profile, Mailbox(), _ledger_for(home, order)
+    most_steps = order.usual_steps if profile.steps is None else profile.steps
+    workspace = Workspace(
+        home,
+        settings,
+        claim,
+        inputs,
+        starter.source,
+        ledger,
+        mailbox,
+        is_undoable=most_steps > 0,
+        on_moved=on_moved,
+    )
+    if claim.is_kernel:  # In the SDK, a notice would take the place of a cell's first result.
+        mailbox.tell(*settings.policy.doubts)
     sought = Sought(list(profile.mounts))
 
     def hint(name: str, value: str) -> str | None:
@@ -123,14 +127,16 @@ def assemble(
         return packed_library(home, name, open_image(home, starter.template.origin.image).packages)
 
     feed, subshells, running, last_use = EventFeed(claim.id), Subshells(), RunningCells(), LastUse()
-    relay = Relay(clients, profile, hint, last_use.touch, library)
+    relay = Relay(clients, settings, hint, last_use.touch, library)
     activity = Activity(profile.idle_timeout, last_use, lambda: relay.is_busy)
-    checkpoints = CheckpointFiles(home, settings, starter, claim, workspace)
+    checkpoints = CheckpointFiles(home, settings, starter, claim, workspace, Packing(home, tasks))
     answers = KnownAnswers(starter, checkpoints, relay.filter, slowness)
-    file_limit = FileLimit(lambda: profile.files, running, workspace)
-    steps = StepStore(usual_steps if profile.steps is None else profile.steps, checkpoints, workspace, feed)
+    file_limit = FileLimit(settings.limits, running, mailbox)
+    steps = StepStore(most_steps, checkpoints, workspace, feed)
 
-    session = Session(starter, workspace, relay, checkpoints, subshells, file_limit, steps, feed)
+    session = Session(
+        starter, workspace, relay, checkpoints, subshells, file_limit, steps, feed, mailbox, tasks
+    )
     saves = Saves(session, checkpoints, workspace, relay.filter, subshells, answers, feed)
     restores = Restores(session, saves, checkpoints, starter, workspace, relay, subshells, steps, feed)
     endings = Endings(session, saves, checkpoints, relay, claim, steps, feed)
@@ -138,17 +144,15 @@ def assemble(
     undo = Undo(steps, step_taker, session, restores, checkpoints, workspace, feed)
 
     limits, prompt = LimitGrants(starter, settings), Prompt(clients, relay)
-    grants = Grants(home, settings, session, workspace, limits, feed)
+    grants = Grants(home, settings, session, workspace, ledger, limits, feed)
     asking = Asking(profile.ask, grants, limits, workspace, feed)
-    display = CellDisplay(clients, session, workspace, checkpoints, claim)
+    display = CellDisplay(clients, session, checkpoints, claim)
     secrets = _secrets_of(settings, workspace)
-    network = Network(home, settings, secrets, claim, session, grants, steps, workspace, feed)
+    network = Network(home, settings, secrets, claim, session, grants, steps, feed)
     packages, forwards = Packages(starter, session, grants, workspace, feed), Forwards(session, activity)
-    PackageDesk(packages, session, running, workspace)
     refusals = Refusals(
         home, settings, claim, session, workspace, sought, asking, limits, display, running, network
     )
-    file_limit.on_count += [refusals.watch_memory, lambda guest: grants.refresh(), network.watch]
 
     description = Description(session, undo, activity, starter, settings, claim, workspace, grants, packages)
     changes = Changes(session, workspace, running, feed)
@@ -166,9 +170,8 @@ def assemble(
         endings,
         feed,
         refusals,
-        StoredValues(home, settings, claim, lambda: workspace.project),
         workspace,
-        profile=profile,
+        limits=settings.limits,
         in_vscode=claim.in_vscode,
         slowness=slowness,
     )
@@ -183,10 +186,10 @@ def assemble(
         answers,
         checkpoints,
         prompt,
-        cell_timeout=lambda: profile.cell_timeout,
+        cell_timeout=lambda: settings.limits.cell_timeout,
         on_shutdown=on_shutdown,
     )
-    return SessionParts(
+    parts = SessionParts(
         slowness=slowness,
         session=session,
         saves=saves,
@@ -205,7 +208,6 @@ def assemble(
             activity,
             saves,
             endings,
-            workspace,
             settings,
             lambda: network.passage.traffic.total + forwards.moved,
         ),
@@ -215,9 +217,16 @@ def assemble(
         packages=packages,
         forwards=forwards,
         commands=Commands(session, activity, step_taker, settings, feed, slowness),
-        functions=HostFunctions(session, activity, feed),
+        functions=HostFunctions(tasks, activity, feed),
         lifetime=Lifetime(settings),
         display=display,
         feed=feed,
-        audit=Audit(session, feed, starter, settings, claim, workspace, secrets),
+        audit=Audit(session, starter, settings, claim, secrets),
+        workspace=workspace,
+        network=network,
+        package_desk=PackageDesk(packages, running, mailbox, tasks),
+        refusals=refusals,
+        stored=StoredValues(home, settings, claim, lambda: workspace.project),
     )
+    session.routine = routine_of(parts)
+    return parts

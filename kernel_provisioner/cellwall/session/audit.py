@@ -10,14 +10,12 @@ from contextlib import contextmanager
 from typing import Any
 
 from cellwall.model.errors import SandboxError
-from cellwall.model.events import EventFeed
 from cellwall.model.secrets import Secret
 from cellwall.model.settings import Settings
 from cellwall.sandbox.starter import Starter
 from cellwall.session.session import Session
 from cellwall.store.audit import AuditLog
 from cellwall.workspace.claim import Claim
-from cellwall.workspace.files import Workspace
 
 _log = logging.getLogger(__name__)
 # Longer code is cut, so that a few huge cells cannot rotate the history away.
@@ -53,19 +51,15 @@ class Audit:
     def __init__(
         self,
         session: Session,
-        feed: EventFeed,
         starter: Starter,
         settings: Settings,
         claim: Claim,
-        workspace: Workspace,
         secrets: Sequence[Secret],
     ) -> None:
         self._session = session
-        self._feed = feed
         self._starter = starter
         self._settings = settings
         self._claim = claim
-        self._workspace = workspace
         self._audit_log = AuditLog(starter.home, settings.policy.audit_quota)
         self._who = {"user": _user(), "sandbox": self._claim.id, "notebook": self._claim.notebook}
         if hub_user := os.environ.get("JUPYTERHUB_USER"):
@@ -79,7 +73,7 @@ class Audit:
 
     @contextmanager
     def starting(self, checkpoint: str | None) -> Iterator[None]:
-        """Records how the start ends, and from then on every event."""
+        """Records how the start ends."""
         try:
             yield
         except SandboxError as error:
@@ -93,7 +87,6 @@ class Audit:
             "profile": self._settings.public_profile(),
         }
         self._write("started", origin | self._confinement())
-        self._feed.watch(self._on_event)
 
     def _confinement(self) -> dict[str, Any]:
         guest, enforcement = self._session.guest, self._session.enforcement
@@ -107,7 +100,7 @@ class Audit:
             "weaker_limits": enforcement.weaker,
         }
 
-    def _on_event(self, event: dict[str, Any]) -> None:
+    def hear(self, event: dict[str, Any]) -> None:
         kind = event["event"]
         if kind in ("steps", "changes"):
             return
@@ -158,6 +151,5 @@ class Audit:
             if not self._missed:
                 _log.warning("%s", notice)
             self._missed += 1
-            notices = self._workspace.notices
-            if event == "cell_started" and notice not in notices:
-                notices.append(notice)
+            if event == "cell_started":
+                self._session.mailbox.tell(notice)

@@ -1,6 +1,7 @@
 """One cell while it is being served, and the set of those that are running."""
 
 import asyncio
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -18,13 +19,18 @@ class Interrupted(Exception):
 
 class Cell:
     def __init__(
-        self, message: ClientMessage, output_limit: int, timeout: float | None, in_vscode: bool
+        self,
+        message: ClientMessage,
+        output_limit: int,
+        timeout: float | None,
+        in_vscode: bool,
+        wants_raw: bool,
     ) -> None:
         self.message = message
         self.timeout = timeout
         self.id = str(message.metadata["cellId"])[:100] if message.metadata.get("cellId") else None
         self.budget = Budget(output_limit)
-        self.request = Request(message, self.budget)
+        self.request = Request(message, self.budget, wants_raw)
         self.silent = bool(message.content.get("silent"))
         # Whether it takes an execution count and a place in the history.
         self.counts = not self.silent and bool(message.content.get("store_history", True))
@@ -32,7 +38,9 @@ class Cell:
         # VS Code runs its own code without `silent`, and hides the output.
         self.is_seen = self.counts if in_vscode and message.identities else not self.silent
         self.stops_on_error = not self.silent and bool(message.content.get("stop_on_error", True))
-        self.started = timestamp()
+        self.code = ""  # What the interpreter is sent: the cell without Cellwall's own magics.
+        self.count: int | None = None  # Its prompt number there. None for a job that needs no variables.
+        self.began, self.started = time.monotonic(), timestamp()
         self.files = Collection()
         self.notices: list[str] = []  # Those that it has shown.
         self.requests: list[dict[str, Any]] = []
@@ -44,7 +52,7 @@ class Cell:
 
     def stop_for(self, error: SandboxError) -> None:
         """Have the cell interrupted, and fail it with `error`, whose message is half a sentence."""
-        self.request.stopped_for = self.request.stopped_for or error
+        self.request.stop_for(self.request.stopped_for or error)
         if not self.must_stop.done():
             self.must_stop.set_result(None)
 

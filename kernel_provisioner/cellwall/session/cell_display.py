@@ -4,6 +4,7 @@ from typing import Any
 
 from cellwall.model.errors import SandboxError
 from cellwall.reports.cards import ARTIFACTS_MIME, REQUESTS_MIME, Bundle, artifact_card, report, when
+from cellwall.sandbox.guest import Guest
 from cellwall.session import events
 from cellwall.session.cell import Cell
 from cellwall.session.checkpoint_files import CheckpointFiles
@@ -11,7 +12,7 @@ from cellwall.session.clients import Clients
 from cellwall.session.session import Session
 from cellwall.store.checkpoint_names import LAST_SESSION
 from cellwall.workspace.claim import Claim
-from cellwall.workspace.files import Collection, Workspace
+from cellwall.workspace.files import Collection
 
 
 class CellDisplay:
@@ -19,13 +20,11 @@ class CellDisplay:
         self,
         clients: Clients,
         session: Session,
-        workspace: Workspace,
         checkpoints: CheckpointFiles,
         claim: Claim,
     ) -> None:
         self._clients = clients
         self._session = session
-        self._workspace = workspace
         self._checkpoints = checkpoints
         self._claim = claim
         self._has_offered = False
@@ -63,14 +62,15 @@ class CellDisplay:
                 text += " %checkpoints also lists those of earlier kernels."
             self.show(cell, report(text))
 
-    def show_notices(self, cell: Cell) -> None:
-        notices = self._workspace.notices
-        if notices and cell.is_seen:
-            self.show(cell, report("", notes=list(notices)))
-            cell.notices += notices
-            notices.clear()
+    def before_code(self, cell: Cell, guest: Guest) -> None:
+        self.show_notices(cell)
 
-    def show_files(self, cell: Cell) -> None:
+    def show_notices(self, cell: Cell) -> None:
+        if cell.is_seen and (notices := self._session.mailbox.take_notices()):
+            self.show(cell, report("", notes=notices))
+            cell.notices += notices
+
+    def show_files(self, cell: Cell, reply: dict[str, Any]) -> None:
         """The cell's own files, after any that were collected since the last cell that a person saw."""
         if not cell.is_seen:
             return

@@ -3,10 +3,11 @@
 import logging
 import time
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.events import EventFeed
+from cellwall.model.in_force import Limits
 from cellwall.model.messages import ClientMessage
 from cellwall.sandbox.guest import Guest
 from cellwall.session import events
@@ -16,18 +17,15 @@ from cellwall.session.endings import Endings
 from cellwall.session.lineage import CellRun
 from cellwall.session.magic_lines import Magic, plan_cell
 from cellwall.session.magics import Magics
+from cellwall.session.moments import in_order
 from cellwall.session.refusals import Refusals
 from cellwall.session.relay import Relay
 from cellwall.session.reply_wait import ReplyWait
 from cellwall.session.session import Session
-from cellwall.session.stored_values import StoredValues
 from cellwall.session.subshells import Subshells
 from cellwall.session.vscode import Introduction
 from cellwall.store.checkpoint_names import LAST_SESSION
 from cellwall.workspace.files import Workspace
-
-if TYPE_CHECKING:
-    from cellwall.model.profile import Profile
 
 _log = logging.getLogger(__name__)
 _EXITED = (
@@ -51,10 +49,9 @@ class Cells:
         endings: Endings,
         feed: EventFeed,
         refusals: Refusals,
-        stored: StoredValues,
         workspace: Workspace,
         *,
-        profile: "Profile",
+        limits: Limits,
         in_vscode: bool,
         slowness: float,
     ) -> None:
@@ -68,20 +65,19 @@ class Cells:
         self._endings = endings
         self._feed = feed
         self._refusals = refusals
-        self._stored = stored
         self._workspace = workspace
-        self._profile = profile
+        self._limits = limits
         self._in_vscode = in_vscode
         self._slowness = slowness
 
     def interrupt(self) -> None:
         for cell in self._running:
-            cell.request.interrupted = True
+            cell.request.note_interrupt()
         if (guest := self._session.guest) is not None:
             self._relay.interrupt(guest)
 
-    def new(self, message: ClientMessage, timeout: float | None) -> Cell:
-        return Cell(message, self._profile.output_limit, timeout, self._in_vscode)
+    def new(self, message: ClientMessage, timeout: float | None, *, wants_raw: bool = False) -> Cell:
+        return Cell(message, self._limits.output_limit, timeout, self._in_vscode, wants_raw)
 
     def tracking(self, cell: Cell) -> AbstractContextManager[None]:
         return self._running.tracking(cell)
@@ -99,7 +95,7 @@ class Cells:
             return self._display.give_up(cell, SandboxError.from_host_fault(error))
 
     async def _run(self, cell: Cell, failure: SandboxError | None) -> dict[str, Any]:
-        session, message, began = self._session, cell.message, time.monotonic()
+        session, message = self._session, cell.message
         count = session.state.cell_count + 1
         self._display.begin(cell, count)
         via = "jupyter" if message.identities else "control"
@@ -120,16 +116,13 @@ class Cells:
         if cell.counts:
             session.send(events.CountReached(count))
             self._note(cell, reply["execution_count"])
-        try:
-            self._refusals.after(cell, reply, time.monotonic() - began)
-        except Exception:
-            _log.exception("A cell's requests could not be made")
-        self._display.show_files(cell)
+        for work in session.routine.before_reply:
+            work(cell, reply)
         self._display.answer(cell, reply)
         outcome = {
             "status": reply["status"],
             "ename": reply.get("ename"),
-            "seconds": time.monotonic() - began,
+            "seconds": time.monotonic() - cell.began,
         }
         self._feed.emit("cell_finished", count=count, **outcome, **cell.summary())
         return reply
@@ -176,15 +169,12 @@ class Cells:
     async def run_in_guest(self, cell: Cell, code: str, count: int | None) -> dict[str, Any]:
         """Files in, the request under its limits, files out. Raises SandboxError or Interrupted.
 
-        `count` is None for a job of `kernel_services`, which needs no variables.
+        `count` is None for a job of `legacy`, which needs no variables.
         """
-        session, message = self._session, cell.message
+        session, message, cell.code, cell.count = self._session, cell.message, code, count
         guest = await session.synced()
         subshell = await self._subshells.resolve(guest, message.header.get("subshell_id"))
-        if uses_store := count is not None and self._stored.concerns(code):
-            cell.files.notes += await self._stored.bring_in(guest)
-        self._refusals.before(guest)
-        self._display.show_notices(cell)
+        await in_order(session.routine.before_code, cell, guest)
         if cell.request.interrupted or cell.must_stop.done():
             raise Interrupted
         if count is None:
@@ -194,16 +184,8 @@ class Cells:
             await session.use(guest, events.CodeSent(run))
         with self._workspace.cell(count, cell.id):
             try:
-                reply = await self._send(cell, guest, subshell, code, count)
-                if uses_store and reply is not None:
-                    cell.files.notes += await self._stored.take_out(guest)
-                if (
-                    asks := session.owes_collection or not cell.request.wrote_nothing
-                ) or self._workspace.has_news(guest):
-                    await session.collect(guest, count, cell.files, asks=asks)
-                if cell.request.asks_to_exit:
-                    await self._endings.let_exit(guest, into=cell.files)
-                    cell.files.notes.append(_EXITED)
+                reply = await self._send(cell, guest, subshell)
+                await in_order(session.routine.after_code, cell, guest)
             except SandboxError as error:
                 if error.state_lost and session.guest is None:
                     await session.collect(None, count, cell.files)
@@ -219,12 +201,21 @@ class Cells:
             )
         return reply
 
-    async def _send(
-        self, cell: Cell, guest: Guest, subshell: str | None, code: str, count: int | None
-    ) -> dict[str, Any] | None:
+    async def settle_files(self, cell: Cell, guest: Guest) -> None:
+        reply = cell.request.reply
+        asks = self._session.owes_collection or reply is None or not reply.wrote_nothing
+        if asks or self._workspace.has_news(guest):
+            await self._session.collect(guest, cell.count, cell.files, asks=asks)
+
+    async def let_exit_if_asked(self, cell: Cell, guest: Guest) -> None:
+        if cell.request.reply is not None and cell.request.reply.asks_to_exit:
+            await self._endings.let_exit(guest, into=cell.files)
+            cell.files.notes.append(_EXITED)
+
+    async def _send(self, cell: Cell, guest: Guest, subshell: str | None) -> dict[str, Any] | None:
         message = cell.message
         # The cells behind this one wait in the dispatcher's queue, so it is for the dispatcher to abort them.
-        content = message.content | {"code": code, "stop_on_error": False}
-        metadata = message.metadata | {"cellwall_count": count}
+        content = message.content | {"code": cell.code, "stop_on_error": False}
+        metadata = message.metadata | {"cellwall_count": cell.count}
         self._relay.send(guest, cell.request, subshell, content=content, metadata=metadata)
         return await ReplyWait(cell, guest, self._relay, self._slowness).reply()

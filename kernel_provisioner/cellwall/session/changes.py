@@ -1,7 +1,6 @@
 """A sandbox's pending changes as its session offers them: applied while cells run, counted, and reviewed."""
 
 import asyncio
-import logging
 import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -14,8 +13,6 @@ from cellwall.session.session import Session
 from cellwall.workspace.files import Workspace
 from cellwall.workspace.outbound.review import Review
 
-_log = logging.getLogger(__name__)
-_TICK = 0.5
 Result = TypeVar("Result")
 
 
@@ -30,17 +27,7 @@ class Changes:
         self._feed = feed
         self._counted: object = None
 
-    async def run(self) -> None:
-        while True:
-            try:
-                await self._look()
-            except SandboxError:
-                pass  # The next cell meets the same fault, and reports it.
-            except Exception:
-                _log.exception("Pending changes could not be applied")
-            await asyncio.sleep(_TICK)
-
-    async def _look(self) -> None:
+    async def look(self) -> None:
         workspace = self._workspace
         # A cell that is still running by now has swallowed the error.
         for stop in list(workspace.stops.met.values())[:1]:

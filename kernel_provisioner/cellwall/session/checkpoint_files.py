@@ -98,7 +98,13 @@ async def _remove_after(unpacking: "asyncio.Task[Path]", folder: Path) -> None:
 
 class CheckpointFiles:
     def __init__(
-        self, home: Home, settings: Settings, starter: Starter, claim: Claim, workspace: Workspace
+        self,
+        home: Home,
+        settings: Settings,
+        starter: Starter,
+        claim: Claim,
+        workspace: Workspace,
+        packing: Packing,
     ) -> None:
         self.store = Checkpoints(home)
         self._home = home
@@ -106,7 +112,7 @@ class CheckpointFiles:
         self._starter = starter
         self._claim = claim
         self._workspace = workspace
-        self.packing = Packing(home)
+        self.packing = packing
         self._bases: list[tuple[Origin, str]] = []  # Of the checkpoints that were restored.
 
     def names(self) -> list[str]:

@@ -17,7 +17,7 @@ from cellwall.sandbox.guest_json import printable
 from cellwall.session import events
 from cellwall.session.activity import Activity
 from cellwall.session.command_output import CommandOutput
-from cellwall.session.kernel_services import file_error
+from cellwall.session.file_calls import file_error
 from cellwall.session.session import Session
 from cellwall.session.step_taker import StepTaker
 from cellwall.workspace.agent import AgentError
@@ -64,14 +64,18 @@ class Commands:
         self._session = session
         self._activity = activity
         self._step_taker = step_taker
-        self._profile = settings.profile
+        self._limits = settings.limits
         self._feed = feed
         self._grace = _GRACE * slowness
         self._foreground: dict[Process, asyncio.Event] = {}  # Each event is set at its command's end.
         self._adopted = asyncio.Event()
         self._loss: SandboxError | None = None  # A cell clears the session's own as it reports it.
-        session.on_adopt.append(lambda guest, is_new: self._adopted.set())
-        session.on_parting.append(lambda: setattr(self, "_loss", session.state.loss or self._loss))
+
+    def adopt(self, guest: Guest, is_new: bool) -> None:
+        self._adopted.set()
+
+    def part(self) -> None:
+        self._loss = self._session.state.loss or self._loss
 
     async def are_offered(self) -> bool:
         return (await self._session.awake()).agent.offers(commands.StartCommand.name)
@@ -80,7 +84,7 @@ class Commands:
         self, order: Order, on_start: Callable[[Process], None], tell: Tell | None
     ) -> dict[str, Any]:
         """To its end. Cancelling kills it."""
-        output = CommandOutput(self._profile.output_limit)
+        output = CommandOutput(self._limits.output_limit)
         with self._activity.request(), self._recorded(order, output):
             process = await self._start(order, has_owner=True)
             self._foreground[process] = asyncio.Event()
@@ -115,7 +119,7 @@ class Commands:
         self, process: Process, timeout: float | None, tell: Tell | None, is_passive: bool
     ) -> dict[str, Any]:
         """A passive wait neither wakes the sandbox nor keeps it awake."""
-        output = CommandOutput(self._profile.output_limit)
+        output = CommandOutput(self._limits.output_limit)
         with nullcontext() if is_passive else self._activity.attended():
             try:
                 async with asyncio.timeout(timeout):
@@ -183,8 +187,8 @@ class Commands:
                 os.urandom(8).hex(),
                 order.cwd,
                 order.env,
-                limits.get("processes", self._profile.processes),
-                limits.get("open_files", self._profile.open_files),
+                limits.get("processes", self._limits.processes),
+                limits.get("open_files", self._limits.open_files),
                 has_input=bool(order.stdin) or order.keeps_stdin,
                 has_owner=has_owner,
                 seconds=None if has_owner or order.timeout is None else float(order.timeout),

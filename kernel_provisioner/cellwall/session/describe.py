@@ -114,12 +114,12 @@ class Description:
         return text + ("; no subfolders, since this is a home folder" if rules.flat else "")
 
     def report(self) -> Bundle:
-        profile = self._settings.profile
+        profile, limits = self._settings.profile, self._settings.limits
         info = self.info()
         times = {
             key: "none" if value is None else format_duration(value)
             for key, value in (
-                ("cell", profile.cell_timeout),
+                ("cell", limits.cell_timeout),
                 ("life", profile.max_lifetime),
             )
         }
@@ -128,7 +128,7 @@ class Description:
             "in_place": "passive data files go beside the notebook",
             "none": "nothing is exported",
         }
-        memory = f"{format_size(info['memory_used'])} of {format_size(profile.memory)}"
+        memory = f"{format_size(info['memory_used'])} of {format_size(limits.memory)}"
         network = f"network to {', '.join(info['network'])} only" if info["network"] else "no network"
         awake = _why_awake(info["background_load"], self._activity.is_transferring)
         state = awake if self._session.guest else info["state"]
@@ -136,7 +136,7 @@ class Description:
         secrets = "; ".join(
             f"{name} for {', '.join(each['hosts'])}" for name, each in profile.secrets.items()
         )
-        disk = format_size(profile.disk)
+        disk = format_size(limits.disk)
         if self._workspace.room.follows_disk and self._workspace.ledger.layout.is_served:
             disk = f"{format_size(self._workspace.room.total())} for pending changes, and {disk} for /tmp"
         rows = [
@@ -145,9 +145,9 @@ class Description:
             *([["Node", info["node"]]] if info["node"] else []),
             ["Memory", f"{memory} ({info['enforcement']})"],
             ["CPUs", f"{profile.cpus:g}"],
-            ["Disk", f"{disk}; {info['files_used']:,} of {profile.files:,} files"],
-            ["Processes", f"{profile.processes:,}, each with up to {profile.open_files:,} open files"],
-            ["Each cell", f"timeout {times['cell']}; {format_size(profile.output_limit)} of output"],
+            ["Disk", f"{disk}; {info['files_used']:,} of {limits.files:,} files"],
+            ["Processes", f"{limits.processes:,}, each with up to {limits.open_files:,} open files"],
+            ["Each cell", f"timeout {times['cell']}; {format_size(limits.output_limit)} of output"],
             [
                 "When idle",
                 _when_idle(profile.idle_action, self._activity.timeout, longest_awake(self._settings)),
@@ -160,7 +160,7 @@ class Description:
             *([["Installed", added]] if added else []),
             *([["Secrets", secrets]] if secrets else []),
             *([["Applied", ", ".join(profile.writable)]] if profile.writable else []),
-            ["Outputs", f"{outputs[profile.outputs]}; up to {format_size(profile.artifact_limit)} a file"],
+            ["Outputs", f"{outputs[profile.outputs]}; up to {format_size(limits.artifact_limit)} a file"],
             ["Id", info["id"]],
         ]
         notes = [info["caveat"], *(f"Weaker here: {each}" for each in info["weaker_limits"])]

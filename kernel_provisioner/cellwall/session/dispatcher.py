@@ -3,12 +3,13 @@
 import asyncio
 import logging
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from cellwall.model.errors import SandboxError
 from cellwall.model.messages import ClientMessage
+from cellwall.model.tasks import Tasks
 from cellwall.sandbox.guest import Guest
 from cellwall.session import asleep, events
 from cellwall.session.activity import Activity
@@ -77,17 +78,11 @@ class Dispatcher:
         self._on_shutdown = on_shutdown
         # By subshell id, with None for the main shell. A queue exists while a task works through it.
         self._queues: dict[str | None, deque[ClientMessage | _Turn]] = {}
-        self._tasks: set[asyncio.Task[None]] = set()
-
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+        self._tasks = Tasks(session.tasks)
 
     async def drained(self) -> None:
         """Let the requests that a shutdown cut off send their replies."""
-        if self._tasks:
-            await asyncio.wait(self._tasks, timeout=1)
+        await self._tasks.wait(timeout=1)
 
     def on_message(self, message: ClientMessage) -> None:
         subshell = message.header.get("subshell_id")
@@ -99,7 +94,7 @@ class Dispatcher:
         elif (reply := self._own_reply(message)) is not None:
             self._reply(message, reply)
         elif message.lane is Lane.CONTROL:
-            self._spawn(self._serve(message))
+            self._tasks.start(self._serve(message))
         elif subshell is not None and subshell not in self._subshells.ids:
             unknown = _error_reply("KeyError", f"Unknown subshell_id {subshell!r}")
             self._reply(message, unknown if message.type.endswith("_request") else None)
@@ -151,7 +146,7 @@ class Dispatcher:
                     return _error_reply("KeyError", f"Unknown subshell_id {subshell!r}")
                 subshells.delete(subshell)
                 if self._session.guest is not None:
-                    self._spawn(subshells.prune(self._session.guest))
+                    self._tasks.start(subshells.prune(self._session.guest))
                 return {"status": "ok"}
         return None
 
@@ -164,7 +159,7 @@ class Dispatcher:
     def _enqueue(self, subshell: str | None, item: ClientMessage | _Turn) -> None:
         if subshell not in self._queues:
             self._queues[subshell] = deque()
-            self._spawn(self._work_through(subshell))
+            self._tasks.start(self._work_through(subshell))
         self._queues[subshell].append(item)
 
     @asynccontextmanager

@@ -8,6 +8,7 @@ from typing import Any
 
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.events import EventFeed
+from cellwall.model.tasks import beside
 from cellwall.sandbox.guest import Guest
 from cellwall.sandbox.guest_clock import wait_in_guest_time
 from cellwall.session import events
@@ -141,8 +142,8 @@ async def _orderly_exit(guest: Guest) -> None:
 
 
 async def _wait_a_little(work: Coroutine[Any, Any, object]) -> None:
-    task = asyncio.create_task(work)
-    await wait_in_guest_time(task, _EXIT_PATIENCE, _EXIT_STRETCH)
-    task.cancel()
-    with suppress(asyncio.CancelledError, TimeoutError):
-        await task
+    async with beside(work) as task:
+        await wait_in_guest_time(task, _EXIT_PATIENCE, _EXIT_STRETCH)
+        if task.done():
+            with suppress(TimeoutError):
+                task.result()

@@ -1,13 +1,14 @@
 """File calls. The agent serves them, so they neither wait for cells nor depend on what cells have done."""
 
-import asyncio
+import errno
 from typing import Any
 
 from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.tasks import beside
 from cellwall.sandbox.guest import Guest
 from cellwall.sandbox.guest_clock import wait_in_guest_time
+from cellwall.sandbox.guest_json import printable
 from cellwall.session import events
-from cellwall.session.kernel_services import file_error
 from cellwall.session.session import Session
 from cellwall.workspace.agent import AgentError
 from cellwall_guest.protocol import calls
@@ -18,6 +19,27 @@ _ACTIONS = {each.name.removeprefix("file."): each for each in calls.FILE_CALLS}
 _READING = (calls.StatFile, calls.ListFolder, calls.ReadFile)
 # A cell can stop the process that serves a call, and moves wait for the call.
 _PATIENCE = 60.0
+
+
+_REASONS: dict[object, str] = {
+    errno.ENOENT: "not_found",
+    errno.ENOTDIR: "not_a_folder",
+    errno.EISDIR: "is_a_folder",
+    errno.EEXIST: "exists",
+    **dict.fromkeys((errno.EACCES, errno.EPERM, errno.EROFS), "not_permitted"),
+    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT), "no_room"),
+}
+_CODES: dict[object, ErrorCode] = {
+    errno.ENOENT: ErrorCode.FILE_NOT_FOUND,
+    errno.ENOTDIR: ErrorCode.FILE_NOT_FOUND,
+    errno.ENOSPC: ErrorCode.QUOTA_EXCEEDED,
+}
+
+
+def file_error(path: str, code: object, text: object) -> SandboxError:
+    number = code if type(code) is int and code in errno.errorcode else None
+    known = _CODES.get(number, ErrorCode.INVALID_ARGUMENT)
+    return SandboxError(known, f"{path!r}: {printable(text)}.", reason=_REASONS.get(number), errno=number)
 
 
 def file_call(action: object, arguments: dict[str, Any], data: bytes) -> Call[Any]:
@@ -47,12 +69,9 @@ async def serve(session: Session, call: Call[Any], path: str, slowness: float) -
 
 
 async def _answer(guest: Guest, call: Call[Any], patience: float) -> Any:
-    answer = asyncio.ensure_future(guest.agent.call(call, patience=None))
-    try:
+    async with beside(guest.agent.call(call, patience=None)) as answer:
         await wait_in_guest_time(answer, patience)
         if not answer.done():
             guest.agent.notify(calls.AbandonFileCalls())
             raise SandboxError(ErrorCode.CELL_TIMEOUT, "The file call got no answer. Variables are kept.")
         return answer.result()
-    finally:
-        answer.cancel()

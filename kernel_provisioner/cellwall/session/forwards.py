@@ -7,6 +7,7 @@ from contextlib import suppress
 from cellwall.backends.children import readable
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.loopback import is_from_this_user
+from cellwall.model.tasks import Tasks
 from cellwall.sandbox.connections import Connections
 from cellwall.session.activity import Activity
 from cellwall.session.session import Session
@@ -27,7 +28,8 @@ class _Forward:
         self._session = session
         self._activity = activity
         self._open: dict[Splice, Connections] = {}
-        self._task = asyncio.create_task(self._serve())
+        self._tasks = Tasks(session.tasks)
+        self._tasks.start(self._serve())
 
     async def _serve(self) -> None:
         while True:
@@ -56,8 +58,8 @@ class _Forward:
         connections.join(splice, connection)
 
     async def close(self) -> None:
-        self._task.cancel()
-        await asyncio.wait([self._task])
+        self._tasks.cancel()
+        await self._tasks.wait()
         self.listener.close()
         for splice, connections in list(self._open.items()):
             connections.cut(splice)

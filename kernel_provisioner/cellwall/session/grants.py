@@ -3,7 +3,6 @@
 They belong to the host. A checkpoint holds none, so no restore brings back one that was withdrawn.
 """
 
-from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ from cellwall.model.settings import Settings
 from cellwall.session.limit_grants import LimitGrants
 from cellwall.session.session import Session
 from cellwall.store.home import Home
+from cellwall.store.ledger import Ledger
 from cellwall.store.projects import RememberedGrants
 from cellwall.workspace.files import Workspace
 from cellwall.workspace.rules import wishes
@@ -28,34 +28,40 @@ class Grants:
         settings: Settings,
         session: Session,
         workspace: Workspace,
+        ledger: Ledger,
         limits: LimitGrants,
         feed: EventFeed,
     ) -> None:
         self.in_force: list[Grant] = []
-        self.on_change: list[Callable[[], None]] = []
         self._home = home
         self._settings = settings
         self._session = session
         self._workspace = workspace
+        self._ledger = ledger
         self._limits = limits
         self._feed = feed
         self._remembered = RememberedGrants(home, str(workspace.project))
         self._own_as_applied: Any = None
         self._announced: dict[str, Grant] = {}
         self._take_stock()
-        workspace.before_sync = self.refresh
 
     @property
     def _own(self) -> list[Grant]:
-        return [Grant(**each) for each in self._workspace.ledger.grants.get("own", ())]
+        return [Grant(**each) for each in self._ledger.grants.get("own", ())]
 
     def _keep_own(self, grants: list[Grant]) -> None:
-        self._workspace.ledger.grants["own"] = [asdict(each) for each in grants]
-        self._workspace.ledger.store()
+        self._ledger.grants["own"] = [asdict(each) for each in grants]
+        self._ledger.store()
+
+    def new_request_id(self) -> str:
+        """The count goes on across restarts, so an id in an old output never names a new request."""
+        count = self._ledger.grants["asked"] = self._ledger.grants.get("asked", 0) + 1
+        self._ledger.store()
+        return f"r{count}"
 
     def _take_stock(self) -> None:
         workspace = self._workspace
-        self._own_as_applied = workspace.ledger.grants.get("own")
+        self._own_as_applied = self._ledger.grants.get("own")
         # A sandbox that was set to share nothing gets nothing from outside through another kernel's "always".
         remembered = [
             each for each in self._remembered.all() if each.kind == LIMIT or not workspace.rules.nothing
@@ -66,7 +72,7 @@ class Grants:
             self.in_force = allowed
             workspace.allow(allowed)
             self._limits.apply(each.subject for each in allowed if each.kind == LIMIT)
-            for follow in self.on_change:
+            for follow in self._session.routine.on_new_grants:
                 follow()
 
     @property
@@ -90,7 +96,7 @@ class Grants:
         """Cheap enough for every cell. Another process may have changed what is remembered."""
         if has_moved := self._remembered.project != str(self._workspace.project):
             self._remembered = RememberedGrants(self._home, str(self._workspace.project))
-        own = self._workspace.ledger.grants.get("own")
+        own = self._ledger.grants.get("own")
         if self._remembered.has_changed() or has_moved or own is not self._own_as_applied:
             self._take_stock()
         if self.in_force or self._announced:

@@ -12,11 +12,11 @@ from functools import partial
 from typing import Any
 
 from cellwall.model.events import EventFeed
+from cellwall.model.tasks import Tasks
 from cellwall.sandbox.connections import Connections
 from cellwall.sandbox.guest import Guest
 from cellwall.sandbox.guest_json import parse_object, printable
 from cellwall.session.activity import Activity
-from cellwall.session.session import Session
 from cellwall_guest.protocol import outside
 from cellwall_guest.protocol.splices import Splice
 
@@ -44,16 +44,15 @@ class Provider:
 
 
 class HostFunctions:
-    def __init__(self, session: Session, activity: Activity, feed: EventFeed) -> None:
+    def __init__(self, tasks: Tasks, activity: Activity, feed: EventFeed) -> None:
         self._activity = activity
         self._feed = feed
         self._providers: dict[str, Provider] = {}
         self._numbers = itertools.count()
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks = Tasks(tasks)
         # A place is given back when the function has returned, even if the guest has hung up by then.
         self._places = asyncio.Semaphore(outside.MOST_CALLS_AT_ONCE)
         self._allowed, self._counted_at = float(MOST_IN_A_BURST), time.monotonic()
-        session.on_adopt.append(self._adopt)
 
     @contextmanager
     def provided(self, name: str, provider: Provider) -> Iterator[None]:
@@ -67,16 +66,15 @@ class HostFunctions:
             for number in list(provider.waiting):
                 provider.take(number, _failure(f"The program that exposed {name} went away during the call."))
 
-    def _adopt(self, guest: Guest, is_new: bool) -> None:
+    def adopt(self, guest: Guest, is_new: bool) -> None:
         guest.link.connections.services[outside.FUNCTIONS] = self._open
 
     def _open(self, connections: Connections, splice: Splice, rest: str) -> bool:
-        if len(self._tasks) >= _MOST_LINES:
+        if self._tasks.count >= _MOST_LINES:
             return False
         ours, theirs = socket.socketpair()
         connections.join(splice, theirs)
-        self._tasks.add(task := asyncio.create_task(self._serve(ours)))
-        task.add_done_callback(self._tasks.discard)
+        self._tasks.start(self._serve(ours))
         return True
 
     async def _serve(self, sock: socket.socket) -> None:

@@ -14,7 +14,6 @@ from cellwall.session.activity import Activity
 from cellwall.session.endings import Endings
 from cellwall.session.saves import Saves
 from cellwall.session.session import Session
-from cellwall.workspace.files import Workspace
 
 _log = logging.getLogger(__name__)
 # The load that counts as computing: this share of one core, or of `cpus` if that is less.
@@ -45,7 +44,6 @@ class IdleWatch:
         activity: Activity,
         saves: Saves,
         endings: Endings,
-        workspace: Workspace,
         settings: Settings,
         transferred: Callable[[], int],
     ) -> None:
@@ -54,7 +52,6 @@ class IdleWatch:
         self._activity = activity
         self._saves = saves
         self._endings = endings
-        self._workspace = workspace
         self._action = settings.profile.idle_action
         self._least_load = _LEAST_LOAD * min(1, settings.profile.cpus)
         self._longest_awake = longest_awake(settings)
@@ -69,8 +66,8 @@ class IdleWatch:
                 else:
                     await self._saves.hibernate(unless_wanted=True)
             except SandboxError as error:
-                if not error.state_lost and error.message not in self._workspace.notices:
-                    self._workspace.notices.append(error.message)
+                if not error.state_lost:
+                    self._session.mailbox.tell(error.message)
             except Exception:
                 _log.exception("The kernel was not put to sleep")
             self._activity.touch()

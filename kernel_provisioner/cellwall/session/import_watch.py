@@ -1,12 +1,10 @@
 """Reads from cells' text which slow modules a project imports, so that its next spare can have them ready."""
 
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from cellwall.model.in_force import FixedProfile
 from cellwall.store.import_habits import MODULES, ImportHabits
-
-if TYPE_CHECKING:
-    from cellwall.model.profile import Profile
 
 _MOST_READ = 20_000
 _IMPORT = re.compile(r"(?:^|;)[ \t]*(?:from +([\w.]+) +)?import +(\([^()]*|[^;#\n]*)", re.MULTILINE)
@@ -17,7 +15,7 @@ _SETTING = re.compile(r"\b(?:SCIPY|SKLEARN|JOBLIB|LOKY)_[A-Z]")
 _INSTALL = re.compile(r"\b(?:pip3?|uv) .{0,400}\b(?:scipy|scikit.learn|statsmodels|joblib)\b", re.IGNORECASE)
 
 
-def learns_imports(profile: "Profile") -> bool:
+def learns_imports(profile: FixedProfile) -> bool:
     """Whoever sets `preload` has said what is to be imported."""
     return profile.preload is None and profile.backend == "gvisor"
 

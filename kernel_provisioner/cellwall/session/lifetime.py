@@ -50,5 +50,5 @@ class Lifetime:
         message += f"; %restore {LAST_SESSION} then brings its variables back." if claim.notebook else "."
         error = SandboxError(ErrorCode.LIFETIME_EXPIRED, message, state_lost=True)
         for cell in running:
-            cell.request.stopped_for = error
+            cell.request.stop_for(error)
         await endings.stop(error, keep_awake=True, keep_asleep=True)

@@ -1,12 +1,13 @@
-"""Puts limit grants into the profile, and from there into the running sandbox where its backend can."""
+"""Puts limit grants in force, and into the running sandbox where its backend can."""
 
 import os
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 from cellwall.backends.protocol import Elastic
 from cellwall.model.grants import LIMIT, Wish
+from cellwall.model.in_force import Limits
 from cellwall.model.limit_subjects import RAISABLE, parse_subject, subject_of
 from cellwall.model.settings import Settings
 from cellwall.sandbox.guest import Guest
@@ -22,20 +23,21 @@ class LimitGrants:
     def __init__(self, starter: Starter, settings: Settings) -> None:
         self._starter = starter
         self._profile = settings.profile
+        self._limits = settings.limits
         self._ceilings = settings.policy.ceilings
-        self._own = {key: getattr(settings.profile, key) for key in RAISABLE}
+        self._own = asdict(settings.limits)
 
     def apply(self, subjects: Iterable[str]) -> None:
         values = dict(self._own)
         for key, value in map(parse_subject, subjects):
             values[key] = values[key] and max(values[key], value)  # None is no limit.
-        if any(getattr(self._profile, key) != value for key, value in values.items()):
-            vars(self._profile).update(values)
+        if values != asdict(self._limits):
+            self._limits.change_to(Limits(**values))
             self._starter.note_new_limits()
 
     def adjust(self, guest: Guest | None) -> None:
         """Memory that is in use is never taken away, so a lower limit waits until the sandbox fits in it."""
-        memory = self._profile.memory
+        memory = self._limits.memory
         if (
             guest is None
             or guest.launch.allowance.memory == memory
@@ -49,7 +51,7 @@ class LimitGrants:
 
     def wish_for(self, key: str, wanted: float | None = None) -> Wish | None:
         """Twice as much, as far as the policy and the machine go. None if that is no more."""
-        if (now := getattr(self._profile, key)) is None:
+        if (now := getattr(self._limits, key)) is None:
             return None
         most = min(RAISABLE[key].most, self._ceilings.get(key) or RAISABLE[key].most)
         if key == "memory" and self._profile.backend != "ray":
@@ -59,7 +61,7 @@ class LimitGrants:
 
     def is_met(self, subject: str) -> bool:
         key, value = parse_subject(subject)
-        return (now := getattr(self._profile, key)) is None or now >= value
+        return (now := getattr(self._limits, key)) is None or now >= value
 
     def caveat(self, subject: str) -> str | None:
         key, backend = subject.partition("=")[0], self._profile.backend

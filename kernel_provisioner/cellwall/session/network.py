@@ -24,7 +24,6 @@ from cellwall.store.gate_key import authority_seed
 from cellwall.store.home import Home
 from cellwall.workspace.agent import AgentError
 from cellwall.workspace.claim import Claim
-from cellwall.workspace.files import Workspace
 from cellwall_guest.protocol import calls, outside
 
 _MOST_KEPT = 20
@@ -46,7 +45,6 @@ class Network:
         session: Session,
         grants: Grants,
         steps: StepStore,
-        workspace: Workspace,
         feed: EventFeed,
     ) -> None:
         self._home = home
@@ -56,43 +54,37 @@ class Network:
         self._session = session
         self._grants = grants
         self._steps = steps
-        self._workspace = workspace
         self._feed = feed
-        self.passage = Passage(self._setup, lambda: settings.profile.network_limit, self._note_refusal)
+        self.passage = Passage(self._setup, lambda: settings.limits.network_limit, self._note_refusal)
         self._openings: list[outside.Opening] = []
         self._shown: list[outside.Opening] | None = None  # What the guest has; None if that is not known.
         self._has_authorities, self._trusts_more = False, bool(named_bundles())
         self._own_authority = ""
         self._turn = asyncio.Lock()
-        self._telling: asyncio.Task[None] | None = None
         self._reported: dict[str, None] = {}
         self._refusals: dict[str, tuple[str, str | None]] = {}
         self._logged_at = time.monotonic()
-        self._follow_grants()
-        grants.on_change.append(self._follow_grants)
-        session.on_adopt.append(self._adopt)
-        session.before_work.append(self._tell_guest)
-        session.on_parting.append(self._part)
+        self.follow_grants()
 
     def _setup(self) -> dict[str, Any]:
         seed = authority_seed(self._home, self._claim.owner) if self._secrets else b""
         secrets = [asdict(each) for each in self._secrets]
         return {"forbid": self._settings.policy.forbid, "secrets": secrets, "seed": seed.hex()}
 
-    def _follow_grants(self) -> None:
+    def follow_grants(self) -> None:
         if (openings := openings_of(self._grants.destinations)) != self._openings:
             self._openings = openings
             self.passage.set_openings(openings)
             self._tell_soon()
 
-    def _adopt(self, guest: Guest, is_new: bool) -> None:
+    def adopt(self, guest: Guest, is_new: bool) -> None:
         connections = guest.link.connections
         connections.services[outside.CONNECT.strip()] = self.passage.serve
         connections.on_refused = self._note_report
         self._shown, self._has_authorities = [] if is_new else None, False
         self._tell_soon()
 
-    def _part(self) -> None:
+    def part(self) -> None:
         self.passage.rest()
         self._log()
 
@@ -102,23 +94,24 @@ class Network:
         async def tell() -> None:
             with suppress(SandboxError):
                 if (guest := await self._session.if_awake()) is not None:
-                    await self._tell_guest(guest)
+                    await self.tell_guest(guest)
 
         if self._session.guest is not None and self._openings != self._shown:
-            self._telling = asyncio.create_task(tell())
+            self._session.tasks.start(tell())
 
     @property
     def _owes_authorities(self) -> bool:
         """A client may read them as it is imported, so those that the image lacks come first of all."""
         return not self._has_authorities and bool(self._openings or self._secrets or self._trusts_more)
 
-    async def _tell_guest(self, guest: Guest) -> None:
+    async def tell_guest(self, guest: Guest) -> None:
         if self._shown == self._openings and not self._owes_authorities:
             return
         async with self._turn:
             openings, owes = self._openings, self._owes_authorities
             if not guest.agent.offers(calls.OpenGate.name):
-                self._workspace.notices += [_OLD_GUEST] * bool(openings and self._shown != openings)
+                if openings and self._shown != openings:
+                    self._session.mailbox.tell(_OLD_GUEST)
             elif self._shown != openings or owes:
                 call = calls.OpenGate(openings, await self._authorities() if owes else b"")
                 with suppress(AgentError):
@@ -139,7 +132,7 @@ class Network:
     def _tell_of_taken(self, taken: list[str]) -> None:
         for host, port in self._openings:
             if (destination := outside.join(host, port)) in taken:
-                self._workspace.notices.append(
+                self._session.mailbox.tell(
                     f"{destination} is granted, but a server in the sandbox has port {port}. End that "
                     "server, and grant it again."
                 )
@@ -172,11 +165,11 @@ class Network:
                 )
         wishes = [Wish(NETWORK, each) for each in (*(wish for _, wish in refusals.values() if wish), *sought)]
         if any(why == OVER_LIMIT for why, _ in refusals.values()):
-            wishes.append(Wish(LIMIT, f"network_limit={2 * self._settings.profile.network_limit}"))
+            wishes.append(Wish(LIMIT, f"network_limit={2 * self._settings.limits.network_limit}"))
         return wishes, notes
 
-    def watch(self, guest: Guest | None) -> None:
-        """Every few seconds."""
+    def watch(self) -> None:
+        """Ends connections that are too old or too silent, and writes the traffic to the log."""
         self.passage.cut_old(now := time.monotonic())
         if now - self._logged_at > _LOG_EVERY:
             self._log()

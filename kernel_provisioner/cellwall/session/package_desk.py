@@ -9,20 +9,19 @@ from functools import partial
 from typing import Any
 
 from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.mailbox import Mailbox
+from cellwall.model.tasks import Tasks, beside
 from cellwall.sandbox.connections import Connections
 from cellwall.sandbox.guest import Guest
 from cellwall.sandbox.guest_json import parse_object, printable
 from cellwall.services.packages.arguments import MOST_IN_A_FILE, Reader
 from cellwall.session.cell import RunningCells
 from cellwall.session.packages import NeedsLeave, Packages
-from cellwall.session.session import Session
-from cellwall.workspace.files import Workspace
 from cellwall_guest.protocol import outside
 from cellwall_guest.protocol.splices import Splice
 
 _log = logging.getLogger(__name__)
 _MOST_AT_ONCE = 4
-_MOST_WISHES = 20
 _PATIENCE = 120
 
 
@@ -45,25 +44,21 @@ class _Terminal:
 
 
 class PackageDesk:
-    def __init__(
-        self, packages: Packages, session: Session, running: RunningCells, workspace: Workspace
-    ) -> None:
+    def __init__(self, packages: Packages, running: RunningCells, mailbox: Mailbox, tasks: Tasks) -> None:
         self._packages = packages
         self._running = running
-        self._workspace = workspace
-        self._tasks: set[asyncio.Task[None]] = set()
-        session.on_adopt.append(self._adopt)
+        self._mailbox = mailbox
+        self._tasks = Tasks(tasks)
 
-    def _adopt(self, guest: Guest, is_new: bool) -> None:
+    def adopt(self, guest: Guest, is_new: bool) -> None:
         guest.link.connections.services[outside.PACKAGES] = partial(self._open, guest)
 
     def _open(self, guest: Guest, connections: Connections, splice: Splice, rest: str) -> bool:
-        if len(self._tasks) >= _MOST_AT_ONCE:
+        if self._tasks.count >= _MOST_AT_ONCE:
             return False
         ours, theirs = socket.socketpair()
         connections.join(splice, theirs)
-        self._tasks.add(task := asyncio.create_task(self._serve(guest, ours)))
-        task.add_done_callback(self._tasks.discard)
+        self._tasks.start(self._serve(guest, ours))
         return True
 
     async def _serve(self, guest: Guest, sock: socket.socket) -> None:
@@ -84,8 +79,8 @@ class PackageDesk:
             terminal.writer.close()
 
     def _fail(self, terminal: _Terminal, error: SandboxError) -> None:
-        if isinstance(error, NeedsLeave) and len(self._workspace.wishes) < _MOST_WISHES:
-            self._workspace.wishes.append(error.wish)
+        if isinstance(error, NeedsLeave):
+            self._mailbox.wish(error.wish)
         for cell in self._running.in_guest():
             cell.refusal = error
         terminal.tell(failure=error.message)
@@ -95,16 +90,9 @@ class PackageDesk:
         if not isinstance(arguments, list) or not all(isinstance(each, str) for each in arguments):
             raise ValueError("The arguments are not a list of words")
         wanted = await Reader(terminal.read_file, self._packages.sealed(guest).python).wanted(arguments)
-        work = asyncio.create_task(
-            self._packages.install(guest, wanted, lambda text: terminal.tell(say=text))
-        )
-        hung_up = asyncio.create_task(terminal.reader.read(1))
-        try:
+        installing = self._packages.install(guest, wanted, lambda text: terminal.tell(say=text))
+        async with beside(installing) as work, beside(terminal.reader.read(1)) as hung_up:
             await asyncio.wait([work, hung_up], return_when=asyncio.FIRST_COMPLETED)
             if not work.done():
                 raise ConnectionResetError
             work.result()
-        finally:
-            for each in (work, hung_up):
-                each.cancel()
-            await asyncio.gather(work, hung_up, return_exceptions=True)

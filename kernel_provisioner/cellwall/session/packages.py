@@ -50,10 +50,6 @@ class Packages:
         self._feed = feed
         self._turn = asyncio.Lock()
         self._unlogged: list[dict[str, Any]] = []
-        self._stop_preloading_what_is_replaced()
-        session.before_start.append(self._link_sets_of)
-        session.before_use.append(self._furnish)
-        session.before_work.append(self._log)
 
     def _opened(self, keys: Iterable[str]) -> list[Package]:
         return [each for key in keys if (each := packages.open_package(self._home, key))]
@@ -81,15 +77,15 @@ class Packages:
         chosen = [each for each in chosen if not forbidden.rule_against(PACKAGE, each.name)]
         return list({name_of(each): each for each in (*pins, *own)}.values()), chosen
 
-    def _stop_preloading_what_is_replaced(self) -> None:
-        """The template would have imported the sealed version already."""
+    def replace_sealed_ones(self) -> bool:
+        """If so, a template that preloads would have imported the sealed version already."""
         profile = self._settings.profile
         if profile.preload != [] and (chosen := self._for_a_new_interpreter()[1]):
             image = current_image(self._home, profile.python, profile.tools, "/")
-            if image is None or {each.name for each in chosen} & {*map(name_of, image.packages)}:
-                vars(profile)["preload"] = []
+            return image is None or bool({each.name for each in chosen} & {*map(name_of, image.packages)})
+        return False
 
-    async def _log(self, guest: Guest) -> None:
+    async def log_installs(self, guest: Guest) -> None:
         """Not at once, since the audit log begins to listen only when the first interpreter is ready."""
         while self._unlogged:
             self._feed.emit("packages", **self._unlogged.pop(0))
@@ -99,7 +95,7 @@ class Packages:
         packages.note_use(self._home, keys)
         await asyncio.to_thread(packages.link_set, self._home, keys, self._starter.package_sets)
 
-    async def _link_sets_of(self, record: SessionRecord) -> None:
+    async def link_sets_of(self, record: SessionRecord) -> None:
         try:
             for keys in layout_of(record.ledger).package_sets:
                 await self._link(keys)
@@ -107,7 +103,7 @@ class Packages:
             message = f"A package that it had installed is no longer in {self._home.packages}."
             raise SandboxError(ErrorCode.CHECKPOINT_INCOMPATIBLE, message) from None
 
-    async def _furnish(self, guest: Guest) -> None:
+    async def furnish(self, guest: Guest) -> None:
         layout = self._workspace.ledger.layout
         wanted, chosen = self._for_a_new_interpreter()
         layout.package_sets, layout.requirements = [], []
@@ -117,7 +113,7 @@ class Packages:
         chosen = [each for each in chosen if each.python == sealed.release]
         versions = sealed.versions | {each.name: each.version for each in chosen}
         if gone := [each for each in wanted if name_of(each) not in versions]:
-            self._workspace.notices.append(
+            self._session.mailbox.tell(
                 f"Some packages are no longer on the host for this Python. Run: %pip install {' '.join(gone)}"
             )
         if chosen:
@@ -155,7 +151,7 @@ class Packages:
             self._check_leave(lacking)
             if added := self._opened(keys):
                 await self._show(guest, merged(before, added), lacking)
-                await self._log(guest)
+                await self.log_installs(guest)
                 listed = ", ".join(f"{each.name} {each.version} ({format_size(each.size)})" for each in added)
                 say(f"Installed {listed}.")
             else:

@@ -6,13 +6,13 @@ import logging
 import subprocess
 import sys
 from collections.abc import Callable, Coroutine
-from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from cellwall.backends.children import spawn
 from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.tasks import Tasks
 from cellwall.store.disk import remove_tree
 from cellwall.store.home import Home
 from cellwall.store.packer import Job
@@ -23,9 +23,9 @@ Packer = subprocess.Popen[bytes]
 
 
 class Packing:
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: Home, tasks: Tasks) -> None:
         self._home = home
-        self._chores: set[asyncio.Task[None]] = set()
+        self._chores = Tasks(tasks)
 
     def start(self) -> Packer:
         """One that waits for its job. Started before a snapshot, it is ready by the end of it."""
@@ -58,8 +58,7 @@ class Packing:
 
     def behind(self, chore: Coroutine[Any, Any, None]) -> None:
         """The session waits for it only when it stops."""
-        self._chores.add(task := asyncio.create_task(chore))
-        task.add_done_callback(self._chores.discard)
+        self._chores.start(chore)
 
     async def _free(self, owner: str) -> None:
         pool = Pool.of(self._home, owner)
@@ -75,5 +74,4 @@ class Packing:
             _log.warning("Unused pages stay until the next clean-up: %s", error)
 
     async def finish(self) -> None:
-        with suppress(OSError):
-            await asyncio.gather(*self._chores)
+        await self._chores.wait()

@@ -1,5 +1,6 @@
 """Looks at a finished cell for what the sandbox refused it, and turns that into requests and notes."""
 
+import time
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +54,8 @@ class Refusals:
         self._profile = settings.profile
         self._claim = claim
         self._session = session
+        self._mailbox = session.mailbox
+        self._in_force = settings.limits
         self._workspace = workspace
         self._sought = sought
         self._asking = asking
@@ -61,11 +64,11 @@ class Refusals:
         self._running = running
         self._warned_at: int | None = None
 
-    def before(self, guest: Guest) -> None:
+    def before_code(self, cell: Cell, guest: Guest) -> None:
         """Say so before a cell runs old code."""
         workspace = self._workspace
         for stop in workspace.stops.take() if not self._running.in_guest() else ():
-            workspace.notices.append(
+            self._mailbox.tell(
                 f"Since the last cell, a program was refused a file: {stop.why}. {stop.advice}"
             )
         if not workspace.editable.sources or workspace.rules.nothing:
@@ -75,12 +78,13 @@ class Refusals:
             self._images / guest.launch.origin.image / "root", live
         ):
             is_near = is_within(module, str(workspace.project))
-            workspace.notices.append(
+            self._mailbox.tell(
                 f"This kernel runs an older copy of {module!r}, which was edited since. "
                 + ("Share the project to make its source live, or restart" if is_near else "Restart")
                 + " the kernel to seal it again."
             )
-            workspace.wishes += [Wish(READ, str(workspace.project))] * is_near
+            if is_near:
+                self._mailbox.wish(Wish(READ, str(workspace.project)))
 
     def fail_if_stopped(self, cell: Cell) -> None:
         """A cell that was refused a file has not given what it would have, even if it swallowed the error."""
@@ -88,47 +92,48 @@ class Refusals:
         if (stops := self._workspace.stops.take()) and (
             earlier is None or earlier.code == ErrorCode.NOT_ALLOWED
         ):
-            self._workspace.wishes += [stop.wish for stop in stops if stop.wish]
+            self._mailbox.wish(*(stop.wish for stop in stops))
             more = f" So it is with {len(stops) - 1} more." if len(stops) > 1 else ""
             message = f"{stops[0].why}, so the cell was stopped.{more} {stops[0].advice}"
             raise SandboxError(ErrorCode.NOT_ALLOWED, message)
 
-    def watch_memory(self, guest: Guest | None, finished: Cell | None = None) -> None:
+    def watch_memory(self, finished: Cell | None = None) -> None:
         """Warn once for each limit."""
-        if guest is None or self._warned_at == (limit := self._profile.memory):
+        guest = self._session.guest
+        if guest is None or self._warned_at == (limit := self._in_force.memory):
             return
         share = guest.memory_share or guest.instance.memory_used() / limit
         if share < _NEARLY_ALL or (self._profile.backend == "microvm" and guest.memory_share is None):
             return
         self._warned_at = limit
-        self._workspace.notices.append(
+        self._mailbox.tell(
             f"The sandbox uses {share:.0%} of its {format_size(limit)} of memory. At the limit it is "
             "replaced, and its variables are gone."
         )
-        self._workspace.wishes += filter(None, [self._limits.wish_for("memory")])
+        self._mailbox.wish(self._limits.wish_for("memory"))
         for cell in [finished] if finished else self._running.in_guest():
             self._display.show_notices(cell)
 
-    def after(self, cell: Cell, reply: dict[str, Any], seconds: float) -> None:
+    def before_reply(self, cell: Cell, reply: dict[str, Any]) -> None:
         if not cell.is_seen:
             return
         workspace, code = self._workspace, cell.message.content.get("code")
         code = code if isinstance(code, str) and cell.request.sent else ""
         error = (str(reply.get("ename", "")), str(reply.get("evalue", ""))[:2000])
-        if seconds > _LONG_ENOUGH_TO_FILL:
-            self.watch_memory(self._session.guest, cell)
+        if time.monotonic() - cell.began > _LONG_ENOUGH_TO_FILL:
+            self.watch_memory(cell)
         wishes = list(
             self._sought.wishes(code, error, self._claim.folder, workspace.project, workspace.is_shared)
         )
         notes = self._withheld(f"{code}\n{error}")
         outside, more = self._network.after_cell(code, ": ".join(error) if error[0] else "")
         notes += more
-        for wish in (*workspace.wishes, *outside):
+        for wish in (*self._mailbox.take_wishes(), *outside):
             wishes += filter(
                 None, [self._limits.wish_for(*parse_subject(wish.subject)) if wish.kind == LIMIT else wish]
             )
         wishes += filter(None, map(self._limits.wish_for, self._limits_reached(cell, error[1])))
-        workspace.wishes, workspace.room.is_full = [], False
+        workspace.room.is_full = False
         if wishes:
             requests, more = self._asking.ask(wishes, cell.id, reply["status"] != "ok")
             cell.requests, notes = [each.brief() for each in requests], notes + more
@@ -145,7 +150,7 @@ class Refusals:
         match cell.error and cell.error.code:
             case ErrorCode.MEMORY_LIMIT:
                 keys.append("memory")
-            case ErrorCode.CELL_TIMEOUT if cell.timeout == self._profile.cell_timeout:
+            case ErrorCode.CELL_TIMEOUT if cell.timeout == self._in_force.cell_timeout:
                 keys.append("cell_timeout")
             case ErrorCode.QUOTA_EXCEEDED if "`files`" in error:
                 keys.append("files")

@@ -8,22 +8,20 @@ import logging
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cellwall.model.errors import SandboxError
 from cellwall.model.messages import ClientMessage
+from cellwall.model.settings import Settings
 from cellwall.model.units import format_size
 from cellwall.outputs import Output, OutputFilter
 from cellwall.outputs.allowance import Libraries
 from cellwall.sandbox.guest import Guest
 from cellwall.sandbox.guest_json import GuestMessage, parse_object, printable
 from cellwall.session.clients import Clients
-from cellwall.session.requests import Budget, Request
+from cellwall.session.requests import Budget, Reply, Request, Stage
 from cellwall_guest.protocol import calls
 from cellwall_guest.protocol.frames import BUSY_WAS_SAID, NO_FILE_CHANGED, Lane
-
-if TYPE_CHECKING:
-    from cellwall.model.profile import Profile
 
 _log = logging.getLogger(__name__)
 _EXIT = {"source": "ask_exit", "keepkernel": False}
@@ -37,18 +35,18 @@ class Relay:
     def __init__(
         self,
         clients: Clients,
-        profile: "Profile",
+        settings: Settings,
         hint_for: Callable[[str, str], str | None],
         on_comm_handled: Callable[[], None],
         libraries: Libraries,
     ) -> None:
-        self.filter = OutputFilter(profile.scripts, libraries)
+        self.filter = OutputFilter(settings.profile.scripts, libraries)
         self.is_debugged = False
         self.at_breakpoint = False
         self._hint_for = hint_for
         self._on_comm_handled = on_comm_handled
         self._clients = clients
-        self._profile = profile
+        self._limits = settings.limits
         self.has_unanswered_input = False  # The guest asked a person something, and got no reply.
         self._open: dict[str, Request] = {}
         self._comm_messages: dict[str, Request] = {}
@@ -58,11 +56,11 @@ class Relay:
     @property
     def is_busy(self) -> bool:
         """Whether the guest is at work on something that no open request accounts for."""
-        return self.at_breakpoint or any(each.begun for each in self._comm_messages.values())
+        return self.at_breakpoint or any(each.is_at_work for each in self._comm_messages.values())
 
     @property
     def _limit(self) -> int:
-        return self._profile.output_limit
+        return self._limits.output_limit
 
     @property
     def awaits_input(self) -> bool:
@@ -80,7 +78,6 @@ class Relay:
                 self.unmute(guest)
         if request.is_comm:
             self.filter.from_client(message.type, message.content)
-            request.message = replace(message, content={}, buffers=[])
             self._comm_messages[message.id] = request
             if len(self._comm_messages) > _MAX_OPEN_COMM_MESSAGES:
                 self._close_comm_message(next(iter(self._comm_messages.values())))
@@ -90,7 +87,7 @@ class Relay:
             self.is_debugged = True
         elif message.type == "debug_request" and message.content.get("command") == "disconnect":
             self.at_breakpoint = self.is_debugged = False
-        request.sent, request.in_subshell = True, subshell is not None
+        request.note_sent(in_subshell=subshell is not None)
         header = message.header | {"subshell_id": subshell, "username": "sandbox"}
         # With nothing ahead of it, it begins at once. Saying so here shortens a widget's round trip.
         begins = message.type == "comm_msg" and not self._open and len(self._comm_messages) == 1
@@ -114,12 +111,13 @@ class Relay:
 
     def interrupt(self, guest: Guest) -> None:
         for request in self._open.values():
-            request.interrupted = request.budget is not None
+            if request.budget is not None:
+                request.note_interrupt()
         guest.agent.signal(calls.Interrupt())
 
     def stop(self, guest: Guest, request: Request) -> None:
         """Interrupt this request alone. A signal reaches only the main shell."""
-        request.interrupted = True
+        request.note_interrupt()
         if request.in_subshell:
             guest.tell(Lane.CONTROL, "cellwall_interrupt_request", {"request": request.message.id})
         elif guest.agent.offers(calls.InterruptCell.name):
@@ -130,14 +128,13 @@ class Relay:
     def pass_input(self, guest: Guest, message: ClientMessage) -> None:
         waiting = [each for each in self._open.values() if each.awaits_input]
         if waiting and message.type == "input_reply":
-            waiting[0].awaits_input = False
+            waiting[0].note_question(is_open=False)
             guest.send(Lane.STDIN, message.header, {}, message.content, [])
 
     def abandon(self, error: SandboxError) -> None:
         """The sandbox that had these requests is gone."""
         for request in self._open.values():
-            request.loss = error
-            request.changed.set()
+            request.lose(error)
         for request in list(self._comm_messages.values()):
             self._close_comm_message(request)
         self.at_breakpoint = self._muted = False
@@ -148,7 +145,7 @@ class Relay:
 
     def _close_comm_message(self, request: Request) -> None:
         del self._comm_messages[request.message.id]
-        if request.begun:
+        if request.is_at_work:
             self._clients.status("idle", request.message.header)
 
     def on_message(self, guest: Guest, lane: Lane, message: GuestMessage) -> None:
@@ -159,8 +156,7 @@ class Relay:
             _log.exception("A %s from the sandbox could not be passed on", printable(message.type, 50))
             fault = SandboxError.from_host_fault(error)
             if request is not None and lane is request.message.lane:
-                request.loss = fault
-                request.changed.set()
+                request.lose(fault)
             else:
                 self._note(f"[An output was withheld. {fault}]\n", request.message.header if request else {})
 
@@ -182,30 +178,27 @@ class Relay:
             else:
                 self._on_reply(request, lane, message, content)
                 # At once, since the interpreter's end follows its reply closely.
-                guest.exit_is_expected |= request.asks_to_exit
+                guest.exit_is_expected |= request.reply is not None and request.reply.asks_to_exit
 
     def _on_status(self, guest: Guest, request: Request, state: object) -> None:
-        if state == "busy" and not request.begun:
-            request.begun = True
+        if state == "busy" and request.advance(Stage.BEGUN):
             if request.is_comm:
                 self._clients.status("busy", request.message.header)
             elif request.message.content.get("silent"):
                 self._on_running(guest, request)
-        elif state == "execute_input":
+        elif state == "execute_input" and not request.is_comm:
             self._on_running(guest, request)
         elif state == "idle" and request.is_comm:
             self._close_comm_message(request)
             if request.message.type == "comm_msg":
                 self._on_comm_handled()
-        elif state == "idle" and not request.idle:
-            request.idle = True
-            request.changed.set()
+        elif state == "idle":
+            request.advance(Stage.IDLE)
 
     def _on_running(self, guest: Guest, request: Request) -> None:
         # ipykernel ignores the signal until it has begun the cell.
-        if request.interrupted and not request.running and not request.in_subshell:
+        if request.advance(Stage.RUNNING) and request.interrupted and not request.in_subshell:
             guest.agent.signal(calls.Interrupt())
-        request.running = True
 
     def _on_reply(self, request: Request, lane: Lane, message: GuestMessage, content: dict[str, Any]) -> None:
         asked, msg_type = request.message, message.type
@@ -214,22 +207,17 @@ class Relay:
                 request.budget is not None and asked.content.get("allow_stdin") and not request.awaits_input
             )
             if msg_type == "input_request" and may_ask:
-                request.awaits_input = True
+                request.note_question(is_open=True)
                 self._clients.ask_for_input(asked, self.filter.reply(msg_type, content))
         elif (
             (lane, msg_type) == (asked.lane, asked.reply_type)
             and request.reply is None
             and not request.is_comm
         ):
-            request.reply = (
-                content
-                if request.wants_raw
-                else self.filter.reply(msg_type, content, str(asked.header.get("session")))
-            )
-            request.asks_to_exit = msg_type == "execute_reply" and _EXIT in request.reply.get("payload", ())
-            request.buffers = message.buffers
-            request.wrote_nothing = message.metadata == NO_FILE_CHANGED
-            request.changed.set()
+            page = str(asked.header.get("session"))
+            passed = content if request.wants_raw else self.filter.reply(msg_type, content, page)
+            asks_to_exit = msg_type == "execute_reply" and _EXIT in passed.get("payload", ())
+            request.answer(Reply(passed, message.buffers, asks_to_exit, message.metadata == NO_FILE_CHANGED))
 
     def _on_output(self, guest: Guest, request: Request | None, message: GuestMessage) -> None:
         parent = request.message.header if request else message.parent
@@ -282,7 +270,7 @@ class Relay:
                 self.at_breakpoint = content["event"] == "stopped"
             elif output.msg_type == "error":
                 if request is not None and request.stopped_for is not None:
-                    request.traceback = content["traceback"]
+                    request.note_traceback(content["traceback"])
                     continue
                 content = self.with_hint(content)
             self._clients.publish(output.msg_type, content, parent, output.metadata, output.buffers)

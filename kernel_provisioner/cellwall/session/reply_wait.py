@@ -49,7 +49,7 @@ class ReplyWait:
                 await self._stopping
         if (stop := request.stopped_for) is not None and not stop.state_lost:
             message = f"{stop}, so it was interrupted. Variables and files are kept."
-            request.stopped_for = SandboxError(stop.code, message)
+            request.stop_for(SandboxError(stop.code, message))
         return reply
 
     def _time_out(self) -> None:

@@ -1,11 +1,34 @@
-"""The supervisor's record of one request that the guest has been sent."""
+"""The supervisor's record of one request that the guest has been sent. Only its methods change it.
+
+A guest is hostile, so it may say anything in any order. What `_STAGES` has no row for is passed over.
+"""
 
 import asyncio
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from typing import Any
 
 from cellwall.model.errors import SandboxError
 from cellwall.model.messages import ClientMessage
+
+_REPLY_LAG = 3.0
+
+
+class Stage(Enum):
+    NEW = auto()
+    SENT = auto()
+    BEGUN = auto()  # The guest has said that it is busy.
+    RUNNING = auto()  # It has reached the cell's code, and so obeys an interrupt.
+    IDLE = auto()
+
+
+_STAGES = {
+    Stage.NEW: (Stage.SENT,),
+    Stage.SENT: (Stage.BEGUN, Stage.RUNNING, Stage.IDLE),
+    Stage.BEGUN: (Stage.RUNNING, Stage.IDLE),
+    Stage.RUNNING: (Stage.IDLE,),
+    Stage.IDLE: (),
+}
 
 
 @dataclass
@@ -17,46 +40,90 @@ class Budget:
     error_passed: bool = False
 
 
+@dataclass(frozen=True)
+class Reply:
+    content: dict[str, Any]
+    buffers: list[bytes]
+    asks_to_exit: bool  # The cell called `exit()`.
+    wrote_nothing: bool  # By the guest's word.
+
+
 @dataclass(eq=False)
 class Request:
     message: ClientMessage
     budget: Budget | None = None  # Only cells have their own.
-    sent: bool = False
-    in_subshell: bool = False
-    begun: bool = False  # The guest has said busy.
-    running: bool = False
-    idle: bool = False
-    reply: dict[str, Any] | None = None
     wants_raw: bool = False  # The supervisor's own request: its reply is for no page, and is not filtered.
-    buffers: list[bytes] = field(default_factory=list)
+    stage: Stage = Stage.NEW
+    in_subshell: bool = False
+    reply: Reply | None = None
     loss: SandboxError | None = None
     awaits_input: bool = False
     interrupted: bool = False
-    asks_to_exit: bool = False  # The cell called `exit()`.
-    wrote_nothing: bool = False  # By the guest's word.
     # Set when the supervisor stops a cell. The guest's traceback is then kept, to be shown with it.
     stopped_for: SandboxError | None = None
     traceback: list[str] = field(default_factory=list)
-    changed: asyncio.Event = field(default_factory=asyncio.Event)
+    _changed: asyncio.Event = field(default_factory=asyncio.Event)
 
     @property
     def is_comm(self) -> bool:
         return self.message.type.startswith("comm_") and self.message.type != "comm_info_request"
 
+    @property
+    def sent(self) -> bool:
+        return self.stage is not Stage.NEW
+
+    @property
+    def is_at_work(self) -> bool:
+        return self.stage in (Stage.BEGUN, Stage.RUNNING)
+
+    @property
+    def idle(self) -> bool:
+        return self.stage is Stage.IDLE
+
+    def advance(self, stage: Stage) -> bool:
+        """Gives whether it could."""
+        if stage not in _STAGES[self.stage]:
+            return False
+        self.stage = stage
+        self._changed.set()
+        return True
+
+    def note_sent(self, *, in_subshell: bool) -> None:
+        self.advance(Stage.SENT)
+        self.in_subshell = in_subshell
+        if self.is_comm:  # It may stay open for long, and needs only its header.
+            self.message = replace(self.message, content={}, buffers=[])
+
+    def note_question(self, *, is_open: bool) -> None:
+        self.awaits_input = is_open
+
+    def note_interrupt(self) -> None:
+        self.interrupted = True
+
+    def note_traceback(self, traceback: list[str]) -> None:
+        self.traceback = traceback
+
+    def stop_for(self, error: SandboxError) -> None:
+        self.stopped_for = error
+
+    def answer(self, reply: Reply) -> None:
+        self.reply = reply
+        self._changed.set()
+
+    def lose(self, error: SandboxError) -> None:
+        self.loss = error
+        self._changed.set()
+
     async def finished(self) -> dict[str, Any] | None:
         """Wait for the guest's idle and its reply. ipykernel sends no reply when a handler fails."""
         while self.loss is None and not (self.idle and self.reply is not None):
-            self.changed.clear()
+            self._changed.clear()
+            lag = _REPLY_LAG / 10 if self.interrupted else _REPLY_LAG
             try:
-                async with asyncio.timeout(
-                    _REPLY_LAG / (10 if self.interrupted else 1) if self.idle else None
-                ):
-                    await self.changed.wait()
+                async with asyncio.timeout(lag if self.idle else None):
+                    await self._changed.wait()
             except TimeoutError:
                 break
         if self.loss is not None:
             raise self.loss
-        return self.reply
-
-
-_REPLY_LAG = 3.0
+        return self.reply.content if self.reply else None

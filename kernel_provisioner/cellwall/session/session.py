@@ -6,13 +6,15 @@ One lock makes the moves take turns. A request gets the guest from `awake`, whic
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
 from cellwall.backends.protocol import Enforcement
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.events import EventFeed
+from cellwall.model.mailbox import Mailbox
+from cellwall.model.tasks import Tasks
 from cellwall.reports.cards import artifact_summary
 from cellwall.sandbox.guest import Guest
 from cellwall.sandbox.guest_json import GuestMessage
@@ -21,6 +23,7 @@ from cellwall.session import events
 from cellwall.session.checkpoint_files import CheckpointFiles, SessionRecord
 from cellwall.session.events import Event, Move
 from cellwall.session.file_limit import FileLimit
+from cellwall.session.moments import Routine, in_order
 from cellwall.session.relay import Relay
 from cellwall.session.state import Phase, SessionState, next_state
 from cellwall.session.step_store import StepStore
@@ -44,13 +47,12 @@ class Session:
         file_limit: FileLimit,
         steps: StepStore,
         feed: EventFeed,
+        mailbox: Mailbox,
+        tasks: Tasks,
     ) -> None:
-        # For what is kept in step with the guest. The flag says whether it is a new interpreter.
-        self.on_adopt: list[Callable[[Guest, bool], None]] = []
-        self.before_start: list[Callable[[SessionRecord], Awaitable[None]]] = []  # Of a checkpoint's guest.
-        self.before_use: list[Callable[[Guest], Awaitable[None]]] = []  # Of a new interpreter.
-        self.before_work: list[Callable[[Guest], Awaitable[None]]] = []
-        self.on_parting: list[Callable[[], None]] = []
+        self.routine = Routine()  # `assemble` gives it one, once all the parts are there.
+        self.mailbox = mailbox
+        self.tasks = tasks
         self._starter = starter
         self._workspace = workspace
         self._relay = relay
@@ -119,9 +121,8 @@ class Session:
 
     async def bring_inputs(self, guest: Guest) -> None:
         try:
-            await self._workspace.sync(guest)
-            for prepare in self.before_work:
-                await prepare(guest)
+            await in_order(self.routine.before_files)
+            await in_order(self.routine.before_work, guest)
         except AgentError as error:
             raise await guest.agent.violated(str(error)) from None
 
@@ -143,6 +144,7 @@ class Session:
     ) -> None:
         """See `Workspace.collect`. Without `into`, the next cell shows it."""
         self._owes_collection = False
+        await in_order(self.routine.before_files)
         try:
             collection = await self._workspace.collect(guest, asks=asks)
         except AgentError as error:
@@ -224,8 +226,7 @@ class Session:
         self, manifest: CheckpointManifest, record: SessionRecord, snapshot: Arriving, inputs: Path
     ) -> Guest:
         """A checkpoint's guest, which is not the session's until it is adopted."""
-        for prepare in self.before_start:
-            await prepare(record)
+        await in_order(self.routine.before_restore, record)
         pool, files = self._checkpoints.pool_name(manifest), self._checkpoints.store.folder(manifest).files
         return await self._starter.restored(
             manifest.origin, snapshot, inputs, record.mounts, self, pool, files
@@ -240,7 +241,7 @@ class Session:
         self.send(event)
         self._guest, self._enforcement = guest, guest.instance.enforcement
         guest.attach(self)
-        for follow in self.on_adopt:
+        for follow in self.routine.on_adopt:
             follow(guest, isinstance(event, events.Started))
         if not isinstance(event, events.Started):
             self._relay.unmute(guest)
@@ -257,9 +258,7 @@ class Session:
     async def _adopt_fresh(self, guest: Guest) -> None:
         self.adopt(guest, events.Started(self._starter.guest_limits))
         try:
-            await self._workspace.furnish(guest)
-            for prepare in self.before_use:
-                await prepare(guest)
+            await in_order(self.routine.on_new_interpreter, guest)
         except AgentError as error:
             raise await guest.agent.violated(str(error)) from None
         if (prelude := self._state.prelude) is not None:
@@ -276,7 +275,7 @@ class Session:
                 message = f"The kernel is still asleep, with its variables. {error}"
                 raise SandboxError(error.code, message) from None
             self._checkpoints.discard(sleep)
-            self._workspace.notices.append(error.message)  # It names what else the damage affects.
+            self.mailbox.tell(error.message)  # It names what else the damage affects.
             raise self._lose(
                 SandboxError(error.code, "The sleeping kernel's saved state was damaged")
             ) from None
@@ -308,7 +307,7 @@ class Session:
         self._guest = None
         self._starter.give_slot_back()
         self._relay.abandon(error)
-        for follow in self.on_parting:
+        for follow in self.routine.on_parting:
             follow()
         if self._state.phase is Phase.EMPTY:
             # The interpreter will not come back, so neither will its widgets or its subshells.

@@ -31,7 +31,6 @@ class StepStore:
         self._checkpoints = checkpoints
         self._workspace = workspace
         self._feed = feed
-        workspace.moving.is_undoable = bool(self.most)
         self._packing: dict[Step, asyncio.Task[None]] = {}
         self._packers_turn = asyncio.Lock()
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from cellwall.model.settings import Settings
 from cellwall.model.units import format_size
 from cellwall.sandbox.guest import Guest
+from cellwall.session.cell import Cell
 from cellwall.store.home import Home
 from cellwall.store.quota import over_quota, storage_used_lately
 from cellwall.store.stored_values import Shelf, Version, is_name
@@ -36,7 +37,15 @@ class StoredValues:
         # For each name, the host's version and the guest's when they were last compared.
         self._compared: dict[str, tuple[Version | None, Version]] = {}
 
-    def concerns(self, code: str) -> bool:
+    async def before_code(self, cell: Cell, guest: Guest) -> None:
+        if cell.count is not None and self._concerns(cell.code):
+            cell.files.notes += await self._bring_in(guest)
+
+    async def after_code(self, cell: Cell, guest: Guest) -> None:
+        if cell.count is not None and cell.request.reply is not None and self._concerns(cell.code):
+            cell.files.notes += await self._take_out(guest)
+
+    def _concerns(self, code: str) -> bool:
         """A kernel that never mentions `%store` pays nothing. Once it has, any cell may call that code."""
         self._is_in_use = self._is_in_use or bool(_STORE.search(code))
         return self._is_in_use or "%run" in code
@@ -52,8 +61,8 @@ class StoredValues:
             json.dumps([str(self._project()), sorted(profile.mounts.values()), sorted(given)]),
         )
 
-    async def bring_in(self, guest: Guest) -> list[str]:
-        """Before a cell. Gives notes for the user."""
+    async def _bring_in(self, guest: Guest) -> list[str]:
+        """Gives notes for the user."""
         if (inside := await _listing(guest)) is None:
             return []
         shelf, notes, brought = self._shelf(), [], {}
@@ -80,8 +89,8 @@ class StoredValues:
         self._compared |= {name: (brought[name], inside[name]) for name in brought.keys() & inside.keys()}
         return notes
 
-    async def take_out(self, guest: Guest) -> list[str]:
-        """After a cell. Gives notes for the user."""
+    async def _take_out(self, guest: Guest) -> list[str]:
+        """Gives notes for the user."""
         if (inside := await _listing(guest)) is None:
             return []
         shelf, notes = self._shelf(), []
@@ -100,7 +109,7 @@ class StoredValues:
 
     async def _keep(self, guest: Guest, shelf: Shelf, name: str, size: int) -> str | None:
         """Gives the reason if it was not kept."""
-        limit, quota = self._settings.profile.artifact_limit, self._settings.policy.storage_quota
+        limit, quota = self._settings.limits.artifact_limit, self._settings.policy.storage_quota
         others = [version.size for each, version in shelf.versions().items() if each != name]
         if len(others) >= _MOST_NAMES:
             return f"{_MOST_NAMES:,} variables are stored already"

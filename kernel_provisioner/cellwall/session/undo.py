@@ -124,7 +124,7 @@ class Undo:
             before = str(history.trail[-ago]) if ago else None
             undone = history.return_to(step, left, is_redo=is_redo)
             waiting = await self._workspace.apply_granted()
-        self._workspace.notices += [note for note in waiting.notes if note.startswith("Not applied")]
+        session.mailbox.tell(*(note for note in waiting.notes if note.startswith("Not applied")))
         stay = [f"{self._workspace.project}/{path}" for path in switch.left_alone[:_MOST_NAMED]]
         stay += [path for each in undone for path in each.exported]
         self._feed.emit("undone", step=step.id, cells=len(undone), redo=is_redo)

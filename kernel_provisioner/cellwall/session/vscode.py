@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from cellwall.session import events
+from cellwall.session.moments import in_order
 from cellwall.session.session import Session
 from cellwall.store.disk import try_lock
 from cellwall.store.home import Home
@@ -70,7 +71,7 @@ class Introduction:
             if not self._session.state.used:
                 guest = await self._session.awake()
                 self._workspace.inherit(successor_of(self._claim.owner), _BEGAN - _RESTART_WITHIN)
-                self._workspace.before_sync()
+                await in_order(self._session.routine.before_files)
                 await self._workspace.showing.show(guest, is_new=True)
         self._session.send(events.PreludeGiven(code))
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from cellwall.store import legacy
 from cellwall.store.changes import erase_own
@@ -54,6 +54,7 @@ class Ledger:
         # These two belong to the kernel, so they pass to a restart and never into a checkpoint.
         self.moves: dict[str, Any] = {}  # Where its folder and its notebook have gone.
         self.grants: dict[str, Any] = {}
+        self.collected: dict[str, legacy.Collected] = {}  # The files that an earlier release had left.
         self._home = home
         self._sandbox = sandbox
         self._path = _path(home, sandbox)
@@ -83,14 +84,14 @@ class Ledger:
             record = {"entries": {_LAYOUT: asdict(self.layout)}, "moves": self.moves, "grants": self.grants}
             write_record(path, FORMAT, record, durable=False)
 
-    def take_over(self) -> dict[str, legacy.Collected]:
-        """Go on from the supervisor that this one replaces in a restart. Gives an old release's files."""
+    def take_over(self) -> Self:
+        """Go on from the supervisor that this one replaces in a restart."""
         with suppress(OSError, ValueError):
             record = read_record(self._path, FORMAT)
             self.layout = layout_of(record["entries"])
             self.moves, self.grants = record.get("moves", {}), record.get("grants", {})
-            return legacy.collected(record["entries"])
-        return {}
+            self.collected = legacy.collected(record["entries"])
+        return self
 
     def leave_for(self, successor: str) -> None:
         """For a client that restarts a kernel under a new id. Both can work out the name `successor`."""

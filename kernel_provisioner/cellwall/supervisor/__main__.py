@@ -9,6 +9,8 @@ same through arguments, its working directory and its environment.
 
 import sys
 
+from cellwall.model.tasks import Tasks
+
 # A supervisor opens no TLS connection, and asyncio would spend start-up time and memory on ssl.
 if __name__ == "__main__":
     sys.modules["ssl"] = None  # type: ignore[assignment]
@@ -132,16 +134,17 @@ async def _supervise(caller: Caller, home: Home) -> None:
                 running_context()
             with Spare(starter, booting, is_kernel=bool(told.get("is_kernel"))) as spare:
                 order = await caller.claim()
-            limits = vars(starter.settings.profile).copy()
-            supervisor = Supervisor(starter, order, inputs)
-            # The kernel's grants are known only now, and may have raised a limit.
-            is_unfit = limits != vars(starter.settings.profile) or not await spare.suits(supervisor.project)
-            if is_unfit or starter.has_gone_bad(booting):
-                await starter.abandon(booting)
-                booting = boot()
-            await supervisor.begin(booting, checkpoint)
-            caller.tell({"ready": str(run.path)})
-            await supervisor.serve(lambda: caller.tell({"made_way": True}))
+            async with Tasks() as tasks:
+                booted_with = starter.settings.public_profile()
+                supervisor = Supervisor(starter, order, inputs, tasks)
+                # The kernel's grants are known only now, and may have raised a limit.
+                is_unfit = booted_with != starter.settings.public_profile()
+                if is_unfit or not await spare.suits(supervisor.project) or starter.has_gone_bad(booting):
+                    await starter.abandon(booting)
+                    booting = boot()
+                await supervisor.begin(booting, checkpoint)
+                caller.tell({"ready": str(run.path)})
+                await supervisor.serve(lambda: caller.tell({"made_way": True}))
         finally:
             await starter.abandon(booting)
 

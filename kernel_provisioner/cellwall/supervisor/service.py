@@ -11,19 +11,25 @@ from cellwall.backends.children import ended
 from cellwall.model.errors import SandboxError
 from cellwall.model.messages import ClientMessage
 from cellwall.model.order import Order
+from cellwall.model.tasks import Tasks
 from cellwall.sandbox.guest import Guest
 from cellwall.sandbox.starter import Starter
 from cellwall.session import vscode
 from cellwall.session.assembly import assemble
 from cellwall.session.clients import Clients
 from cellwall.session.import_watch import ImportWatch, learns_imports
+from cellwall.session.routine import keep_time
 from cellwall.store import cleanup
 from cellwall.store.import_habits import ImportHabits
-from cellwall.store.ledger import Ledger
 from cellwall.store.running import reap_abandoned
+from cellwall.supervisor.calls.access import AccessCalls
+from cellwall.supervisor.calls.changes import ChangeCalls
+from cellwall.supervisor.calls.programs import ProgramCalls
+from cellwall.supervisor.calls.sandbox import SandboxCalls
+from cellwall.supervisor.calls.states import StateCalls
+from cellwall.supervisor.calls.turns import Turns
 from cellwall.supervisor.control import ControlServer
 from cellwall.workspace.claim import Claim
-from cellwall.workspace.files import Workspace
 
 _CLEANUP_DELAY = 10
 # No Jupyter shuts down an SDK sandbox. After its max_lifetime, its supervisor stays this long, so that
@@ -57,28 +63,34 @@ def _clients_of(order: Order) -> Clients:
 
 
 class Supervisor:
-    def __init__(self, starter: Starter, order: Order, inputs: Path) -> None:
+    def __init__(self, starter: Starter, order: Order, inputs: Path, tasks: Tasks) -> None:
         self._starter = starter
-        self._home = home = starter.home
+        self._home = starter.home
         self._settings = settings = starter.settings
         self._run = starter.run
         self._claim = claim = _claim_of(order)
         self._parents = [pid for pid in (order.parent, order.vscode) if pid > 1]
         self._sleeps_without = order.sleeps_without
         self._clients = clients = _clients_of(order)
-        self._workspace = workspace = Workspace(
-            home, settings, claim, inputs, starter.source, order.restarted, self._note_notebook_moved
-        )
-        if order.grants_from and not order.restarted:
-            (parent := Ledger(home, order.grants_from)).take_over()
-            workspace.ledger.grants = parent.grants
-        if claim.is_kernel:  # In the SDK, a notice would take the place of a cell's first result.
-            workspace.notices += settings.policy.doubts
+        self._tasks = tasks
         self._parts = parts = assemble(
-            starter, claim, workspace, clients, self._on_shutdown_request, order.usual_steps
+            starter,
+            claim,
+            order,
+            inputs,
+            clients,
+            tasks,
+            on_shutdown=self._on_shutdown_request,
+            on_moved=self._note_notebook_moved,
         )
+        self._workspace = workspace = parts.workspace
+        if parts.packages.replace_sealed_ones():
+            starter.preload_nothing()
         starter.live_folder = str(workspace.project) if workspace.mounting.wants_project else None
-        self._control = ControlServer(parts, clients, workspace, claim, settings, home, self._on_stop_call)
+        turns = Turns(parts, settings)
+        self._calls = SandboxCalls(parts, turns, clients, claim, settings, self._on_stop_call)
+        others = StateCalls(parts, turns), AccessCalls(parts, turns), ProgramCalls(parts, turns)
+        self._control = ControlServer([self._calls, *others, ChangeCalls(parts.changes)])
         self._shutdown_requests: list[ClientMessage] = []
         self._was_asked = False
         self._stopping = asyncio.Event()
@@ -100,6 +112,7 @@ class Supervisor:
                 await self._parts.session.begin_with(guest)
             if checkpoint is not None:
                 await self._parts.restores.restore(checkpoint, {}, from_anywhere=True)
+        self._parts.feed.watch(self._parts.audit.hear)
         await self._control.listen(run.path)
 
     def _note_notebook_moved(self) -> None:
@@ -142,34 +155,33 @@ class Supervisor:
             loop.add_signal_handler(number, self._stopping.set)
         self._parts.activity.touch()
         self._parts.lifetime.begin()
-        if self._claim.is_kernel and learns_imports(self._settings.profile):
+        if self._claim.is_kernel and learns_imports(self._starter.settings.profile):
             self._parts.feed.watch(ImportWatch(ImportHabits(self._home), self.project).hear)
         self._clients.status("starting", {})
         if self._clients.sockets is not None:
             self._clients.sockets.listen(self._parts.dispatcher.on_message)
-        duties = (*map(self._end_with, self._parents), self._end_with_lifetime(), self._clean_store())
-        tasks = [
-            asyncio.create_task(each)
-            for each in (
-                self._parts.idle_watch.run(),
-                self._parts.step_taker.run(),
-                self._parts.changes.run(),
-                *duties,
-            )
-        ]
+        parts, duties = self._parts, Tasks(self._tasks)
+        for duty in (
+            parts.idle_watch.run(),
+            parts.step_taker.run(),
+            *(keep_time(parts.session, tick) for tick in parts.session.routine.ticks),
+            *map(self._end_with, self._parents),
+            self._end_with_lifetime(),
+            self._clean_store(),
+        ):
+            duties.start(duty)
         if self._sleeps_without:
-            tasks.append(asyncio.create_task(self._parts.idle_watch.sleep_after(self._sleeps_without)))
+            duties.start(parts.idle_watch.sleep_after(self._sleeps_without))
         await self._stopping.wait()
         with vscode.stopping(self._home) if self._claim.in_vscode else nullcontext():
             await self._stop(make_way)
-        for task in tasks:
-            task.cancel()
+        duties.cancel()
 
     async def _stop(self, make_way: Callable[[], None]) -> None:
         restart = any(each.content.get("restart") for each in self._shutdown_requests)
         # A signal with no request before it means that Jupyter or the host is going down. The user did not
         # choose that, so the variables are kept.
-        keep_awake = not self._was_asked or (self._control.keep_on_shutdown and not restart)
+        keep_awake = not self._was_asked or (self._calls.keeps_on_shutdown and not restart)
         claim, workspace = self._claim, self._workspace
         # VS Code runs hidden code in every kernel. One that has run nothing else is not worth keeping.
         keep = not restart and (self._parts.session.state.lineage.count > 0 or not claim.in_vscode)

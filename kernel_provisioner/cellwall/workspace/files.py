@@ -7,7 +7,8 @@ from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import Any
 
-from cellwall.model.grants import READ, Forbidden, Grant, Wish, is_within
+from cellwall.model.grants import READ, Forbidden, Grant, is_within
+from cellwall.model.mailbox import Mailbox
 from cellwall.model.secrets import without_values
 from cellwall.model.settings import Settings
 from cellwall.store import legacy
@@ -53,17 +54,17 @@ class Workspace:
         claim: Claim,
         inputs: Path,
         source: Source,
-        restarted: bool,
+        ledger: Ledger,
+        mailbox: Mailbox,
+        *,
+        is_undoable: bool = False,
         on_moved: Callable[[], None] = lambda: None,
     ) -> None:
         profile, self.tree = settings.profile, source.tree
-        self.ledger = Ledger(home, claim.id)
-        collected = self.ledger.take_over() if restarted else {}
+        self.ledger = ledger
         self._whereabouts = Whereabouts(claim, NotebookRegister(home), self.ledger.moves)
         self.ledger.moves = self._whereabouts.moves
-        self.notices: list[str] = []  # For the user, with the next cell.
-        self.wishes: list[Wish] = []  # What a grant could lift. The next cell asks for it.
-        self.before_sync: Callable[[], None] = lambda: None
+        self._mailbox = mailbox
         self.secret_files = [
             os.path.realpath(each["from_file"]) for each in profile.secrets.values() if "from_file" in each
         ]
@@ -76,7 +77,6 @@ class Workspace:
         self._claim = claim
         self._source = source
         self._grants: Sequence[Grant] = ()
-        self._told: set[str] = set()
         self._cells = 0
         # Cells in subshells run side by side, but their file steps must not.
         self.turn = asyncio.Lock()
@@ -87,10 +87,11 @@ class Workspace:
         self.settling = Settling(home, settings, claim, self.tree, self._access)
         self._find_project()
         self.showing = Showing(settings, self.tree, self._access, self.mounting, self.ledger, inputs)
-        self.moving = Moving(self.tree, self._editor, inputs.parent / UNDO, self.has_own_set)
+        self.moving = Moving(self.tree, self._editor, inputs.parent / UNDO, self.has_own_set, is_undoable)
+        self._editor.before_change = self.moving.footprint.note
         self.room.make_way = self.moving.footprint.give_way
-        if collected:
-            self.moving.take_in(self.moving.from_old_ledger(collected, self.has_project))
+        if ledger.collected:
+            self.moving.take_in(self.moving.from_old_ledger(ledger.collected, self.has_project))
         source.access = self._access
 
     def _find_project(self) -> None:
@@ -99,13 +100,15 @@ class Workspace:
         if profile.project and folder.is_relative_to(profile.project):
             self.project = Path(profile.project)
         elif profile.project:
-            self._tell_once(
-                [f"`project` is {profile.project!r}, which does not hold the notebook, so it is not used."]
+            self._mailbox.tell_once(
+                f"`project` is {profile.project!r}, which does not hold the notebook, so it is not used."
             )
         if profile.share == "project" and is_too_wide(str(self.project)):
-            self._tell_once([f"{str(folder)!r} is too wide to be a project, so it is shared as a folder."])
+            self._mailbox.tell_once(
+                f"{str(folder)!r} is too wide to be a project, so it is shared as a folder."
+            )
         self.rules = Rules(folder, profile.share)
-        self._tell_once(self.rules.notices)
+        self._mailbox.tell_once(*self.rules.notices)
         with self.tree.lock:
             sets.open_sets(self._home, self._source, self._claim, self.project, self.rules, self._below)
             self._begin_cell()
@@ -136,7 +139,7 @@ class Workspace:
         self.settling.allow(self._grants)
 
     def allow(self, grants: Sequence[Grant]) -> None:
-        """These are all the grants in force. One that is gone ends at once; the guest is told at `sync`."""
+        """Share and apply by these grants. One that is gone ends at once; the guest is told at `sync`."""
         self._grants = grants
         self._share()
         self.showing.rules_changed()
@@ -166,16 +169,16 @@ class Workspace:
         logs = [each.log for each in (self.tree.shared, self.tree.caches) if each is not None]
         return sum(log.files_of[self._claim.id] for log in logs) if self.ledger.layout.is_served else 0
 
-    def _tell_once(self, notices: list[str]) -> None:
-        self.notices += [notice for notice in dict.fromkeys(notices) if notice not in self._told]
-        self._told.update(notices)
-
     # As the folder and the notebook move.
 
     async def follow(self, *, surely: bool = False) -> None:
         """Notice that the folder or the notebook has moved. The caller holds `turn`."""
         if surely or self._whereabouts.is_stale():
             await self._relocate(self._whereabouts.update)
+
+    async def look_for_moves(self) -> None:
+        async with self.turn:
+            await self.follow()
 
     async def belong_to(self, notebook: str) -> None:
         """For a client that names the notebook only after the start."""
@@ -246,14 +249,12 @@ class Workspace:
 
     async def sync(self, guest: Running) -> None:
         async with self.turn:
-            await self.follow()
-            self.before_sync()
             await self.showing.show(guest)
         notices, self.showing.notices = self.showing.notices, []
-        self._tell_once(notices + self.settling.granted.notices)
+        self._mailbox.tell_once(*notices, *self.settling.granted.notices)
         for stop in self.showing.layer.stopped[:5]:
-            self.notices.append(f"{stop.why}, so it cannot be opened. {stop.advice}")
-            self.wishes += [stop.wish] if stop.wish else []
+            self._mailbox.tell(f"{stop.why}, so it cannot be opened. {stop.advice}")
+            self._mailbox.wish(stop.wish)
 
     def has_news(self, guest: Running) -> bool:
         """Whether there is something to collect, whatever the guest says."""
@@ -263,8 +264,6 @@ class Workspace:
     async def collect(self, guest: Running | None, *, asks: bool = True) -> Collection:
         """With no guest, files that were open stay unfinished. Without `asks`, its own disk is as it was."""
         async with self.turn:
-            await self.follow()
-            self.before_sync()
             collection, files = Collection(), guest.files.files if guest and guest.files else None
             if guest is not None:
                 await self.showing.flush(guest)
@@ -277,7 +276,8 @@ class Workspace:
                     await self.showing.show(guest)  # What the user now has leaves the sandbox's disk.
             if not self._cells:
                 self._begin_cell()
-        self.wishes, self.settling.wishes = self.wishes + self.settling.wishes, []
+        self._mailbox.wish(*self.settling.wishes)
+        self.settling.wishes = []
         return collection
 
     def _settle(self, guest: Running | None) -> Collection:
@@ -293,7 +293,7 @@ class Workspace:
         self.room.is_full |= bool(report.is_full)
         collection = Collection()
         if report.home:
-            limits = self._settings.profile.artifact_limit, self._settings.policy.storage_quota
+            limits = self._settings.limits.artifact_limit, self._settings.policy.storage_quota
             kept = await fetch_from_home(guest.agent, self._home, report.home, self.tree.me, limits, notes)
             collection = await asyncio.to_thread(self.settling.collecting.publish_from_home, kept, notes)
         if report.entries and not self.ledger.layout.is_served:

@@ -126,7 +126,7 @@ class Settling:
 
     def catch_up(self) -> Collection:
         """Apply what is granted now, and keep the files that a higher artifact_limit has room for."""
-        notes, limit = Notes(), self._settings.profile.artifact_limit
+        notes, limit = Notes(), self._settings.limits.artifact_limit
         with locked(self._home.common.locks / "store", shared=True), self._tree.lock:
             self._tree.catch_up()
             fitting = [below for below, needed in self.collecting.too_large.items() if needed <= limit]

@@ -34,6 +34,7 @@ class Showing:
         )  # Only a guest that is not served has use for it.
         self.shown_at = 0  # By `file_time`, for such a guest.
         self._profile = settings.profile
+        self._limits = settings.limits
         self._tree = tree
         self._access = access
         self._mounting = mounting
@@ -57,7 +58,7 @@ class Showing:
         """For a new interpreter, which gets the packages of the one before it."""
         old, is_served = self._ledger.layout, guest.files is not None and guest.agent.offers(calls.Serve.name)
         packages = {"package_sets": old.package_sets[-1:], "requirements": old.requirements}
-        self._ledger.load({"/": {"disk": self._profile.disk, "is_served": is_served, **packages}})
+        self._ledger.load({"/": {"disk": self._limits.disk, "is_served": is_served, **packages}})
         self._sent, self._tree.mount_points = None, set()
         self.rules_changed()
         await self.show(guest, is_new=True)
@@ -154,12 +155,12 @@ class Showing:
                 fuse.syncs = True
 
     async def _resize(self, guest: Running, layout: Layout) -> None:
-        if layout.disk in (None, self._profile.disk) or self._profile.backend == "microvm":
+        if layout.disk in (None, self._limits.disk) or self._profile.backend == "microvm":
             return
         self._tree.is_being_mounted = layout.is_served
         try:
-            await guest.agent.call(calls.Resize(self._profile.disk), patience=None)
-            layout.disk = self._profile.disk
+            await guest.agent.call(calls.Resize(self._limits.disk), patience=None)
+            layout.disk = self._limits.disk
         except AgentError as error:
             what = "The sandbox's /tmp and home folder" if layout.is_served else "The sandbox's files"
             why = (

@@ -18,6 +18,8 @@ from tornado.iostream import StreamClosedError
 from tornado.web import Finish, HTTPError
 
 from cellwall.client.control import ControlClient
+from cellwall.model import control_calls as api
+from cellwall.model.control_calls import ControlCall
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.profile import check
 from cellwall.store.home import Home
@@ -140,11 +142,11 @@ class Handler(APIHandler):
             control.by = "person"
         return control
 
-    async def call(self, sandbox: str, call: str, /, **arguments: Any) -> Any:
-        return await self.while_connected((await self.control(sandbox)).call(call, **arguments))
+    async def call(self, sandbox: str, call: ControlCall[Result], data: bytes = b"") -> Result:
+        return await self.while_connected((await self.control(sandbox)).call(call, data))
 
     async def owner_of(self, sandbox: str) -> str:
-        return str((await self.call(sandbox, "info"))["owner_key"])
+        return str((await self.call(sandbox, api.Info()))["owner_key"])
 
     async def while_connected(self, work: Awaitable[Result]) -> Result:
         """A client that hangs up takes its call out of the sandbox's queue, or interrupts it."""

@@ -3,6 +3,7 @@
 import asyncio
 from http import HTTPStatus
 
+from cellwall.model import control_calls as api
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.store.checkpoint_names import check_own_name
 from cellwall.store.checkpoints import Checkpoints, NameTaken
@@ -37,7 +38,7 @@ class SandboxCheckpoints(_CheckpointHandler):
         await self.answer_list(await self.owner_of(sandbox))
 
     async def post(self, sandbox: str) -> None:
-        summary = await self.call(sandbox, "checkpoint", name=self.body(NewCheckpoint).name)
+        summary = await self.call(sandbox, api.Checkpoint(name=self.body(NewCheckpoint).name))
         self.answer(self.view(summary), HTTPStatus.CREATED)
 
 
@@ -46,7 +47,7 @@ class Restore(_CheckpointHandler):
 
     async def post(self, sandbox: str) -> None:
         order = self.body(RestoreOrder)
-        rewound = await self.call(sandbox, "restore", name=order.checkpoint, undo=order.undo)
+        rewound = await self.call(sandbox, api.Restore(checkpoint=order.checkpoint, undo=order.undo))
         self.answer({"checkpoint": self.view(rewound["checkpoint"]), "can_undo": rewound["can_undo"]})
 
 

@@ -3,6 +3,7 @@
 from contextlib import aclosing
 
 from cellwall.client.control import ControlClient
+from cellwall.model import control_calls as api
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall_server.bodies import Code
 from cellwall_server.handlers.base import Handler
@@ -20,7 +21,7 @@ class Execute(LinesHandler):
     async def _relay(self, control: ControlClient, order: Code) -> None:
         # Cellwall's own error waits for the reply: a sandbox with no room to wake in must answer 429.
         held: Json | None = None
-        async with aclosing(control.stream("execute", code=order.code, timeout=order.timeout)) as envelopes:
+        async with aclosing(control.stream(api.Execute(code=order.code, timeout=order.timeout))) as envelopes:
             async for envelope in envelopes:
                 line = envelope.fields.get("item") or self._last_line(envelope.fields["result"])
                 if held is not None:
@@ -41,5 +42,5 @@ class Interrupt(Handler):
     needs = {"POST": ("write", "kernels")}
 
     async def post(self, sandbox: str) -> None:
-        await self.call(sandbox, "interrupt")
+        await self.call(sandbox, api.Interrupt())
         self.answer_nothing()

@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import AsyncIterator
 
 from cellwall.client.calls import FILE_PIECE
+from cellwall.model import control_calls as api
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall_server.bodies import FileOrder
 from cellwall_server.handlers.base import BYTES, Handler
@@ -16,16 +17,16 @@ class File(Handler):
     async def get(self, sandbox: str, path: str | None) -> None:
         path, action = self.query("path") or path or ".", self.query("action")
         if action in ("stat", "list"):
-            return self.answer(await self.call(sandbox, "file", action=action, path=path))
+            return self.answer(await self.call(sandbox, api.File(action=action, path=path)))
         if action == "read":
             return await self._send_piece(sandbox, path)
         if action is not None:
             raise SandboxError(
                 ErrorCode.INVALID_ARGUMENT, f"action is stat, list or read, not {action[:50]!r}."
             )
-        entry = await self.call(sandbox, "file", action="stat", path=path)
+        entry = await self.call(sandbox, api.File(action="stat", path=path))
         if entry["type"] == "dir":
-            return self.answer(await self.call(sandbox, "file", action="list", path=path))
+            return self.answer(await self.call(sandbox, api.File(action="list", path=path)))
         pieces = (await self.control(sandbox)).read_file(path)
         await self.while_connected(self.send_file(posixpath.basename(path), BYTES, entry["size"], pieces))
 
@@ -45,21 +46,19 @@ class File(Handler):
                 "An upload's name is letters and digits, and each piece is 4 MiB at most.",
             )
         else:
-            piece = {"upload": upload, "offset": self.number("offset") or 0, "last": self.flag("last")}
-            piece |= {} if mode is None else {"mode": mode}
-            await self.while_connected(
-                control.send("file", self.request.body, action="write", path=path, **piece)
-            )
+            offset, is_last = self.number("offset") or 0, self.flag("last")
+            piece = api.File("write", path, offset, upload=upload, last=is_last, mode=mode)
+            await self.while_connected(control.call(piece, self.request.body))
         self.answer_nothing()
 
     async def post(self, sandbox: str, path: str | None) -> None:
         order = self.body(FileOrder)
         more = order.model_dump(exclude={"path"}, exclude_none=True)
-        await self.call(sandbox, "file", path=self._required(order.path or path), **more)
+        await self.call(sandbox, api.File(path=self._required(order.path or path), **more))
         self.answer_nothing()
 
     async def delete(self, sandbox: str, path: str | None) -> None:
-        await self.call(sandbox, "file", action="remove", path=self._required(path))
+        await self.call(sandbox, api.File(action="remove", path=self._required(path)))
         self.answer_nothing()
 
     def _required(self, path: str | None) -> str:

@@ -4,6 +4,7 @@ import os
 from contextlib import suppress
 from http import HTTPStatus
 
+from cellwall.model import control_calls as api
 from cellwall.model.destinations import Reach, address_of, parse_destination, reach_of
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.grants import ALL, WRITE
@@ -19,14 +20,14 @@ class _GrantHandler(Handler):
     needs = {"GET": ("read", "kernels"), "POST": ("execute", "kernels"), "DELETE": ("execute", "kernels")}
 
     async def require_rights_for(self, sandbox: str, kind: str) -> None:
-        if (await self.call(sandbox, "info")).get("is_remote"):
+        if (await self.call(sandbox, api.Info())).get("is_remote"):
             self.parts.programs.refuse_grant(kind)
         for action in _FILE_RIGHTS.get(kind, ()):
             await self.require(action, "contents")
 
     async def below_root(self, sandbox: str, kind: str, subject: str) -> str:
         """The subject's full path. A caller of this API never chooses a path outside the server's root."""
-        project = (await self.call(sandbox, "info"))["project"]
+        project = (await self.call(sandbox, api.Info()))["project"]
         strength = ALL if kind == WRITE and subject.startswith(ALL) else ""
         path = os.path.normpath(os.path.join(project, os.path.expanduser(subject.removeprefix(strength))))
         if not self.parts.notebooks.holds(path):
@@ -51,7 +52,7 @@ class Requests(_GrantHandler):
     needs = {"GET": _GrantHandler.needs["GET"]}
 
     async def get(self, sandbox: str) -> None:
-        self.answer([request_view(each) for each in await self.call(sandbox, "requests")])
+        self.answer([request_view(each) for each in await self.call(sandbox, api.Requests())])
 
 
 class Request(_GrantHandler):
@@ -60,7 +61,7 @@ class Request(_GrantHandler):
     async def post(self, sandbox: str, request: str) -> None:
         order = self.body(Answer)
         asked: Json | None = next(
-            (each for each in await self.call(sandbox, "requests") if each["id"] == request), None
+            (each for each in await self.call(sandbox, api.Requests()) if each["id"] == request), None
         )
         if asked is None:
             message = f"No request {request!r} is open. It may have been answered already."
@@ -72,7 +73,7 @@ class Request(_GrantHandler):
             if asked["kind"] in _FILE_RIGHTS and not self.parts.kernels.is_a_persons(sandbox):
                 await self.below_root(sandbox, asked["kind"], asked["subject"])
         subject = asked["subject"] if order.subject is None else order.subject
-        grant = await self.call(sandbox, "answer", request=request, answer=order.answer, subject=subject)
+        grant = await self.call(sandbox, api.Answer(request=request, answer=order.answer, subject=subject))
         self.answer({"grant": grant and grant_view(grant)})
 
 
@@ -80,7 +81,7 @@ class Grants(_GrantHandler):
     needs = {method: _GrantHandler.needs[method] for method in ("GET", "POST")}
 
     async def get(self, sandbox: str) -> None:
-        self.answer([grant_view(each) for each in await self.call(sandbox, "grants")])
+        self.answer([grant_view(each) for each in await self.call(sandbox, api.Grants())])
 
     async def post(self, sandbox: str) -> None:
         order = self.body(NewGrant)
@@ -88,7 +89,7 @@ class Grants(_GrantHandler):
         self.refuse_near_address(sandbox, order.kind, subject := order.subject)
         if order.kind in _FILE_RIGHTS:
             subject = await self.below_root(sandbox, order.kind, subject)
-        grant = await self.call(sandbox, "grant", kind=order.kind, subject=subject, remember=order.remember)
+        grant = await self.call(sandbox, api.Grant(kind=order.kind, subject=subject, remember=order.remember))
         self.answer(grant_view(grant), HTTPStatus.CREATED)
 
 
@@ -96,5 +97,5 @@ class Grant(_GrantHandler):
     needs = {"DELETE": _GrantHandler.needs["DELETE"]}
 
     async def delete(self, sandbox: str, grant: str) -> None:
-        await self.call(sandbox, "revoke", grant=grant)
+        await self.call(sandbox, api.Revoke(grant=grant))
         self.answer_nothing()

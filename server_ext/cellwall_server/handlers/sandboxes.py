@@ -11,6 +11,7 @@ from jupyter_core.utils import ensure_async
 from jupyter_server.utils import url_path_join
 
 from cellwall.client.control import list_sandboxes
+from cellwall.model import control_calls as api
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.metadata import checked_metadata
 from cellwall.model.profile import Profile
@@ -32,7 +33,7 @@ class _SandboxHandler(Handler):
         return sandbox_view(info, self.parts.notebooks, self.parts.kernels.manages(info["id"]))
 
     async def describe(self, sandbox: str) -> None:
-        self.answer(self.view(await self.call(sandbox, "info")))
+        self.answer(self.view(await self.call(sandbox, api.Info())))
 
     async def start(
         self,
@@ -52,14 +53,14 @@ class _SandboxHandler(Handler):
             undo.push_async_callback(self.parts.kernels.stop, sandbox)
             await self._watch()
             if recipe.profile.keys() & {"share", "writable"}:
-                self._keep_within_root(recipe, await self.call(sandbox, "info"))
+                self._keep_within_root(recipe, await self.call(sandbox, api.Info()))
             if checkpoint is not None:
                 # Nobody has worked in it yet, so there is nobody to tell of an agent's restore.
                 (control := await self.control(sandbox)).by = "person"
-                await self.while_connected(control.call("restore", name=checkpoint, undo=False))
+                await self.while_connected(control.call(api.Restore(checkpoint=checkpoint, undo=False)))
             if reseed:
-                await self.call(sandbox, "reseed")
-            info: Json = await self.call(sandbox, "info")
+                await self.call(sandbox, api.Reseed())
+            info: Json = await self.call(sandbox, api.Info())
             undo.pop_all()
         return info
 
@@ -75,7 +76,7 @@ class _SandboxHandler(Handler):
         async with AsyncExitStack() as undo:
             undo.push_async_callback(Supervisor.find(sandbox := await starting, self.parts.home).stop)
             await self._watch()
-            info: Json = await self.call(sandbox, "info")
+            info: Json = await self.call(sandbox, api.Info())
             undo.pop_all()
         return info
 
@@ -152,11 +153,13 @@ class Sandbox(_SandboxHandler):
                 ErrorCode.INVALID_ARGUMENT, "The request's body needs 'idle_timeout' or 'timeout'."
             )
         for name, value in changes.items():
-            await self.call(sandbox, f"set_{name}", timeout=value)
+            await self.call(
+                sandbox, api.SetTimeout(value) if name == "timeout" else api.SetIdleTimeout(value)
+            )
         await self.describe(sandbox)
 
     async def delete(self, sandbox: str) -> None:
-        info = await self.call(sandbox, "info")
+        info = await self.call(sandbox, api.Info())
         if self.parts.kernels.manages(sandbox):
             await self.parts.kernels.stop(sandbox)
         elif info["is_kernel"]:
@@ -170,7 +173,7 @@ class Hibernate(_SandboxHandler):
     needs = {"POST": ("write", "kernels")}
 
     async def post(self, sandbox: str) -> None:
-        await self.call(sandbox, "hibernate")
+        await self.call(sandbox, api.Hibernate())
         await self.describe(sandbox)
 
 
@@ -178,7 +181,7 @@ class Fork(_SandboxHandler):
     needs = {"POST": ("write", "kernels")}
 
     async def post(self, sandbox: str) -> None:
-        order, parent = self.body(ForkOrder), await self.call(sandbox, "info")
+        order, parent = self.body(ForkOrder), await self.call(sandbox, api.Info())
         if self.is_for_a_program(order) or parent.get("is_remote"):
             async with self._origin(parent, order.checkpoint) as checkpoint:
                 info = await self.started(self.parts.programs.fork(parent, checkpoint, order.reseed))
@@ -201,7 +204,7 @@ class Fork(_SandboxHandler):
         if wanted is not None:
             yield (await asyncio.to_thread(store.find, parent["owner_key"], wanted, parent["id"])).id
             return
-        summary = await self.call(parent["id"], "checkpoint")
+        summary = await self.call(parent["id"], api.Checkpoint())
         try:
             yield summary["id"]
         finally:

@@ -9,6 +9,7 @@ from typing import Any
 from tornado.web import HTTPError
 from tornado.websocket import WebSocketClosedError, WebSocketHandler
 
+from cellwall.model import control_calls as api
 from cellwall.model.errors import SandboxError
 from cellwall_server.handlers.base import Handler
 
@@ -59,7 +60,7 @@ class Functions(_Socket):
 
     async def serve(self, more: dict[str, str]) -> None:
         first = json.loads(await self.incoming.get())
-        async with self.calls.line("expose", **first) as line, asyncio.TaskGroup() as group:
+        async with self.calls.line(api.Expose(**first)) as line, asyncio.TaskGroup() as group:
 
             async def pass_answers() -> None:
                 while True:
@@ -78,7 +79,7 @@ class Port(_Socket):
     """Bytes each way. An empty message ends one direction."""
 
     async def serve(self, more: dict[str, str]) -> None:
-        opened = await self.calls.call("forward", port=int(more["port"]))
+        opened = await self.calls.call(api.Forward(port=int(more["port"])))
         try:
             reader, writer = await asyncio.open_connection(opened["host"], opened["port"])
             try:
@@ -91,7 +92,7 @@ class Port(_Socket):
                 writer.close()
         finally:
             with suppress(SandboxError):
-                await self.calls.call("close_forward", port=opened["port"])
+                await self.calls.call(api.CloseForward(port=opened["port"]))
 
     async def _pass_in(self, writer: asyncio.StreamWriter) -> None:
         while data := await self.incoming.get():

@@ -2,6 +2,7 @@
 
 from http import HTTPStatus
 
+from cellwall.model import control_calls as api
 from cellwall_server.bodies import Body, CheckpointChange
 from cellwall_server.handlers.base import Handler
 from cellwall_server.views import Json, checkpoint_view
@@ -20,14 +21,14 @@ class Steps(Handler):
     needs = {"GET": ("read", "kernels")}
 
     async def get(self, sandbox: str) -> None:
-        self.answer(await self.call(sandbox, "steps", settled=self.flag("settled")))
+        self.answer(await self.call(sandbox, api.Steps(settled=self.flag("settled"))))
 
 
 class StepName(Handler):
     needs = {"POST": ("write", "kernels")}
 
     async def post(self, sandbox: str, step: str) -> None:
-        summary = await self.call(sandbox, "name_step", step=step, name=self.body(CheckpointChange).name)
+        summary = await self.call(sandbox, api.NameStep(step=step, name=self.body(CheckpointChange).name))
         self.answer(checkpoint_view(summary, self.parts.notebooks), HTTPStatus.CREATED)
 
 
@@ -44,9 +45,9 @@ class _Return(Handler):
 
 class Undo(_Return):
     async def post(self, sandbox: str) -> None:
-        self.answer_undone(await self.call(sandbox, "undo", **self.body(UndoOrder).model_dump()))
+        self.answer_undone(await self.call(sandbox, api.Undo(**self.body(UndoOrder).model_dump())))
 
 
 class Redo(_Return):
     async def post(self, sandbox: str) -> None:
-        self.answer_undone(await self.call(sandbox, "redo", force=self.body(RedoOrder).force))
+        self.answer_undone(await self.call(sandbox, api.Redo(force=self.body(RedoOrder).force)))

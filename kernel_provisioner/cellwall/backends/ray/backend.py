@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cellwall.backends.gvisor.backend import GvisorBackend
 from cellwall.backends.protocol import ClusterError, Ending, Enforcement, Launch
@@ -15,12 +15,10 @@ from cellwall.backends.ray.contact import Contact
 from cellwall.backends.ray.listing import Listing, list_tree
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.progress import Progress
+from cellwall.model.settings import Settings
 from cellwall.store.home import Home
 from cellwall.store.templates import Origin
 from cellwall_guest.protocol.frames import WINDOW
-
-if TYPE_CHECKING:
-    from cellwall.model.profile import Profile
 
 # A mount with more entries would slow every cell, so it is brought up to date only at a start or a wake.
 MOST_WATCHED = 20_000
@@ -37,15 +35,15 @@ class RayBackend:
     caveat: str | None = None
     slowness = 1
 
-    def __init__(self, profile: "Profile", home: Home, node: str | None = None) -> None:
+    def __init__(self, settings: Settings, home: Home, node: str | None = None) -> None:
         if find_spec("ray") is None:
             raise SandboxError(
                 ErrorCode.BACKEND_UNAVAILABLE, "The ray backend needs Ray: pip install 'cellwall[ray]'."
             )
         self.machine: dict[str, str | int] = {}
-        self._home = home
+        self._home, profile = home, settings.profile
         self._address = str(profile.cluster)
-        self._demand = {"cpus": profile.cpus, "memory": profile.memory, "wait": profile.queue_timeout}
+        self._demand = {"cpus": profile.cpus, "memory": settings.limits.memory, "wait": profile.queue_timeout}
         self._node = node
         self._local = GvisorBackend(home)
 

@@ -9,12 +9,12 @@ import asyncio
 import json
 import os
 import socket
-from collections.abc import Coroutine
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from cellwall.model.destinations import Address, address_of, why_not_reached
 from cellwall.model.grants import NETWORK, Forbidden
+from cellwall.model.tasks import Tasks
 from cellwall.workspace.rules.project import jupyter_ports
 from cellwall_guest import linux
 from cellwall_guest.protocol.outside import Opening, join, ports_open_to
@@ -75,7 +75,7 @@ class Gate:
         self._supervisor = supervisor
         self._forbidden = Forbidden(setup["forbid"])
         self._openings: list[Opening] = []
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks = Tasks()
         self._secret_hosts: SecretHosts | None = None
         if setup["secrets"]:
             from cellwall.services.gate import secret_hosts
@@ -88,14 +88,11 @@ class Gate:
                 self._supervisor, [json.dumps(answer).encode()], [given.fileno()] if given else []
             )
 
-    def _begin(self, work: Coroutine[Any, Any, None]) -> None:
-        self._tasks.add(task := asyncio.create_task(work))
-        task.add_done_callback(self._tasks.discard)
-
     async def serve(self) -> None:
         self._tell({"authority": self._secret_hosts.authority if self._secret_hosts else ""})
-        asyncio.get_running_loop().add_reader(self._supervisor, self._read)
-        await asyncio.Future()
+        async with self._tasks:
+            asyncio.get_running_loop().add_reader(self._supervisor, self._read)
+            await asyncio.Future()
 
     def _read(self) -> None:
         packet = b""
@@ -106,7 +103,7 @@ class Gate:
         if "openings" in (order := json.loads(packet)):
             self._openings = [(host, port) for host, port in order["openings"]]
         else:
-            self._begin(self._answer(order["id"], order["host"], order["port"]))
+            self._tasks.start(self._answer(order["id"], order["host"], order["port"]))
 
     async def _answer(self, number: int, host: str, port: int) -> None:
         try:
@@ -120,7 +117,7 @@ class Gate:
             return self._tell({"id": number, "why": f"the connection failed ({why})", "wish": None})
         if self._secret_hosts and self._secret_hosts.has(host, port):
             server, (ours, sock) = sock, socket.socketpair()
-            self._begin(self._secret_hosts.serve(ours, server, host, port))
+            self._tasks.start(self._secret_hosts.serve(ours, server, host, port))
         with sock:
             return self._tell(answer, sock)
 

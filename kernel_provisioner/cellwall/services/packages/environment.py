@@ -4,16 +4,13 @@ import json
 import os
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
+from cellwall.model.in_force import FixedProfile
 from cellwall.model.requirements import name_of
 from cellwall.sealing.contents import guest_path
 from cellwall.store.disk import read_record
 from cellwall.store.home import Home
 from cellwall.store.images import BILL, FORMAT, environment_record, open_image
-
-if TYPE_CHECKING:
-    from cellwall.model.profile import Profile
 
 
 @dataclass(frozen=True)
@@ -27,7 +24,7 @@ class Sealed:
         return self.python.rpartition(".")[0]
 
     @staticmethod
-    def of(home: Home, image: str, profile: "Profile") -> "Sealed":
+    def of(home: Home, image: str, profile: FixedProfile) -> "Sealed":
         """Raises OSError or ValueError."""
         return _read(home, image, profile.python, tuple(profile.tools))
 

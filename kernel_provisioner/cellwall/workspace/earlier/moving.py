@@ -23,17 +23,18 @@ from cellwall.workspace.pending import Pending
 
 
 class Moving:
-    def __init__(self, tree: Tree, editor: Editor, undo_folder: Path, is_own_set: bool) -> None:
+    def __init__(
+        self, tree: Tree, editor: Editor, undo_folder: Path, is_own_set: bool, is_undoable: bool
+    ) -> None:
         self.footprint = Footprint(tree, editor, undo_folder)
-        self.is_undoable = False  # Whether to keep what an undo needs.
-        editor.before_change = self.footprint.note
+        self._is_undoable = is_undoable  # Whether to keep what an undo needs.
         self._tree = tree
         self._editor = editor
         self._is_own_set = is_own_set
         self._newest = ""
 
     def mark(self, name: str) -> None:
-        if self.is_undoable:
+        if self._is_undoable:
             with self._tree.lock:
                 self._tree.catch_up()
                 self.footprint.mark(name)

@@ -36,7 +36,7 @@ class Room:
 
     def _limit(self) -> int | None:
         ceiling = self._settings.policy.ceilings.get("disk")
-        return (int(ceiling) if ceiling else None) if self.follows_disk else self._settings.profile.disk
+        return (int(ceiling) if ceiling else None) if self.follows_disk else self._settings.limits.disk
 
     def total(self) -> int:
         """Needs no lock."""

@@ -60,6 +60,7 @@ class Collecting:
         self.too_large: dict[str, int] = {}  # By path: the artifact_limit that it would need.
         self._home = home
         self._profile = settings.profile
+        self._limits = settings.limits
         self._claim = claim
         self._tree = tree
         self._exports: list[str] = []
@@ -68,7 +69,7 @@ class Collecting:
 
     def keep(self, written: Iterable[str], covered: Container[str], notes: Notes) -> dict[str, Artifact]:
         """Store these files' contents. `covered` are those that a grant is about to apply, or has."""
-        tree, kept, room = self._tree, {}, 4 * self._profile.artifact_limit
+        tree, kept, room = self._tree, dict[str, Artifact](), 4 * self._limits.artifact_limit
         assert tree.shared is not None
         written = {each.removesuffix(databases.WAL) if self._has_frames(each) else each for each in written}
         for below in sorted(written, key=lambda each: (each.count("/"), each)):
@@ -84,8 +85,8 @@ class Collecting:
                 continue
             if log := self._has_frames(below + databases.WAL):
                 found = found._replace(size=found.size + log.size)
-            limit = max(self._profile.artifact_limit, _LEAST_LIMIT_IF_APPLIED if below in covered else 0)
-            if why := self._why_not(below, found, limit, room + 4 * (limit - self._profile.artifact_limit)):
+            limit = max(self._limits.artifact_limit, _LEAST_LIMIT_IF_APPLIED if below in covered else 0)
+            if why := self._why_not(below, found, limit, room + 4 * (limit - self._limits.artifact_limit)):
                 if below not in covered:
                     notes.add(f"Pending, and not kept as an artifact: {{}} ({why}).", self.shown(below))
                 continue

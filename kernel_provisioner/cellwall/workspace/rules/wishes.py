@@ -20,6 +20,7 @@ from cellwall.model.grants import (
     is_within,
     shown,
 )
+from cellwall.model.in_force import FixedPolicy
 from cellwall.model.limit_subjects import RAISABLE, parse_subject, subject_of
 from cellwall.workspace.rules.kinds import why_active
 from cellwall.workspace.rules.project import jupyter_ports, why_never_given
@@ -58,7 +59,7 @@ def named_wish(kind: object, subject: object, project: Path) -> Wish:
     return Wish(kind, path, is_own_file and why_active(os.path.relpath(path, project)) is not None)
 
 
-def why_refused(wish: Wish, project: Path, policy: "Policy") -> str | None:
+def why_refused(wish: Wish, project: Path, policy: "Policy | FixedPolicy") -> str | None:
     """Half a sentence."""
     if rule := Forbidden(policy.forbid).rule_against(wish.kind, wish.subject):
         return f"the policy forbids {rule!r}"
@@ -76,7 +77,7 @@ def why_refused(wish: Wish, project: Path, policy: "Policy") -> str | None:
     return None if wish.kind == READ and wish.is_active else why_never_given(wish.path)
 
 
-def check(wish: Wish, project: Path, policy: "Policy") -> None:
+def check(wish: Wish, project: Path, policy: "Policy | FixedPolicy") -> None:
     why = why_refused(wish, project, policy)
     if wish.kind in (READ, WRITE) and os.path.realpath(wish.path) != wish.path:
         why = "a link has been put in its path since it was asked for"

@@ -13,7 +13,7 @@ from cellwall.supervisor.control_wire import Envelope, read_envelope, write_enve
 Result = TypeVar("Result")
 
 
-class Call:
+class Caller:
     """The caller's hanging up cancels what has not begun, and interrupts what has."""
 
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, request: Envelope) -> None:
