@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from cellwall.store.checkpoints import Checkpoints
+from cellwall.store.checkpoints.checkpoints import Checkpoints
 from cellwall.store.home import Home
 from driver import SANDBOX, Row, kernel, timed
 from memory import memory_of

@@ -7,9 +7,9 @@ from pathlib import Path
 import psutil
 
 from cellwall import Sandbox
-from cellwall.store.checkpoints import Checkpoints
+from cellwall.store.checkpoints.checkpoints import Checkpoints
+from cellwall.store.checkpoints.pools import size_of
 from cellwall.store.home import Home
-from cellwall.store.pools import size_of
 from cellwall.store.running import live_runs
 from driver import Row
 

@@ -141,7 +141,7 @@ class SandboxProvisioner(LocalProvisioner):
 
     async def kill(self, restart: bool = False) -> None:
         """Steps hold the interpreter's memory, and must not outlast a kernel that is ended on purpose."""
-        from cellwall.store.checkpoints import SHUT_DOWN
+        from cellwall.store.checkpoints.checkpoints import SHUT_DOWN
 
         if self._run_folder is not None and await self.poll() is None:
             with suppress(OSError):

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.grants import is_within
-from cellwall.store.artifacts import Artifact
 from cellwall.store.home import Home
-from cellwall.store.notebooks import NotebookRegister
+from cellwall.store.notebooks.artifacts import Artifact
+from cellwall.store.notebooks.register import NotebookRegister
 
 
 class Notebooks:

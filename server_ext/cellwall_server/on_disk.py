@@ -4,7 +4,7 @@ import os
 from functools import lru_cache
 from pathlib import Path
 
-from cellwall.store.artifacts import Artifact
+from cellwall.store.notebooks.artifacts import Artifact
 from cellwall.workspace.outbound.saving import present_file
 from cellwall.workspace.outbound.writer import TakenError
 

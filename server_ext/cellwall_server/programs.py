@@ -12,7 +12,7 @@ from cellwall.model.profile import Profile
 from cellwall.model.settings import Settings
 from cellwall.sdk.forking import plan_of_fork, private_settings
 from cellwall.sdk.launch import DEFAULTS, Plan, launch
-from cellwall.store.checkpoints import Checkpoints
+from cellwall.store.checkpoints.checkpoints import Checkpoints
 from cellwall.store.home import Home
 from cellwall.store.running import live_runs
 from cellwall_server.bodies import FILE_KEYS, OPEN_PROFILE_KEYS

@@ -15,9 +15,9 @@ from jupyter_events import EventLogger
 from cellwall.client.control import ControlClient
 from cellwall.model import control_calls as api
 from cellwall.model.errors import SandboxError
-from cellwall.store.artifacts import Artifacts
-from cellwall.store.checkpoints import Checkpoints
+from cellwall.store.checkpoints.checkpoints import Checkpoints
 from cellwall.store.home import Home
+from cellwall.store.notebooks.artifacts import Artifacts
 from cellwall.store.running import live_runs
 from cellwall_server.events import Publisher
 from cellwall_server.notebooks import Notebooks

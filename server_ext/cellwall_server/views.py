@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from cellwall.reports.cards import warnings_of
-from cellwall.store.artifacts import REPLACED, Artifact
+from cellwall.store.notebooks.artifacts import REPLACED, Artifact
 from cellwall.workspace.rules.kinds import why_active, why_not_passive
 from cellwall_server.notebooks import Notebooks
 

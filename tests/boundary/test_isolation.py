@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from cellwall import SandboxError
-from cellwall.store.checkpoints import Checkpoints
+from cellwall.store.checkpoints.checkpoints import Checkpoints
 from support.kernels import SANDBOX, STOCK
 
 ATTEMPT = """

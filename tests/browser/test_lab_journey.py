@@ -11,9 +11,9 @@ from playwright.sync_api import expect
 
 from browser.lab import Notebook, running_lab, wait_until
 from browser.sandbox_ui import SandboxUi, console_errors
-from cellwall.store.checkpoints import Checkpoints
+from cellwall.store.checkpoints.checkpoints import Checkpoints
 from cellwall.store.home import Home
-from cellwall.store.notebooks import NotebookRegister
+from cellwall.store.notebooks.register import NotebookRegister
 from cellwall_server.routes import PREFIX
 from support.kernels import SANDBOX, STOCK
 

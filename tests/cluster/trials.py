@@ -15,7 +15,7 @@ import pytest
 
 from cellwall import Sandbox, SandboxError
 from cellwall.backends.ray.node import features
-from cellwall.store.checkpoints import Checkpoints
+from cellwall.store.checkpoints.checkpoints import Checkpoints
 from cellwall.store.home import Home
 from cluster.plugin import PROFILE
 from support.kernels import SANDBOX, cellwall_json, wait_until

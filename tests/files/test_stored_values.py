@@ -4,7 +4,7 @@ import pickle
 
 import pytest
 
-from cellwall.store.stored_values import Shelf
+from cellwall.store.notebooks.stored_values import Shelf
 
 
 @pytest.mark.thorough

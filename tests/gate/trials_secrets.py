@@ -8,7 +8,7 @@ import pytest
 
 from cellwall import SandboxError
 from cellwall.services.gate.authority import Authority
-from cellwall.store.checkpoints import Checkpoints
+from cellwall.store.checkpoints.checkpoints import Checkpoints
 from support.kernels import cellwall
 from support.small_world import PUBLIC, Site
 from support.traces import children

@@ -9,7 +9,7 @@ import pytest
 from cellwall import SandboxError
 from cellwall.backends.gvisor import bundle
 from cellwall.backends.gvisor.runtime import current_runtime
-from cellwall.store.checkpoints import Checkpoints
+from cellwall.store.checkpoints.checkpoints import Checkpoints
 from cellwall.store.images import Image
 from cellwall.store.templates import Origin
 from support.kernels import cellwall

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from cellwall.store.checkpoints import Checkpoints
+from cellwall.store.checkpoints.checkpoints import Checkpoints
 from support.kernels import cellwall, cellwall_json
 
 EVERYTHING = """

@@ -4,7 +4,7 @@ import time
 import psutil
 import pytest
 
-from cellwall.store.checkpoints import Checkpoints
+from cellwall.store.checkpoints.checkpoints import Checkpoints
 from support.kernels import wait_until
 from support.stored import spoil_pages
 from support.traces import Traces, children

@@ -14,14 +14,14 @@ import pytest
 
 from cellwall import Sandbox, SandboxError
 from cellwall.model.order import API_MARK
-from cellwall.session.reply_wait import GRACE
+from cellwall.session.cells.reply_wait import GRACE
 from support.kernels import cellwall_json, wait_until
 
 # The supervisor, with faults of its own: they strike on the word "poison".
 FAULTY = """
 import runpy, sys
 from cellwall.outputs import OutputFilter
-from cellwall.session.checkpoint_files import CheckpointFiles
+from cellwall.session.records.checkpoint_files import CheckpointFiles
 def faulty(owner, name, error):
     sound = getattr(owner, name)
     def method(self, *arguments):
@@ -229,7 +229,7 @@ def test_a_huge_cell_is_refused_in_little_memory(kernel):
 
 def test_a_fault_as_a_cell_ends_strands_none_that_wait_behind_it(kernels):
     fault = (
-        "import runpy, sys; from cellwall.session.cell_display import CellDisplay\n"
+        "import runpy, sys; from cellwall.session.cells.display import CellDisplay\n"
         "CellDisplay.show_files = lambda self, cell, reply: 1 / ('poison' not in cell.message.content['code'])\n"
         "sys.argv = sys.argv[4:]\n"
         "runpy.run_module('cellwall.supervisor', run_name='__main__')"

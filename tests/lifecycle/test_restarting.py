@@ -5,7 +5,7 @@ import signal
 
 import psutil
 
-from cellwall.store.checkpoints import Checkpoints
+from cellwall.store.checkpoints.checkpoints import Checkpoints
 from cellwall.store.running import live_runs
 from support.kernels import wait_until
 from support.traces import is_alive

@@ -8,8 +8,8 @@ import signal
 import pytest
 
 from cellwall import Sandbox, SandboxError
-from cellwall.store.checkpoints import Checkpoints
-from cellwall.store.pools import BASE_PREFIX
+from cellwall.store.checkpoints.checkpoints import Checkpoints
+from cellwall.store.checkpoints.pools import BASE_PREFIX
 from support.kernels import cellwall_json, wait_until
 from support.traces import Traces
 

@@ -9,7 +9,7 @@ from nbclient import NotebookClient
 
 from cellwall import Sandbox, SandboxError
 from cellwall.reports.cards import REQUESTS_MIME
-from cellwall.session.asking import MOST_FROM_A_CELL, MOST_OPEN
+from cellwall.session.grants.asking import MOST_FROM_A_CELL, MOST_OPEN
 from support.kernels import SANDBOX, cellwall, cellwall_json
 from support.projects import allow, asked, write
 

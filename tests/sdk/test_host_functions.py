@@ -11,7 +11,7 @@ from typing import Literal
 import pytest
 
 from cellwall import AsyncSandbox, Sandbox
-from cellwall.session import host_functions
+from cellwall.session.outside import host_functions
 from support.kernels import cellwall, cellwall_json, wait_until
 
 SECRET = "sk-" + "never-in-the-guest"

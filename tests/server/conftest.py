@@ -1,6 +1,6 @@
 import pytest
 
-from cellwall.store.checkpoints import Checkpoints
+from cellwall.store.checkpoints.checkpoints import Checkpoints
 from cellwall.store.home import Home
 from server.rest import Sandbox, running_server
 

@@ -8,8 +8,8 @@ from urllib.parse import unquote
 
 import pytest
 
-from cellwall.store.artifacts import Artifacts
 from cellwall.store.home import Home
+from cellwall.store.notebooks.artifacts import Artifacts
 from cellwall_server.previews import glimpse
 
 

@@ -13,8 +13,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from cellwall.store.applications import recover
-from cellwall.store.changes import FILE, FOLDER, GONE, LINK, Author, Change
+from cellwall.store.changes.applications import recover
+from cellwall.store.changes.log import FILE, FOLDER, GONE, LINK, Author, Change
 from cellwall.store.home import Home
 from cellwall.workspace.outbound.review import Review
 from support.trees import tree

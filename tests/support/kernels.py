@@ -15,7 +15,7 @@ from jupyter_client.kernelspec import KernelSpecManager
 
 from cellwall.client.control import ControlClient
 from cellwall.model.control_calls import BY_NAME
-from cellwall.store.checkpoints import Checkpoints
+from cellwall.store.checkpoints.checkpoints import Checkpoints
 from cellwall.store.home import Home
 from cellwall.store.running import live_runs
 

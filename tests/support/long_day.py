@@ -19,10 +19,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cellwall import Sandbox, SandboxError
-from cellwall.store.artifacts import Artifacts
-from cellwall.store.checkpoints import Checkpoints
+from cellwall.store.checkpoints.checkpoints import Checkpoints
 from cellwall.store.home import Home
-from cellwall.store.notebooks import NotebookRegister
+from cellwall.store.notebooks.artifacts import Artifacts
+from cellwall.store.notebooks.register import NotebookRegister
 from cellwall.store.running import live_runs
 from support.kernels import Kernels, cellwall, wait_until
 

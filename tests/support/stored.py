@@ -4,11 +4,11 @@ import hashlib
 import os
 import time
 
-from cellwall.store.artifacts import Artifact, Artifacts
-from cellwall.store.checkpoints import Checkpoints
+from cellwall.store.checkpoints.checkpoints import Checkpoints
+from cellwall.store.checkpoints.manifests import CheckpointFolder, CheckpointManifest, new_id
+from cellwall.store.checkpoints.pools import Pool
 from cellwall.store.disk import partial_folder
-from cellwall.store.manifests import CheckpointFolder, CheckpointManifest, new_id
-from cellwall.store.pools import Pool
+from cellwall.store.notebooks.artifacts import Artifact, Artifacts
 from cellwall.store.templates import Origin
 
 OWNER = "/project/a.ipynb"

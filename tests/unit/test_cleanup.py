@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from cellwall.store.artifacts import Artifacts
-from cellwall.store.checkpoints import Checkpoints
+from cellwall.store.checkpoints.checkpoints import Checkpoints
 from cellwall.store.cleanup import clean
 from cellwall.store.disk import read_record, write_record
 from cellwall.store.home import Home
+from cellwall.store.notebooks.artifacts import Artifacts
 from cellwall.store.quota import storage_used
 from cellwall.store.running import RunFolder
 from support.stored import save, store_artifact

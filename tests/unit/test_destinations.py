@@ -15,7 +15,7 @@ from cellwall.model.destinations import (
 from cellwall.model.grants import Forbidden
 from cellwall.model.profile import Profile, check
 from cellwall.model.settings import Settings
-from cellwall.session.sought_hosts import destinations_sought
+from cellwall.session.outside.sought_hosts import destinations_sought
 
 REACHES = {
     Reach.PUBLIC: "8.8.8.8 172.32.0.1 2606:4700::1111 ::ffff:8.8.8.8 64:ff9b::808:808",

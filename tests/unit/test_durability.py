@@ -4,7 +4,7 @@ import os
 
 from cellwall.model.grants import Wish
 from cellwall.store.home import Home
-from cellwall.store.projects import RememberedGrants
+from cellwall.store.notebooks.projects import RememberedGrants
 
 
 def test_a_withdrawn_grant_cannot_return_after_a_power_cut(tmp_path, monkeypatch):

@@ -6,7 +6,7 @@ from cellwall import SandboxError
 from cellwall.model.grants import Forbidden, Wish, shown
 from cellwall.model.policy import Policy
 from cellwall.model.profile import Profile, check
-from cellwall.store.changes import FILE, Change
+from cellwall.store.changes.log import FILE, Change
 from cellwall.store.home import Home
 from cellwall.store.ledger import Entry, Ledger
 from cellwall.workspace.rules.coverage import Coverage

@@ -3,8 +3,8 @@
 import pytest
 
 from cellwall.model.errors import SandboxError
-from cellwall.session.history import Action, History, Step
-from cellwall.session.step_pace import Pace
+from cellwall.session.records.history import Action, History, Step
+from cellwall.session.records.step_pace import Pace
 
 
 def history_of(pattern):

@@ -3,9 +3,9 @@ import time
 
 import pytest
 
-from cellwall.session.import_watch import ImportWatch, imported_by
+from cellwall.session.records.import_watch import ImportWatch, imported_by
 from cellwall.store.home import Home
-from cellwall.store.import_habits import ImportHabits
+from cellwall.store.notebooks.import_habits import ImportHabits
 
 
 @pytest.fixture

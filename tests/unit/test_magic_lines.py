@@ -1,6 +1,6 @@
 import pytest
 
-from cellwall.session.magic_lines import plan_cell
+from cellwall.session.cells.magic_lines import plan_cell
 
 
 @pytest.mark.parametrize(

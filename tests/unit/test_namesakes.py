@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from cellwall import SandboxError
-from cellwall.store.checkpoints import Checkpoints
+from cellwall.store.checkpoints.checkpoints import Checkpoints
 from cellwall.store.cleanup import clean
 from cellwall.store.home import Home
 from cellwall.store.running import RunFolder

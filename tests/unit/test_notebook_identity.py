@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from cellwall.store.home import Home
-from cellwall.store.notebooks import NotebookRegister
+from cellwall.store.notebooks.register import NotebookRegister
 
 WORK = json.dumps({"cells": [{"cell_type": "code", "source": "x = 1"}], "nbformat": 4})
 BLANK = json.dumps({"cells": [], "metadata": {}, "nbformat": 4})

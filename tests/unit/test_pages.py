@@ -10,12 +10,14 @@ from hypothesis import strategies as st
 
 from cellwall.backends.ray import page_transfer
 from cellwall.model.errors import SandboxError
-from cellwall.store import drafts, packs, page_writer
-from cellwall.store.checkpoints import Checkpoints
+from cellwall.store.checkpoints import drafts
+from cellwall.store.checkpoints.checkpoints import Checkpoints
+from cellwall.store.checkpoints.pools import Pool, build_base, size_of
 from cellwall.store.cleanup import clean
 from cellwall.store.home import Home
-from cellwall.store.packs import PAGE
-from cellwall.store.pools import Pool, build_base, size_of
+from cellwall.store.pages import packs
+from cellwall.store.pages import writer as page_writer
+from cellwall.store.pages.packs import PAGE
 from cellwall.store.quota import room_for, storage_used
 from cellwall.store.running import RunFolder
 from support.kernels import cellwall

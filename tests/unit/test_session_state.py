@@ -11,10 +11,10 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from cellwall.model.errors import ErrorCode, SandboxError
-from cellwall.session import events
-from cellwall.session.events import Move
-from cellwall.session.lineage import CellRun, Lineage
-from cellwall.session.state import TRANSITIONS, IllegalEvent, Phase, SessionState, next_state
+from cellwall.session.core import events
+from cellwall.session.core.events import Move
+from cellwall.session.core.state import TRANSITIONS, IllegalEvent, Phase, SessionState, next_state
+from cellwall.session.records.lineage import CellRun, Lineage
 
 ARCHITECTURE = Path(__file__).parents[2] / "docs" / "architecture.md"
 SLEEP = object()  # The table never looks inside a manifest.

@@ -2,12 +2,12 @@
 
 import pytest
 
-from cellwall.session.checkpoint_files import CheckpointFiles
-from cellwall.session.lineage import Lineage
-from cellwall.store.artifacts import Artifacts
-from cellwall.store.checkpoints import Checkpoints
+from cellwall.session.records.checkpoint_files import CheckpointFiles
+from cellwall.session.records.lineage import Lineage
+from cellwall.store.checkpoints.checkpoints import Checkpoints
 from cellwall.store.home import Home
 from cellwall.store.ledger import Ledger
+from cellwall.store.notebooks.artifacts import Artifacts
 
 NOTEBOOK = "/project/a.ipynb"
 CHECKPOINT = "checkpoints/7189a38ffe66feca17fcc98dbe76c584/0123456789ab"

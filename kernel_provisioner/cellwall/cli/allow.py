@@ -16,7 +16,7 @@ from cellwall.model.grants import ALL, KINDS, READ, WRITE, shown
 from cellwall.model.policy import load_policy
 from cellwall.reports.changes import counted
 from cellwall.store.home import Home
-from cellwall.store.projects import RememberedGrants
+from cellwall.store.notebooks.projects import RememberedGrants
 from cellwall.store.running import live_runs
 from cellwall.workspace.rules import wishes
 

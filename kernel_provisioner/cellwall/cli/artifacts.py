@@ -11,10 +11,10 @@ from cellwall.cli.owners import notebook_option
 from cellwall.cli.save_all import folder_of, save_all
 from cellwall.model.units import format_size
 from cellwall.reports.cards import warnings_of, when
-from cellwall.store.artifacts import Artifacts
 from cellwall.store.deleting import delete_artifacts
 from cellwall.store.home import Home
-from cellwall.store.notebooks import NotebookRegister
+from cellwall.store.notebooks.artifacts import Artifacts
+from cellwall.store.notebooks.register import NotebookRegister
 from cellwall.workspace.outbound.saving import save_as, save_in_place
 from cellwall.workspace.outbound.writer import TakenError
 from cellwall.workspace.rules.kinds import why_not_passive

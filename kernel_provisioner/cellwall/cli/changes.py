@@ -11,8 +11,8 @@ from cellwall.cli.display import json_option, plain, print_json, print_table
 from cellwall.cli.remembered import current_project, record
 from cellwall.model.policy import load_policy
 from cellwall.reports.changes import HEAD, change_row, counted
-from cellwall.store.applications import recover
-from cellwall.store.changes import project_folder
+from cellwall.store.changes.applications import recover
+from cellwall.store.changes.log import project_folder
 from cellwall.store.home import Home
 from cellwall.workspace.outbound.review import Review
 

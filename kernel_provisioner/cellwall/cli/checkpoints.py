@@ -6,11 +6,11 @@ from cellwall.cli.display import json_option, plain, print_json, print_table
 from cellwall.cli.owners import notebook_option
 from cellwall.model.errors import SandboxError
 from cellwall.reports.cards import checkpoint_rows
-from cellwall.store.checkpoints import Checkpoints, NameTaken
+from cellwall.store.checkpoints.checkpoints import Checkpoints, NameTaken
+from cellwall.store.checkpoints.pools import Pool
 from cellwall.store.disk import discard
 from cellwall.store.home import Home
-from cellwall.store.notebooks import NotebookRegister
-from cellwall.store.pools import Pool
+from cellwall.store.notebooks.register import NotebookRegister
 from cellwall.store.running import reap_abandoned
 
 
@@ -63,7 +63,7 @@ def delete(names: tuple[str, ...], notebook: str | None) -> None:
 @notebook_option
 def verify(notebook: str | None) -> None:
     """Read every checkpoint, step and sleeping kernel, and name those that are damaged."""
-    from cellwall.store.snapshots import check_files, with_bad_pages
+    from cellwall.store.checkpoints.snapshots import check_files, with_bad_pages
 
     home = Home.current()
     store = Checkpoints(home)

@@ -7,7 +7,7 @@ import click
 from cellwall.cli.display import json_option, plain, print_json
 from cellwall.model.policy import load_policy
 from cellwall.model.units import format_size
-from cellwall.store.changes import without_project
+from cellwall.store.changes.log import without_project
 from cellwall.store.cleanup import clean
 from cellwall.store.disk import discard
 from cellwall.store.home import Home

@@ -11,7 +11,7 @@ from cellwall.client.control import ControlClient, ask_all
 from cellwall.model import control_calls as api
 from cellwall.model.grants import KERNEL, shown
 from cellwall.store.home import Home
-from cellwall.store.projects import RememberedGrants
+from cellwall.store.notebooks.projects import RememberedGrants
 
 
 def _of_kernels(home: Home) -> list[dict[str, Any]]:

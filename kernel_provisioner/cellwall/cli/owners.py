@@ -5,7 +5,7 @@ import os
 import click
 
 from cellwall.store.home import Home
-from cellwall.store.notebooks import NotebookRegister
+from cellwall.store.notebooks.register import NotebookRegister
 
 
 def _owner(ctx: click.Context, parameter: click.Parameter, value: str | None) -> str | None:

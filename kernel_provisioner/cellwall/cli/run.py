@@ -22,9 +22,9 @@ from cellwall.sdk import AsyncSandbox, Change, Execution, Result
 from cellwall.sdk.launch import DEFAULTS, Plan
 from cellwall.sdk.one_shot import used_once
 from cellwall.sdk.transcript import cell_results, write_notebook
-from cellwall.store.artifacts import Artifact, Artifacts
 from cellwall.store.home import Home
-from cellwall.store.notebooks import NotebookRegister
+from cellwall.store.notebooks.artifacts import Artifact, Artifacts
+from cellwall.store.notebooks.register import NotebookRegister
 
 _TIMED_OUT = 124  # As timeout(1) has it.
 

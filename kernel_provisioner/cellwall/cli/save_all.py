@@ -11,8 +11,8 @@ from cellwall.cli.remembered import current_project
 from cellwall.model.errors import SandboxError
 from cellwall.model.units import format_size
 from cellwall.reports.cards import warnings_of
-from cellwall.store.artifacts import REPLACED, Artifact, Artifacts
 from cellwall.store.home import Home
+from cellwall.store.notebooks.artifacts import REPLACED, Artifact, Artifacts
 from cellwall.workspace.outbound.saving import save_in_place
 from cellwall.workspace.outbound.writer import TakenError
 from cellwall.workspace.rules.kinds import why_active

@@ -18,8 +18,8 @@ from cellwall.sealing.seal import seal
 from cellwall.store.disk import locked
 from cellwall.store.home import Home
 from cellwall.store.images import BILL
+from cellwall.store.notebooks.projects import PinnedPackages
 from cellwall.store.packages import open_package
-from cellwall.store.projects import PinnedPackages
 
 
 def _digest_of(home: Home, typed: str) -> str:

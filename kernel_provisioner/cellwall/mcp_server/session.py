@@ -10,7 +10,7 @@ from dataclasses import replace
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.sdk import AsyncSandbox
 from cellwall.sdk.launch import Plan, launch
-from cellwall.store.checkpoints import Checkpoints
+from cellwall.store.checkpoints.checkpoints import Checkpoints
 from cellwall.store.home import Home
 
 _ENDED = (ErrorCode.SANDBOX_NOT_FOUND, ErrorCode.LIFETIME_EXPIRED)

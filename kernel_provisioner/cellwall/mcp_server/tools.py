@@ -17,7 +17,7 @@ from cellwall.model.units import format_duration, format_size
 from cellwall.sdk import AsyncSandbox, CommandTimeout
 from cellwall.sdk.launch import Plan
 from cellwall.sdk.one_shot import used_once
-from cellwall.store.checkpoint_names import check_name
+from cellwall.store.checkpoints.names import check_name
 
 Code = Annotated[str, Field(description="Python source.")]
 Command = Annotated[str, Field(description="A line or a script for bash.")]

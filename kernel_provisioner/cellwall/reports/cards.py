@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from cellwall.model.units import format_size
-from cellwall.store.artifacts import REPLACED, Artifact
-from cellwall.store.manifests import CheckpointManifest
+from cellwall.store.checkpoints.manifests import CheckpointManifest
+from cellwall.store.notebooks.artifacts import REPLACED, Artifact
 from cellwall.workspace.outbound.collecting import OUTPUTS_ARE_OFF, Collection
 from cellwall.workspace.rules.kinds import FORMULAS, MACROS, SECRET
 

@@ -12,8 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
+from cellwall.store.checkpoints.manifests import unreadable
 from cellwall.store.disk import read_record, write_record
-from cellwall.store.manifests import unreadable
 from cellwall_guest.protocol import kernel_channel
 from cellwall_guest.protocol.frames import Lane, Packet
 

@@ -17,7 +17,7 @@ from cellwall.sandbox.guest_clock import GuestClock
 from cellwall.sandbox.guest_json import parse_object, printable
 from cellwall.sandbox.kernel_channel import InFlight, KernelChannel, SocketCarrier
 from cellwall.sandbox.pump import Pump, SubstreamCarrier
-from cellwall.sandbox.versions import Version2, adapter_for
+from cellwall.sandbox.versions import Adapter, adapter_for
 from cellwall.workspace.agent import AgentError
 from cellwall_guest.protocol import calls, kernel_channel
 from cellwall_guest.protocol.calls import Call, Result
@@ -63,7 +63,7 @@ class Link:
         self._channel = KernelChannel(limit, self._deliver, saved)
         self._stream = Stream(dict.fromkeys(Lane, limit) | _MOST_BY_LANE, instance.window, is_host=True)
         self._listener = listener
-        self._version: Version2 | None = None  # Known from the first greeting.
+        self._version: Adapter | None = None  # Known from the first greeting.
         self._guest_calls = GuestCalls({calls.KernelExited: self._on_exit, calls.Refused: self._on_refused})
         self._waits: dict[object, _Wait] = {}
         self._held: list[tuple[Lane, Sequence[bytes]]] | None = []  # Not None while the stream is paused.

@@ -11,9 +11,9 @@ from typing import Any, BinaryIO, Self
 from cellwall.client.server import Server
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.sdk.waiting import wait_for
-from cellwall.store.artifacts import Artifacts
 from cellwall.store.deleting import delete_artifacts
 from cellwall.store.home import Home
+from cellwall.store.notebooks.artifacts import Artifacts
 from cellwall.workspace.outbound.saving import save_as
 from cellwall.workspace.outbound.writer import TakenError
 

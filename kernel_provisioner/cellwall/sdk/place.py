@@ -18,9 +18,9 @@ from cellwall.sdk.outside import AsyncForward, close_forward
 from cellwall.sdk.records import Checkpoint
 from cellwall.sdk.remote import Remote
 from cellwall.sdk.waiting import Errand
-from cellwall.store.checkpoints import Checkpoints
+from cellwall.store.checkpoints.checkpoints import Checkpoints
 from cellwall.store.home import Home
-from cellwall.store.notebooks import NotebookRegister
+from cellwall.store.notebooks.register import NotebookRegister
 
 Timeout = float | str | None
 _JOINED_TIMEOUT = 60.0

@@ -9,7 +9,7 @@ from cellwall.client.server import Server, segment
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.sdk.outside import Package
 from cellwall.sdk.waiting import wait_for
-from cellwall.store.checkpoints import Checkpoints
+from cellwall.store.checkpoints.checkpoints import Checkpoints
 from cellwall.store.home import Home
 
 

@@ -27,7 +27,7 @@ from cellwall.sdk.place import Place, Timeout
 from cellwall.sdk.records import Checkpoint, SandboxInfo
 from cellwall.sdk.transcript import Step, Transcript
 from cellwall.sdk.waiting import Errand, tell
-from cellwall.store.checkpoint_names import check_name
+from cellwall.store.checkpoints.names import check_name
 
 Function = TypeVar("Function", bound=Callable[..., object])
 Metadata = Mapping[str, str] | None

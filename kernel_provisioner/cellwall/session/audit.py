@@ -13,7 +13,7 @@ from cellwall.model.errors import SandboxError
 from cellwall.model.secrets import Secret
 from cellwall.model.settings import Settings
 from cellwall.sandbox.starter import Starter
-from cellwall.session.session import Session
+from cellwall.session.core.session import Session
 from cellwall.store.audit import AuditLog
 from cellwall.workspace.claim import Claim
 

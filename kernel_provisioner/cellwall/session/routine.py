@@ -4,9 +4,9 @@ import asyncio
 import logging
 
 from cellwall.model.errors import SandboxError
-from cellwall.session.moments import Routine, Tick, in_order
+from cellwall.session.core.moments import Routine, Tick, in_order
+from cellwall.session.core.session import Session
 from cellwall.session.parts import SessionParts
-from cellwall.session.session import Session
 
 _log = logging.getLogger(__name__)
 

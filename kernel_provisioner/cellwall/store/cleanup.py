@@ -14,10 +14,11 @@ from pathlib import Path
 
 from cellwall.model.errors import SandboxError
 from cellwall.store import images, templates
-from cellwall.store.applications import expire
-from cellwall.store.artifacts import Artifacts, parse_line
-from cellwall.store.changes import ChangeLog, is_own, own_folders, root_of
-from cellwall.store.checkpoints import Checkpoints
+from cellwall.store.changes.applications import expire
+from cellwall.store.changes.log import ChangeLog, is_own, own_folders, root_of
+from cellwall.store.checkpoints.checkpoints import Checkpoints
+from cellwall.store.checkpoints.manifests import MANIFEST, CheckpointManifest, Kind
+from cellwall.store.checkpoints.pools import BASE_PREFIX, Pool, base_name
 from cellwall.store.disk import (
     NewerFormatError,
     Record,
@@ -30,14 +31,13 @@ from cellwall.store.disk import (
 )
 from cellwall.store.home import Home
 from cellwall.store.ledger import stored_digests
-from cellwall.store.manifests import MANIFEST, CheckpointManifest, Kind
 from cellwall.store.node_cache import node_cache
 from cellwall.store.node_cache import sweep as sweep_node
-from cellwall.store.notebooks import NotebookRegister
-from cellwall.store.pools import BASE_PREFIX, Pool, base_name
-from cellwall.store.projects import PinnedPackages
+from cellwall.store.notebooks.artifacts import Artifacts, parse_line
+from cellwall.store.notebooks.projects import PinnedPackages
+from cellwall.store.notebooks.register import NotebookRegister
+from cellwall.store.notebooks.stored_values import unused_since
 from cellwall.store.running import reap_abandoned, scan_runs
-from cellwall.store.stored_values import unused_since
 
 _DAY = 86400
 # A stored file is in no log until the end of the cell's collection.

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from cellwall.store.artifacts import Artifact, Artifacts
-from cellwall.store.checkpoints import Checkpoints
+from cellwall.store.checkpoints.checkpoints import Checkpoints
+from cellwall.store.checkpoints.manifests import Kind
 from cellwall.store.home import Home
-from cellwall.store.manifests import Kind
+from cellwall.store.notebooks.artifacts import Artifact, Artifacts
 
 
 def delete_artifacts(home: Home, is_meant: Callable[[Artifact], bool]) -> list[Artifact]:

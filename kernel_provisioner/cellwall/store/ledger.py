@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from cellwall.store import legacy
-from cellwall.store.changes import erase_own
+from cellwall.store.changes.log import erase_own
 from cellwall.store.disk import NewerFormatError, read_record, write_record
 from cellwall.store.home import Home
 from cellwall.store.images import key_of
-from cellwall.store.stored_values import Shelf
+from cellwall.store.notebooks.stored_values import Shelf
 
 FORMAT = 3  # `legacy` reads the entries of formats 1 and 2. Format 1 had no layout or grants.
 _LAYOUT = "/"  # Its key among the entries. No path is that.

@@ -16,10 +16,10 @@ from pathlib import Path
 from typing import Any
 
 from cellwall.model.errors import ErrorCode, SandboxError
-from cellwall.store.checkpoints import Checkpoints
+from cellwall.store.checkpoints.checkpoints import Checkpoints
+from cellwall.store.checkpoints.manifests import CheckpointFolder, Kind, manifest_from
+from cellwall.store.checkpoints.pools import build_base
 from cellwall.store.home import Home
-from cellwall.store.manifests import CheckpointFolder, Kind, manifest_from
-from cellwall.store.pools import build_base
 from cellwall.store.quota import admit
 from cellwall_guest import linux
 
@@ -59,7 +59,7 @@ def perform(home: Home, job: Job) -> dict[str, Any]:
 
 def main() -> None:
     linux.prctl(linux.PR_SET_PDEATHSIG, signal.SIGKILL)
-    importlib.import_module("cellwall.store.page_writer")  # While the snapshot is still being taken.
+    importlib.import_module("cellwall.store.pages.writer")  # While the snapshot is still being taken.
     if not (told := sys.stdin.read()):
         return
     job = Job(**json.loads(told))

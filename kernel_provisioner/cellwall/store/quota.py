@@ -15,15 +15,15 @@ from pathlib import Path
 
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.units import LEAST_LIKELY_QUOTA, format_size
-from cellwall.store.artifacts import Artifacts
-from cellwall.store.changes import BLOBS
-from cellwall.store.checkpoint_names import BEFORE_RESTORE
-from cellwall.store.checkpoints import Checkpoints
+from cellwall.store.changes.log import BLOBS
+from cellwall.store.checkpoints.checkpoints import Checkpoints
+from cellwall.store.checkpoints.manifests import CheckpointFolder, CheckpointManifest, Kind
+from cellwall.store.checkpoints.names import BEFORE_RESTORE
+from cellwall.store.checkpoints.pools import BASE_PREFIX, Pool, size_of
 from cellwall.store.disk import remove_tree
 from cellwall.store.home import Home
-from cellwall.store.manifests import CheckpointFolder, CheckpointManifest, Kind
-from cellwall.store.pools import BASE_PREFIX, Pool, size_of
-from cellwall.store.stored_values import stored_size
+from cellwall.store.notebooks.artifacts import Artifacts
+from cellwall.store.notebooks.stored_values import stored_size
 
 UNDO = "undo"  # In a supervisor's folder: the versions that its undo would bring back.
 _LOCK_PATIENCE = 5

@@ -13,9 +13,9 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from cellwall.model.errors import ErrorCode, SandboxError
-from cellwall.store.applications import recover
 from cellwall.store.cgroups import release_ledger
-from cellwall.store.checkpoints import Checkpoints
+from cellwall.store.changes.applications import recover
+from cellwall.store.checkpoints.checkpoints import Checkpoints
 from cellwall.store.disk import (
     NewerFormatError,
     is_abandoned,

@@ -22,7 +22,7 @@ from cellwall_guest import linux
 # A supervisor on its own imports these only when it needs them.
 _MODULES = (
     *("cellwall.supervisor.service", "cellwall.supervisor.sockets", "cellwall.supervisor.spare"),
-    *("cellwall.backends.gvisor.backend", "cellwall.store.snapshots"),
+    *("cellwall.backends.gvisor.backend", "cellwall.store.checkpoints.snapshots"),
     *("concurrent.futures.thread", "jupyter_core.paths", "nh3"),
 )
 

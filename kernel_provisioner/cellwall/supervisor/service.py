@@ -14,13 +14,13 @@ from cellwall.model.order import Order
 from cellwall.model.tasks import Tasks
 from cellwall.sandbox.guest import Guest
 from cellwall.sandbox.starter import Starter
-from cellwall.session import vscode
 from cellwall.session.assembly import assemble
-from cellwall.session.clients import Clients
-from cellwall.session.import_watch import ImportWatch, learns_imports
+from cellwall.session.cells import vscode
+from cellwall.session.core.clients import Clients
+from cellwall.session.records.import_watch import ImportWatch, learns_imports
 from cellwall.session.routine import keep_time
 from cellwall.store import cleanup
-from cellwall.store.import_habits import ImportHabits
+from cellwall.store.notebooks.import_habits import ImportHabits
 from cellwall.store.running import reap_abandoned
 from cellwall.supervisor.calls.access import AccessCalls
 from cellwall.supervisor.calls.changes import ChangeCalls

@@ -9,8 +9,8 @@ from cellwall.limits.load import tasks_per_core
 from cellwall.model.errors import SandboxError
 from cellwall.sandbox.guest import Guest
 from cellwall.sandbox.starter import Starter
-from cellwall.session.import_watch import learns_imports
-from cellwall.store.import_habits import ImportHabits
+from cellwall.session.records.import_watch import learns_imports
+from cellwall.store.notebooks.import_habits import ImportHabits
 from cellwall.workspace.agent import AgentError
 from cellwall_guest.protocol import calls
 from cellwall_guest.protocol.frames import Lane

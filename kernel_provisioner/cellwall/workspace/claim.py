@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from cellwall.store.file_identity import identity_of
-from cellwall.store.notebooks import NotebookRegister, Owner
+from cellwall.store.notebooks.register import NotebookRegister, Owner
 
 
 @dataclass

@@ -12,13 +12,13 @@ from cellwall.model.mailbox import Mailbox
 from cellwall.model.secrets import without_values
 from cellwall.model.settings import Settings
 from cellwall.store import legacy
-from cellwall.store.changes import Author
+from cellwall.store.changes.log import Author
+from cellwall.store.checkpoints.manifests import CheckpointFolder
 from cellwall.store.disk import remove_tree
 from cellwall.store.home import Home
 from cellwall.store.images import key_of, sources_of
 from cellwall.store.ledger import Entry, Ledger, layout_of
-from cellwall.store.manifests import CheckpointFolder
-from cellwall.store.notebooks import NotebookRegister
+from cellwall.store.notebooks.register import NotebookRegister
 from cellwall.store.quota import UNDO
 from cellwall.workspace import sets
 from cellwall.workspace.agent import Running

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from cellwall.store import legacy
-from cellwall.store.artifacts import Artifacts
-from cellwall.store.changes import FILE, FOLDER, GONE, Author, Change
+from cellwall.store.changes.log import FILE, FOLDER, GONE, Author, Change
+from cellwall.store.notebooks.artifacts import Artifacts
 from cellwall.store.stamps import Stamp
 from cellwall.workspace.inbound.saved_nodes import SavedNode, SavedNodes
 from cellwall.workspace.inbound.tree import Tree, Version, users_identity, version_of

@@ -20,10 +20,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from cellwall.store.applications import recover
-from cellwall.store.artifacts import Artifacts
-from cellwall.store.changes import FILE, FOLDER, GONE, LINK, Author, Change, ChangeLog, State
+from cellwall.store.changes.applications import recover
+from cellwall.store.changes.log import FILE, FOLDER, GONE, LINK, Author, Change, ChangeLog, State
 from cellwall.store.home import Home
+from cellwall.store.notebooks.artifacts import Artifacts
 from cellwall.store.stamps import Stamp, is_unedited, pinned_stamp, stamp_of
 from cellwall.workspace.rules import databases
 from cellwall.workspace.rules.describing import new_artifact

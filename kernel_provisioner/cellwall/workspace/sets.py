@@ -4,7 +4,7 @@ import os
 from contextlib import closing, suppress
 from pathlib import Path
 
-from cellwall.store.changes import ChangeLog, own_folders, project_folder
+from cellwall.store.changes.log import ChangeLog, own_folders, project_folder
 from cellwall.store.home import Home
 from cellwall.workspace.claim import Claim
 from cellwall.workspace.inbound.file_system import Source

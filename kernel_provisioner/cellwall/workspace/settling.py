@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from cellwall.model.grants import LIMIT, Grant, Wish
 from cellwall.model.limit_subjects import subject_of
 from cellwall.model.settings import Settings
-from cellwall.store.changes import State
+from cellwall.store.changes.log import State
 from cellwall.store.disk import locked
 from cellwall.store.home import Home
 from cellwall.workspace.claim import Claim

@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 
 from cellwall.model.errors import ErrorCode, SandboxError
-from cellwall.store.artifacts import Artifact, Artifacts
 from cellwall.store.deleting import delete_artifacts
+from cellwall.store.notebooks.artifacts import Artifact, Artifacts
 from cellwall.workspace.rules.kinds import why_not_passive
 from cellwall_server.handlers.base import BYTES, Handler
 from cellwall_server.on_disk import has_version

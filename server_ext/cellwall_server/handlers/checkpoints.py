@@ -5,9 +5,9 @@ from http import HTTPStatus
 
 from cellwall.model import control_calls as api
 from cellwall.model.errors import ErrorCode, SandboxError
-from cellwall.store.checkpoint_names import check_own_name
-from cellwall.store.checkpoints import Checkpoints, NameTaken
-from cellwall.store.manifests import CheckpointManifest
+from cellwall.store.checkpoints.checkpoints import Checkpoints, NameTaken
+from cellwall.store.checkpoints.manifests import CheckpointManifest
+from cellwall.store.checkpoints.names import check_own_name
 from cellwall_server.bodies import CheckpointChange, NewCheckpoint, RestoreOrder
 from cellwall_server.errors import conflict
 from cellwall_server.handlers.base import Handler

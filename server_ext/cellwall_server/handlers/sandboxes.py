@@ -16,8 +16,8 @@ from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.metadata import checked_metadata
 from cellwall.model.profile import Profile
 from cellwall.sdk.launch import Supervisor
-from cellwall.store.checkpoints import Checkpoints
-from cellwall.store.manifests import Kind
+from cellwall.store.checkpoints.checkpoints import Checkpoints
+from cellwall.store.checkpoints.manifests import Kind
 from cellwall_server.bodies import FILE_KEYS, OPEN_PROFILE_KEYS, ForkOrder, NewSandbox, SandboxChange
 from cellwall_server.errors import conflict
 from cellwall_server.handlers.base import Handler

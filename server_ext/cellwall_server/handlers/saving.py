@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from cellwall.model.errors import ErrorCode, SandboxError
-from cellwall.store.artifacts import REPLACED, Artifact
+from cellwall.store.notebooks.artifacts import REPLACED, Artifact
 from cellwall.workspace.outbound.saving import save_as, save_in_place
 from cellwall.workspace.outbound.writer import TakenError
 from cellwall.workspace.rules.kinds import why_active

@@ -25,10 +25,10 @@ from cellwall.backends.ray.node_snapshots import IncomingFile, keep_as_latest
 from cellwall.backends.ray.page_transfer import Outline, outline_of, pages_of, read_block
 from cellwall.backends.ray.receiver import Change, Piece, Receiver, keep
 from cellwall.backends.ray.tenant import Tenant
+from cellwall.store.checkpoints.pools import paged_files
 from cellwall.store.disk import locked, remove_tree
 from cellwall.store.home import Home
 from cellwall.store.node_cache import node_cache, sweep_if_due
-from cellwall.store.pools import paged_files
 from cellwall.store.running import RunFolder, reap_abandoned
 
 Result = TypeVar("Result")

@@ -13,9 +13,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from cellwall.store.packs import PAGE, Bytes, keys_of
-from cellwall.store.page_index import index_to_read
-from cellwall.store.page_reader import PageReader
+from cellwall.store.pages.index import index_to_read
+from cellwall.store.pages.packs import PAGE, Bytes, keys_of
+from cellwall.store.pages.reader import PageReader
 
 BLOCK = 16 << 20
 

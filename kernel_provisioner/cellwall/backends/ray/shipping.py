@@ -24,8 +24,8 @@ from cellwall.backends.ray.page_transfer import (
 from cellwall.backends.ray.receiver import Change, Piece
 from cellwall.backends.ray.remote import Remote
 from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.store.checkpoints.pools import paged_files
 from cellwall.store.home import Home
-from cellwall.store.pools import paged_files
 
 _BATCH = 4 << 20
 _REMEMBERED = 200_000

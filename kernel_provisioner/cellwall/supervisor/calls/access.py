@@ -6,9 +6,9 @@ from cellwall.model import control_calls as api
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.requirements import listed
 from cellwall.services.packages.arguments import Wanted
-from cellwall.session import events
-from cellwall.session.forwards import HOST as FORWARD_HOST
-from cellwall.session.packages import NeedsLeave
+from cellwall.session.core import events
+from cellwall.session.outside.forwards import HOST as FORWARD_HOST
+from cellwall.session.outside.packages import NeedsLeave
 from cellwall.session.parts import SessionParts
 from cellwall.supervisor.calls.caller import Caller
 from cellwall.supervisor.calls.turns import Turns

@@ -4,7 +4,7 @@ from typing import Any
 
 from cellwall.model import control_calls as api
 from cellwall.model.errors import ErrorCode, SandboxError
-from cellwall.session.changes import Changes
+from cellwall.session.outside.changes import Changes
 from cellwall.supervisor.calls.caller import Caller
 
 Json = dict[str, Any]

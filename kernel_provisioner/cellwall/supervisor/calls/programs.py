@@ -7,10 +7,10 @@ from typing import Any
 from cellwall.model import control_calls as api
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.units import format_size
-from cellwall.session import file_calls
-from cellwall.session.commands import Order, Process, Tell
-from cellwall.session.host_functions import Provider
-from cellwall.session.kernel_services import KernelServices
+from cellwall.session.legacy import KernelServices
+from cellwall.session.outside import file_calls
+from cellwall.session.outside.commands import Order, Process, Tell
+from cellwall.session.outside.host_functions import Provider
 from cellwall.session.parts import SessionParts
 from cellwall.supervisor.calls.caller import Caller, duration
 from cellwall.supervisor.calls.turns import Turns

@@ -6,8 +6,8 @@ from typing import Any
 from cellwall.model import control_calls as api
 from cellwall.model.messages import ClientMessage, Headers
 from cellwall.model.settings import Settings
-from cellwall.session import events
-from cellwall.session.clients import Clients
+from cellwall.session.core import events
+from cellwall.session.core.clients import Clients
 from cellwall.session.parts import SessionParts
 from cellwall.supervisor.calls.caller import Caller, duration, time_limit
 from cellwall.supervisor.calls.turns import Turns

@@ -3,9 +3,9 @@
 from typing import Any
 
 from cellwall.model import control_calls as api
+from cellwall.session.moves.reseeding import reseed
 from cellwall.session.parts import SessionParts
-from cellwall.session.reseeding import reseed
-from cellwall.store.checkpoint_names import check_name
+from cellwall.store.checkpoints.names import check_name
 from cellwall.supervisor.calls.caller import Caller
 from cellwall.supervisor.calls.turns import Turns
 

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.settings import Settings
-from cellwall.session.cell import Cell
+from cellwall.session.core.cell import Cell
 from cellwall.session.parts import SessionParts
 from cellwall.supervisor.calls.caller import Caller, time_limit
 

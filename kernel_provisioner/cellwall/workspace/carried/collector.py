@@ -9,7 +9,7 @@ import time
 from collections import deque
 from pathlib import Path
 
-from cellwall.store.changes import FILE, FOLDER, GONE, LINK
+from cellwall.store.changes.log import FILE, FOLDER, GONE, LINK
 from cellwall.store.disk import partial_folder
 from cellwall.store.ledger import Entry, Ledger
 from cellwall.store.stamps import Stamp

@@ -13,8 +13,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from cellwall.store.applications import Past
-from cellwall.store.changes import FILE, FOLDER, GONE, LINK, Change, State
+from cellwall.store.changes.applications import Past
+from cellwall.store.changes.log import FILE, FOLDER, GONE, LINK, Change, State
 from cellwall.store.stamps import is_unedited
 from cellwall.workspace.earlier.swapping import swapped
 from cellwall.workspace.inbound.editing import Editor

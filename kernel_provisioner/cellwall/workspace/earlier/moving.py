@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from cellwall.store import legacy as stored_legacy
+from cellwall.store.checkpoints.manifests import CheckpointFolder
 from cellwall.store.ledger import layout_of
-from cellwall.store.manifests import CheckpointFolder
 from cellwall.workspace import legacy
 from cellwall.workspace.agent import Running
 from cellwall.workspace.earlier import saved_changes

@@ -9,8 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cellwall.store.applications import Past
-from cellwall.store.changes import FILE, Author, Change, State, stored_change
+from cellwall.store.changes.applications import Past
+from cellwall.store.changes.log import FILE, Author, Change, State, stored_change
 from cellwall.store.disk import read_record, write_record
 from cellwall.store.stamps import is_unedited
 from cellwall.workspace.earlier.swapping import Replacements

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from cellwall.store.changes import FILE, Author, Change
+from cellwall.store.changes.log import FILE, Author, Change
 from cellwall.store.disk import partial_folder
 from cellwall.workspace.pending import Pending
 

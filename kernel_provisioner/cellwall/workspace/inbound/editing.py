@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from cellwall.store.changes import FILE, FOLDER, GONE, LINK, SPECIAL, Author, Change, State
+from cellwall.store.changes.log import FILE, FOLDER, GONE, LINK, SPECIAL, Author, Change, State
 from cellwall.store.disk import copy_between
 from cellwall.workspace.inbound.room import Room
 from cellwall.workspace.inbound.stops import Stop, Stops

@@ -12,7 +12,7 @@ from collections import deque
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from cellwall.store.changes import State
+from cellwall.store.changes.log import State
 from cellwall.store.disk import copy_between
 from cellwall.workspace.inbound.editing import Editor
 from cellwall.workspace.inbound.nodes import Node, Nodes

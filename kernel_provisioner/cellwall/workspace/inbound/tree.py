@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from xxhash import xxh3_64_intdigest
 
-from cellwall.store.changes import FILE, FOLDER, GONE, LINK, Author, Change, State
+from cellwall.store.changes.log import FILE, FOLDER, GONE, LINK, Author, Change, State
 from cellwall.store.stamps import Stamp
 from cellwall.workspace.inbound.users_files import UsersFiles
 from cellwall.workspace.pending import Pending

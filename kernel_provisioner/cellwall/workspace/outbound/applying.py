@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from cellwall.model.units import format_size
-from cellwall.store.applications import Application, Swap, recover
-from cellwall.store.changes import FILE, FOLDER, GONE, LINK, Change, State
+from cellwall.store.changes.applications import Application, Swap, recover
+from cellwall.store.changes.log import FILE, FOLDER, GONE, LINK, Change, State
 from cellwall.store.quota import over_quota, room_for, storage_used_lately
 from cellwall.store.stamps import Stamp, pinned_stamp, stamp_of
 from cellwall.workspace.outbound.holding import held_up

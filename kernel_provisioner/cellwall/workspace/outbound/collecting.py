@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.settings import Settings
 from cellwall.model.units import format_size
-from cellwall.store.artifacts import REPLACED, Artifact, Artifacts
-from cellwall.store.changes import State
+from cellwall.store.changes.log import State
 from cellwall.store.disk import partial_folder
 from cellwall.store.home import Home
+from cellwall.store.notebooks.artifacts import REPLACED, Artifact, Artifacts
 from cellwall.store.stamps import Stamp
 from cellwall.workspace.claim import Claim
 from cellwall.workspace.inbound.tree import IN_PROJECT, Found, Tree

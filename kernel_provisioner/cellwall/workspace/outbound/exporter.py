@@ -9,11 +9,11 @@ from pathlib import Path
 
 from cellwall.model.errors import SandboxError
 from cellwall.model.grants import is_within
-from cellwall.store.applications import Application
-from cellwall.store.artifacts import Artifact, Artifacts
-from cellwall.store.changes import FILE, GONE
+from cellwall.store.changes.applications import Application
+from cellwall.store.changes.log import FILE, GONE
 from cellwall.store.home import Home
-from cellwall.store.notebooks import NotebookRegister, Owner
+from cellwall.store.notebooks.artifacts import Artifact, Artifacts
+from cellwall.store.notebooks.register import NotebookRegister, Owner
 from cellwall.store.stamps import pinned_stamp
 from cellwall.workspace.claim import Claim
 from cellwall.workspace.outbound.saving import present_file

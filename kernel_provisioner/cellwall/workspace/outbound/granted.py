@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from cellwall.model.grants import PROJECT, WRITE, Forbidden, Grant, Wish
 from cellwall.model.settings import Settings
-from cellwall.store.changes import Change, State
+from cellwall.store.changes.log import Change, State
 from cellwall.workspace.inbound.tree import IN_PROJECT, Tree
 from cellwall.workspace.outbound.applying import Applier, Choice, Outcome
 from cellwall.workspace.rules.coverage import NO_GRANT, Coverage, is_folder

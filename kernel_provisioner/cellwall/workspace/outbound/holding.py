@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping
 
-from cellwall.store.changes import FOLDER, GONE, Change, State
+from cellwall.store.changes.log import FOLDER, GONE, Change, State
 from cellwall.workspace.rules import databases
 from cellwall.workspace.rules.coverage import is_folder
 

@@ -4,10 +4,10 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from cellwall.store.artifacts import Artifact, Artifacts
-from cellwall.store.changes import Author
+from cellwall.store.changes.log import Author
 from cellwall.store.disk import partial_folder
 from cellwall.store.home import Home
+from cellwall.store.notebooks.artifacts import Artifact, Artifacts
 from cellwall.store.quota import storage_used_lately
 from cellwall.workspace.agent import Agent, AgentError
 from cellwall.workspace.outbound.collecting import Notes

@@ -5,9 +5,9 @@ import stat
 from itertools import takewhile
 
 from cellwall.model.errors import ErrorCode, SandboxError
-from cellwall.store.applications import Application, Past, Swap, recorded, recover
-from cellwall.store.artifacts import Artifacts
-from cellwall.store.changes import FILE, FOLDER, GONE, LINK, Author, Change, State
+from cellwall.store.changes.applications import Application, Past, Swap, recorded, recover
+from cellwall.store.changes.log import FILE, FOLDER, GONE, LINK, Author, Change, State
+from cellwall.store.notebooks.artifacts import Artifacts
 from cellwall.store.stamps import Stamp, is_unedited, pinned_stamp
 from cellwall.workspace.outbound.host_use import HostUse
 from cellwall.workspace.outbound.writer import Put, TakenError, write

@@ -14,7 +14,7 @@ from typing import Any, Self
 
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.grants import Forbidden, Wish
-from cellwall.store.changes import FILE, FOLDER, GONE, LINK, Change, ChangeLog, project_folder
+from cellwall.store.changes.log import FILE, FOLDER, GONE, LINK, Change, ChangeLog, project_folder
 from cellwall.store.home import Home
 from cellwall.store.stamps import pinned, stamp_of
 from cellwall.workspace.inbound.users_files import whole_project

@@ -9,11 +9,11 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
-from cellwall.store.applications import Application
-from cellwall.store.artifacts import REPLACED, Artifact, Artifacts
-from cellwall.store.changes import FILE, ChangeLog, project_folder
+from cellwall.store.changes.applications import Application
+from cellwall.store.changes.log import FILE, ChangeLog, project_folder
 from cellwall.store.home import Home
-from cellwall.store.notebooks import NotebookRegister
+from cellwall.store.notebooks.artifacts import REPLACED, Artifact, Artifacts
+from cellwall.store.notebooks.register import NotebookRegister
 from cellwall.store.stamps import Stamp, pinned, stamp_from
 from cellwall.workspace.outbound.writer import TAKEN, Put, TakenError, write
 from cellwall.workspace.pending import Pending

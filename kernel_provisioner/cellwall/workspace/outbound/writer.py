@@ -1,7 +1,7 @@
 """The only code that writes where the user keeps files: for grants, saves, exports and reverts alike.
 
-What it is given happens whole or not at all, also if the process is killed; `store.applications` has the
-journal. It follows no link, and replaces a file only if that is still the one that the caller expects.
+What it is given happens whole or not at all, also if the process is killed. It follows no link, and replaces a
+file only if that is still the one that the caller expects. `store/changes/applications.py` has the journal.
 """
 
 import errno
@@ -14,8 +14,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from cellwall.store.applications import STAGING_PREFIX, Application, Folders, Journal, Swap, new_journal
-from cellwall.store.changes import FILE, FOLDER, GONE, LINK
+from cellwall.store.changes.applications import (
+    STAGING_PREFIX,
+    Application,
+    Folders,
+    Journal,
+    Swap,
+    new_journal,
+)
+from cellwall.store.changes.log import FILE, FOLDER, GONE, LINK
 from cellwall.store.disk import copy_between
 from cellwall.store.home import Home
 from cellwall.store.stamps import Stamp, is_unedited, stamp_from, stamp_of

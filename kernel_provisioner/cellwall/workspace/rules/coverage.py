@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 from cellwall.model.credentials import is_credential_name
 from cellwall.model.grants import WRITE, Forbidden, Wish, is_within
-from cellwall.store.applications import STAGING_PREFIX
-from cellwall.store.changes import FILE, FOLDER, GONE, LINK, Change
+from cellwall.store.changes.applications import STAGING_PREFIX
+from cellwall.store.changes.log import FILE, FOLDER, GONE, LINK, Change
 from cellwall.workspace.rules import databases, kinds
 from cellwall.workspace.rules.project import is_too_wide, may_be_offered
 from cellwall.workspace.rules.sharing import ENVIRONMENT_MARKS, Rules, is_ignore_file

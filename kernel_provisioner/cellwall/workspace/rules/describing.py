@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from cellwall.store.artifacts import Artifact
-from cellwall.store.changes import Author
+from cellwall.store.changes.log import Author
+from cellwall.store.notebooks.artifacts import Artifact
 from cellwall.workspace.rules import kinds
 
 

@@ -1,0 +1,1 @@
+"""The session's state, its present guest, and the messages that pass between that and the clients."""

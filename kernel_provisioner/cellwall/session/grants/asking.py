@@ -1,0 +1,139 @@
+"""The requests that wait for a person. The host makes them; a guest neither sees nor answers one."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.events import EventFeed
+from cellwall.model.grants import LIMIT, NETWORK, PACKAGE, WRITE, Grant, Wish, shown
+from cellwall.session.grants.grants import Grants
+from cellwall.session.grants.limit_grants import LimitGrants
+from cellwall.session.grants.request_wording import wording
+from cellwall.workspace.files import Workspace
+
+MOST_OPEN, MOST_FROM_A_CELL = 20, 5
+ANSWERS = ("yes", "always", "no")
+_LONGEST_SUBJECT = 300
+_FLOOD = (
+    f"Some requests were left out: a cell may make {MOST_FROM_A_CELL}, and {MOST_OPEN} may wait for an "
+    "answer. %grants lists them."
+)
+
+
+@dataclass
+class OpenRequest:
+    id: str
+    wish: Wish
+    cell_id: str | None
+    needs_rerun: bool
+
+    def brief(self) -> dict[str, Any]:
+        return {"id": self.id, "kind": self.wish.kind, "subject": self.wish.subject}
+
+
+class Asking:
+    def __init__(
+        self, is_on: bool, grants: Grants, limits: LimitGrants, workspace: Workspace, feed: EventFeed
+    ) -> None:
+        self.is_on = is_on
+        self._grants = grants
+        self._limits = limits
+        self._workspace = workspace
+        self._feed = feed
+        self._open: dict[str, OpenRequest] = {}
+        self._latest: list[str] = []
+        self._declined: set[Wish] = set()
+
+    def open(self) -> list[OpenRequest]:
+        """Without those that a grant has met meanwhile, or whose changes were applied or discarded."""
+        self._grants.refresh()
+        for request in list(self._open.values()):
+            wish = request.wish
+            if self._grants.is_met(wish) or (
+                wish.kind == WRITE and not self._workspace.has_pending(wish.path)
+            ):
+                self._close(request, "met")
+        return list(self._open.values())
+
+    def latest(self) -> list[OpenRequest]:
+        """Those of the last cell that made any."""
+        return [each for each in self.open() if each.id in self._latest]
+
+    def ask(
+        self, wishes: Iterable[Wish], cell_id: str | None, has_failed: bool
+    ) -> tuple[list[OpenRequest], list[str]]:
+        """Gives the cell's requests, and notes for it."""
+        found: dict[str, OpenRequest] = {}
+        notes: list[str] = []
+        self.open()
+        for wish in dict.fromkeys(wishes) if self.is_on else ():
+            # After a no, only a cell that fails for it asks again.
+            is_declined = wish in self._declined and (
+                wish.kind == WRITE or not (has_failed or wish.kind == PACKAGE)
+            )
+            if (
+                is_declined
+                or (len(wish.subject) > _LONGEST_SUBJECT and wish.kind != PACKAGE)
+                or self._grants.is_met(wish)
+            ):
+                continue
+            if why := self._grants.why_refused(wish):
+                is_told = wish.kind == NETWORK or why.startswith("the policy")
+                notes += [f"Nothing is asked about {shown(wish.subject)}: {why}."] * is_told
+                continue
+            request = next((each for each in self._open.values() if each.wish.covers(wish)), None)
+            if request is None and (len(found) >= MOST_FROM_A_CELL or len(self._open) >= MOST_OPEN):
+                notes.append(_FLOOD)
+                break
+            # A write is done when it is allowed, and so is a file that was too large to collect.
+            is_done_at_once = wish.kind == WRITE or wish.subject.startswith("artifact_limit=")
+            needs_rerun = not is_done_at_once and (has_failed or wish.kind != LIMIT)
+            if request is None:
+                request = self._add(wish, cell_id, needs_rerun)
+            request.cell_id, request.needs_rerun, found[request.id] = cell_id, needs_rerun, request
+        self._latest = list(found) or self._latest
+        return list(found.values()), notes[-MOST_FROM_A_CELL:]
+
+    def _add(self, wish: Wish, cell_id: str | None, needs_rerun: bool) -> OpenRequest:
+        request = OpenRequest(self._grants.new_request_id(), wish, cell_id, needs_rerun)
+        self._open[request.id] = request
+        self._feed.emit("request", request=self.describe(request))
+        return request
+
+    def describe(self, request: OpenRequest) -> dict[str, Any]:
+        wish = request.wish
+        caveat = self._limits.caveat(wish.subject) if wish.kind == LIMIT else None
+        title, exposes = wording(wish, self._workspace.project, caveat)
+        more = {"cell_id": request.cell_id, "needs_rerun": request.needs_rerun}
+        return request.brief() | {"shown": shown(wish.subject), "title": title, "exposes": exposes} | more
+
+    def find(self, request_id: object) -> OpenRequest:
+        if (request := next((each for each in self.open() if each.id == request_id), None)) is None:
+            message = (
+                f"No open request has the id {request_id!r}. It may have been answered; %grants lists them."
+            )
+            raise SandboxError(ErrorCode.INVALID_ARGUMENT, message)
+        return request
+
+    async def answer(self, request_id: object, answer: object, subject: object = None) -> Grant | None:
+        """`subject` is the one that the person was shown, if the caller knows it."""
+        if answer not in ANSWERS:
+            raise SandboxError(ErrorCode.INVALID_ARGUMENT, f"{answer!r} is not one of {', '.join(ANSWERS)}.")
+        request = self.find(request_id)
+        if subject not in (None, request.wish.subject):
+            message = (
+                f"Request {request.id} is for {shown(request.wish.subject)}, which is not what was shown."
+            )
+            raise SandboxError(ErrorCode.NOT_ALLOWED, message)
+        if answer == "no":
+            self._declined.add(request.wish)
+            self._close(request, "no")
+            return None
+        self._grants.check(request.wish)
+        self._close(request, str(answer))
+        return await self._grants.give(request.wish, remember=answer == "always")
+
+    def _close(self, request: OpenRequest, answer: str) -> None:
+        del self._open[request.id]
+        self._feed.emit("answered", request=self.describe(request), answer=answer)

@@ -1,0 +1,1 @@
+"""Slow work on the sandbox as a whole: saves, restores, undo, sleep and endings."""

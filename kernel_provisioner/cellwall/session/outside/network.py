@@ -1,0 +1,182 @@
+"""Keeps the gate and the guest in step with the destinations that are open, and reports on both."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from typing import Any
+
+from cellwall.model.destinations import covers, openings_of, parse_destination
+from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.events import EventFeed
+from cellwall.model.grants import LIMIT, NETWORK, Wish
+from cellwall.model.secrets import Secret
+from cellwall.model.settings import Settings
+from cellwall.sandbox.guest import Guest
+from cellwall.services.gate.passage import OVER_LIMIT, Passage
+from cellwall.services.gate.trust import named_bundles, trusted_authorities
+from cellwall.session.core.session import Session
+from cellwall.session.core.step_store import StepStore
+from cellwall.session.grants.grants import Grants
+from cellwall.session.outside.sought_hosts import destinations_sought
+from cellwall.store.gate_key import authority_seed
+from cellwall.store.home import Home
+from cellwall.workspace.agent import AgentError
+from cellwall.workspace.claim import Claim
+from cellwall_guest.protocol import calls, outside
+
+_MOST_KEPT = 20
+_LOG_EVERY = 10
+_NOT_GRANTED = "it is not granted"
+_OLD_GUEST = (
+    "This interpreter comes from a checkpoint of an earlier release, which cannot use the gate. Restart the "
+    "kernel to reach what was granted."
+)
+
+
+class Network:
+    def __init__(
+        self,
+        home: Home,
+        settings: Settings,
+        secrets: Sequence[Secret],
+        claim: Claim,
+        session: Session,
+        grants: Grants,
+        steps: StepStore,
+        feed: EventFeed,
+    ) -> None:
+        self._home = home
+        self._settings = settings
+        self._secrets = secrets
+        self._claim = claim
+        self._session = session
+        self._grants = grants
+        self._steps = steps
+        self._feed = feed
+        self.passage = Passage(self._setup, lambda: settings.limits.network_limit, self._note_refusal)
+        self._openings: list[outside.Opening] = []
+        self._shown: list[outside.Opening] | None = None  # What the guest has; None if that is not known.
+        self._has_authorities, self._trusts_more = False, bool(named_bundles())
+        self._own_authority = ""
+        self._turn = asyncio.Lock()
+        self._reported: dict[str, None] = {}
+        self._refusals: dict[str, tuple[str, str | None]] = {}
+        self._logged_at = time.monotonic()
+        self.follow_grants()
+
+    def _setup(self) -> dict[str, Any]:
+        seed = authority_seed(self._home, self._claim.owner) if self._secrets else b""
+        secrets = [asdict(each) for each in self._secrets]
+        return {"forbid": self._settings.policy.forbid, "secrets": secrets, "seed": seed.hex()}
+
+    def follow_grants(self) -> None:
+        if (openings := openings_of(self._grants.destinations)) != self._openings:
+            self._openings = openings
+            self.passage.set_openings(openings)
+            self._tell_soon()
+
+    def adopt(self, guest: Guest, is_new: bool) -> None:
+        connections = guest.link.connections
+        connections.services[outside.CONNECT.strip()] = self.passage.serve
+        connections.on_refused = self._note_report
+        self._shown, self._has_authorities = [] if is_new else None, False
+        self._tell_soon()
+
+    def part(self) -> None:
+        self.passage.rest()
+        self._log()
+
+    def _tell_soon(self) -> None:
+        """A thread or a running cell need not wait for the next cell."""
+
+        async def tell() -> None:
+            with suppress(SandboxError):
+                if (guest := await self._session.if_awake()) is not None:
+                    await self.tell_guest(guest)
+
+        if self._session.guest is not None and self._openings != self._shown:
+            self._session.tasks.start(tell())
+
+    @property
+    def _owes_authorities(self) -> bool:
+        """A client may read them as it is imported, so those that the image lacks come first of all."""
+        return not self._has_authorities and bool(self._openings or self._secrets or self._trusts_more)
+
+    async def tell_guest(self, guest: Guest) -> None:
+        if self._shown == self._openings and not self._owes_authorities:
+            return
+        async with self._turn:
+            openings, owes = self._openings, self._owes_authorities
+            if not guest.agent.offers(calls.OpenGate.name):
+                if openings and self._shown != openings:
+                    self._session.mailbox.tell(_OLD_GUEST)
+            elif self._shown != openings or owes:
+                call = calls.OpenGate(openings, await self._authorities() if owes else b"")
+                with suppress(AgentError):
+                    self._tell_of_taken(await guest.agent.call(call))
+            if guest is self._session.guest:
+                self._shown, self._has_authorities = openings, self._has_authorities or owes
+
+    async def _authorities(self) -> bytes:
+        if self._secrets and not self._own_authority:
+            try:
+                self._own_authority = await asyncio.shield(self.passage.gate().authority)
+            except (OSError, ValueError) as error:
+                raise SandboxError(
+                    ErrorCode.BACKEND_UNAVAILABLE, f"The gate did not start: {error}."
+                ) from None
+        return self._own_authority.encode() + trusted_authorities()
+
+    def _tell_of_taken(self, taken: list[str]) -> None:
+        for host, port in self._openings:
+            if (destination := outside.join(host, port)) in taken:
+                self._session.mailbox.tell(
+                    f"{destination} is granted, but a server in the sandbox has port {port}. End that "
+                    "server, and grant it again."
+                )
+
+    def _note_report(self, destination: str) -> None:
+        with suppress(ValueError):
+            destination = outside.join(*parse_destination(destination[:300], may_be_pattern=False))
+            if len(self._reported) < _MOST_KEPT:
+                self._reported[destination] = None
+            if not destination.startswith("127."):
+                tally = self.passage.traffic.of(destination)
+                tally.refused, tally.why = tally.refused + 1, _NOT_GRANTED
+
+    def _note_refusal(self, destination: str, why: str, wish: str | None) -> None:
+        if len(self._refusals) < _MOST_KEPT:
+            self._refusals[destination] = why, wish
+
+    def after_cell(self, code: str, error: str) -> tuple[list[Wish], list[str]]:
+        """What a grant could lift, and notes on what the gate did not pass."""
+        reported, self._reported = self._reported, {}
+        refusals, self._refusals = self._refusals, {}
+        self._log()
+        sought = destinations_sought(reported, code, error)
+        notes = [f"The gate did not carry {each}: {why}." for each, (why, _) in list(refusals.items())[:5]]
+        for each in sought if "unreachable" in error else ():
+            if covers(self._grants.destinations, each) and each[:1].isdigit():
+                name = outside.name_for_address(outside.split(each)[0])
+                notes.append(
+                    f"{each} is granted, but a library with sockets of its own needs the name {name}."
+                )
+        wishes = [Wish(NETWORK, each) for each in (*(wish for _, wish in refusals.values() if wish), *sought)]
+        if any(why == OVER_LIMIT for why, _ in refusals.values()):
+            wishes.append(Wish(LIMIT, f"network_limit={2 * self._settings.limits.network_limit}"))
+        return wishes, notes
+
+    def watch(self) -> None:
+        """Ends connections that are too old or too silent, and writes the traffic to the log."""
+        self.passage.cut_old(now := time.monotonic())
+        if now - self._logged_at > _LOG_EVERY:
+            self._log()
+
+    def _log(self) -> None:
+        self._logged_at = time.monotonic()
+        for destination, tally in self.passage.traffic.take().items():
+            if tally.sent:
+                self._steps.history.note_sending(destination)
+            self._feed.emit("network", destination=destination, **tally.to_json())

@@ -1,0 +1,1 @@
+"""Pending changes, and the record of those that were applied."""

@@ -1,0 +1,1 @@
+"""Saved memory as compressed pages, each stored once."""
