@@ -53,7 +53,9 @@ def _first_rows(text: str, delimiter: str) -> list[list[str]]:
     with suppress(csv.Error):
         reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
         for row in islice(filter(None, reader), _ROWS):
-            rows.append([_cut(cell, _CELL) for cell in row[:_COLUMNS]] + ["…"] * (len(row) > _COLUMNS))
+            rows.append(
+                [_cut(cell, _CELL) for cell in row[:_COLUMNS]] + (["…"] if len(row) > _COLUMNS else [])
+            )
     return rows
 
 

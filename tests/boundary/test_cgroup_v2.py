@@ -10,16 +10,18 @@ from boundary.cgroup_machine import run_in_machine
 from boundary.cgroup_sandbox import MIB, installed_runsc
 from cellwall.store.disk import locked
 
-pytestmark = [pytest.mark.thorough, pytest.mark.timeout(900)]
+pytestmark = pytest.mark.timeout(900)
 
-SCRIPT = r"""
+PRELUDE = r"""
 mkswap /dev/nvme0n2 >&2 && swapon /dev/nvme0n2 || exit
 export PYTHONPATH=/opt TMPDIR=/scratch
 TRIALS="python3 -m boundary.cgroup_trials describe too_much_memory"
 report() { name=$1; shift; echo "$name $("$@")"; }
 service() { systemd-run --quiet --wait --pipe --collect -E PYTHONPATH -E TMPDIR "$@" </dev/null | cat; }
 without_systemd() { unshare -m sh -c "mount -t tmpfs none /run/systemd; $1"; }
-
+"""
+SHORT = r"""report user service --uid=ada -p PAMName=login sh -c "$TRIALS; :" """
+WHOLE = r"""
 # A shell that waits for the trials shares their cgroup, as Jupyter shares a supervisor's.
 report root service sh -c "$TRIALS; :"
 report user service --uid=ada -p PAMName=login sh -c "$TRIALS too_much_memory_with_swap_allowed \
@@ -38,14 +40,15 @@ UNHARMED = {"status": 0, "ran_out": False}
 
 
 @pytest.fixture(scope="module")
-def results(tmp_path_factory):
+def results(tmp_path_factory, thorough):
     # The folders of pytest-xdist's workers have one parent for each run.
     base = tmp_path_factory.getbasetemp()
     saved = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cgroup-machine.json"
     with locked(saved.with_suffix(".lock")):
         if not saved.exists():
             folder = tmp_path_factory.mktemp("machine")
-            saved.write_text(json.dumps(run_in_machine(folder, installed_runsc(folder), SCRIPT)))
+            script = PRELUDE + (WHOLE if thorough else SHORT)
+            saved.write_text(json.dumps(run_in_machine(folder, installed_runsc(folder), script)))
     return json.loads(saved.read_text())
 
 
@@ -53,9 +56,9 @@ def results(tmp_path_factory):
     ("situation", "mechanism", "place"),
     [
         ("user", "cgroup v2 (systemd)", "/user@1000.service/"),
-        ("root", "cgroup v2 (systemd)", "/system.slice/cellwall-"),
-        ("delegated_service", "cgroup v2", ".service/cellwall-test-"),
-        ("top_cgroup", "cgroup v2", "/sys/fs/cgroup/cellwall-test-"),
+        pytest.param("root", "cgroup v2 (systemd)", "/system.slice/cellwall-", marks=pytest.mark.thorough),
+        pytest.param("delegated_service", "cgroup v2", ".service/cellwall-test-", marks=pytest.mark.thorough),
+        pytest.param("top_cgroup", "cgroup v2", "/sys/fs/cgroup/cellwall-test-", marks=pytest.mark.thorough),
     ],
 )
 def test_an_overrun_ends_the_sandbox_and_spares_the_supervisor(results, situation, mechanism, place):
@@ -66,6 +69,7 @@ def test_an_overrun_ends_the_sandbox_and_spares_the_supervisor(results, situatio
     assert results[situation]["too_much_memory"] == KILLED
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("situation", "remedy"),
     [("user_without_manager", "loginctl enable-linger"), ("shared_container", "that has systemd")],
@@ -77,11 +81,13 @@ def test_without_delegation_the_same_overrun_succeeds_and_the_user_is_told(resul
     assert results[situation]["too_much_memory"] == UNHARMED
 
 
+@pytest.mark.thorough
 def test_swap_would_be_a_way_round_the_limit_if_it_were_allowed(results):
     assert results["user"]["too_much_memory_with_swap_allowed"] == UNHARMED
     assert results["user"]["too_much_memory"] == KILLED
 
 
+@pytest.mark.thorough
 def test_memory_is_enforced_where_cpu_is_not_delegated(results):
     described = results["user_without_cpu"]["describe"]
     assert described["enforces"] == [True, False]
@@ -90,27 +96,32 @@ def test_memory_is_enforced_where_cpu_is_not_delegated(results):
     assert results["user_without_cpu"]["too_much_memory"] == KILLED
 
 
+@pytest.mark.thorough
 def test_an_ordinary_users_gvisor_sandbox_is_measured_and_limited(results):
     outcome = results["user"]["gvisor_overrun"]
     assert 32 * MIB < outcome["used"] < 128 * MIB
     assert (outcome["survived"], outcome["ran_out"]) == (False, True)
 
 
+@pytest.mark.thorough
 def test_an_overrun_spares_the_supervisors_other_sandbox(results):
     assert results["user"]["neighbour_of_an_overrun"] == {"overran": True, "answer": "alive", "blamed": False}
 
 
+@pytest.mark.thorough
 def test_page_cache_neither_kills_nor_counts(results):
     outcome = results["user"]["large_file"]
     assert (outcome["status"], outcome["ran_out"]) == (0, False)
     assert outcome["used"] < 16 * MIB
 
 
+@pytest.mark.thorough
 def test_host_tasks_and_cpu_are_bounded(results):
     assert 0 < results["user"]["too_many_tasks"]["started"] < 8
     assert results["user"]["busy_loop"] == 0.2
 
 
+@pytest.mark.thorough
 def test_nothing_is_left_after_a_release_or_a_killed_supervisor(results):
     assert results["user"]["too_many_tasks"]["left"] == []
     outcome = results["user"]["killed_supervisor"]

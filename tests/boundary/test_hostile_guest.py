@@ -148,7 +148,6 @@ with socket.socket(fileno=os.dup(sys.stdout.channel.fd)) as end:
     assert held() < before + 10
 
 
-@pytest.mark.thorough
 def test_a_wedged_agent_is_replaced(guest):
     # A frame that is begun and never finished swallows all of the agent's answers.
     result = guest.run(

@@ -15,13 +15,13 @@ from cellwall.workspace.claim import Claim
 from cellwall.workspace.files import Workspace
 from cellwall.workspace.inbound.file_system import FileSystem, Source
 from cellwall.workspace.inbound.fuse import Fuse
+from cellwall_guest.protocol.fuse import Op
 from support.projects import write
 from support.trees import tree
 
 SECRET = "the secret"
 NAMES = ["project", "a.csv", "sub", "b.csv", "new", "other", "out", "key", ".env", "secret.txt", "a.csv-wal"]
 ODD = ["..", ".", "", "../secret.txt", "sub/../.env", "/", "held", "0", "x" * 300, "\udcff"]
-LOOK_UP, READ, OPEN, CREATE = 1, 15, 14, 35
 
 
 def request(chance, nodes, handles, outside, only_looks):
@@ -38,21 +38,22 @@ def request(chance, nodes, handles, outside, only_looks):
     mode = chance.choice([0o100644, 0o104777, 0o40755, 0o10644, 0o60666, 0])
     span = struct.pack("QqI", chance.choice(handles), number(), chance.choice([0, 9, 4096, (1 << 32) - 1]))
     bodies = {
-        **dict.fromkeys((LOOK_UP, 10, 11), name()),
-        **dict.fromkeys((OPEN, 27), struct.pack("I4x", flags)),
-        **dict.fromkeys((3, 5, READ, 17, 18, 20, 29, 44), span),
-        4: struct.pack("I12xq16xq20xI16x", chance.getrandbits(10), number(), number(), mode),
-        6: name() + name(),
-        8: struct.pack("I12x", mode) + name(),
-        9: struct.pack("I4x", mode) + name(),
-        12: node + name() + name(),
-        13: node + name(),
-        16: span.ljust(40, b"\0") + b"guest",
-        CREATE: struct.pack("II8x", flags, mode) + name(),
-        43: struct.pack("8xqqI", number(), number(), 0),
+        **dict.fromkeys((Op.LOOKUP, Op.UNLINK, Op.RMDIR), name()),
+        **dict.fromkeys((Op.OPEN, Op.OPENDIR), struct.pack("I4x", flags)),
+        **dict.fromkeys((Op.GETATTR, Op.READLINK, Op.READ, Op.STATFS, Op.FSYNC), span),
+        **dict.fromkeys((Op.RELEASE, Op.RELEASEDIR, Op.READDIRPLUS), span),
+        Op.SETATTR: struct.pack("I12xq16xq20xI16x", chance.getrandbits(10), number(), number(), mode),
+        Op.SYMLINK: name() + name(),
+        Op.MKNOD: struct.pack("I12x", mode) + name(),
+        Op.MKDIR: struct.pack("I4x", mode) + name(),
+        Op.RENAME: node + name() + name(),
+        Op.LINK: node + name(),
+        Op.WRITE: span.ljust(40, b"\0") + b"guest",
+        Op.CREATE: struct.pack("II8x", flags, mode) + name(),
+        Op.FALLOCATE: struct.pack("8xqqI", number(), number(), 0),
     }
-    others = [] if only_looks else [*bodies, 16, 16, chance.randrange(60)]
-    operation = chance.choice([LOOK_UP, LOOK_UP, OPEN, READ, READ, *others])
+    others = [] if only_looks else [*bodies, Op.WRITE, Op.WRITE, chance.randrange(60)]
+    operation = chance.choice([Op.LOOKUP, Op.LOOKUP, Op.OPEN, Op.READ, Op.READ, *others])
     body = bodies.get(operation, b"") if chance.random() < 0.95 else chance.randbytes(chance.randrange(60))
     return operation, struct.pack("IIQQ16x", 40 + len(body), operation, 1, chance.choice(nodes)) + body
 
@@ -78,9 +79,9 @@ def play(top, seed):
         )
         answer = b"".join(fuse.answer(memoryview(sent)))
         told += answer
-        if len(answer) > 24 and operation in (LOOK_UP, 6, 8, 9, 13, CREATE):
+        if len(answer) > 24 and operation in (Op.LOOKUP, Op.SYMLINK, Op.MKNOD, Op.MKDIR, Op.LINK, Op.CREATE):
             nodes += {struct.unpack_from("Q", answer, 16)[0]} - {*nodes}
-        if len(answer) > 24 and operation in (OPEN, CREATE):
+        if len(answer) > 24 and operation in (Op.OPEN, Op.CREATE):
             handles.append(struct.unpack("Q8x", answer[-16:])[0])
     fuse.files.close()
     return told

@@ -73,7 +73,6 @@ def test_a_sleeping_kernel_that_is_ended_is_kept_as_last_session(kernels, now):
     assert kernels.start().value("%restore last-session\nx") == "kept"
 
 
-@pytest.mark.thorough
 def test_a_kill_at_any_point_of_a_save_leaves_the_earlier_checkpoint_whole(own_home, kernels):
     kernel = kernels.start(preload=[])
     kernel.ok("x = 0; ballast = b'x' * (100 << 20)\n%checkpoint a")

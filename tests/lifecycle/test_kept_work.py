@@ -13,8 +13,11 @@ import psutil
 import pytest
 
 from cellwall import Sandbox, SandboxError
+from cellwall.model.grants import Wish
 from cellwall.model.order import API_MARK
 from cellwall.session.cells.reply_wait import GRACE
+from cellwall.store.home import Home
+from cellwall.store.notebooks.projects import RememberedGrants
 from support.kernels import cellwall_json, wait_until
 
 # The supervisor, with faults of its own: they strike on the word "poison".
@@ -248,3 +251,35 @@ def test_a_supervisor_and_a_caller_of_different_releases_say_to_restart(kernel, 
     (kernel.run_folder / API_MARK).unlink()
     with pytest.raises(SandboxError, match=f"Restart Jupyter.*kill {kernel.pid}"):
         kernel.control("info")
+
+
+def test_grants_are_refreshed_and_memory_is_watched_though_every_ping_is_answered_with_an_error(
+    kernels, folder, tmp_path
+):
+    fault = (
+        "import runpy, sys; from cellwall.sandbox.link import AgentError, Link\n"
+        "sound = Link.call\n"
+        "async def call(self, call, *more, **named):\n"
+        "    if call.name == 'ping': raise AgentError('no')\n"
+        "    return await sound(self, call, *more, **named)\n"
+        "Link.call, sys.argv = call, sys.argv[4:]\n"
+        "runpy.run_module('cellwall.supervisor', run_name='__main__')"
+    )
+    (data := tmp_path / "data").mkdir()
+    (data / "a.csv").touch()
+    grants = RememberedGrants(Home.current(), str(folder))
+    grant = grants.add(Wish("read", str(data)))
+    (tmp_path / "jupyter_config.json").write_text(
+        json.dumps({"SandboxProvisioner": {"preload": [], "memory": "1GiB"}})
+    )
+    kernel = kernels.start(
+        wrapper=[sys.executable, "-c", fault], environ={"JUPYTER_CONFIG_DIR": str(tmp_path)}
+    )
+    request = kernel.submit(
+        f"import os, time; print(os.listdir('{data}'), flush=True); ballast = b'x' * (800 << 20); time.sleep(3)\n"
+        f"while os.path.exists('{data}/a.csv'): time.sleep(0.1)\nprint('gone')"
+    )
+    kernel.printed(request, "a.csv")
+    grants.remove(grant.id)
+    result = kernel.finish(request)
+    assert result.status == "ok" and "of its 1 GiB of memory" in result.shown

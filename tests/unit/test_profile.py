@@ -3,7 +3,9 @@ import json
 import pytest
 
 from cellwall import SandboxError
+from cellwall.model.limit_subjects import RAISABLE
 from cellwall.model.profile import Profile, check
+from cellwall.model.settings import Settings
 
 
 def profile(**values):
@@ -67,3 +69,13 @@ def test_a_checked_profile_is_json_that_checks_the_same_again(tmp_path):
         share=["*.csv"], mounts={"data": str(tmp_path)}, env={"N": 1}, outputs=None, tools="git, dot"
     )
     assert profile(**json.loads(json.dumps(vars(checked)))).model_dump() == checked.model_dump()
+
+
+def test_checked_settings_have_every_key_and_only_their_limits_can_change():
+    settings = Settings.check({})
+    assert (
+        settings.values().keys() == Profile.model_fields.keys()
+        and vars(settings.limits).keys() == RAISABLE.keys()
+    )
+    with pytest.raises(AttributeError):
+        settings.profile.network = ["api.example.com"]

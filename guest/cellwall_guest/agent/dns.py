@@ -22,6 +22,6 @@ def answer(query: bytes, address_of: Callable[[str], str | None]) -> bytes:
     record = b""
     if address and kind == _ADDRESS:
         record = _THE_NAME_ASKED + struct.pack("!HHIH", _ADDRESS, _INTERNET, 0, 4) + socket.inet_aton(address)
-    flags = _ANSWERED | _NO_SUCH_NAME * (address is None)
+    flags = _ANSWERED | (_NO_SUCH_NAME if address is None else 0)
     header = _HEADER.pack(int.from_bytes(query[:2]), flags, 1, bool(record), 0, 0)
     return header + query[_HEADER.size : end + 5] + record

@@ -94,21 +94,26 @@ class Agent:
     def _poller(self) -> zmq.Poller:
         wanted = {self._children_ended: zmq.POLLIN, self._platform.stream_out: 0}
         wanted[self._platform.stream_in] = zmq.POLLIN
-        wanted[self._platform.stream_out] |= zmq.POLLOUT * bool(self._unwritten)
+        if self._unwritten:
+            wanted[self._platform.stream_out] |= zmq.POLLOUT
         may_read = not self._paused and self._tunnel.room > 0
-        wanted[self._tunnel.fileno()] = zmq.POLLIN * may_read | zmq.POLLOUT * self._tunnel.has_input
+        wanted[self._tunnel.fileno()] = zmq.POLLIN if may_read else 0
+        if self._tunnel.has_input:
+            wanted[self._tunnel.fileno()] |= zmq.POLLOUT
         if self._files.connection is not None and not self._paused:
-            wanted[self._files.connection.fileno()] = zmq.POLLIN | zmq.POLLOUT * self._files.has_unsent
+            wanted[self._files.connection.fileno()] = zmq.POLLIN | (
+                zmq.POLLOUT if self._files.has_unsent else 0
+            )
         if not self._paused:
             gateway = self._gateway
             wanted[self._commands.fileno()] = zmq.POLLIN
             wanted[gateway.resolver.fileno()] = wanted[gateway.splices.fileno()] = zmq.POLLIN
-            wanted[gateway.doors] = zmq.POLLIN * gateway.has_room
+            wanted[gateway.doors] = zmq.POLLIN if gateway.has_room else 0
         poller = zmq.Poller()
         for fd, events in wanted.items():
             poller.register(fd, events)
         for lane, socket in self._bridge.sockets.items():
-            poller.register(socket, zmq.POLLIN * self._may_forward(lane))
+            poller.register(socket, zmq.POLLIN if self._may_forward(lane) else 0)
         return poller
 
     def _may_forward(self, lane: Lane) -> bool:
@@ -223,7 +228,7 @@ class Agent:
         self._stream.leave()
 
     def _resume(self) -> None:
-        has_channel = [calls.KERNEL_CHANNEL] * self._board.has_channel
+        has_channel = [calls.KERNEL_CHANNEL] if self._board.has_channel else []
         self._stream.greet([*self._calls, *_FILE_CALLS, *_COMMAND_CALLS, *has_channel])
         if self._tunnel.number not in self._stream.substreams:
             self._tunnel.attach(None)

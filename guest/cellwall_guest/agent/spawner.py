@@ -64,7 +64,7 @@ def _spawn(given: int, out: int, err: int, order: int, script: int) -> "subproce
         stderr=err,
         cwd=os.path.join(paths.WORKSPACE, told["cwd"]),
         env=_variables(told["openings"]) | told["env"],
-        pass_fds=[script] * is_long,
+        pass_fds=[script] if is_long else [],
         start_new_session=True,
     )
 

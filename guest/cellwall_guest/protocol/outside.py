@@ -32,7 +32,7 @@ Opening = tuple[str, int]  # A host or `*.domain`, and a port.
 
 def join(host: str, port: int) -> str:
     """A port of 0 is left out."""
-    return (f"[{host}]" if ":" in host else host) + f":{port}" * bool(port)
+    return (f"[{host}]" if ":" in host else host) + (f":{port}" if port else "")
 
 
 def split(destination: str) -> tuple[str, int]:

@@ -144,7 +144,7 @@ class Splices:
         return 0
 
     def _watch(self, splice: Splice, sock: socket.socket) -> None:
-        interest = select.EPOLLOUT * bool(splice.unwritten and not splice.is_broken)
+        interest = select.EPOLLOUT if splice.unwritten and not splice.is_broken else 0
         if splice.number is not None and not splice.has_read_all:
             if self._substreams.room(splice.number):
                 interest |= select.EPOLLIN

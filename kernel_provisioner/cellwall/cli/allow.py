@@ -14,7 +14,7 @@ from cellwall.client.control import ControlClient, ask_all
 from cellwall.model import control_calls as api
 from cellwall.model.grants import ALL, KINDS, READ, WRITE, shown
 from cellwall.model.policy import load_policy
-from cellwall.reports.changes import counted
+from cellwall.model.units import counted
 from cellwall.store.home import Home
 from cellwall.store.notebooks.projects import RememberedGrants
 from cellwall.store.running import live_runs
@@ -116,4 +116,4 @@ def _remember(home: Home, kind: str, subject: str) -> None:
     announce(home, "granted", str(project), grant)
     _report(grant.to_json(), f"the project {shown(str(project))}")
     if wish.kind == WRITE and (applied := review_of(home, project).apply_covered([wish])):
-        click.echo(f"Applied {counted(len(applied))}, which had been pending.")
+        click.echo(f"Applied {counted(len(applied), 'change')}, which had been pending.")

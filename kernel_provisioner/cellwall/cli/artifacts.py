@@ -9,7 +9,7 @@ from click.core import ParameterSource
 from cellwall.cli.display import json_option, plain, print_json, print_table
 from cellwall.cli.owners import notebook_option
 from cellwall.cli.save_all import folder_of, save_all
-from cellwall.model.units import format_size
+from cellwall.model.units import counted, format_size
 from cellwall.reports.cards import warnings_of, when
 from cellwall.store.deleting import delete_artifacts
 from cellwall.store.home import Home
@@ -127,7 +127,7 @@ def delete(artifact: str, notebook: str | None) -> None:
         and (each.path == artifact if found.path == artifact else each.sha256 == found.sha256)
     }
     count = len(delete_artifacts(home, lambda each: (each.sandbox, each.path, each.sha256) in meant))
-    click.echo(f"Deleted {count:,} version{'s' * (count != 1)} of {plain(found.path)}.")
+    click.echo(f"Deleted {counted(count, 'version')} of {plain(found.path)}.")
 
 
 @command.command()

@@ -10,7 +10,8 @@ import click
 from cellwall.cli.display import json_option, plain, print_json, print_table
 from cellwall.cli.remembered import current_project, record
 from cellwall.model.policy import load_policy
-from cellwall.reports.changes import HEAD, change_row, counted
+from cellwall.model.units import counted
+from cellwall.reports.changes import HEAD, change_row
 from cellwall.store.changes.applications import recover
 from cellwall.store.changes.log import project_folder
 from cellwall.store.home import Home
@@ -48,7 +49,7 @@ def _tell(review: Review, event: str, result: dict[str, Any]) -> None:
     paths = result[event]
     for path in paths[:_MOST_NAMED]:
         click.echo(f"  {plain(path)}")
-    click.echo(f"{event.capitalize()} {counted(len(paths))} in {plain(str(review.pending.root))}.")
+    click.echo(f"{event.capitalize()} {counted(len(paths), 'change')} in {plain(str(review.pending.root))}.")
     if paths:
         record(review.pending.home, event, str(review.pending.root), count=len(paths), paths=paths[:100])
 

@@ -32,7 +32,7 @@ def command(ctx: click.Context, notebook: str | None, as_json: bool) -> None:
     if as_json:
         return print_json([each.summary(owners[each.owner]) for each in found])
     rows = [
-        [each.id, *row, (owner := owners[each.owner]).name + " (deleted)" * owner.is_deleted]
+        [each.id, *row, (owner := owners[each.owner]).name + (" (deleted)" if owner.is_deleted else "")]
         for each, row in zip(found, checkpoint_rows(found), strict=True)
     ]
     print_table(["id", "name", "saved", "size", "after cell", "notebook"], rows, "No checkpoints.")
@@ -73,7 +73,8 @@ def verify(notebook: str | None) -> None:
         try:
             check_files(store.folder(manifest), manifest)
         except SandboxError:
-            damaged += [manifest] * (manifest not in damaged)
+            if manifest not in damaged:
+                damaged.append(manifest)
     # One that its kernel has dropped meanwhile is not damaged.
     damaged = [each for each in damaged if store.folder(each).path.exists()]
     owners = NotebookRegister(home).locate(each.owner for each in damaged)

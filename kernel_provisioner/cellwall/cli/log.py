@@ -36,7 +36,7 @@ def _moment(ctx: click.Context, parameter: click.Parameter, value: str | None) -
 
 def _start_of(text: str | None) -> str:
     first, _, more = (text or "").strip().partition("\n")
-    return first[:_WIDTH] + " …" * (len(first) > _WIDTH or bool(more))
+    return first[:_WIDTH] + (" …" if len(first) > _WIDTH or bool(more) else "")
 
 
 def _detail(record: dict[str, Any]) -> str:
@@ -78,7 +78,7 @@ def _detail(record: dict[str, Any]) -> str:
             return _start_of(", ".join(listed))
         case "network":
             sizes = f"{format_size(record['sent'])} sent, {format_size(record['received'])} received"
-            refused = f"; {record['refused']} refused: {record['why']}" * bool(record["refused"])
+            refused = f"; {record['refused']} refused: {record['why']}" if record["refused"] else ""
             return f"{record['destination']} {sizes}{refused}"
         case "gap":
             return f"{record['records']} records could not be written"
@@ -147,5 +147,5 @@ def command(
         if last is None and matched > len(found):
             click.echo(f"These are the newest {len(found)} of {matched:,}; --last shows more.", err=True)
     if problems:
-        more = f", and {len(problems) - 1:,} more cannot be read" * (len(problems) > 1)
+        more = f", and {len(problems) - 1:,} more cannot be read" if len(problems) > 1 else ""
         raise click.ClickException(f"{plain(problems[0])}{more}.")

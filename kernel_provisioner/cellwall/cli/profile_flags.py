@@ -51,7 +51,7 @@ _HELP = {
 def profile_flags(command: Command) -> Command:
     for key in reversed(Profile.model_fields):
         names = dict.fromkeys([f"--{key.replace('_', '-')}", f"--{key}"])
-        text = _HELP[key] + " May be repeated." * (key in _REPEATED)
+        text = _HELP[key] + (" May be repeated." if key in _REPEATED else "")
         option = click.option(
             *names, key, multiple=key in _REPEATED, metavar=_PAIRS.get(key, "VALUE"), help=text
         )

@@ -15,9 +15,10 @@ from cellwall.cli.profile_flags import profile_flags, profile_values
 from cellwall.cli.programs import CodeCell, is_notebook, read_notebook, read_script, script_cell
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.settings import Settings
+from cellwall.model.units import counted
 from cellwall.outputs.text import without_surrogates
 from cellwall.reports.cards import artifact_row, artifact_summary
-from cellwall.reports.changes import counted, some_of
+from cellwall.reports.changes import some_of
 from cellwall.sdk import AsyncSandbox, Change, Execution, Result
 from cellwall.sdk.launch import DEFAULTS, Plan
 from cellwall.sdk.one_shot import used_once
@@ -117,7 +118,7 @@ class _Run:
         written = [each for each in self.unapplied if each.type == "file" and each.kind != "deleted"]
         lost = [each for each in written if Path(self.project or folder, each.path) not in kept]
         words = [
-            f"Not applied to your files: {counted(len(self.unapplied))} ({_some_of(self.unapplied)}).",
+            f"Not applied to your files: {counted(len(self.unapplied), 'change')} ({_some_of(self.unapplied)}).",
             "A run's changes are its own, and end with it.",
         ]
         if len(lost) < len(written):
@@ -192,7 +193,7 @@ def command(
     if as_json:
         print_json(run.report(artifacts))
     elif artifacts:
-        _say(f"{len(artifacts):,} file{'s' * (len(artifacts) > 1)} written in the sandbox:")
+        _say(f"{counted(len(artifacts), 'file')} written in the sandbox:")
         for artifact in artifacts:
             _say("  " + plain("  ".join(artifact_row(artifact, Path.cwd()))))
     if run.unapplied:

@@ -51,9 +51,10 @@ def save_all(home: Home, notebook: str | None, into: Path | None, force: bool) -
         except (TakenError, OSError, SandboxError) as error:
             problems.append(f"{plain(str(place))} was not saved: {error}.")
             continue
-        warning = f"; {warnings_of(artifact)}" * bool(artifact.marks)
+        warning = f"; {warnings_of(artifact)}" if artifact.marks else ""
         click.echo(f"Saved {plain(str(saved))} ({format_size(artifact.size)}{warning}).")
     if problems:
         raise click.ClickException(
-            "\n".join(problems) + "\n--force replaces a file, and keeps it as an artifact." * (not force)
+            "\n".join(problems)
+            + ("\n--force replaces a file, and keeps it as an artifact." if not force else "")
         )

@@ -108,7 +108,7 @@ class Server:
             for each in (given if isinstance(given, list) else [given])
             if each not in (None, "")
         )
-        return URL(f"{URL(self.url + _PREFIX)}{route}{'?' * bool(pairs)}{pairs}", encoded=True)
+        return URL(f"{URL(self.url + _PREFIX)}{route}{'?' if pairs else ''}{pairs}", encoded=True)
 
     @asynccontextmanager
     async def request(

@@ -40,7 +40,7 @@ class CellwallSandbox(BaseSandbox):
             code, remark = shell_code(result.exit_code), ""
         except CommandTimeout as late:
             result, code, remark = late.result, _TIMED_OUT, f"\n{late.message}"
-        between = "\n" * bool(result.stdout and result.stderr and not result.stdout.endswith("\n"))
+        between = "\n" if result.stdout and result.stderr and not result.stdout.endswith("\n") else ""
         return ExecuteResponse(result.stdout + between + result.stderr + remark, code, result.truncated)
 
     def upload_files(self, files: list[tuple[str, bytes]]) -> list[FileUploadResponse]:

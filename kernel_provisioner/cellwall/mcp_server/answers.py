@@ -79,7 +79,8 @@ class Answer:
         if error := self.error:
             lost = "true" if error.state_lost else "false"
             lines += [f"Sandbox error (code: {error.code}, state_lost: {lost}). {error}"]
-            lines += [_STATE_LOST] * error.state_lost
+            if error.state_lost:
+                lines.append(_STATE_LOST)
         text = without_surrogates("\n".join(filter(None, lines))) or "(no output)"
         links = [
             ResourceLink(
@@ -124,9 +125,10 @@ def of_execution(execution: Execution) -> Answer:
             block = without_library_frames(without_colours(block))
         else:
             block = _shown(answer, output)
-        parts.append("\n" * bool(parts and not parts[-1].endswith("\n")) + block + "\n")
+        parts.append(("\n" if parts and not parts[-1].endswith("\n") else "") + block + "\n")
     answer.text = as_on_a_terminal(without_colours("".join(parts)))
-    answer.remarks = [_OUTPUT_LIMIT] * execution.truncated + [note[:500] for note in execution.notes]
+    answer.remarks = [_OUTPUT_LIMIT] if execution.truncated else []
+    answer.remarks += [note[:500] for note in execution.notes]
     if (error := execution.error) and error.code:
         answer.error = SandboxError(ErrorCode(error.code), error.value, error.state_lost)
     return answer
@@ -146,6 +148,6 @@ def of_command(result: CommandResult) -> Answer:
     )
     has_ended = result.exit_code is not None
     outcome = f"Exit code: {result.exit_code}" if has_ended else "It is still running."
-    remarks = [_MIDDLE_CUT] * result.truncated + [outcome]
+    remarks = [_MIDDLE_CUT, outcome] if result.truncated else [outcome]
     text = as_on_a_terminal(without_colours(text))
     return Answer(text, remarks, artifacts=result.artifacts, failed=bool(result.exit_code))

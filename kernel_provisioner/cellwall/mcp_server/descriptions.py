@@ -92,7 +92,7 @@ class Facts:
             return "There is no network: downloads and web APIs fail."
         secrets = ", ".join(self.profile["secrets"])
         keys = f" These variables stand for credentials, and work in request headers: {secrets}."
-        return f"The network reaches only {', '.join(opened)}." + keys * bool(secrets)
+        return f"The network reaches only {', '.join(opened)}." + (keys if secrets else "")
 
     def python(self) -> str:
         return "\n".join(

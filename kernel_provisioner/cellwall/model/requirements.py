@@ -40,7 +40,7 @@ def parse(typed: object) -> "Requirement":
 def written(requirement: "Requirement") -> str:
     """In one spelling, with no space and no marker."""
     extras = ",".join(sorted(map(name_of, requirement.extras)))
-    return name_of(requirement.name) + f"[{extras}]" * bool(extras) + str(requirement.specifier)
+    return name_of(requirement.name) + (f"[{extras}]" if extras else "") + str(requirement.specifier)
 
 
 def listed(typed: object) -> list[str]:

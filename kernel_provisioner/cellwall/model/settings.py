@@ -92,7 +92,9 @@ def kernelspec_settings(folder: Path) -> Settings:
         if not isinstance(values := values.get(key, {}), dict):
             raise SandboxError(ErrorCode.INVALID_ARGUMENT, f"In {path}, {key} must be an object, in braces.")
     configured = configured_profile()
-    return Settings.check(configured | values, str(path) + " or Jupyter's config files" * bool(configured))
+    return Settings.check(
+        configured | values, str(path) + (" or Jupyter's config files" if configured else "")
+    )
 
 
 if __name__ == "__main__":

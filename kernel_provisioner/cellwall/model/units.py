@@ -67,3 +67,7 @@ def format_duration(seconds: float) -> str:
         if seconds >= 2 * length or (seconds == length and unit != "days"):
             return f"{round(seconds / length, 1):g} {unit}"
     return f"{round(seconds, 2):g} s"
+
+
+def counted(count: float, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,.10g} {noun}s"

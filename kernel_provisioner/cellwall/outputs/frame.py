@@ -105,7 +105,7 @@ def framed(order: Order, allowance: Allowance, packed: str = "") -> str:
     """As HTML for a cell's output. Raises TooComplex."""
     document = shell(order, allowance, packed)
     document = document.replace("&", "&amp;").replace("'", "&#39;").replace("<", "&lt;").replace(">", "&gt;")
-    height = order.height + QUESTION_HEIGHT * asks_first(order.kind, allowance)
+    height = order.height + (QUESTION_HEIGHT if asks_first(order.kind, allowance) else 0)
     height = min(max(height, LEAST_HEIGHT), MOST_HEIGHT)
     return (
         f'{_START} style="height:{height}px;resize:vertical;overflow:hidden">'

@@ -7,7 +7,7 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
-from cellwall.model.units import format_size
+from cellwall.model.units import counted, format_size
 from cellwall.store.checkpoints.manifests import CheckpointManifest
 from cellwall.store.notebooks.artifacts import REPLACED, Artifact
 from cellwall.workspace.outbound.collecting import OUTPUTS_ARE_OFF, Collection
@@ -70,7 +70,7 @@ def artifact_row(artifact: Artifact, folder: Path) -> list[str]:
     if exported is not None and exported.is_relative_to(artifact.root or folder):
         where = f"saved as {os.path.relpath(exported, folder)}"
     else:
-        where = f"not saved: {artifact.why}; " * bool(artifact.why)
+        where = f"not saved: {artifact.why}; " if artifact.why else ""
         where += f"to save: cellwall artifacts save {artifact.sha256[:12]}"
     warnings = warnings_of(artifact)
     return [artifact.path, format_size(artifact.size), where + (f" ({warnings})" if warnings else "")]
@@ -89,7 +89,7 @@ def artifact_card(collection: Collection, folder: Path) -> Bundle:
         notes.insert(0, f"… and {len(files) - _ROWS_ON_CARD:,} more; %artifacts lists them.")
         marked = [each for each in files[_ROWS_ON_CARD:] if each.marks][:_ROWS_ON_CARD]
         notes += [f"{each.path!r}: {warnings_of(each)}." for each in marked]
-    title = f"{len(files):,} file{'s' * (len(files) > 1)} written in the sandbox" if files else ""
+    title = f"{counted(len(files), 'file')} written in the sandbox" if files else ""
     card = report(title, [artifact_row(each, folder) for each in files[:_ROWS_ON_CARD]], notes=notes)
     listed = [artifact_summary(each) for each in files[:_ROWS_ON_CARD]]
     return card | {ARTIFACTS_MIME: {"version": 1, "artifacts": listed, "notes": notes}}

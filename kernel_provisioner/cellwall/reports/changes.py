@@ -5,15 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cellwall.model.grants import shown
-from cellwall.model.units import format_size
+from cellwall.model.units import counted, format_size
 from cellwall.reports.cards import Bundle, report
 
 HEAD = ("Change", "Path", "Size", "By", "Note")
 _MOST_ROWS, _MOST_NAMED = 200, 5
-
-
-def counted(count: int) -> str:
-    return f"{count:,} change{'s' if count != 1 else ''}"
 
 
 def change_row(change: Mapping[str, Any]) -> list[str]:
@@ -41,7 +37,7 @@ def change_list(changes: Sequence[Mapping[str, Any]], is_projects: bool) -> Bund
         if is_projects
         else "They are this sandbox's own, and end with it unless they are applied."
     )
-    title = f"{counted(len(changes))} pending. Your own files are untouched."
+    title = f"{counted(len(changes), 'change')} pending. Your own files are untouched."
     return report(title, [change_row(each) for each in changes[:_MOST_ROWS]], HEAD, notes)
 
 
@@ -52,6 +48,6 @@ def some_of(changes: Sequence[Mapping[str, Any]]) -> str:
 
 def left_pending(changes: Sequence[Mapping[str, Any]], project: str) -> str:
     return (
-        f"Cellwall: {counted(len(changes))} left pending in {shown(project)}: {some_of(changes)}. "
+        f"Cellwall: {counted(len(changes), 'change')} left pending in {shown(project)}: {some_of(changes)}. "
         "Run `cellwall changes` there to see them, and `cellwall changes apply` to put them in place."
     )

@@ -34,7 +34,7 @@ def not_taken_back(paths: Sequence[str]) -> str:
     """It may be empty."""
     if not paths:
         return ""
-    more = f", and {len(paths) - _MOST_NAMED:,} more" * (len(paths) > _MOST_NAMED)
+    more = f", and {len(paths) - _MOST_NAMED:,} more" if len(paths) > _MOST_NAMED else ""
     named = ", ".join(paths[:_MOST_NAMED])
     return f"Exports, and files that were changed since, stay as they are: {named}{more}."
 

@@ -38,7 +38,7 @@ def guest_path(path: GuestPath) -> str:
 
 
 def _not_contents(data: object) -> SandboxError:
-    hint = " To copy a host file, open it: path.open('rb')." * isinstance(data, os.PathLike)
+    hint = " To copy a host file, open it: path.open('rb')." if isinstance(data, os.PathLike) else ""
     message = (
         f"A file is written from text, bytes, an open file or pieces of those, not {type(data).__name__}."
     )

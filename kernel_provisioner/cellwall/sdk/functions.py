@@ -142,7 +142,7 @@ def as_comment(function: Callable[..., object]) -> str:
 
 
 def cell_for(function: Callable[..., object], packed_at: str) -> str:
-    wait = "await " * inspect.iscoroutinefunction(function)
+    wait = "await " if inspect.iscoroutinefunction(function) else ""
     return (
         f"{as_comment(function)}\nfrom cellwall_guest import calls as _cellwall\n"
         f"_cellwall.answer({wait}_cellwall.unpack({packed_at!r})())"

@@ -223,7 +223,7 @@ class AsyncSandbox:
         It raises `not_allowed` unless `packages` or a grant covers them. With `ask`, that leaves a request.
         """
         added = await self._control.call(api.Install(requirements=requirements, upgrade=upgrade))
-        self._transcript.add(Step(f"%pip install {'-U ' * upgrade}{shlex.join(requirements)}"))
+        self._transcript.add(Step(f"%pip install {'-U ' if upgrade else ''}{shlex.join(requirements)}"))
         return [Package(**each) for each in added]
 
     async def forward(self, port: int) -> AsyncForward:

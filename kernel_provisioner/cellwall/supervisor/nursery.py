@@ -49,7 +49,7 @@ class _Nursery:
             self._owner.send(b"ready")
         # Once it is not wanted, it stays only while someone waits for an exit status.
         while awaited := [each for _, each in self._children.values() if each.fileno() >= 0] + (
-            [self._owner] * self._is_wanted
+            [self._owner] if self._is_wanted else []
         ):
             poll = select.poll()
             for watched in (*self._children, *(each.fileno() for each in awaited)):

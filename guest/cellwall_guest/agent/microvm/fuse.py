@@ -18,6 +18,7 @@ from cellwall_guest import linux
 from cellwall_guest.agent.microvm.host_files import HostFiles, Status
 from cellwall_guest.protocol import microvm as wire
 from cellwall_guest.protocol import paths
+from cellwall_guest.protocol.fuse import UNANSWERED, Op
 
 PLACE = f"{paths.PRIVATE}/host"
 FLAGS = linux.MS_RDONLY | linux.MS_NOSUID | linux.MS_NODEV
@@ -27,7 +28,6 @@ _OUT = struct.Struct("IiQ")
 _ATTRIBUTES = struct.Struct("QQQqqqIIIIIIIII4x")
 _RANGE = struct.Struct("QQI")
 _OPENED = struct.Struct("QI4x")
-_FORGET, _INTERRUPT, _BATCH_FORGET = 2, 36, 42
 _KEEP_CACHE = 2
 _MAX_PATH = 4095
 _FOR_GOOD = 1 << 30
@@ -68,18 +68,18 @@ class _FileSystem:
         self._listings: dict[int, list[tuple[int, bytes]]] = {}
         self._handles = itertools.count(1)
         self._handlers: dict[int, Callable[[_Node, bytes], bytes]] = {
-            1: self._look_up,
-            3: self._get_attributes,
-            5: lambda node, body: host.read_link(node.path),
-            14: self._open,
-            15: lambda node, body: host.read(node.path, node.identity, *_RANGE.unpack_from(body)[1:]),
-            17: lambda node, body: struct.pack("40xIII28x", 4096, 255, 4096),  # statfs
-            18: lambda node, body: b"",  # release
-            26: lambda node, body: struct.pack("IIII4xII36x", 7, 31, wire.WINDOW, 0, 4096, 1),  # init
-            27: self._open_folder,
-            28: self._read_folder,
-            29: self._close_folder,
-            39: _refuse_ioctl,
+            Op.LOOKUP: self._look_up,
+            Op.GETATTR: self._get_attributes,
+            Op.READLINK: lambda node, body: host.read_link(node.path),
+            Op.OPEN: self._open,
+            Op.READ: lambda node, body: host.read(node.path, node.identity, *_RANGE.unpack_from(body)[1:]),
+            Op.STATFS: lambda node, body: struct.pack("40xIII28x", 4096, 255, 4096),
+            Op.RELEASE: lambda node, body: b"",
+            Op.INIT: lambda node, body: struct.pack("IIII4xII36x", 7, 31, wire.WINDOW, 0, 4096, 1),
+            Op.OPENDIR: self._open_folder,
+            Op.READDIR: self._read_folder,
+            Op.RELEASEDIR: self._close_folder,
+            Op.IOCTL: _refuse_ioctl,
         }
 
     def serve(self, device: int) -> NoReturn:
@@ -87,7 +87,7 @@ class _FileSystem:
             self._host.wait_for(device)
             request = os.read(device, 1 << 16)
             _, operation, unique, number = _IN.unpack_from(request)
-            if operation in (_FORGET, _INTERRUPT, _BATCH_FORGET):
+            if operation in UNANSWERED:
                 continue
             error, answer = errno.ENOSYS, b""
             try:
@@ -108,7 +108,7 @@ class _FileSystem:
         if (number := self._numbers.setdefault(node, len(self._nodes))) == len(self._nodes):
             self._nodes.append(node)
         # Attributes are never kept: an edit on the host reaches a linked input unannounced.
-        return struct.pack("QQQ16x", number, 0, _FOR_GOOD * node.is_input) + _attributes(node, status)
+        return struct.pack("QQQ16x", number, 0, _FOR_GOOD if node.is_input else 0) + _attributes(node, status)
 
     def _status(self, node: _Node) -> Status:
         status = self._host.status(node.path or b"/", node.identity)
@@ -121,7 +121,7 @@ class _FileSystem:
 
     def _open(self, node: _Node, body: bytes) -> bytes:
         before, self._cached[node] = self._cached.get(node), self._status(node)
-        return _OPENED.pack(0, _KEEP_CACHE * (before == self._cached[node]))
+        return _OPENED.pack(0, _KEEP_CACHE if before == self._cached[node] else 0)
 
     def _open_folder(self, node: _Node, body: bytes) -> bytes:
         folder = stat.S_IFDIR >> 12

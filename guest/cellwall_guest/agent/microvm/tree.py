@@ -15,8 +15,7 @@ from cellwall_guest import linux
 from cellwall_guest.agent.microvm import vsock
 from cellwall_guest.protocol import microvm as wire
 from cellwall_guest.protocol import paths
-
-_UNANSWERED = (2, 36, 42)  # Forgetting nodes, and interrupts.
+from cellwall_guest.protocol.fuse import UNANSWERED
 
 
 def _relay(device: int, listener: socket.socket) -> NoReturn:
@@ -27,7 +26,7 @@ def _relay(device: int, listener: socket.socket) -> NoReturn:
             connection = listener.accept()[0]
             continue
         request = os.read(device, 2 * wire.WINDOW)
-        while int.from_bytes(request[4:8], "little") not in _UNANSWERED:
+        while int.from_bytes(request[4:8], "little") not in UNANSWERED:
             try:
                 for start in range(0, len(request), wire.PIECE):
                     connection.sendall(request[start : start + wire.PIECE])

@@ -15,7 +15,7 @@ from cellwall.backends.ray import actor, node
 from cellwall.backends.ray.remote import NodeLost, Remote
 from cellwall.backends.ray.wire import Unreachable
 from cellwall.model.errors import ErrorCode, SandboxError
-from cellwall.model.units import format_duration, format_size
+from cellwall.model.units import counted, format_duration, format_size
 
 _NODE_ID = "ray.io/node-id"
 _PATIENCE = 30
@@ -32,7 +32,7 @@ class Demand:
     wait: float
 
     def __str__(self) -> str:
-        return f"{self.cpus:g} CPU{'s' * (self.cpus != 1)} and {format_size(self.memory)}"
+        return f"{counted(self.cpus, 'CPU')} and {format_size(self.memory)}"
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Node:
 
     def objection(self, needed: frozenset[str]) -> str | None:
         lacking = sorted(needed - self.features)
-        shown = ", ".join(lacking[:6]) + ", …" * (len(lacking) > 6)
+        shown = ", ".join(lacking[:6]) + (", …" if len(lacking) > 6 else "")
         return self.problem or (f"Its processor lacks {shown}." if lacking else None)
 
 

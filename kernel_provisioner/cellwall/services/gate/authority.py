@@ -45,7 +45,7 @@ class Authority:
         )
         if host:
             name = x509.IPAddress(address) if (address := address_of(host)) else x509.DNSName(host)
-            names = [name, *[x509.DNSName("localhost")] * (host == "127.0.0.1")]
+            names = [name, *([x509.DNSName("localhost")] if host == "127.0.0.1" else [])]
             builder = builder.add_extension(x509.SubjectAlternativeName(names), critical=False)
             builder = builder.add_extension(x509.ExtendedKeyUsage([x509.OID_SERVER_AUTH]), critical=False)
         return builder.sign(self._key, hashes.SHA256()).public_bytes(_PEM)

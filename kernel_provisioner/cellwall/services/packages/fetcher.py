@@ -113,7 +113,7 @@ class _Fetch:
             _tell(say=f"{title}, {format_size(found.size)} unpacked, already on the host")
             return key
         size = max((each.size or 0 for each in release.wheels), default=0)
-        _tell(say=f"{title}: fetching" + f" {format_size(size)}" * bool(size))
+        _tell(say=f"{title}: fetching" + (f" {format_size(size)}" if size else ""))
         files = self.scratch / key / packages.FILES
         uv.unpack(release, files)
         (files / ".lock").unlink(missing_ok=True)

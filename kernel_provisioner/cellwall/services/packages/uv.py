@@ -90,7 +90,7 @@ class Uv:
 
     def plan(self, wanted: list[str], bounds: list[str], present: Path, upgrade: bool) -> list[str]:
         """What it would install, as name==version. `present` holds the records of what is there."""
-        upgraded = [f"--upgrade-package={name_of(each)}" for each in wanted] * upgrade
+        upgraded = [f"--upgrade-package={name_of(each)}" for each in wanted] if upgrade else []
         files = ("-r", self._listed("wanted.txt", wanted), "-c", self._listed("bounds.txt", bounds))
         said = self._run("install", "--dry-run", "--target", present, *files, *upgraded)
         return re.findall(r"(?m)^ [+~] ([A-Za-z0-9][\w.-]*==[\w.+!-]+)", said)

@@ -32,7 +32,7 @@ def _when_idle(action: str, timeout: float | None, longest: float) -> str:
     if timeout is None:
         return "stays awake"
     delay = f"; background work that uses the CPU puts that off, to {format_duration(longest)} at most"
-    return f"{action} after {format_duration(timeout)}" + delay * (longest > timeout)
+    return f"{action} after {format_duration(timeout)}" + (delay if longest > timeout else "")
 
 
 class Description:
@@ -100,7 +100,7 @@ class Description:
     def _shared(self) -> str:
         workspace = self._workspace
         granted = sorted(workspace.tree.users.named - {str(workspace.project)})
-        more = f"; and {', '.join(map(shown, granted))}" * bool(granted)
+        more = f"; and {', '.join(map(shown, granted))}" if granted else ""
         if workspace.shares_project:
             return f"the project {shown(str(workspace.project))}{more}"
         return self._shared_folder() + more

@@ -23,7 +23,7 @@ class GrantMagics:
         waiting = [self._asking.describe(each) for each in self._asking.open()]
         rows = grant_rows([self._grants.describe(each) for each in self._grants.in_force], waiting)
         title = "Grants, and open requests" if rows else "No grants, and no open requests."
-        notes = ["`cellwall grants revoke ID` withdraws a grant."] * bool(self._grants.in_force)
+        notes = ["`cellwall grants revoke ID` withdraws a grant."] if self._grants.in_force else []
         return report(title, rows, ["Id", "Kind", "Subject", "For"], notes)
 
     async def allow(self, cell: Cell, argument: str) -> Bundle:
@@ -49,6 +49,8 @@ class GrantMagics:
                 if (grant := await self._asking.answer(request.id, answer)) is None:
                     return f"Not allowed: {request.wish.kind} {described['shown']}."
                 scope = "this project" if answer == "always" else "this kernel"
-                more = self._grants.describe(grant)["note"] or "Run the cell again." * request.needs_rerun
+                more = self._grants.describe(grant)["note"] or (
+                    "Run the cell again." if request.needs_rerun else ""
+                )
                 return f"Allowed for {scope}: {grant.kind} {described['shown']}. {more}".strip()
         return f"Request {request.id} is still open, since the answer was not yes, always or no."

@@ -87,7 +87,7 @@ class Magics:
     async def _checkpoint(self, argument: str) -> Bundle:
         replaces = bool(argument) and self._checkpoints.would_replace(check_name(argument))
         manifest = await self._saves.checkpoint(argument or None)
-        name, also = manifest.name, ", in place of the earlier one" * replaces
+        name, also = manifest.name, ", in place of the earlier one" if replaces else ""
         return report(
             f"Saved checkpoint {name!r} ({format_size(manifest.size)}){also}. %restore {name} returns here."
         )
@@ -96,7 +96,8 @@ class Magics:
         if not argument:
             raise _refusal("%restore needs a checkpoint's name. %checkpoints lists them.")
         result = await self._restores.restore(check_name(argument), parent)
-        manifest, undo = result.checkpoint, f" %restore {BEFORE_RESTORE} undoes this." * result.can_undo
+        manifest = result.checkpoint
+        undo = f" %restore {BEFORE_RESTORE} undoes this." if result.can_undo else ""
         saved = f"at {when(manifest.created)} after cell [{manifest.after_cell}]"
         return report(f"Restored {manifest.name!r}, saved {saved}.{undo}")
 

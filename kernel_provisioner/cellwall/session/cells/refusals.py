@@ -146,7 +146,10 @@ class Refusals:
         keys = [key for text, key in _LIMITS_BY_ERROR.items() if text in error]
         if self._workspace.room.follows_disk and "disk" in keys and self._workspace.ledger.layout.is_served:
             keys.remove("disk")  # Unless it is /tmp that is full, the machine has no more.
-        keys += ["disk"] * self._workspace.room.is_full + ["output_limit"] * cell.budget.cut
+        if self._workspace.room.is_full:
+            keys.append("disk")
+        if cell.budget.cut:
+            keys.append("output_limit")
         match cell.error and cell.error.code:
             case ErrorCode.MEMORY_LIMIT:
                 keys.append("memory")
@@ -167,6 +170,6 @@ class Refusals:
                 notes.append(
                     f"{what} stays on the host unless a person grants it by name: "
                     f"`cellwall allow read {name}`, "
-                    'or "Share by name" in JupyterLab\'s Sandbox panel.' + _NEEDS_GIT * lacks_git
+                    'or "Share by name" in JupyterLab\'s Sandbox panel.' + (_NEEDS_GIT if lacks_git else "")
                 )
         return notes

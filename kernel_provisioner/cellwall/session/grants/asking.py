@@ -80,7 +80,8 @@ class Asking:
                 continue
             if why := self._grants.why_refused(wish):
                 is_told = wish.kind == NETWORK or why.startswith("the policy")
-                notes += [f"Nothing is asked about {shown(wish.subject)}: {why}."] * is_told
+                if is_told:
+                    notes.append(f"Nothing is asked about {shown(wish.subject)}: {why}.")
                 continue
             request = next((each for each in self._open.values() if each.wish.covers(wish)), None)
             if request is None and (len(found) >= MOST_FROM_A_CELL or len(self._open) >= MOST_OPEN):

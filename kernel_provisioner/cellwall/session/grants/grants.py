@@ -147,7 +147,7 @@ class Grants:
             )
         # It may be remembered for other kernels, and yet not reach one that shares nothing.
         is_own = not remember or (wish.kind != LIMIT and self._workspace.rules.nothing)
-        self._keep_own([*others, *[grant] * is_own])
+        self._keep_own([*others, grant] if is_own else others)
         self.refresh()
         if wish.kind == WRITE or wish.subject.startswith("artifact_limit="):
             self._session.announce(await self._workspace.apply_granted())

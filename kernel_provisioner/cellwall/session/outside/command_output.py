@@ -42,7 +42,7 @@ class CommandOutput:
             self.offsets[place] = start + len(data)
             text = self._decoders[place].decode(data[: max(0, self.room)], progress.exit_code is not None)
             if self.room > 0 and (text or skipped):
-                news.append((name, _mark(skipped) * bool(skipped) + text))
+                news.append((name, (_mark(skipped) if skipped else "") + text))
             self.room -= len(data)
         self.exit_code, self.timed_out = progress.exit_code, progress.timed_out
         return news

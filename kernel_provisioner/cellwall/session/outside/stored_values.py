@@ -100,7 +100,9 @@ class StoredValues:
         for name, version in inside.items():
             if name not in self._compared or self._compared[name][1] != version:
                 if why := await self._keep(guest, shelf, name, version.size):
-                    earlier = "; its earlier value stays for other kernels" * (name in shelf.versions())
+                    earlier = (
+                        "; its earlier value stays for other kernels" if name in shelf.versions() else ""
+                    )
                     notes.append(
                         f"%store keeps {name} only until this kernel restarts, since {why}{earlier}."
                     )

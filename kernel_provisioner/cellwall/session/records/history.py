@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.units import counted
 from cellwall.store.checkpoints.manifests import CheckpointManifest
 
 _LONGEST_TRAIL = 1000
@@ -56,7 +57,8 @@ class History:
 
     def note_sending(self, destination: str) -> None:
         known = self.trail[-1].sent_to
-        known += [destination] * (destination not in known and len(known) < _MOST_EXPORTS)
+        if destination not in known and len(known) < _MOST_EXPORTS:
+            known.append(destination)
 
     def add(self, step: Step) -> None:
         self.steps.append(step)
@@ -103,19 +105,19 @@ class History:
             problem = f"There is no step from just before {action}. The nearest is {further[0]} cells back: "
             problem += f"{self._offer(further[0])}."
         elif oldest := max(steps, default=0):
-            problem = f"The steps reach only {oldest} cell{'s' * (oldest > 1)} back: {self._offer(oldest)}."
+            problem = f"The steps reach only {counted(oldest, 'cell')} back: {self._offer(oldest)}."
         else:
             problem = "There is no earlier step, so there is nothing to undo."
         raise SandboxError(ErrorCode.STEP_NOT_FOUND, f"Nothing was undone. {problem}")
 
     def _offer(self, ago: int) -> str:
-        return f"`%undo{f' {ago}' * (ago > 1)}` returns to just before {self.trail[-ago]}"
+        return f"`%undo{f' {ago}' if ago > 1 else ''}` returns to just before {self.trail[-ago]}"
 
     def advice(self) -> str:
         """A sentence to end the report of a loss with. It may be empty."""
         if (found := self.nearest(1)) is None:
             return ""
-        return f" {self._offer(found[0])}{f', {found[0]} cells back' * (found[0] > 1)}."
+        return f" {self._offer(found[0])}{f', {found[0]} cells back' if found[0] > 1 else ''}."
 
     def find(self, step_id: str) -> Step:
         for step in self.steps:

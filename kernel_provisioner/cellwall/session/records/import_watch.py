@@ -24,7 +24,7 @@ def imported_by(code: str) -> set[str]:
     found = set()
     for source, listed in _IMPORT.findall(code[:_MOST_READ]):
         for name in re.findall(r"(?:^\(?|,)\s*([\w.]+)", listed):
-            parts = f"{source}.{name}".lstrip("." * (not source)).split(".")
+            parts = (f"{source}.{name}" if source else name.lstrip(".")).split(".")
             found.add(_BY_WAY_OF.get(parts[0], ".".join(parts[:2])))
     return found.intersection(MODULES)
 

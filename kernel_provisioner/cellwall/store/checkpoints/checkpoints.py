@@ -13,6 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.units import counted
 from cellwall.store.checkpoints.drafts import finished
 from cellwall.store.checkpoints.manifests import (
     CheckpointFolder,
@@ -249,7 +250,7 @@ class Checkpoints:
         names = [repr(each.name) for each in hit if not each.is_hidden]
         for kind, noun in ((Kind.STEP, "step"), (Kind.SLEEP, "sleeping kernel")):
             if count := sum(each.kind == kind for each in hit):
-                names.append(f"{count} {noun}{'s' * (count > 1)}")
+                names.append(counted(count, noun))
         message = f"Checkpoint {manifest.name!r} is damaged: {cause}."
         message += f" The damage also affects {', '.join(names)}." if names else ""
         return SandboxError(

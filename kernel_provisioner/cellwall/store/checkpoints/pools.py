@@ -115,7 +115,7 @@ class Pool:
                 path, kept = self.path / name_of(number), used.get(number, 0)
                 with suppress(DamagedPack, OSError), Pack(path) as pack:
                     unused = pack.mask & ~kept
-                    if unused.bit_count() > hasty * _SLACK * pack.mask.bit_count():
+                    if unused.bit_count() > (_SLACK if hasty else 0) * pack.mask.bit_count():
                         if kept:
                             pack.compact(kept)
                         index.remove(number, [key for slot, key in pack.keys().items() if unused >> slot & 1])

@@ -64,7 +64,7 @@ class StateCalls:
         """Or the person at the notebook would meet a NameError with no cause."""
         notice = f"An agent took this kernel back to {where}. Variables and files are as they were then."
         self._display.tell_person(
-            None if caller.is_a_persons else notice + f" {way_back} undoes that." * bool(way_back)
+            None if caller.is_a_persons else notice + (f" {way_back} undoes that." if way_back else "")
         )
 
     async def reseed(self, asked: api.Reseed, caller: Caller) -> None:

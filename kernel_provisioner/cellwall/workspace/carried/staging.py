@@ -226,7 +226,7 @@ class Staging:
             )
         try:
             shutil.copyfile(source, target, follow_symlinks=False)
-            os.chmod(target, found.mode & 0o777 | 0o600 * (found.change is None))
+            os.chmod(target, found.mode & 0o777 | (0o600 if found.change is None else 0))
             os.utime(target, ns=(found.mtime, found.mtime))
         except OSError:
             Path(target).unlink(missing_ok=True)

@@ -17,6 +17,7 @@ from cellwall.workspace.inbound.file_system import FileSystem
 from cellwall.workspace.inbound.nodes import Node
 from cellwall.workspace.inbound.tree import Found
 from cellwall.workspace.inbound.users_files import failure
+from cellwall_guest.protocol.fuse import UNANSWERED, Op
 
 _log = logging.getLogger(__name__)
 HEADER = struct.Struct("IIQQ16x")
@@ -27,12 +28,11 @@ _RANGE = struct.Struct("QqI")
 _OPENED = struct.Struct("QI4x")
 _SETTING = struct.Struct("I4x8xq8x8xq8x4xI4xI")
 _NO_ENTRY = bytes(_ENTRY.size + _ATTRIBUTES.size)
-_UNANSWERED = (2, 36, 42)  # Forgetting nodes, and interrupts.
-# Read ahead; truncate in an open; large writes; drop cached pages when a time changes; list with attributes.
-_FEATURES = 1 | 1 << 3 | 1 << 5 | 1 << 12 | 1 << 13 | 1 << 22
+_ASYNC_READ, _ATOMIC_O_TRUNC, _BIG_WRITES = 1, 1 << 3, 1 << 5
+_AUTO_INVAL_DATA, _DO_READDIRPLUS, _MAX_PAGES = 1 << 12, 1 << 13, 1 << 22
+_FEATURES = _ASYNC_READ | _ATOMIC_O_TRUNC | _BIG_WRITES | _AUTO_INVAL_DATA | _DO_READDIRPLUS | _MAX_PAGES
 _DIRECT, _KEEP_CACHE = 1, 2
 _SET_MODE, _SET_SIZE, _SET_MTIME, _SET_MTIME_NOW = 1, 1 << 3, 1 << 5, 1 << 8
-_GET, _SET = 3, 4  # Attributes.
 _NO_REPLACE = 1
 _KEPT_FOR = 0.1  # For how many seconds Linux may answer from what it was last told.
 _SLOWEST_CLOCK_TICK = 0.02
@@ -65,50 +65,50 @@ class Fuse:
         self._told: deque[tuple[float, Node, Found]] = deque()
         self._told_until = 0.0
         self._looking: dict[int, _Handler] = {
-            1: self._look_up,
-            3: lambda number, body: self._attributes_of(files.node(number)),
-            5: lambda number, body: os.fsencode(files.read_link(files.node(number))),
-            14: self._open,
-            15: self._read,
-            17: self._measure,
-            18: self._release,
-            20: self._sync,
-            26: self._greet,
-            27: self._open,
-            29: self._release,
-            39: self._refuse_ioctl,
-            44: self._list,
+            Op.LOOKUP: self._look_up,
+            Op.GETATTR: lambda number, body: self._attributes_of(files.node(number)),
+            Op.READLINK: lambda number, body: os.fsencode(files.read_link(files.node(number))),
+            Op.OPEN: self._open,
+            Op.READ: self._read,
+            Op.STATFS: self._measure,
+            Op.RELEASE: self._release,
+            Op.FSYNC: self._sync,
+            Op.INIT: self._greet,
+            Op.OPENDIR: self._open,
+            Op.RELEASEDIR: self._release,
+            Op.IOCTL: self._refuse_ioctl,
+            Op.READDIRPLUS: self._list,
         }
         self._changing: dict[int, _Handler] = {
-            4: self._set_attributes,
-            6: self._make_link,
-            8: self._make_node,
-            9: self._make_folder,
-            10: lambda number, body: self._remove(number, body, is_folder=False),
-            11: lambda number, body: self._remove(number, body, is_folder=True),
-            12: lambda number, body: self._rename(number, body[:8], body[8:]),
-            13: self._link,
-            16: self._write,
-            35: self._create,
-            43: self._allocate,
-            45: lambda number, body: self._rename(number, body[:12], body[16:]),
+            Op.SETATTR: self._set_attributes,
+            Op.SYMLINK: self._make_link,
+            Op.MKNOD: self._make_node,
+            Op.MKDIR: self._make_folder,
+            Op.UNLINK: lambda number, body: self._remove(number, body, is_folder=False),
+            Op.RMDIR: lambda number, body: self._remove(number, body, is_folder=True),
+            Op.RENAME: lambda number, body: self._rename(number, body[:8], body[8:]),
+            Op.LINK: self._link,
+            Op.WRITE: self._write,
+            Op.CREATE: self._create,
+            Op.FALLOCATE: self._allocate,
+            Op.RENAME2: lambda number, body: self._rename(number, body[:12], body[16:]),
         }
 
     def answer(self, request: memoryview) -> list[bytes]:
         """Its parts; none if it wants no answer. `request` has at least a header."""
         _, operation, unique, number = HEADER.unpack_from(request)
-        if operation in _UNANSWERED:
+        if operation in UNANSWERED:
             return []
         error, answer, tree = 0, b"", self.files.tree
         try:
             with tree.lock:
-                is_only_a_look = operation == _SET and not request[HEADER.size] & (
+                is_only_a_look = operation == Op.SETATTR and not request[HEADER.size] & (
                     _SET_MODE | _SET_SIZE | _SET_MTIME
                 )
                 if operation in self._changing and not is_only_a_look:
                     with self.files.editor.changing():
                         answer = self._changing[operation](number, request[HEADER.size :])
-                elif handler := self._looking.get(_GET if is_only_a_look else operation):
+                elif handler := self._looking.get(Op.GETATTR if is_only_a_look else operation):
                     tree.catch_up()
                     answer = handler(number, request[HEADER.size :])
                 else:

@@ -51,7 +51,7 @@ class Mounting:
     ) -> None:
         """`sources` are those of editable installs. They are shown live wherever the project is shown."""
         top, has_project = str(project), not is_too_wide(str(project))
-        self._below = str(folder.relative_to(project)).removeprefix("." * (folder == project))
+        self._below = "" if folder == project else str(folder.relative_to(project))
         inside = [each for each in granted if has_project and is_within(each, top)]
         beyond = sorted({*granted} - {*inside})
         self.outside = [each for each in beyond if not any(is_within(each, b) for b in {*beyond} - {each})]

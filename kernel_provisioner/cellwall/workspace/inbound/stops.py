@@ -63,7 +63,7 @@ class Stops:
             return None
         if author.reach not in ("", tree.me.reach):
             what = "a kernel with other `mounts`, `env` or `secrets`"
-        elif not author.has_notebook_of(tree.me) and kinds.is_code(below, found.mode * found.is_file):
+        elif not author.has_notebook_of(tree.me) and kinds.is_code(below, found.mode if found.is_file else 0):
             what = "another notebook, and it is code"
         else:
             return None

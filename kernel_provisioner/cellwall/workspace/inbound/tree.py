@@ -162,9 +162,9 @@ class Tree:
     def _dated(self, folder: Found, below: str) -> Found:
         """Python's import system goes by a folder's time to know when to list it again."""
         assert self.shared is not None and self.caches is not None
-        renamed = self.shared.log.renamed_at.get(below) or self.caches.log.renamed_at.get(
-            below, 0
-        ) * is_cache(below)
+        renamed = self.shared.log.renamed_at.get(below, 0)
+        if not renamed and is_cache(below):
+            renamed = self.caches.log.renamed_at.get(below, 0)
         if folder.change is not None and folder.change.base is not None and folder.change.mtime is None:
             renamed = max(renamed, (self.shared.users(below) or folder.change.base).mtime)
         if renamed and (folder.change is not None or renamed > folder.mtime):

@@ -148,4 +148,6 @@ class Exporter:
     def _folders_for(self, owner: Owner, stem: str) -> Iterator[str]:
         if not owner.is_deleted and Path(owner.name).parent == self._claim.folder:
             yield _stem(owner.name)
-        yield from (f"{stem}-earlier" + f"-{number}" * (number > 1) for number in range(1, _MOST_EARLIER))
+        yield from (
+            f"{stem}-earlier" + (f"-{number}" if number > 1 else "") for number in range(1, _MOST_EARLIER)
+        )

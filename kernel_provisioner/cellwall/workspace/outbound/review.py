@@ -79,7 +79,8 @@ class Review:
         self._log.catch_up()
         paths = set() if typed else set(self._log.changes)
         for path in map(self._normal, typed):
-            if not (found := {*self._log.beneath(path), *[path] * (path in self._log.changes)}) and path:
+            found = {*self._log.beneath(path), *({path} & self._log.changes.keys())}
+            if path and not found:
                 message = f"No change is pending at {path!r}. `cellwall changes` lists them."
                 raise SandboxError(ErrorCode.FILE_NOT_FOUND, message)
             paths |= found
@@ -147,7 +148,8 @@ class Review:
         old_name, name = (
             each if each.isprintable() else ascii(each) for each in (row["from"] or row["path"], row["path"])
         )
-        head = f"{row['kind']}: {f'{old_name} -> ' if row['from'] else ''}{name}{'/' * is_folder(change)}\n"
+        what = f"{old_name} -> {name}" if row["from"] else name
+        head = f"{row['kind']}: {what}{'/' if is_folder(change) else ''}\n"
         if change.base and change.kind in (FILE, FOLDER) and change.mode != change.base.mode & 0o777:
             head += f"mode {change.base.mode & 0o777:o} -> {change.mode:o}\n"
         if change.kind == LINK:
@@ -186,7 +188,7 @@ class Review:
             )
         advice = (
             "needs a grant of its own",
-            "is applied only by its own path" + " or with --all" * (not everything),
+            "is applied only by its own path" + (" or with --all" if not everything else ""),
         )
         left = {path: why.replace(*advice) for path, why in (outcome.refused | outcome.waiting).items()}
         return {

@@ -1,7 +1,7 @@
 """The only code that writes where the user keeps files: for grants, saves, exports and reverts alike.
 
-What it is given happens whole or not at all, also if the process is killed. It follows no link, and replaces a
-file only if that is still the one that the caller expects. `store/changes/applications.py` has the journal.
+What it is given happens whole or not at all, also if the process is killed. It follows no link, and
+replaces a file only if that is still the one that the caller expects. `store/changes/` has its journal.
 """
 
 import errno
@@ -277,7 +277,7 @@ def _link(put: Put, folder: int, name: str) -> bool:
 def _set_mode_and_time(put: Put, file: int | str) -> None:
     status = os.stat(file)
     if put.mode is not None and put.mode != status.st_mode & 0o777:
-        os.chmod(file, put.mode | status.st_mode & stat.S_ISGID * (put.kind == FOLDER))
+        os.chmod(file, put.mode | status.st_mode & (stat.S_ISGID if put.kind == FOLDER else 0))
     if put.mtime is not None and put.mtime != status.st_mtime_ns:
         os.utime(file, ns=(put.mtime, put.mtime))
 

@@ -77,8 +77,8 @@ class Branch:
 
     def _roots_admitting(self, path: str, is_folder: bool) -> list[str]:
         above = self._roots_reaching(os.path.dirname(path)) if path else []
-        found = [root for root in above if self._passes(root, path, is_folder)] + [path] * (
-            path in self._roots
+        found = [root for root in above if self._passes(root, path, is_folder)] + (
+            [path] if path in self._roots else []
         )
         return [] if found and self._is_withheld(self.host_path(path)) else found
 

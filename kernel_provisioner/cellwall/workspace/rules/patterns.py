@@ -144,7 +144,7 @@ def read_line(line: str, folder: Path, *, lists_shared: bool) -> Reading:
     if not bare or bare.startswith("#"):
         # To gitignore, an indented comment is a name.
         return Reading([line] if _is_pattern(line) else [])
-    sign = "!" * bare.startswith("!")
+    sign = "!" if bare.startswith("!") else ""
     text = line.partition("!")[2] if sign else line
     reading = (_sharing if lists_shared != bool(sign) else _withholding)(text, folder)
     problem = reading.problem and f"{bare[:_MAX_SHOWN]!r} {reading.problem}"

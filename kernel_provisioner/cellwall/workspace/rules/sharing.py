@@ -113,7 +113,7 @@ class Rules:
             below = below.rpartition("/")[0]
             if (ignores := self._ignores.get(below)) is not None:
                 rest = unicodedata.normalize("NFC", path[len(below) :].lstrip("/"))
-                if (ignored := ignores.check_file(rest + "/" * is_folder).include) is not None:
+                if (ignored := ignores.check_file(rest + ("/" if is_folder else "")).include) is not None:
                     if ignored:
                         return False
                     break

@@ -54,7 +54,9 @@ def names_in_error(name: str, value: str) -> list[str]:
         each for pair in _QUOTED.findall(value) for each in pair if each and (is_about_a_file or "/" in each)
     ]
     return (
-        quoted or [each.rstrip(".") for each in _BARE.findall(value)] or value.split()[:1] * is_about_a_file
+        quoted
+        or [each.rstrip(".") for each in _BARE.findall(value)]
+        or (value.split()[:1] if is_about_a_file else [])
     )
 
 
