@@ -25,7 +25,7 @@ def test_every_call_has_one_handler_unless_a_server_answers_it():
 def test_every_route_is_one_of_the_rest_api():
     paths = yaml.safe_load(Path(cellwall_server.__file__).with_name("openapi.yaml").read_text())["paths"]
     offered = {
-        f"{method.upper()} {re.sub(r'.*/sandboxes/[^/]+', '', path) or '/'}"
+        f"{method.upper()} {re.sub(r'.*/sandboxes/[^/]+|/.path.$', '', path) or '/'}"
         for path in paths
         for method in paths[path]
     }

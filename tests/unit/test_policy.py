@@ -94,8 +94,8 @@ def test_the_systems_file_wins_key_by_key(files, monkeypatch, variable):
 
 def test_a_ceiling_lowers_a_default_and_refuses_a_choice(files):
     write(files[1], ceilings={"memory": "1g", "cell_timeout": "30s", "max_lifetime": "9h"})
-    profile = Settings.check({"memory": "1g"}, defaults={"cell_timeout": 60, "max_lifetime": "8h"}).profile
-    assert (profile.memory, profile.cell_timeout, profile.max_lifetime) == (GIB, 30, 8 * 3600)
+    values = Settings.check({"memory": "1g"}, defaults={"cell_timeout": 60, "max_lifetime": "8h"}).values()
+    assert (values["memory"], values["cell_timeout"], values["max_lifetime"]) == (GIB, 30, 8 * 3600)
     assert Settings.check({}).profile.max_lifetime == 9 * 3600
     for choice in ({"memory": "2g"}, {"cell_timeout": "none"}, {"cell_timeout": 60}):
         with pytest.raises(SandboxError, match="above the ceiling"):

@@ -32,7 +32,7 @@ def test_a_checkpoint_opens(home):
     manifest = Checkpoints(home).find(NOTEBOOK, "données")
     Checkpoints(home).verify(manifest)
     assert (manifest.after_cell, manifest.origin.preload, manifest.artifacts) == (3, ["numpy"], ["ab"])
-    record = CheckpointFiles(home, None, None, None, None).record_of(manifest)
+    record = CheckpointFiles(home, None, None, None, None, None).record_of(manifest)
     assert (record.limits["processes"], Lineage(**record.lineage).cells) == (32, {"c": 3})
 
 

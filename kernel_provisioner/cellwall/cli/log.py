@@ -15,7 +15,7 @@ from cellwall.store.home import Home
 
 _EVENTS = """started start_failed cell_started cell_finished command artifacts checkpoint restored
     hibernated woken replaced settings request answered granted revoked undone packages network
-    command_killed exposed host_call lifetime lost stopped gap""".split()  # noqa: SIM905
+    command_killed exposed host_call applied discarded reverted lifetime lost stopped gap""".split()  # noqa: SIM905
 _TABLE_ROWS = 50
 _WIDTH = 70
 
@@ -36,7 +36,7 @@ def _moment(ctx: click.Context, parameter: click.Parameter, value: str | None) -
 
 def _start_of(text: str | None) -> str:
     first, _, more = (text or "").strip().partition("\n")
-    return first[:_WIDTH] + (" …" if len(first) > _WIDTH or bool(more) else "")
+    return first[:_WIDTH] + (" …" if len(first) > _WIDTH or more else "")
 
 
 def _detail(record: dict[str, Any]) -> str:
@@ -80,6 +80,8 @@ def _detail(record: dict[str, Any]) -> str:
             sizes = f"{format_size(record['sent'])} sent, {format_size(record['received'])} received"
             refused = f"; {record['refused']} refused: {record['why']}" if record["refused"] else ""
             return f"{record['destination']} {sizes}{refused}"
+        case "applied" | "discarded" | "reverted":
+            return _start_of(", ".join(record["paths"]))
         case "gap":
             return f"{record['records']} records could not be written"
         case "stopped" if code == "sandbox_died":  # As the first release logged a plain shutdown.

@@ -117,8 +117,9 @@ class _Run:
         kept = {Path(each.root or folder, each.path) for each in artifacts}
         written = [each for each in self.unapplied if each.type == "file" and each.kind != "deleted"]
         lost = [each for each in written if Path(self.project or folder, each.path) not in kept]
+        count = counted(len(self.unapplied), "change")
         words = [
-            f"Not applied to your files: {counted(len(self.unapplied), 'change')} ({_some_of(self.unapplied)}).",
+            f"Not applied to your files: {count} ({_some_of(self.unapplied)}).",
             "A run's changes are its own, and end with it.",
         ]
         if len(lost) < len(written):

@@ -25,7 +25,7 @@ def test_the_release_is_downloaded_with_its_sidecars(home, on_path, mirror, monk
     steps = []
     installed = install_runtime(home, lambda *step: steps.append(step))
     assert installed == current_runtime(home)
-    assert (installed.version, installed.source) == (UPSTREAM, "gVisor's release")
+    assert (installed.version, installed.source.partition(" (")[0]) == (UPSTREAM, "gVisor's release")
     assert sorted(os.listdir(installed.path.parent)) == ["gvisor-bin", "runsc", "runtime.json"]
     assert (installed.path.parent / "gvisor-bin/gvisor_sentry").read_bytes() == b"sentry"
     assert ("Downloading gVisor", len(packed), len(packed)) in steps
