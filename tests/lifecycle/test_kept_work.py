@@ -146,7 +146,7 @@ def test_a_wake_with_no_free_descriptor_keeps_the_sleeping_state(kernel):
     supervisor.rlimit(resource.RLIMIT_NOFILE, (3, limits[1]))
     result = kernel.run("x")
     supervisor.rlimit(resource.RLIMIT_NOFILE, limits)
-    assert (result.code, result.error["state_lost"], kernel.value("x")) == ("backend_unavailable", False, 1)
+    assert (result.code, result.error["state_lost"], kernel.value("x")) == ("host_fault", False, 1)
 
 
 @pytest.mark.parametrize(
@@ -230,15 +230,15 @@ def test_a_huge_cell_is_refused_in_little_memory(kernel):
     assert kernel.value("x") == 1 and int(peak[1]) < 200_000
 
 
-def test_a_fault_as_a_cell_ends_strands_none_that_wait_behind_it(kernels):
+def test_a_fault_around_a_cell_strands_none_that_wait_behind_it(kernels):
     fault = (
         "import runpy, sys; from cellwall.session.cells.display import CellDisplay\n"
-        "CellDisplay.show_files = lambda self, cell, reply: 1 / ('poison' not in cell.message.content['code'])\n"
+        "CellDisplay.begin = lambda self, cell, count: 1 / ('poison' not in cell.message.content['code'])\n"
         "sys.argv = sys.argv[4:]\n"
         "runpy.run_module('cellwall.supervisor', run_name='__main__')"
     )
     kernel = kernels.start(wrapper=[sys.executable, "-c", fault])
-    requests = [kernel.submit(code, stop_on_error=False) for code in ("x = 'poison'", "len(x)")]
+    requests = [kernel.submit(code, stop_on_error=False) for code in ("'poison'", "6")]
     first, second = map(kernel.finish, requests)
     assert (first.code, second.value) == ("host_fault", 6)
 
@@ -269,12 +269,11 @@ def test_grants_are_refreshed_and_memory_is_watched_though_every_ping_is_answere
     (data / "a.csv").touch()
     grants = RememberedGrants(Home.current(), str(folder))
     grant = grants.add(Wish("read", str(data)))
-    (tmp_path / "jupyter_config.json").write_text(
+    (config := tmp_path / "config").mkdir()
+    (config / "jupyter_config.json").write_text(
         json.dumps({"SandboxProvisioner": {"preload": [], "memory": "1GiB"}})
     )
-    kernel = kernels.start(
-        wrapper=[sys.executable, "-c", fault], environ={"JUPYTER_CONFIG_DIR": str(tmp_path)}
-    )
+    kernel = kernels.start(wrapper=[sys.executable, "-c", fault], environ={"JUPYTER_CONFIG_DIR": str(config)})
     request = kernel.submit(
         f"import os, time; print(os.listdir('{data}'), flush=True); ballast = b'x' * (800 << 20); time.sleep(3)\n"
         f"while os.path.exists('{data}/a.csv'): time.sleep(0.1)\nprint('gone')"

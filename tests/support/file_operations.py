@@ -1,5 +1,7 @@
 """What random sequences do to files. Kernels are sent this module's text, and the host calls it for its edits."""
 
+import contextlib
+import errno
 import os
 import shutil
 
@@ -57,7 +59,13 @@ class Files:
         os.unlink(self.at(path))
 
     def rename(self, path, to):
-        os.rename(self.at(path), self.at(to))
+        if path.startswith(
+            f"{to}/"
+        ):  # Both refuse it, but for a file gVisor says EISDIR and Linux ENOTEMPTY.
+            with contextlib.suppress(IsADirectoryError):
+                return os.rename(self.at(path), self.at(to))
+            raise OSError(errno.ENOTEMPTY, "")
+        return os.rename(self.at(path), self.at(to))
 
     def mkdir(self, path):
         os.mkdir(self.at(path))

@@ -117,7 +117,10 @@ class Cells:
             session.send(events.CountReached(count))
             self._note(cell, reply["execution_count"])
         for work in session.routine.before_reply:
-            work(cell, reply)
+            try:
+                work(cell, reply)
+            except Exception:  # The cell's own outcome still stands.
+                _log.exception("%s failed", work.__qualname__)
         self._display.answer(cell, reply)
         outcome = {
             "status": reply["status"],
