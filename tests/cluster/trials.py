@@ -19,7 +19,7 @@ from cellwall.store.checkpoints.checkpoints import Checkpoints
 from cellwall.store.home import Home
 from cluster.plugin import PROFILE
 from support.kernels import SANDBOX, cellwall_json, wait_until
-from support.projects import allow, write
+from support.projects import allow, pending, write
 from support.small_world import Site
 from support.stored import spoil_pages
 from support.traces import cgroups_of, is_alive
@@ -187,7 +187,7 @@ def test_changes_to_inputs_and_mounts_reach_the_next_cell(kernels, profile, fold
     assert (folder / "sandbox-outputs/analysis/out.csv").read_text() == "a,b"
 
 
-def test_a_project_is_granted_and_written_back_and_a_fixed_limit_says_so(kernels, profile, folder):
+def test_a_project_is_granted_and_its_changes_applied_and_a_fixed_limit_says_so(kernels, profile, folder):
     write(folder, {"pyproject.toml": "", "data/x.csv": "raw", "notebooks/own.txt": ""})
     kernel = kernels.start(folder=folder / "notebooks", writable=["data"], **profile)
     allow(kernel, kernel.run("kept = 7; open('../data/x.csv')"))
@@ -196,6 +196,21 @@ def test_a_project_is_granted_and_written_back_and_a_fixed_limit_says_so(kernels
     write(folder, {"data/y.pkl": "edited"})
     assert kernel.value("kept, open('../data/y.pkl').read()") == (7, "edited")
     assert "next start" in kernel.control("grant", kind="limit", subject="memory=5GiB")["note"]
+
+
+def test_changes_stay_pending_and_what_a_node_cannot_keep_is_said_by_name(kernels, profile, folder):
+    write(folder, {"gone.csv": "1", "both.csv": "1"})
+    first = kernels.start(**profile)
+    first.ok("import os; os.remove('gone.csv'); open('both.csv', 'w').write('cell')")
+    crashed = first.run("open('lost.csv', 'w').write('1'); os._exit(1)")
+    assert "On Ray, or without FUSE, the running cell's are not" in crashed.traceback
+    first.shut_down()
+    second = kernels.start(**profile)
+    assert second.value("import os; os.listdir(), open('both.csv').read()") == (["both.csv"], "cell")
+    assert pending(folder) == {"gone.csv": "deleted", "both.csv": "modified"}
+    write(folder, {"both.csv": "person"})
+    refused = second.run("open('both.csv').read()")
+    assert refused.status == "error" and "cellwall changes apply" in refused.shown
 
 
 def test_the_callers_gate_and_packages_serve_a_sandbox_on_a_node(kernels, profile, tmp_path):

@@ -55,7 +55,7 @@ def test_while_a_cell_runs_its_closed_files_arrive_and_its_log_can_be_followed(k
     )
 
 
-def test_a_file_that_was_cut_for_lack_of_room_is_not_applied_and_nor_is_its_folder(kernels, folder):
+def test_a_file_that_was_cut_for_lack_of_room_is_not_applied_and_nor_is_its_folder(serving, kernels, folder):
     write(folder, before := {"out/a.bin": "old", "out/b.bin": "old"})
     kernel = kernels.start(writable=["out/**"], disk="8MiB")
     refused = kernel.run(

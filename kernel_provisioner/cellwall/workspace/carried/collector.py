@@ -3,13 +3,14 @@
 import asyncio
 import errno
 import filecmp
+import math
 import os
 import stat
 import time
 from collections import deque
 from pathlib import Path
 
-from cellwall.store.changes.log import FILE, FOLDER, GONE, LINK
+from cellwall.store.changes.log import FILE, FOLDER, GONE, LINK, State
 from cellwall.store.disk import partial_folder
 from cellwall.store.ledger import Entry, Ledger
 from cellwall.store.stamps import Stamp
@@ -31,6 +32,7 @@ _TIME_LIMIT = 120
 _SLOWEST = 1 << 20  # Bytes a second.
 _SLOWEST_FILE = 0.05  # Seconds.
 _MOST_ENTRIES = 200_000
+_CUT_WITHIN = 10**9  # Nanoseconds before the last write.
 
 
 def file_time() -> int:
@@ -56,6 +58,7 @@ class Collector:
         self._deadline = time.monotonic() + _TIME_LIMIT
         self._skipped: dict[str, list[str]] = {}  # Paths, by the reason.
         self._retry: list[str] = []
+        self._cut_from = math.inf  # Files that were written from then on may have met a full disk.
 
     async def run(self, report: calls.ChangeReport) -> list[str]:
         """Gives notes."""
@@ -65,6 +68,8 @@ class Collector:
                 changes, more = parse_report(report)
             except ValueError as error:
                 raise await self._agent.violated(str(error)) from None
+            if report.is_full:
+                self._cut_from = max((each.mtime or 0 for each in changes), default=0) - _CUT_WITHIN
             with partial_folder(self._tree.shared.home) as folder:
                 for change in changes:
                     await self._take(change, folder / "incoming", changes)
@@ -161,7 +166,8 @@ class Collector:
         identity = present.identity if present and present.is_file else new_identity()
         if present and present.stamp and self._was_edited_unseen(path, present, before):
             present = present._replace(stamp=Stamp(0, 0, 0, present.mode))  # So it is a conflict.
-        made = self._editor.successor(path, present, FILE, identity=identity, **fields)
+        state = State.CUT if (change.mtime or 0) >= self._cut_from else State.READY
+        made = self._editor.successor(path, present, FILE, identity=identity, state=state, **fields)
         assert made is not None
         name, place = self._tree.pending_for(below_of(path)).log.new_blob()
         with self._tree.pending_for(below_of(path)).log.changing():
