@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Coroutine
 from contextlib import asynccontextmanager
 from typing import Any, Self, TypeVar
 
@@ -11,9 +11,9 @@ Result = TypeVar("Result")
 
 
 @asynccontextmanager
-async def beside(work: Coroutine[Any, Any, Result]) -> AsyncIterator["asyncio.Task[Result]"]:
+async def beside(work: Awaitable[Result]) -> AsyncIterator["asyncio.Future[Result]"]:
     """It runs for as long as the block does, at most. Only a block that awaits it hears of its failure."""
-    task = asyncio.create_task(work)
+    task = asyncio.ensure_future(work)
     try:
         yield task
     finally:
@@ -21,6 +21,10 @@ async def beside(work: Coroutine[Any, Any, Result]) -> AsyncIterator["asyncio.Ta
         await asyncio.wait([task])
         if not task.cancelled():
             task.exception()
+
+
+async def until_either(first: "asyncio.Future[Any]", second: "asyncio.Future[Any]") -> None:
+    await asyncio.wait([first, second], return_when=asyncio.FIRST_COMPLETED)
 
 
 class Tasks:

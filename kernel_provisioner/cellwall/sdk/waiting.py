@@ -24,6 +24,13 @@ _kept: set[object] = set()  # A loop holds its tasks only weakly.
 def _lasting_loop(pid: int) -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="cellwall-errands", daemon=True).start()
+
+    @atexit.register
+    def close_connections() -> None:
+        if os.getpid() == pid and has_connections(loop):
+            with suppress(TimeoutError):
+                asyncio.run_coroutine_threadsafe(loop.shutdown_asyncgens(), loop).result(1)
+
     return loop
 
 

@@ -22,6 +22,7 @@ from cellwall.model import control_calls as api
 from cellwall.model.control_calls import ControlCall
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.profile import check
+from cellwall.model.tasks import beside, until_either
 from cellwall.store.home import Home
 from cellwall_server.bodies import Body
 from cellwall_server.errors import RETRY_AFTER, conflict, refusal_of
@@ -150,13 +151,11 @@ class Handler(APIHandler):
 
     async def while_connected(self, work: Awaitable[Result]) -> Result:
         """A client that hangs up takes its call out of the sandbox's queue, or interrupts it."""
-        working, hung_up = asyncio.ensure_future(work), asyncio.create_task(self._hung_up.wait())
-        done, pending = await asyncio.wait([working, hung_up], return_when=asyncio.FIRST_COMPLETED)
-        for task in pending:
-            task.cancel()
-        if working not in done:
-            raise Finish
-        return working.result()
+        async with beside(work) as working, beside(self._hung_up.wait()) as hung_up:
+            await until_either(working, hung_up)
+            if not working.done():
+                raise Finish
+            return working.result()
 
     def answer(self, value: object, status: HTTPStatus = HTTPStatus.OK) -> None:
         self.set_status(status)

@@ -10,7 +10,7 @@ from typing import Any
 
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.mailbox import Mailbox
-from cellwall.model.tasks import Tasks, beside
+from cellwall.model.tasks import Tasks, beside, until_either
 from cellwall.sandbox.connections import Connections
 from cellwall.sandbox.guest import Guest
 from cellwall.sandbox.guest_json import parse_object, printable
@@ -92,7 +92,7 @@ class PackageDesk:
         wanted = await Reader(terminal.read_file, self._packages.sealed(guest).python).wanted(arguments)
         installing = self._packages.install(guest, wanted, lambda text: terminal.tell(say=text))
         async with beside(installing) as work, beside(terminal.reader.read(1)) as hung_up:
-            await asyncio.wait([work, hung_up], return_when=asyncio.FIRST_COMPLETED)
+            await until_either(work, hung_up)
             if not work.done():
                 raise ConnectionResetError
             work.result()
