@@ -20,6 +20,7 @@ from cellwall.workspace.outbound.review import Review
 from support.trees import tree
 
 PAGE = 4096
+WAYS = ("kill", "kill", "kill", "kill", "user", "state")
 
 
 def review_of(top):
@@ -75,14 +76,13 @@ def play(top, seed):
         (top / name).mkdir()
         subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1m", "none", top / name], check=True)
     prepare(top, chance)
-    old, how = tree(top / "user/set"), ("kill", "kill", "user", "state")[seed % 4]
+    old, how = tree(top / "user/set"), WAYS[seed % len(WAYS)]
     if how != "kill":
         (top / how / "filler").write_bytes(
-            bytes(shutil.disk_usage(top / how).free - chance.randint(0, 14) * PAGE)
+            bytes(shutil.disk_usage(top / how).free - chance.randint(0, 14 if how == "user" else 28) * PAGE)
         )
-    was_killed = in_a_child(
-        lambda: review_of(top).apply(), chance.randint(60, 290) if how == "kill" else None
-    )
+    step = seed // len(WAYS) * WAYS.count("kill") + seed % len(WAYS)  # So each step has a kill.
+    was_killed = in_a_child(lambda: review_of(top).apply(), step if how == "kill" else None)
     if was_killed and chance.random() < 0.5:
         in_a_child(lambda: recover(Home(top / "state")), chance.randint(0, 40))
     recover(Home(top / "state"))

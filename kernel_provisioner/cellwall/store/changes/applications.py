@@ -138,6 +138,9 @@ class Journal:
                     folder, name = folders.holding(staging)
                     shutil.rmtree(name, dir_fd=folder)
         self._record(application, is_done)
+        # In this order, or a kill here would leave a plan to take back, or a journal without its kept files.
+        for name in (_PLAN, _DONE):
+            (self._folder / name).unlink(missing_ok=True)
         remove_tree(self._folder)
         return application if is_done else None
 
