@@ -282,10 +282,13 @@ def test_duckdb_spills_more_than_the_sandboxs_memory(kernels, stores, folder, th
     memory, limit, spilled = ("2GiB", "1GB", 6 * 10**9) if thorough else ("500MiB", "100MB", 6 * 10**8)
     kernel, rows = kernels.start(python=stores, memory=memory), spilled // 60
     columns = ", ".join(f"hash(range + {number}) as c{number}" for number in range(10))
-    kernel.ok(f"import duckdb; duckdb.sql(\"set memory_limit='{limit}'; set enable_progress_bar=false\")")
+    kernel.ok(f"import duckdb; duckdb.sql(\"set memory_limit='{limit}'\")")
     kernel.ok(f"duckdb.sql('create table t as select range as n, {columns} from range({rows})')")
     assert (
-        kernel.value("duckdb.sql('select sum(size) from duckdb_temporary_files()').fetchone()[0]") > spilled
+        kernel.value("duckdb.sql('select sum(size) from duckdb_temporary_files()').fetchall()[0][0]")
+        > spilled
     )
-    assert kernel.value("duckdb.sql('select count(*) from t where c9 = hash(n + 9)').fetchone()[0]") == rows
+    assert (
+        kernel.value("duckdb.sql('select count(*) from t where c9 = hash(n + 9)').fetchall()[0][0]") == rows
+    )
     assert list(folder.iterdir()) == []

@@ -64,6 +64,9 @@ def test_a_file_that_was_cut_for_lack_of_room_is_not_applied_and_nor_is_its_fold
     assert "No space left" in refused.content["evalue"] and "cut short" in refused.shown
     assert files_in(folder) == before
     kernel.ok("open('out/b.bin', 'w').write('new')")
+    if serving == "linked":  # There, the host cannot tell which of the last files met the full disk.
+        assert files_in(folder) == before
+        kernel.ok("open('out/a.bin', 'w').write('new')")
     assert files_in(folder) == dict.fromkeys(before, "new")
 
 

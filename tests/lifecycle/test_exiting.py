@@ -1,4 +1,4 @@
-"""The interpreter's exit is cut short, but not before all that a notebook left open has been written."""
+"""As the interpreter exits, all that a notebook left open is written."""
 
 import pytest
 
@@ -40,17 +40,13 @@ def test_a_restart_keeps_what_the_stock_kernels_exit_writes(kernels, folder, mor
         assert kernel.value(WRITTEN) == expected
 
 
-@pytest.mark.parametrize(
-    ("reason", "is_handled"),
-    [("os.open('data.h5', os.O_WRONLY | os.O_CREAT)", True), ("import _lsprof", True), ("", False)],
-    ids=["a file is open", "a library was loaded", "neither"],
-)
-def test_a_compiled_librarys_exit_handler_runs_unless_it_can_have_no_work(kernels, reason, is_handled):
+def test_a_compiled_librarys_exit_handler_runs(kernels):
     kernel = kernels.start()
     kernel.ok(
-        f"import ctypes, os\n{reason}\nopen('lock', 'w').close()\n"
+        "import ctypes, os; open('lock', 'w').close()\n"
         "libc = ctypes.CDLL(None); libc.strdup.restype = ctypes.c_void_p\n"
         "libc['__cxa_atexit'](libc.unlink, ctypes.c_void_p(libc.strdup(b'lock')), None)"
     )
+    assert kernel.value("os.path.exists('lock')")
     kernel.restart()
-    assert kernel.value("import os; os.path.exists('lock')") is not is_handled
+    assert not kernel.value("import os; os.path.exists('lock')")

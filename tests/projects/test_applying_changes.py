@@ -145,7 +145,7 @@ def test_a_file_that_the_cell_was_not_shown_is_never_written_and_no_link_is_foll
     hidden = {
         "models/env/pyvenv.cfg": "",
         "models/private.csv": "mine",
-        "models/k.txt": "-----BEGIN PRIVATE KEY",
+        "models/k.txt": "-----BEGIN PRIVATE KEY-----\n" + "A" * 64,
     }
     write(project, hidden | {".cellwallignore": "private.csv"})
     (project / "models/through").symlink_to(tmp_path / "elsewhere")

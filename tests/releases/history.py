@@ -21,6 +21,18 @@ EXPLAINED = [
     "no longer true: sandbox.commands.run returns CommandResult",
     "no longer true: async sandbox.commands.run returns CommandResult",
     "no longer true: GET cellwall/v1/sandboxes/{sandbox}/files/{path} 200 application/json is array",
+    # No sandbox has to move for a rename, so a program that waits for one finds it done.
+    *(
+        f"no longer true: {route}.move may be 'renaming'"
+        for route in (
+            "GET cellwall/v1/sandboxes 200 application/json[]",
+            "POST cellwall/v1/sandboxes 201 application/json",
+            "GET cellwall/v1/sandboxes/{sandbox} 200 application/json",
+            "PATCH cellwall/v1/sandboxes/{sandbox} 200 application/json",
+            "POST cellwall/v1/sandboxes/{sandbox}/fork 201 application/json",
+            "POST cellwall/v1/sandboxes/{sandbox}/hibernate 200 application/json",
+        )
+    ),
 ]
 
 

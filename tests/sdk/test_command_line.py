@@ -154,6 +154,7 @@ def test_help_lists_every_command_and_misuse_exits_with_2():
         "install",
         "run",
         "ls",
+        "changes",
         "checkpoints",
         "artifacts",
         "allow",

@@ -44,7 +44,11 @@ PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_pages_examples_run(page, folder, kernels, tmp_path, monkeypatch):
-    monkeypatch.setenv("JUPYTER_CONFIG_DIR", str(folder))
+    # Jupyter's configuration is withheld, so it is in the folder only for a page that writes some there.
+    is_configured = any(
+        name.startswith(("jupyter", "cellwall")) for _, _, way, name, _ in examples_of(page) if way == "file"
+    )
+    monkeypatch.setenv("JUPYTER_CONFIG_DIR", str(folder if is_configured else tmp_path / "config"))
     monkeypatch.setenv("JUPYTER_DATA_DIR", str(tmp_path / "data"))
     shutil.copytree(ROOT / "examples", folder / "examples")
     namespace, kernel = {"__name__": "__main__"}, None

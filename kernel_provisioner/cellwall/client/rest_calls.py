@@ -3,7 +3,7 @@
 import base64
 import json
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from string import Formatter
 from typing import TYPE_CHECKING, Any
 
@@ -27,7 +27,7 @@ _RESULT_FIELDS: dict[type, str] = {
 _FILE_METHODS = {"write": "PUT", "remove": "DELETE", "rename": "POST", "make_dir": "POST"}
 
 
-async def _lines(response: "aiohttp.ClientResponse") -> AsyncIterator[dict[str, Any]]:
+async def _lines(response: "aiohttp.ClientResponse") -> AsyncGenerator[dict[str, Any], None]:
     """aiohttp's own reader of lines takes no long one."""
     pending = bytearray()
     async for piece in response.content.iter_any():
@@ -55,12 +55,13 @@ class RestCalls(Calls):
         body, query = (rest, {}) if method in ("POST", "PATCH") else (data, rest)
         async with self.server.request(method, self.route + route.format(**named), body, query) as response:
             if response.content_type == _NDJSON:
-                async for line in _lines(response):
-                    if is_last := "result" in (envelope := _envelope_of(line)).fields:
-                        await response.content.read()  # So that the connection can serve the next call.
-                    yield envelope
-                    if is_last:
-                        return
+                async with aclosing(_lines(response)) as lines:
+                    async for line in lines:
+                        if is_last := "result" in (envelope := _envelope_of(line)).fields:
+                            await response.content.read()  # So that the connection can serve the next call.
+                        yield envelope
+                        if is_last:
+                            return
                 raise self.server.cut_off()
             if response.content_type != "application/json" or response.status == 204:
                 yield Envelope({"result": None}, await response.read())
