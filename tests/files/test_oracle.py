@@ -44,6 +44,14 @@ def test_a_file_that_the_user_adds_to_a_remade_folder_is_seen(tmp_path, backend,
         oracle.apply()
 
 
+@pytest.mark.parametrize("mode", MODES)
+def test_a_link_that_leaves_its_folder_and_comes_back_reads_as_it_was_written(tmp_path, mode):
+    with Oracle(tmp_path, mode) as oracle:
+        oracle.edit(lambda folder: write(folder, {"runs/a.csv": "1"}))
+        oracle.edit(lambda folder: (folder / "runs/latest.csv").symlink_to("../runs/a.csv"))
+        assert oracle.ok("import os; os.readlink('runs/latest.csv')") == "../runs/a.csv"
+
+
 def test_a_seed_always_gives_the_same_steps_and_the_first_three_have_every_kind():
     steps = [step for seed in (1, 2, 3) for step in sequence(seed, PENDING)]
     assert steps == [step for seed in (1, 2, 3) for step in sequence(seed, PENDING)]

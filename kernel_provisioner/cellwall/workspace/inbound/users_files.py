@@ -141,8 +141,17 @@ class UsersFiles:
             return target
         folder = os.path.dirname(path)
         first = os.path.normpath(os.path.join(folder, written))
-        is_plain = os.path.relpath(first, folder) == os.path.normpath(written) and not os.path.isabs(written)
-        return written if is_plain and self.admits(first, is_folder) else os.path.relpath(shown, folder)
+        if not os.path.isabs(written) and self.admits(first, is_folder) and self._can_follow(folder, written):
+            return written
+        return os.path.relpath(shown, folder)
+
+    def _can_follow(self, folder: str, target: str) -> bool:
+        """A target that leaves the shared folders and comes back in would lead nowhere in the guest."""
+        target = os.path.normpath(target)
+        if os.path.relpath(os.path.join(folder, target), folder) == target:
+            return True
+        top, _, highest = os.path.normpath(folder + "/.." * target.split("/").count("..")).partition("/")
+        return top == folder.partition("/")[0] and self.branches[top].reaches(highest)
 
     def listing(self, path: str) -> dict[str, int]:
         """Each name, with its kind as in `st_mode`. Raises OSError."""
