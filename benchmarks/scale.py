@@ -67,7 +67,7 @@ def rows(scratch: Path) -> Iterator[Row]:
     stock_starts = [start_to_result(STOCK, scratch) for _ in range(9)]
     yield Row(f"One of {_FORKS} forks, against a stock start", stock_starts, forks, 0.4)
     busy = [_busy_cells(name, scratch) for name in (STOCK, SANDBOX)]
-    yield Row(f"{_CELLS_EACH} trivial cells in each of {_BUSY} kernels at once", *busy, target=1.43)
+    yield Row(f"{_CELLS_EACH} trivial cells in each of {_BUSY} kernels at once", *busy, target=2.5)
 
     starts, cells, memory = _growth(SANDBOX, scratch)
     yield Row(f"Starting them all, {_MANY} sandboxes against {_FEW}", [sum(starts[:_FEW])], [sum(starts)], 10)

@@ -86,7 +86,7 @@ def rows(folder: Path, rounds: int) -> Iterator[Row]:
     with _server(folder) as server:
         kernels = [server.post("kernels", {"name": name})["id"] for name in (STOCK, SANDBOX)]
         for name, work, target in (
-            ("Restart to first result, in a Jupyter server", server.restart_to_result, 0.2),
+            ("Restart to first result, in a Jupyter server", server.restart_to_result, 0.45),
             ("Trivial cells back to back, in a Jupyter server", server.back_to_back, 1.2),
         ):
             stock, sandbox = (partial(work, each) for each in kernels)

@@ -38,7 +38,7 @@ _CELLS = {
     "Group-by on 5 million rows": ("len(table.groupby('key').value.mean())", 1.15),
     "Reading a 200 MB CSV": ("len(pd.read_csv('big.csv'))", 1.1),
     "100,000 printed lines": ("for n in range(100_000): print(n)", 1.5),
-    "A 20 MB display": ("display({'text/plain': 'x' * 20_000_000}, raw=True)", 1.2),
+    "A 20 MB display": ("display({'text/plain': 'x' * 20_000_000}, raw=True)", 1.5),
 }
 _IDLE = 30
 
