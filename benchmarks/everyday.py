@@ -25,7 +25,7 @@ for n in range(200):
 _REPEATED = {
     "Starting a `multiprocessing.Pool` of two": "with multiprocessing.Pool(2) as pool: pool.map(abs, [1, 2])",
     "20 subprocesses": "for _ in range(20): subprocess.run(['true'])",
-    "Writing, reading and removing 200 small files": f"import os{_SMALL_FILES}",
+    "Writing, reading and removing 200 small files in `/tmp`": f"import os{_SMALL_FILES}",
 }
 
 
