@@ -63,10 +63,10 @@ def play(top, seed):
     source, settings = Source(), Settings.check({"disk": "16MiB"})
     claim = Claim(id=f"s{seed}", folder=top / "project")
     Workspace(
-        home := Home(top / "state"),
+        home := Home(top / f"state/{seed // 12}"),  # A dozen guests in a row build on each other.
         settings,
         claim,
-        top / "state/inputs",
+        home.path / "inputs",
         source,
         Ledger(home, claim.id),
         Mailbox(),

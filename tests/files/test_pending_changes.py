@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from pathlib import Path
 
 import nbformat
 import pytest
@@ -179,6 +180,8 @@ def test_they_count_towards_the_quota_and_never_expire(own_home, policy, kernels
     cellwall("changes", "apply", "a.bin", cwd=folder)
     kernel.ok(fill("b.bin"))
     kernel.shut_down()
+    for borrowed in filter(Path.is_symlink, own_home.path.iterdir()):
+        borrowed.unlink()  # Or the images that all tests share would expire.
     assert cellwall_json("gc")["storage_used"] >= 3 << 20 and pending(folder) == {"b.bin": "added"}
 
 

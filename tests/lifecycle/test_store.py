@@ -80,7 +80,7 @@ def test_checkpoints_outlast_upgrades_and_clean_up(empty_home, environment, poli
     removed = cellwall_json("gc")["removed"]
     policy()
     assert (removed["checkpoints"], removed["artifacts"]) == (1, 2)
-    assert len(os.listdir(home.artifacts / "objects")) == 1
+    assert os.listdir(home.artifacts / "objects") == []
     kernel = kernels.start(**python)
     assert kernel.value("import thing; thing.VERSION") == 2
     assert kernel.value("%restore named\nimport thing.late; thing.late.VERSION, open('kept.bin').read()") == (

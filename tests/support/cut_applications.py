@@ -1,6 +1,7 @@
 """Cuts applications short, by a kill or a full disk, and prints how each round left the user's folder.
 
-It runs in a user namespace of its own, where it may mount small disks: `FOLDER FIRST_SEED ROUNDS`.
+It runs in a user namespace of its own, where it may mount small disks: `FOLDER LEAST_ROUNDS`.
+It goes on until every step of an application has had its kill.
 """
 
 import itertools
@@ -107,5 +108,8 @@ def play(top, seed):
 
 
 if __name__ == "__main__":
-    first, rounds = map(int, sys.argv[2:])
-    print(json.dumps([play(Path(sys.argv[1]), seed) for seed in range(first, first + rounds)]))
+    played, is_past_the_end = [], False
+    while len(played) < int(sys.argv[2]) or not is_past_the_end:
+        played.append(last := play(Path(sys.argv[1]), len(played)))
+        is_past_the_end |= last["how"] == "kill" and not last["was_killed"]
+    print(json.dumps(played))

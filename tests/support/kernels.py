@@ -9,6 +9,7 @@ import subprocess
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from jupyter_client import KernelManager
 from jupyter_client.kernelspec import KernelSpecManager
@@ -32,6 +33,8 @@ def wait_until(condition, timeout=PATIENCE):
 
 
 def cellwall(*arguments, check=True, **options):
+    is_borrowed = Path(os.environ["CELLWALL_HOME"], "images").is_symlink()
+    assert not (is_borrowed and arguments[:1] == ("gc",)), "It would clean up the images of other tests."
     done = subprocess.run(["cellwall", *map(str, arguments)], capture_output=True, text=True, **options)
     assert not check or done.returncode == 0, done.stdout + done.stderr
     return done

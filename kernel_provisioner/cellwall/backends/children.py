@@ -13,6 +13,7 @@ from weakref import WeakSet
 
 from cellwall_guest import linux
 
+_PF_EXITING = 4
 _spawned: "WeakSet[subprocess.Popen[bytes]]" = WeakSet()
 
 
@@ -76,6 +77,15 @@ def children_of(pid: int) -> list[int]:
             with suppress(OSError):
                 found += map(int, Path(f"/proc/{pid}/task/{thread}/children").read_text().split())
     return found
+
+
+def is_exiting(pid: int) -> bool:
+    """True from before Linux closes its files, and once it has gone."""
+    try:
+        with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
+            return bool(int(file.read(1024).rpartition(b")")[2].split()[6]) & _PF_EXITING)
+    except (FileNotFoundError, ProcessLookupError):
+        return True
 
 
 async def end_family(process: "subprocess.Popen[bytes]") -> None:

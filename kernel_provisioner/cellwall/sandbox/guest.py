@@ -199,7 +199,7 @@ class Guest:
 
     async def _end(self, error: SandboxError, is_loss: bool) -> SandboxError:
         if self.files is not None and not self.has_exited_by_itself:
-            self.files.files.note_dying()
+            self.files.files.is_dying = True
         ending = await self.instance.destroy()
         if is_loss and ending.out_of_memory:
             error = self._out_of_memory()

@@ -308,11 +308,8 @@ class Workspace:
             )
         return collection
 
-    def note_loss(self, guest: Running | None, *, was_killed: bool) -> None:
+    def note_loss(self) -> None:
         self.stops.release_all_but(())
-        if guest and guest.files and was_killed and self._editor.changed:
-            with self._editor.changing():
-                guest.files.files.note_kill()
 
     async def apply_granted(self) -> Collection:
         """After a new grant, or an undo. A cell that is running keeps its own files for its end."""

@@ -114,6 +114,8 @@ class GvisorInstance:
             os.set_blocking(fd, False)
         asyncio.get_running_loop().add_reader(self._errors, self._read_log)
         self._dozing = Dozing(self._process.pid)
+        if self._tree:
+            self._tree.runsc = self._process.pid
         self.enforcement = Enforcement(
             self._confinement.mechanism, self._confinement.weaker, not self._confinement.enforces_memory
         )

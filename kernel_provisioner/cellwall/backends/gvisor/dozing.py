@@ -15,6 +15,10 @@ _DOZING, _USUAL = 50_000_000, 50_000  # The timers' slack, in nanoseconds.
 _MOST_WATCHED = 64
 
 
+def sentry_of(runsc: int) -> int | None:
+    return next((pid for pid in children_of(runsc) if children_of(pid)), None)
+
+
 class Dozing:
     def __init__(self, runsc: int) -> None:
         self._runsc = runsc
@@ -35,7 +39,7 @@ class Dozing:
         self._set(dozing=before > 0 and 0 <= self._used - before < _QUIET_NANOSECONDS)
 
     def _find_processes(self) -> None:
-        self._sentry = next((pid for pid in children_of(self._runsc) if children_of(pid)), None)
+        self._sentry = sentry_of(self._runsc)
         self._watched = children_of(self._sentry) if self._sentry else []
         for pid in self._watched:
             self._watched += children_of(pid)

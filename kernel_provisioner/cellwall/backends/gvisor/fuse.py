@@ -13,6 +13,8 @@ import struct
 import threading
 from contextlib import suppress
 
+from cellwall.backends.children import is_exiting
+from cellwall.backends.gvisor.dozing import sentry_of
 from cellwall.backends.protocol import Launch
 from cellwall.workspace.inbound import saved_nodes
 from cellwall.workspace.inbound.file_system import FileSystem, Source
@@ -33,6 +35,9 @@ class TreeServer:
         if saved is not None:
             saved_nodes.restore(self._fuse.files, saved, keeps_numbers=False)
         self.files: Fuse | None = None  # Until the launcher has mounted it, and for good if it cannot.
+        self.runsc = 0  # Its process, once that has been started.
+        self._sentry: int | None = None
+        self._fuse.files.is_being_killed = lambda: is_exiting(self._sentry or self.runsc)
         self._socket, self.launchers_end = socket.socketpair()
         self._loop = asyncio.get_running_loop()
         self._loop.add_reader(self._socket, self._receive_device)
@@ -64,6 +69,8 @@ class TreeServer:
             size = os.readv(device, [buffer])
         except OSError as failure:
             return failure.errno == errno.ENOENT  # That request was withdrawn.
+        if self._sentry is None and self._fuse.files.writers:
+            self._sentry = sentry_of(self.runsc) or self.runsc
         if answer := self._fuse.answer(memoryview(buffer)[:size]):
             try:  # noqa: SIM105 (this is the busiest line)
                 os.writev(device, answer)

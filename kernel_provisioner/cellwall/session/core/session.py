@@ -291,9 +291,7 @@ class Session:
             message += (
                 "the files of finished cells are kept. On Ray, or without FUSE, the running cell's are not."
             )
-        self._workspace.note_loss(
-            self._guest, was_killed=bool(self._guest and not self._guest.has_exited_by_itself)
-        )
+        self._workspace.note_loss()
         message += self._steps.advice_on_loss() + self._checkpoints.restore_advice()
         if self._relay.is_debugged:
             message += " The debugger has stopped too. To go on with it, switch it off and on again."

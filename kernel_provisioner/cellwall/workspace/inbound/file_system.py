@@ -8,7 +8,7 @@ import os
 import resource
 import stat
 import time
-from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -25,8 +25,6 @@ from cellwall_guest.protocol import paths
 
 _SPARE_DESCRIPTORS = 512
 _MOST_HANDLES = 1 << 17
-# When a sandbox is killed, Linux closes all its files within this many seconds.
-_DYING_LASTS = 0.02
 _EMPTY_FILE = Found(stat.S_IFREG | 0o444, 0, 0, 0)
 
 
@@ -74,8 +72,8 @@ class FileSystem:
         self.restoring: dict[str, Node] | None = None
         self.written: set[Node] = set()  # Those whose change is marked as open.
         self.writers = self.updaters = 0
-        self.died_at: float | None = None
-        self._closed_lately: deque[tuple[float, int]] = deque(maxlen=64)
+        self.is_dying = False  # From then on no program closes a file: its end does.
+        self.is_being_killed: Callable[[], bool] = lambda: False  # Where a kill closes the guest's files.
         self._own: dict[str, Node] = {}
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         self._most_open = max(soft, min(hard, 1 << 16)) - _SPARE_DESCRIPTORS
@@ -230,14 +228,14 @@ class FileSystem:
             return
         node = handle.node
         self._count(node, handle.flags, -1)
-        if node.found.is_file and self.is_own(node) and not _is_a_look(handle.flags):
-            self.note_dying()
+        is_mark = node.found.is_file and self.is_own(node) and not _is_a_look(handle.flags)
+        if is_mark or (node in self.written and not node.writers and self.is_being_killed()):
+            self.is_dying = True
         try:
-            if not node.writers and self.died_at is None and self.access is not None:
+            if not node.writers and not self.is_dying and self.access is not None:
                 self.access.stops.release([node.path])
                 if node in self.written:
                     with self.access.editor.changing():
-                        self._closed_lately.append((time.monotonic(), node.found.identity))
                         self.finish(node)
         finally:
             if not node.opens:
@@ -253,18 +251,6 @@ class FileSystem:
         self.written.discard(node)
         self.access.editor.close(node.found.identity, State.CUT if node.was_cut else State.READY)
         node.was_cut, node.writable_at = False, None
-
-    def note_dying(self) -> float:
-        """From now on no program closes a file: its end does. Gives when that began."""
-        self.died_at = self.died_at or time.monotonic()
-        return self.died_at
-
-    def note_kill(self) -> None:
-        """Files that were closed at the very end were closed by the kill, and may be cut."""
-        died_at = self.note_dying()
-        for when, identity in self._closed_lately:
-            if when > died_at - _DYING_LASTS and self.access is not None:
-                self.access.editor.close(identity, State.OPEN)
 
     def readable(self, node: Node, found: Found) -> int:
         source = found.change.blob if found.change else found.stamp and found.stamp.inode
@@ -439,7 +425,7 @@ class FileSystem:
     def close(self) -> None:
         with self.tree.lock:
             self.is_writable = False
-            self.note_dying()
+            self.is_dying = True
             self._source.systems = [each for each in self._source.systems if each is not self]
             for node in self.nodes.by_number.values():
                 node.close()
