@@ -1,5 +1,6 @@
 """Recognises files that hold credentials, by name and by content."""
 
+import os
 import re
 from collections.abc import Iterator
 
@@ -15,6 +16,18 @@ _NAMES = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE | re.DOTALL,
 )
+# Files and folders in which programs keep them.
+_HIDDEN = re.compile(
+    r"""\.( ssh | aws | azure | gcloud | gnupg | kube | docker | config | kaggle | huggingface | oci | dbt
+         | netrc | pgpass | my\.cnf | npmrc | pypirc | boto | s3cfg | passwd.* | htpasswd | databrickscfg
+         | renviron | cdsapirc | .*history | .*(token|secret|password|credential|key|auth).* )""",
+    re.VERBOSE | re.IGNORECASE | re.DOTALL,
+)
+_VARIABLES = re.compile(
+    r"TOKEN(?!IZER)|SECRET|PASSW|PASSPHRASE|CREDENTIAL|COOKIE|API_?KEY|(^|_)(KEY|PASS|PAT|AUTH|DSN)(_|$)|_PWD$",
+    re.IGNORECASE,
+)
+_URL_WITH_PASSWORD = re.compile(r"://[^/\s]*[^/\s]@|password *=", re.IGNORECASE)
 # What editors, browsers, file managers and people add to the name of a copy. Each leaves its groups.
 _COPIES = re.compile(
     r"""
@@ -59,6 +72,20 @@ def _with_originals(name: str) -> Iterator[str]:
 
 def is_credential_name(name: str) -> bool:
     return any(each.lower().startswith(".env") or _NAMES.fullmatch(each) for each in _with_originals(name))
+
+
+def is_dotenv_name(name: str) -> bool:
+    return name == ".env" or name.startswith(".env.")
+
+
+def is_hidden_credential(name: str) -> bool:
+    return any(_HIDDEN.fullmatch(each) for each in _with_originals(name))
+
+
+def is_credential_variable(name: str, value: str) -> bool:
+    return bool(
+        _VARIABLES.search(name) or _URL_WITH_PASSWORD.search(value) or holds_secret(os.fsencode(value))
+    )
 
 
 def holds_credential(name: str, data: bytes) -> bool:

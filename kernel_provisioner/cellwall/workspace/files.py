@@ -34,6 +34,7 @@ from cellwall.workspace.inbound.file_system import Access, Source
 from cellwall.workspace.inbound.mounting import Mounting
 from cellwall.workspace.inbound.room import Room
 from cellwall.workspace.inbound.stops import Stops
+from cellwall.workspace.inbound.withheld import Withheld
 from cellwall.workspace.legacy import versions_in_layer
 from cellwall.workspace.outbound.collecting import Collection as Collection
 from cellwall.workspace.outbound.collecting import Notes
@@ -82,8 +83,9 @@ class Workspace:
         self.turn = asyncio.Lock()
         self.room = Room(home, settings, claim.is_kernel and not settings.sets_disk, self._disk_used)
         self.stops = Stops(self.tree)
+        self.withheld = Withheld(self.tree)
         self._editor = Editor(self.tree, self.room, self.stops)
-        self._access = Access(self._editor, self.room, self.stops)
+        self._access = Access(self._editor, self.room, self.stops, self.withheld)
         self.settling = Settling(home, settings, claim, self.tree, self._access)
         self._find_project()
         self.showing = Showing(settings, self.tree, self._access, self.mounting, self.ledger, inputs)

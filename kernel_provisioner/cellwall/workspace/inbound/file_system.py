@@ -20,6 +20,7 @@ from cellwall.workspace.inbound.room import Room
 from cellwall.workspace.inbound.stops import Stop, Stops
 from cellwall.workspace.inbound.tree import IN_PROJECT, PLAIN_FOLDER, Found, Tree, below_of
 from cellwall.workspace.inbound.users_files import failure
+from cellwall.workspace.inbound.withheld import Withheld
 from cellwall.workspace.rules import databases
 from cellwall_guest.protocol import paths
 
@@ -40,6 +41,7 @@ class Access:
     editor: Editor
     room: Room
     stops: Stops
+    withheld: Withheld
 
 
 def _is_a_look(flags: int) -> bool:
@@ -123,6 +125,12 @@ class FileSystem:
             return self._look_up_held(path)
         found = self.tree.find(path)
         return self.nodes.for_path(path, found) if found else None
+
+    @property
+    def withheld(self) -> Withheld | None:
+        """None while no program of the user's can be what is looking."""
+        is_quiet = self.restoring is not None or self.tree.is_being_mounted
+        return None if is_quiet or self.access is None else self.access.withheld
 
     def _look_up_held(self, path: str) -> Node | None:
         """It has each file that is astray, a folder that stands for any, and the kernel's marks."""

@@ -17,6 +17,7 @@ from cellwall.workspace.inbound.file_system import FileSystem
 from cellwall.workspace.inbound.nodes import Node
 from cellwall.workspace.inbound.tree import Found
 from cellwall.workspace.inbound.users_files import failure
+from cellwall.workspace.inbound.withheld import Wanted
 from cellwall_guest.protocol.fuse import UNANSWERED, Op
 
 _log = logging.getLogger(__name__)
@@ -37,6 +38,7 @@ _NO_REPLACE = 1
 _KEPT_FOR = 0.1  # For how many seconds Linux may answer from what it was last told.
 _SLOWEST_CLOCK_TICK = 0.02
 _MOST_LISTINGS = 256
+_MOST_ASKED = 3  # For one name: the project, and then where a link in it leads.
 
 _Handler = Callable[[int, memoryview], bytes]
 
@@ -58,6 +60,7 @@ class Fuse:
         self.syncs = True  # Whether `fsync` reaches the disk. Not when the host itself asks for a flush.
         # Makes Linux forget what it knows of a node's size, time and mode, where it can be told to.
         self.outdate: Callable[[int], None] | None = None
+        self._may_ask = True
         self._owner = owner
         self._largest = largest
         self._umask = _umask()
@@ -96,6 +99,18 @@ class Fuse:
 
     def answer(self, request: memoryview) -> list[bytes]:
         """Its parts; none if it wants no answer. `request` has at least a header."""
+        self._may_ask = True
+        for _ in range(_MOST_ASKED):
+            try:
+                return self._answer(request)
+            except Wanted as wanted:
+                # The program waits in its call, and so does any other that needs this thread.
+                if not (self.files.withheld and self.files.withheld.ask(wanted.wish)):
+                    break
+        self._may_ask = False
+        return self._answer(request)
+
+    def _answer(self, request: memoryview) -> list[bytes]:
         _, operation, unique, number = HEADER.unpack_from(request)
         if operation in UNANSWERED:
             return []
@@ -113,6 +128,8 @@ class Fuse:
                     answer = handler(number, request[HEADER.size :])
                 else:
                     error = errno.ENOSYS
+        except Wanted:
+            raise
         except OSError as problem:
             error = problem.errno or errno.EIO
         except (struct.error, IndexError, OverflowError, ValueError):
@@ -187,7 +204,11 @@ class Fuse:
         return struct.pack("IIIIHHIIH34x", 7, 31, largest, _FEATURES, 1024, 768, largest, 1, largest >> 12)
 
     def _look_up(self, number: int, body: memoryview) -> bytes:
-        return self._entry_at(self.files.child(number, _names(body)[0]))
+        if (node := self.files.look_up(path := self.files.child(number, _names(body)[0]))) is not None:
+            return self._entry(node)
+        if self._may_ask and self.files.withheld:
+            self.files.withheld.check_name(path)
+        raise failure(errno.ENOENT)
 
     def _open(self, number: int, body: memoryview) -> bytes:
         flags = struct.unpack_from("I", body)[0]
@@ -233,6 +254,8 @@ class Fuse:
     def _list(self, number: int, body: memoryview) -> bytes:
         handle, start, room = _RANGE.unpack_from(body)
         folder, answer = self.files.node(number), bytearray()
+        if start == 0 and self._may_ask and self.files.withheld and not folder.is_orphan:
+            self.files.withheld.check_listing(folder.path)
         if start == 0 or handle not in self._listings:
             if len(self._listings) >= _MOST_LISTINGS:
                 del self._listings[next(iter(self._listings))]

@@ -13,9 +13,6 @@ from cellwall.model.grants import is_within
 from cellwall.store.stamps import Stamp, settled_stamp, stamp_of
 from cellwall.workspace.rules.sharing import ENVIRONMENT_MARKS, IGNORE_FILE, Rules, is_ignore_file
 
-# They come with the history, which holds them anyway, so that `git status` is right.
-_READ_BY_GIT = (".gitignore", ".gitattributes", ".gitkeep")
-
 
 class Branch:
     def __init__(
@@ -39,6 +36,24 @@ class Branch:
                 self._on_the_way.add(path)
         self._reach: dict[str, list[str]] = {}
         self._examined: dict[str, tuple[Stamp | None, bool]] = {}
+
+    def with_only(self, root: str) -> "Branch":
+        """As it would be with one grant."""
+        return Branch(self.base, {root: None}, (), self._is_withheld)
+
+    def has_root(self, path: str) -> bool:
+        """Whether this very path is shared, with no rules of its own."""
+        return path in self._roots and self._roots[path] is None
+
+    def ignores(self, path: str, is_folder: bool) -> bool:
+        """Whether an ignore file or a `share` glob leaves it out. Its folder has been looked at."""
+        self._roots_reaching(os.path.dirname(path))
+        is_unlisted = any(
+            own.by_glob and not own.has_glob_for(path[len(root) :].lstrip("/"))
+            for root, own in self._roots.items()
+            if own is not None and (not root or is_within(path, root))
+        )
+        return is_unlisted or self._rules.ignores(path, is_folder)
 
     def host_path(self, path: str) -> str:
         return os.path.join(self.base, path) if path else self.base
@@ -85,8 +100,6 @@ class Branch:
     def _passes(self, root: str, path: str, is_folder: bool) -> bool:
         if is_git_history(self.host_path(root)):
             return True  # A branch may have any name.
-        if ".git" in self._roots and os.path.basename(path) in _READ_BY_GIT and not is_folder:
-            return True
         own = self._roots[root]
         is_wanted = own is None or own.admits(path[len(root) :].lstrip("/"), is_folder)
         return is_wanted and self._rules.admits(path, is_folder)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from cellwall.model.credentials import is_credential_name
+from cellwall.model.credentials import is_credential_name, is_dotenv_name, is_hidden_credential
 from cellwall.model.locations import is_home_or_above
 from cellwall.workspace.rules.kinds import is_hidden_metadata
 from cellwall.workspace.rules.patterns import UnusableLine, compile_patterns, read_line
@@ -17,6 +17,13 @@ IGNORE_FILE = ".cellwallignore"
 OUTPUTS_FOLDER = "sandbox-outputs"
 ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 _NEVER = frozenset({"__pycache__", "node_modules"})
+HISTORY = ".git"
+_OWN = frozenset({".cache", ".tmp", ".virtual_documents", ".jupyter", ".ipython", ".DS_Store"})
+# Hidden files that only mark a folder, or list its files for a tool.
+_MARKERS = frozenset(
+    {".here", ".project-root", ".projectroot", ".root", ".gitkeep", ".keep", ".python-version"}
+    | {".gitignore", ".gitattributes", ".dvcignore", ".dockerignore", ".Rbuildignore", ".nojekyll"}
+)
 _MAX_IGNORE_FILE = 256 * 1024
 _MAX_NOTICES = 5
 
@@ -61,7 +68,18 @@ def is_ignore_file(name: str) -> bool:
 def is_private_name(name: str, is_folder: bool = False) -> bool:
     if is_folder:
         return name.startswith(".") or name.lower() in ("secrets", "credentials")
-    return (name.startswith(".") and not is_hidden_metadata(name)) or is_credential_name(name)
+    is_hidden = name.startswith(".") and name not in _MARKERS and not is_hidden_metadata(name)
+    return is_hidden or is_credential_name(name)
+
+
+def may_be_asked_for(name: str, is_folder: bool) -> bool:
+    """Credentials, and what programs keep for themselves, are plainly absent."""
+    if is_dotenv_name(name):
+        return not is_folder
+    is_credential = (
+        is_credential_name(name) or is_credential_name(name.lstrip(".")) or is_hidden_credential(name)
+    )
+    return not (is_credential or name in _NEVER or name in _OWN or is_ignore_file(name))
 
 
 class Rules:
@@ -106,18 +124,19 @@ class Rules:
         name = path.rpartition("/")[2]
         if self.nothing or name in _NEVER or is_private_name(name, is_folder) or (is_folder and self.flat):
             return False
-        if not self._ignores and self._globs is None:
-            return True
-        below = path
+        return not self.ignores(path, is_folder) and (
+            is_folder or self._globs is None or self.has_glob_for(path)
+        )
+
+    def ignores(self, path: str, is_folder: bool) -> bool:
+        below = path if self._ignores else ""
         while below:
             below = below.rpartition("/")[0]
             if (ignores := self._ignores.get(below)) is not None:
                 rest = unicodedata.normalize("NFC", path[len(below) :].lstrip("/"))
                 if (ignored := ignores.check_file(rest + ("/" if is_folder else "")).include) is not None:
-                    if ignored:
-                        return False
-                    break
-        return is_folder or self._globs is None or self.has_glob_for(path)
+                    return bool(ignored)
+        return False
 
     def has_glob_for(self, path: str) -> bool:
         return bool(self._globs.match_file(unicodedata.normalize("NFC", path)))
