@@ -37,7 +37,9 @@ def _configured(config: Config) -> dict[str, Any]:
 
 def warm_up(kernel_name: str, spec: KernelSpec, config: Config) -> None:
     """Fill a kernelspec's pool before its first kernel is asked for. Raises `SandboxError`."""
-    settings = Settings.check(_configured(config) | spec.metadata["kernel_provisioner"].get("config", {}))
+    settings = Settings.for_a_kernel(
+        _configured(config) | spec.metadata["kernel_provisioner"].get("config", {})
+    )
     env = _with_home(os.environ, Home.current())
     pool.fill(kernel_name, settings, partial(start_unclaimed, settings, env), env, delay=0)
 
@@ -69,13 +71,14 @@ class SandboxProvisioner(LocalProvisioner):
         self._family: str | None = kwargs.pop("cellwall_family", None)
         self._grants_from: str | None = kwargs.pop("cellwall_grants_from", None)
         profile = self._profile | self.overrides
-        self._settings = Settings.check(profile, f"the settings of the kernel {name!r}")
+        self._settings = Settings.for_a_kernel(profile, f"the settings of the kernel {name!r}")
         return await super().pre_launch(**kwargs)
 
     async def launch_kernel(self, cmd: list[str], **kwargs: Any) -> KernelConnectionInfo:
         """`cmd` is not used: whatever a kernelspec's argv says, only a supervisor is started."""
         environment = kwargs.get("env") or os.environ
         assert self.parent is not None
+        self._home = Home.current()
         order = Order(
             id=self.kernel_id,
             folder=os.path.abspath(kwargs.get("cwd") or "."),
@@ -88,9 +91,8 @@ class SandboxProvisioner(LocalProvisioner):
             parent=0 if kwargs.get("independent") else os.getpid(),
             usual_steps=self.usual_steps,
             wants_text=_AUTOGEN in sys.modules,
+            variables=(env := _with_home(environment, self._home)),
         )
-        self._home = Home.current()
-        env = _with_home(environment, self._home)
         # A spare's output already goes where this process's does.
         output = {name: kwargs[name] for name in ("stdout", "stderr") if kwargs.get(name) is not None}
         shelf = None if output or self.overrides else self.parent.kernel_name

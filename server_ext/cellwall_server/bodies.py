@@ -106,10 +106,11 @@ class SaveAllOrder(Body):
 class Answer(Body):
     answer: Literal["yes", "always", "no"]
     subject: str | None = None
+    host: str | None = None
 
 
 class NewGrant(Body):
-    kind: Literal["read", "write", "limit", "package", "network"]
+    kind: Literal["read", "write", "limit", "package", "network", "variable", "project"]
     subject: str = Field(min_length=1)
     remember: bool = False
 

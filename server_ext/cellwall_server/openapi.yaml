@@ -628,13 +628,14 @@ components:
       properties:
         answer: { enum: ["yes", always, "no"], description: "`always` remembers the grant for the project." }
         subject: { type: [string, "null"], description: "The subject that was shown. Any other is refused." }
+        host: { type: [string, "null"], description: "For a request with `needs_host`: the one that may be sent the secret." }
     NewGrant:
       type: object
       additionalProperties: false
       required: [kind, subject]
       properties:
         kind: { $ref: "#/components/schemas/Kind" }
-        subject: { type: string, description: "A path from the project, `all:` and a folder, `memory=8GiB`, requirements, or `host:port`." }
+        subject: { type: string, description: "A path from the project, `all:` and a folder, `memory=8GiB`, requirements, `host:port`, or a variable's name." }
         remember: { type: boolean, default: false, description: Keep it for the project. }
     DiscardOrder:
       type: object
@@ -695,10 +696,10 @@ components:
         sha256: { type: string, description: Of that file. Empty if its index gives none. }
         size: { type: integer, description: Unpacked. }
     Kind:
-      enum: [read, write, limit, package, network]
+      enum: [read, write, limit, package, network, variable, project]
     Request:
       type: object
-      required: [id, kind, subject, shown, title, exposes, cell_id, needs_rerun]
+      required: [id, kind, subject, shown, title, exposes, cell_id, needs_rerun, is_waiting, line, needs_host, trust_covers]
       properties:
         id: { type: string }
         kind: { $ref: "#/components/schemas/Kind" }
@@ -708,6 +709,10 @@ components:
         exposes: { type: string, description: What allowing it would expose or change. }
         cell_id: { type: [string, "null"], description: The last cell that asked. }
         needs_rerun: { type: boolean, description: False if allowing it is enough. }
+        is_waiting: { type: boolean, description: Whether a cell is held until the answer. }
+        line: { type: [string, "null"], description: "The line of the cell's code that asked, if it is known." }
+        needs_host: { type: boolean, description: Whether it is a variable that can be given only as a secret. }
+        trust_covers: { type: boolean, description: Whether a `project` grant would meet it. }
     Grant:
       type: object
       required: [id, kind, subject, shown, scope, created, note]

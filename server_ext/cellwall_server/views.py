@@ -28,7 +28,20 @@ _CHECKPOINT = (
     "after_cell_id",
     "after_code",
 )
-_REQUEST = ("id", "kind", "subject", "shown", "title", "exposes", "cell_id", "needs_rerun")
+_REQUEST = (
+    "id",
+    "kind",
+    "subject",
+    "shown",
+    "title",
+    "exposes",
+    "cell_id",
+    "needs_rerun",
+    "is_waiting",
+    "line",
+    "needs_host",
+    "trust_covers",
+)
 _GRANT = ("id", "kind", "subject", "shown", "scope", "created", "note")
 _CHANGE = (
     "path",

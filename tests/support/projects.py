@@ -2,7 +2,8 @@
 
 import pytest
 
-from support.kernels import cellwall_json
+from cellwall.model.messages import FAREWELL, GREETING
+from support.kernels import cellwall_json, wait_until
 
 
 def write(folder, files):
@@ -38,6 +39,30 @@ def files_in(folder):
 def allow(kernel, result, answer="yes"):
     (request,) = result.own["requests"]
     return kernel.control("answer", request=request["id"], answer=answer)
+
+
+def open_page(kernel):
+    """Its client now counts as a page with our extension."""
+    kernel.ask("comm_info_request", {"target_name": GREETING})
+    return kernel
+
+
+def close_page(kernel):
+    kernel.send("comm_info_request", {"target_name": FAREWELL})
+
+
+def card(kernel):
+    """The request that a cell waits for."""
+    waiting = []
+    wait_until(
+        lambda: waiting.extend(each for each in kernel.control("requests") if each["is_waiting"]) or waiting
+    )
+    return waiting[0]
+
+
+def click(kernel, answer="yes", **more):
+    kernel.control("answer", request=(request := card(kernel))["id"], answer=answer, **more)
+    return request["kind"], request["subject"]
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from cellwall.limits import Allowance, cgroup, confine, confinement, watchdog
-from cellwall.limits.hierarchy import UNIFIED, locate
+from cellwall.model.hierarchy import UNIFIED, locate
 from cellwall.store import cgroups as ledger
 from cellwall.store.cgroups import release_ledger
 

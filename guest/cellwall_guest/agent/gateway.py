@@ -13,7 +13,7 @@ from contextlib import suppress
 
 from cellwall_guest.agent import dns
 from cellwall_guest.agent.view import View
-from cellwall_guest.protocol import outside, paths
+from cellwall_guest.protocol import calls, outside, paths
 from cellwall_guest.protocol.splices import Splices
 from cellwall_guest.protocol.substreams import Substreams
 
@@ -21,15 +21,20 @@ _LOOPBACK = "127.0.0.1"
 _MOST_ALIASES = 2000
 _MOST_REPORTS_A_SECOND = 30
 _ROOM_FOR_AUTHORITIES = 16 << 20
+_MOST_HELD = 200
+
+Report = calls.Refused | calls.Wanted
+_Question = tuple[bytes, tuple[str, int]]  # A datagram, and who sent it.
 
 
 class Gateway:
-    def __init__(self, view: View, substreams: Substreams, report: Callable[[str], None]) -> None:
-        """`report` tells the host of a destination that was refused."""
+    def __init__(self, view: View, substreams: Substreams, report: Callable[[Report], None]) -> None:
+        """`report` tells the host of a destination that is not open."""
         self.splices = Splices(substreams)
         self._substreams = substreams
         self._report = report
         self._reports, self._reports_since = 0, 0.0
+        self._held: dict[str, list[_Question]] = {}  # By the destination that they wait for.
         self.openings: list[outside.Opening] = []
         self._aliases = {_LOOPBACK: _LOOPBACK}  # A host keeps its own for good, since programs remember it.
         self._listeners: dict[str, socket.socket] = {}  # By the purpose of their substreams.
@@ -39,6 +44,7 @@ class Gateway:
         self.resolver.bind(outside.RESOLVER)
         self._listen(outside.PACKAGES, outside.PACKAGE_DESK, socket.AF_UNIX)
         self._listen(outside.FUNCTIONS, outside.FUNCTION_DESK, socket.AF_UNIX)
+        self._listen(outside.ASKS, outside.ASK_DESK, socket.AF_UNIX)
         self._folder = view.own_folder(os.path.dirname(paths.AUTHORITIES), _ROOM_FOR_AUTHORITIES)
         self._authorities = f"{self._folder}/{os.path.basename(paths.AUTHORITIES)}"
         os.symlink(paths.SEALED_AUTHORITIES, self._authorities)
@@ -103,36 +109,63 @@ class Gateway:
                     connection, _ = self._listeners[purpose := self._purposes[fd]].accept()
                     self.splices.join(self.splices.add(self._substreams.open(purpose)), connection)
 
-    def _alias_of(self, host: str, port: int = 0, *, quietly: bool = False) -> str | None:
-        if host.startswith(outside.ALIASES) or host.endswith(outside.ADDRESS_SUFFIX):
-            known = self._aliases.items()
-            host = next(
-                (each for each, alias in known if host in (alias, outside.name_for_address(each))), host
-            )
-        ports = outside.ports_open_to(host, self.openings)
-        if port in ports or (ports and not port):
-            self._listen_for(host)
-            return self._aliases.get(host)
-        if not quietly and host not in ("localhost", paths.HOSTNAME):
-            self._tell_of(outside.join(host, port))
-        return None
+    def _host_named(self, host: str) -> str:
+        if not (host.startswith(outside.ALIASES) or host.endswith(outside.ADDRESS_SUFFIX)):
+            return host
+        known = self._aliases.items()
+        return next((each for each, alias in known if host in (alias, outside.name_for_address(each))), host)
 
-    def _tell_of(self, destination: str) -> None:
+    def _answer(self, query: bytes) -> tuple[bytes, str | None]:
+        """Also gives the destination, if it is not open."""
+        refused = []
+
+        def alias_of(host: str, port: int = 0) -> str | None:
+            ports = outside.ports_open_to(host := self._host_named(host), self.openings)
+            if port in ports or (ports and not port):
+                self._listen_for(host)
+                return self._aliases.get(host)
+            if host not in ("localhost", paths.HOSTNAME):
+                refused.append(outside.join(host, port))
+            return None
+
+        if query.startswith((outside.ASK, outside.ASK_IN_PASSING, outside.ASK_QUIETLY)):
+            alias = alias_of(*outside.split(query[len(outside.ASK) :].decode("ascii", "replace")))
+            answer = f"={alias or ''}".encode()
+        else:
+            answer = dns.answer(query, alias_of)
+        return answer, refused[0] if refused else None
+
+    def _tell(self, report: Report) -> bool:
         if time.monotonic() - self._reports_since > 1:
             self._reports, self._reports_since = 0, time.monotonic()
-        if self._reports < _MOST_REPORTS_A_SECOND:
+        if is_told := self._reports < _MOST_REPORTS_A_SECOND:
             self._reports += 1
-            self._report(destination)
+            self._report(report)
+        return is_told
+
+    def _hold(self, destination: str, question: _Question) -> bool:
+        if sum(map(len, self._held.values())) >= _MOST_HELD:
+            return False
+        if is_held := destination in self._held or self._tell(calls.Wanted(destination)):
+            self._held.setdefault(destination, []).append(question)
+        return is_held
 
     def resolve(self) -> None:
         with suppress(OSError, IndexError, struct.error):
             query, asker = self.resolver.recvfrom(512)
-            if query.startswith((outside.ASK, outside.ASK_QUIETLY)):
-                destination = outside.split(query[len(outside.ASK) :].decode("ascii", "replace"))
-                alias = self._alias_of(*destination, quietly=query.startswith(outside.ASK_QUIETLY))
-                self.resolver.sendto(f"={alias or ''}".encode(), asker)
-            else:
-                self.resolver.sendto(dns.answer(query, self._alias_of), asker)
+            answer, refused = self._answer(query)
+            if refused and query.startswith(outside.ASK_IN_PASSING):
+                self._tell(calls.Refused(refused))
+            elif (
+                refused and not query.startswith(outside.ASK_QUIETLY) and self._hold(refused, (query, asker))
+            ):
+                return
+            self.resolver.sendto(answer, asker)
+
+    def decided(self, destination: str) -> None:
+        for query, asker in self._held.pop(destination, ()):
+            with suppress(OSError):
+                self.resolver.sendto(self._answer(query)[0], asker)
 
     def reach(self, number: int, port: str) -> None:
         """For a forwarded port. A refusal shows as a reset."""
@@ -145,6 +178,8 @@ class Gateway:
 
     def drop_stale(self) -> None:
         """After a greeting. Those of another host's day cannot go on."""
+        for destination in list(self._held):
+            self.decided(destination)
         for splice in self.splices:
             if splice.number is not None and splice.number not in self._substreams:
                 self.splices.close(splice)

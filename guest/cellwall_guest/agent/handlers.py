@@ -33,7 +33,7 @@ def outside_handlers(gateway: Gateway, packages: PackageSets, board: Board) -> H
         packages.show(folder)
         board.add_news()
 
-    return {calls.OpenGate: open_gate, calls.ShowPackages: show_packages}
+    return {calls.Decided: gateway.decided, calls.OpenGate: open_gate, calls.ShowPackages: show_packages}
 
 
 def handlers(platform: Platform, view: View, layer: Layer, board: Board, kernel: KernelProcess) -> Handlers:

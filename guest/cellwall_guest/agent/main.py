@@ -13,7 +13,7 @@ from cellwall_guest import linux
 from cellwall_guest.agent.bridge import Bridge
 from cellwall_guest.agent.commands import Commands
 from cellwall_guest.agent.file_worker import FileWorker
-from cellwall_guest.agent.gateway import Gateway
+from cellwall_guest.agent.gateway import Gateway, Report
 from cellwall_guest.agent.handlers import handlers, outside_handlers
 from cellwall_guest.agent.kernel_process import KernelProcess
 from cellwall_guest.agent.layer import Layer
@@ -151,9 +151,9 @@ class Agent:
         while self._commands.answers:
             self._stream.send(Lane.FILES, self._commands.answers.pop(0))
 
-    def _report_refusal(self, destination: str) -> None:
+    def _report_refusal(self, report: Report) -> None:
         """Written at once, so that it reaches the host before the cell's reply does."""
-        self._stream.send(Lane.AGENT, calls.pack_call(None, calls.Refused(destination)))
+        self._stream.send(Lane.AGENT, calls.pack_call(None, report))
         self._write()
 
     def _write(self) -> None:

@@ -15,7 +15,10 @@ from ipykernel.kernelapp import IPKernelApp
 from traitlets.config import Config
 
 from cellwall_guest.kernel import (
+    ask_line,
+    asking,
     call_stack,
+    callers,
     charts,
     direct,
     holding,
@@ -27,7 +30,9 @@ from cellwall_guest.kernel import (
     sealed_widgets,
     sockets,
     spare,
+    startup,
     stored,
+    variables,
     warming,
     widgets,
 )
@@ -69,6 +74,8 @@ class SandboxKernel(IPythonKernel):
         self._heap = Heap()
         self.control_handlers[_REFRESH] = self._refresh
         self.control_handlers["cellwall_let_go_request"] = self._let_go
+        self.control_handlers["cellwall_line_request"] = self._tell_line
+        self.control_handlers["cellwall_variables_request"] = self._take_variables
         self.shell_handlers["cellwall_spare_request"] = self._prepare_spare
         self.control_handlers["cellwall_interrupt_request"] = self._interrupt_subshell
         # ipykernel 6 would not answer at all.
@@ -116,13 +123,26 @@ class SandboxKernel(IPythonKernel):
             holding.let_go()
         self.session.send(stream, "cellwall_let_go_reply", {"status": "ok"}, parent, ident)
 
+    async def _tell_line(self, stream: Any, ident: Any, parent: dict[str, Any]) -> None:
+        assert self.session is not None
+        self.session.send(
+            stream, "cellwall_line_reply", {"line": callers.line_of_cell(self.shell)}, parent, ident
+        )
+
+    async def _take_variables(self, stream: Any, ident: Any, parent: dict[str, Any]) -> None:
+        assert self.session is not None
+        variables.follow(parent["content"]["granted"])
+        asking.follow(parent["content"]["layout"])
+        self.notes.note_variables()
+        self.session.send(stream, "cellwall_variables_reply", {"status": "ok"}, parent, ident)
+
     async def _prepare_spare(self, stream: Any, ident: Any, parent: dict[str, Any]) -> None:
         assert self.session is not None
         reply = {"status": "ok" if spare.prepare(self.shell, parent["content"].get("module")) else "error"}
         self.session.send(stream, "cellwall_spare_reply", reply, parent, ident)
 
     async def execute_request(self, stream: Any, ident: Any, parent: dict[str, Any]) -> None:
-        refresh.follow_mounts(self.board)
+        refresh.follow_mounts(self.board, self.shell)
         if not parent["header"].get("subshell_id"):
             self.notes.note_elders()
         # Prompt numbers go on across the supervisor's own cells, restores and new interpreters.
@@ -134,6 +154,8 @@ class SandboxKernel(IPythonKernel):
                 inputs.extend([""] * (count - len(inputs)))
         if SandboxStream.channel is not None and parent["content"].get("silent"):
             SandboxStream.channel.flush()  # The busy status is waiting for an execute_input.
+        if profile := parent["metadata"].pop("cellwall_profile", None):
+            startup.run(self.parent, profile)
         await super().execute_request(stream, ident, parent)
 
     async def do_debug_request(self, msg: dict[str, Any]) -> Any:
@@ -188,6 +210,7 @@ def _open_channel(app: IPKernelApp, channel_fd: int, board_fd: int, file_events:
     assert app.shell is not None
     for event in ("pre_execute", "post_execute"):
         app.shell.events.register(event, news.follow)
+    app.shell.events.register("pre_execute", ask_line.ask_again)
     SandboxKernel.notes = Notes(board)
     app.shell.events.register("post_execute", SandboxKernel.notes.note_variables)
     if direct.is_possible(app.kernel):

@@ -31,12 +31,15 @@ def start_afresh(shell: Any, session: Any, env: dict[str, str], processes: int, 
     importlib.invalidate_caches()
 
 
-def follow_mounts(board: Board) -> None:
+def follow_mounts(board: Board, shell: Any) -> None:
     """A working directory stays on the mount that it was entered on, even when another takes its place."""
     if folder := board.next_cwd:
         board.next_cwd = ""
         with suppress(OSError):
             os.chdir(folder)
+            if shell.starting_dir == folder == paths.WORKSPACE:
+                history = shell.history_manager.dir_hist
+                shell.starting_dir, history[0] = os.getcwd(), type(history[0])(os.getcwd())
         holding.hold_marks()
         importlib.invalidate_caches()
 

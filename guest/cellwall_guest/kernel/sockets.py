@@ -10,14 +10,20 @@ import ipaddress
 import os
 import socket
 import sys
+import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from cellwall_guest.kernel.callers import is_own_code
+from cellwall_guest.kernel.notes import has_children
 from cellwall_guest.protocol import outside, paths
 
 _OWN_NAMES = ("", "localhost", paths.HOSTNAME, "<broadcast>")
+# They connect only to where they are told to.
+_CLIENTS = {*sys.stdlib_module_names, "requests", "urllib3", "httpx", "httpcore", "pandas", "fsspec"}
+_KERNELS_OWN = ("ipykernel", "IPython", "cellwall_guest", "tqdm")
 _REMEMBERED_FOR = 2.0
 _PATIENCE = 30
 _HUB_OFFLINE, _OFF = outside.HUB_SWITCH, outside.HUB_IS_OFF
@@ -36,7 +42,7 @@ def _ask(host: str, port: int, question: bytes = outside.ASK) -> str:
         return alias
     asker = _socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
     try:
-        asker.settimeout(_PATIENCE)
+        asker.settimeout(None if question == outside.ASK else _PATIENCE)
         asker.sendto(question + destination.encode(), outside.RESOLVER)
         if alias := asker.recv(64)[1:].decode():
             _aliases[destination] = alias, time.monotonic() + _REMEMBERED_FOR
@@ -115,17 +121,34 @@ def _routed(sock: socket.socket, target: Any) -> Any:
     return alias if sock.family == socket.AF_INET else f"::ffff:{alias}", target[1]
 
 
+def _is_for_the_host() -> bool:
+    """Whether a loopback port was meant: no library probes it, and no server here may be starting."""
+    helpers = (getattr(each, "_target", None) or each for each in threading.enumerate()[1:])
+    has_threads = any(not str(getattr(each, "__module__", "")).startswith(_KERNELS_OWN) for each in helpers)
+    return not (has_threads or has_children()) and is_own_code(sys._getframe(), _CLIENTS)
+
+
+def _connect_anew(sock: socket.socket, target: Any) -> None:
+    """A socket that was refused cannot be used again, so another takes its number."""
+    with socket.socket(sock.family) as other:
+        other.settimeout(sock.gettimeout())
+        _socket.socket.connect(other, (target[0], target[1]))
+        os.dup2(other.fileno(), sock.fileno(), inheritable=False)
+
+
 def _connect(self: socket.socket, target: Any, /) -> None:
     routed = _routed(self, target)
     try:
-        _socket.socket.connect(self, routed)
+        return _socket.socket.connect(self, routed)
     except ConnectionRefusedError as error:
         if not isinstance(routed, tuple) or self.type != socket.SOCK_STREAM:
             raise
         host, port = str(_address(routed[0]) or "127.0.0.1"), routed[1]
         named = next((each for each, (alias, _) in _aliases.items() if alias == host), host)
         _aliases.clear()
-        _ask(host, port)
+        is_wanted = host.startswith(outside.ALIASES) or _is_for_the_host()
+        if _ask(host, port, outside.ASK if is_wanted else outside.ASK_IN_PASSING) and is_wanted:
+            return _connect_anew(self, routed)
         why = _refusal(destination := outside.join(outside.split(named)[0], port))
         if not host.startswith(outside.ALIASES):
             why = (

@@ -261,6 +261,14 @@ class AbandonFileCalls(Call[None], name="abandon_file_calls"):
 
 FILE_CALLS = (StatFile, ListFolder, ReadFile, WriteFile, RemoveFile, RenameFile, MakeFolder)
 
+
+@dataclass(frozen=True)
+class Decided(Call[None], name="decided"):
+    """Answer the programs that wait for this destination, by the openings as they are now."""
+
+    destination: str
+
+
 # From the guest.
 
 
@@ -271,7 +279,14 @@ class KernelExited(Call[None], name="exited"):
 
 @dataclass(frozen=True)
 class Refused(Call[None], name="refused"):
-    """A program wanted this destination, or with no port this name, and it is not open."""
+    """A program tried this destination, or with no port this name, and has gone on without it."""
+
+    destination: str
+
+
+@dataclass(frozen=True)
+class Wanted(Call[None], name="wanted"):
+    """The same, but the program waits until the host says `Decided`."""
 
     destination: str
 

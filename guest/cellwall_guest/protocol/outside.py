@@ -1,4 +1,4 @@
-"""How the guest asks for what lies outside it: a destination, packages or a host function. No I/O.
+"""How the guest asks for what lies outside it: a destination, packages, a host function and the like.
 
 A destination is `host:port`, with an IPv6 address in brackets. The agent gives each granted host an alias
 on the guest's loopback and listens there, so a client needs to know of no proxy.
@@ -7,18 +7,21 @@ on the guest's loopback and listens there, so a client needs to know of no proxy
 from collections.abc import Iterable, Mapping
 from urllib.parse import urlsplit
 
-# The purposes of substreams. The guest opens the first three, and the host the last.
+# The purposes of substreams. The guest opens the first four, and the host the last.
 CONNECT = "connect "  # A destination follows.
 PACKAGES = "packages"
 FUNCTIONS = "functions"
+ASKS = "asks"  # For a variable or a path.
 PORT = "port "  # One of the guest's own follows.
 
 RESOLVER = ("127.0.0.53", 53)  # The agent's. It answers from its own table, and asks nobody.
 # A datagram to it that begins so holds a destination, and is answered with the alias, or with nothing.
-ASK, ASK_QUIETLY = b"\xff\xff\xff\xff?", b"\xff\xff\xff\xff-"
+# If it is not open, the first waits for a person, the second is only reported, and the third is not.
+ASK, ASK_IN_PASSING, ASK_QUIETLY = b"\xff\xff\xff\xff?", b"\xff\xff\xff\xff!", b"\xff\xff\xff\xff-"
 ALIASES = "127.64."
 PACKAGE_DESK = "\0cellwall-packages"
 FUNCTION_DESK = "\0cellwall-functions"
+ASK_DESK = "\0cellwall-asks"
 MOST_IN_A_CALL = 4 << 20  # Of JSON, each way.
 MOST_CALLS_AT_ONCE = 16
 HUB_SWITCH, HUB_IS_OFF = "HF_HUB_OFFLINE", "ON"  # A spelling that tells Cellwall's value from a user's.

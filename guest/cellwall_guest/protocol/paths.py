@@ -9,6 +9,7 @@ WORKSPACE = "/workspace"
 HOME = f"/home/{USER}"
 SOCKETS = "/run/cellwall"
 VARIABLES = f"{SOCKETS}/variables.json"  # The interpreter's, for shell commands.
+ASKING = f"{SOCKETS}/asking.json"  # There if cells may ask; see `kernel.asking`.
 WHEELHOUSE = "/wheelhouse"
 MODELS_WORKSPACE = "/mnt/data"  # Where language models have learnt to write. It leads to WORKSPACE.
 PROGRAM = "/opt/cellwall"

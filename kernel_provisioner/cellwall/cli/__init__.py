@@ -18,6 +18,8 @@ _COMMANDS = (
     "checkpoints",
     "artifacts",
     "allow",
+    "deny",
+    "trust",
     "grants",
     "log",
     "sbom",

@@ -8,23 +8,15 @@ from typing import Any
 import click
 
 from cellwall.cli.display import json_option, plain, print_json, print_table
-from cellwall.cli.remembered import current_project, record
-from cellwall.model.policy import load_policy
+from cellwall.cli.remembered import current_project, record, review_of
 from cellwall.model.units import counted
 from cellwall.reports.changes import HEAD, change_row
-from cellwall.store.changes.applications import recover
 from cellwall.store.changes.log import project_folder
 from cellwall.store.home import Home
 from cellwall.workspace.outbound.review import Review
 
 _MOST_NAMED = 50
 _paths = click.argument("paths", nargs=-1, metavar="[PATH]...")
-
-
-def review_of(home: Home, project: Path) -> Review:
-    policy = load_policy()
-    recover(home)
-    return Review.of_project(home, project, policy.storage_quota, policy.forbid)
 
 
 def _review() -> Review:

@@ -107,7 +107,7 @@ def _fuse() -> Finding:
 def _examine(values: dict[str, Any]) -> Iterator[Finding]:
     home, subject = Home.current(), "settings"
     try:
-        settings = Settings.check(values, "the flags")
+        settings = Settings.for_a_kernel(values, "the flags")
         yield from (Finding("policy", "weak", doubt) for doubt in settings.policy.doubts)
         profile = settings.profile
         subject = "microvm" if profile.backend == "microvm" else "runsc"

@@ -42,7 +42,7 @@ def kernelspec_for(title: str, values: dict[str, Any], folder: Path) -> dict[str
 
 def install_kernelspec(slug: str, title: str, values: dict[str, Any], prefix: Path | None) -> Path:
     """For the user, or under `prefix`. Gives its folder."""
-    profile = Settings.check(values, "the flags").profile
+    profile = Settings.for_a_kernel(values, "the flags").profile
     values = values | {key: getattr(profile, key) for key in _PATH_KEYS if key in values}
     folder = (
         (prefix.absolute() / "share" / "jupyter" if prefix else Path(jupyter_paths.jupyter_data_dir()))

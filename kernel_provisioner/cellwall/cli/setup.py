@@ -73,7 +73,7 @@ def _install_runsc(
 def command(runsc: Source, renew: bool, **flags: Any) -> None:
     """Get a backend's programs and seal the Python environment. Safe to repeat or interrupt."""
     given = {name: path for name in _OWN_PARTS if (path := flags.pop(name.replace("-", "_")))}
-    settings = Settings.check(values := profile_values(flags), "the flags")
+    settings = Settings.for_a_kernel(values := profile_values(flags), "the flags")
     for doubt in settings.policy.doubts:
         click.echo(f"Warning: {doubt}", err=True)
     is_microvm = settings.profile.backend == "microvm"

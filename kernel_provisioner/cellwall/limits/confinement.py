@@ -7,8 +7,8 @@ from pathlib import Path
 
 from cellwall.limits.cgroup import CONTROLLERS, Allowance, Cgroup
 from cellwall.limits.delegation import NotDelegated, own_subtree
-from cellwall.limits.hierarchy import UNIFIED, own_cgroups
 from cellwall.limits.watchdog import MemoryProbe
+from cellwall.model.hierarchy import UNIFIED, own_cgroups
 from cellwall.store.cgroups import PREFIX, make_cgroup, remove_cgroups
 
 _WITHOUT = {

@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import Self
 
 from cellwall.limits.cgroup import CONTROLLERS, write_control
-from cellwall.limits.hierarchy import UNIFIED, own_cgroups
+from cellwall.model.hierarchy import UNIFIED, own_cgroups
 from cellwall.store.cgroups import SUPERVISOR_LEAF, make_cgroup, members
 
 _SYSTEMD_SECONDS = 10

@@ -146,6 +146,7 @@ class Answer(ControlCall[Any], name="answer", route="POST /requests/{request}"):
     request: str
     answer: str  # yes, always or no.
     subject: object = None  # As it was shown.
+    host: object = None  # For a variable that looks like a credential: the one that may be sent it.
 
 
 class Grants(ControlCall[list[Json]], name="grants", route="GET /grants"):

@@ -8,20 +8,17 @@ from dataclasses import asdict, dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any
 
+from cellwall.model.legible import shown as shown
 from cellwall.model.requirements import name_of
 from cellwall_guest.protocol import outside
 
 READ, WRITE, LIMIT, PACKAGE, NETWORK = "read", "write", "limit", "package", "network"
-KINDS = (READ, WRITE, LIMIT, PACKAGE, NETWORK)
+VARIABLE = "variable"
+TRUST = "project"  # Reading the project, and applying its data files.
+KINDS = (READ, WRITE, LIMIT, PACKAGE, NETWORK, VARIABLE, TRUST)
 FORBIDDABLE = (*KINDS, "ask")
 KERNEL, PROJECT = "kernel", "project"
 ALL = "all:"  # Before a folder or a glob that may be written: code and configuration too.
-
-
-def shown(subject: str) -> str:
-    """In ASCII alone, so that no character can pass for another, hide, or turn the text around."""
-    text = subject.encode("unicode_escape").decode()
-    return re.sub(r"(?<=[ /]) | (?=/|$)", r"\\x20", text)
 
 
 def is_within(path: str, folder: str) -> bool:
@@ -32,7 +29,8 @@ def is_within(path: str, folder: str) -> bool:
 class Wish:
     """What a refusal shows to be lacking.
 
-    The subject is a resolved host path, `limit=value`, a destination, or requirements with spaces between.
+    The subject is a resolved host path, `limit=value`, a destination, requirements with spaces between, or
+    a variable's name, which for a secret is followed by @ and its host.
     """
 
     kind: str
@@ -49,6 +47,11 @@ class Wish:
     def covers_code(self) -> bool:
         return self.kind == WRITE and self.subject.startswith(ALL)
 
+    @property
+    def parts(self) -> list["Wish"]:
+        """What granting it amounts to."""
+        return [Wish(READ, self.subject), Wish(WRITE, self.subject)] if self.kind == TRUST else [self]
+
     def covers(self, other: "Wish") -> bool:
         if self.kind != other.kind:
             return False
@@ -57,6 +60,14 @@ class Wish:
         if self.kind == WRITE and not (self.is_active or other.is_active):
             return is_within(other.subject, self.subject)
         return self == other
+
+    def answers(self, other: "Wish") -> bool:
+        """Whether a yes or a no to it is one to the other too."""
+        if self.kind == other.kind == VARIABLE:
+            return self.subject.partition("@")[0] == other.subject.partition("@")[0]
+        if self.kind == other.kind == PACKAGE:
+            return {*map(name_of, self.subject.split())} >= {*map(name_of, other.subject.split())}
+        return any(mine.covers(theirs) for mine in self.parts for theirs in other.parts)
 
 
 @dataclass(frozen=True)
@@ -120,6 +131,8 @@ def _names_in(kind: str, subject: str) -> list[str]:
         return [outside.join(host, each) for each in (0, *([port] if port else outside.WEB_PORTS))]
     if kind == PACKAGE:
         return [name_of(each) for each in subject.split()]
+    if kind == VARIABLE:
+        return [subject.partition("@")[0]]
     return [subject.partition("=")[0] if kind == LIMIT else subject.removeprefix(ALL)]
 
 

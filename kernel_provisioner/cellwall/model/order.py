@@ -33,3 +33,5 @@ class Order:
     wants_text: bool = False  # Its client would give a model every form of a card, so it gets only text.
     is_remote: bool = False  # A server started it for a program on another machine.
     metadata: dict[str, str] = field(default_factory=dict)
+    # Those that a stock kernel would start with. A spare's own may be older.
+    variables: dict[str, str] = field(default_factory=dict, repr=False)

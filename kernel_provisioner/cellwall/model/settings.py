@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.in_force import FixedPolicy, FixedProfile, Limits
+from cellwall.model.machine import kernel_defaults
 from cellwall.model.secrets import without_values
 
 if TYPE_CHECKING:
@@ -62,6 +63,12 @@ class Settings:
         bound, sets_disk = vars(policy.bind(profile, values)), "disk" in profile.model_fields_set
         return cls.from_json({"profile": bound, "policy": vars(policy), "sets_disk": sets_disk})
 
+    @classmethod
+    def for_a_kernel(cls, values: Mapping[str, Any], where: str = "the profile") -> Self:
+        """Its limits default to what fits this machine."""
+        require_linux()
+        return cls.check(values, where, kernel_defaults(values))
+
     def values(self) -> dict[str, Any]:
         """Of the profile and the limits together, as a user would set them."""
         return vars(self.profile) | vars(self.limits)
@@ -92,7 +99,7 @@ def kernelspec_settings(folder: Path) -> Settings:
         if not isinstance(values := values.get(key, {}), dict):
             raise SandboxError(ErrorCode.INVALID_ARGUMENT, f"In {path}, {key} must be an object, in braces.")
     configured = configured_profile()
-    return Settings.check(
+    return Settings.for_a_kernel(
         configured | values, str(path) + (" or Jupyter's config files" if configured else "")
     )
 

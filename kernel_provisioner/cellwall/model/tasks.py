@@ -53,16 +53,17 @@ class Tasks:
     def count(self) -> int:
         return len(self._running)
 
-    def start(self, work: Coroutine[Any, Any, object]) -> None:
-        """Once the block has ended, the work is dropped."""
+    def start(self, work: Coroutine[Any, Any, object]) -> bool:
+        """Once the block has ended, the work is dropped. Gives whether it was started."""
         if self._whole._group is None:
             work.close()
-            return
+            return False
         task = self._whole._group.create_task(_logged(work))
         task.add_done_callback(lambda _: work.close())  # It may be cancelled before it has begun.
         for running in (self._running, self._whole._running):
             running.add(task)
             task.add_done_callback(running.discard)
+        return True
 
     def cancel(self) -> None:
         for task in self._running:

@@ -20,6 +20,7 @@ class Connections:
         # By the first word of a purpose. Each is given the rest, which is hostile, and says if it serves it.
         self.services: dict[str, Callable[[Connections, Splice, str], bool]] = {}
         self.on_refused: Callable[[str], None] = lambda destination: None
+        self.on_wanted: Callable[[str], bool] = lambda destination: False  # Whether it will decide.
         self._substreams = substreams
         self._write = write
         self._instance = instance

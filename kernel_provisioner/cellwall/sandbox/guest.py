@@ -3,8 +3,8 @@
 import asyncio
 import itertools
 import signal
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -50,6 +50,7 @@ class Guest:
         self.memory_share: float | None = None  # By its own word, where the host cannot tell.
         self.exited = asyncio.Event()
         self._backend = backend
+        self._holds = 0
         self._headers = Headers()
         self._asked: dict[str, asyncio.Future[dict[str, Any]]] = {}
         self._ending: asyncio.Task[SandboxError] | None = None
@@ -78,6 +79,19 @@ class Guest:
     @property
     def agent(self) -> Link:
         return self.link
+
+    @property
+    def is_ending(self) -> bool:
+        return self._ending is not None
+
+    @contextmanager
+    def held_up(self) -> Iterator[None]:
+        """While the host keeps it waiting, it owes no answers."""
+        self._holds += 1
+        try:
+            yield
+        finally:
+            self._holds -= 1
 
     @property
     def files(self) -> Fuse | None:
@@ -235,7 +249,7 @@ class Guest:
         tick = _WATCHDOG_TICK if self.instance.enforcement.needs_watchdog else _TICK
         while True:
             await asyncio.sleep(tick)
-            self.link.tick(tick)
+            self.link.tick(0 if self._holds else tick)
             with suppress(OSError):  # Such as no free descriptor. The watch must go on.
                 if self.instance.over_memory_limit():
                     self._begin_ending(self._out_of_memory(), is_loss=True)

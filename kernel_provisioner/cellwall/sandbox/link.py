@@ -64,7 +64,13 @@ class Link:
         self._stream = Stream(dict.fromkeys(Lane, limit) | _MOST_BY_LANE, instance.window, is_host=True)
         self._listener = listener
         self._version: Adapter | None = None  # Known from the first greeting.
-        self._guest_calls = GuestCalls({calls.KernelExited: self._on_exit, calls.Refused: self._on_refused})
+        self._guest_calls = GuestCalls(
+            {
+                calls.KernelExited: self._on_exit,
+                calls.Refused: self._on_refused,
+                calls.Wanted: self._on_wanted,
+            }
+        )
         self._waits: dict[object, _Wait] = {}
         self._held: list[tuple[Lane, Sequence[bytes]]] | None = []  # Not None while the stream is paused.
         self._signals: set[str] = set()  # The calls of `signal` that are unanswered.
@@ -281,6 +287,10 @@ class Link:
             self._finish(number, (message, b"".join(packet.parts[1:])))
             if number in self._signals:
                 self._note_signal_given(number)
+
+    def _on_wanted(self, destination: str) -> None:
+        if not self.connections.on_wanted(destination):
+            self.notify(calls.Decided(destination))
 
     def _on_refused(self, destination: str) -> None:
         self.connections.on_refused(destination)

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from cellwall.backends.protocol import Backend
 from cellwall.limits import Allowance
+from cellwall.model import variables
 from cellwall.model.in_force import FixedProfile
 from cellwall.model.settings import Settings
 from cellwall.store.images import Image
@@ -44,7 +45,7 @@ _BASE_VARIABLES = {
 
 
 def _host_locale() -> dict[str, str]:
-    """The host's choice of language and formats: the only variables, with TZ, that are passed in."""
+    """The host's choice of language and formats."""
     chosen = {name: value for name, value in os.environ.items() if name == "LANG" or name.startswith("LC_")}
     known = ("ALL", "COLLATE", "CTYPE", "MESSAGES", "MONETARY", "NUMERIC", "TIME")
     chosen = {name: value for name, value in chosen.items() if name == "LANG" or name[3:] in known}
@@ -54,13 +55,14 @@ def _host_locale() -> dict[str, str]:
 def origin_of(profile: FixedProfile, backend: Backend, runtime: str, image: Image) -> Origin:
     usual = [module for package, module in _USUAL_PRELOAD.items() if package in image.packages]
     early = {name: value for name, value in profile.env.items() if name.startswith(_READ_AT_START)}
+    early |= {name: profile.env[name] for name in variables.harmless() if name in profile.env}
     cpus = math.ceil(profile.cpus)
     return Origin(
         backend=profile.backend,
         runtime=runtime,
         image=image.digest,
         preload=usual if profile.preload is None else profile.preload,
-        env=_BASE_VARIABLES | _host_locale() | early,
+        env=_BASE_VARIABLES | _host_locale() | variables.harmless() | early,
         # A cluster's node has as many as are reserved, however few this machine has.
         cpus=cpus if profile.backend == "ray" else min(cpus, len(os.sched_getaffinity(0))),
         machine=backend.machine,

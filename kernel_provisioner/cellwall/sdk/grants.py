@@ -10,8 +10,8 @@ class Request:
     """Left by a refusal that a grant could lift. The sandbox's code chose the subject, so judge it."""
 
     id: str
-    kind: str  # read, write, limit, package or network.
-    subject: str  # A resolved host path, "memory=8 GiB", requirements with spaces between, or a destination.
+    kind: str  # read, write, limit, package, network or variable.
+    subject: str  # A resolved host path, "memory=8 GiB", requirements, a destination or a variable's name.
 
     @classmethod
     def _from(cls, fields: Mapping[str, Any]) -> Self:

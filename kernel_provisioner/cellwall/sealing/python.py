@@ -37,11 +37,12 @@ main = importlib.import_module("cellwall_guest." + programs[sys.argv[1]]).main
 del sys.path[0]
 main(sys.argv[2:])
 """
-# A .pth file, so that the kernel's child Pythons rename across mounts and find added packages as it does.
-# Those come ahead of the sealed ones. The agent is not that user.
+# A .pth file, so that the kernel's child Pythons rename across mounts, ask for what they lack and find added
+# packages as it does. Those come ahead of the sealed ones. The agent is not that user.
 _AT_EVERY_START = (
     f"import os, sys; os.getuid() == {paths.UID} and (sys.path.insert(0, {paths.PROGRAM!r}), "
-    "__import__('cellwall_guest.kernel.renames').kernel.renames.install(), sys.path.pop(0))\n"
+    "__import__('cellwall_guest.kernel.renames').kernel.renames.install(), "
+    "__import__('cellwall_guest.kernel.asking').kernel.asking.install(), sys.path.pop(0))\n"
     f"import os, site, sys; os.getuid() == {paths.UID} and {paths.PACKAGES!r} not in sys.path and ("
     "sys.path.insert(next(n for n, each in enumerate(sys.path) if each.endswith('-packages')), "
     f"{paths.PACKAGES!r}), site.addsitedir({paths.PACKAGES!r}))\n"

@@ -42,7 +42,7 @@ _ETC = {
     "hosts": f"127.0.0.1 localhost {paths.HOSTNAME}\n",
     "hostname": f"{paths.HOSTNAME}\n",
     "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
-    "resolv.conf": f"nameserver {outside.RESOLVER[0]}\noptions timeout:30 attempts:1\n",
+    "resolv.conf": f"nameserver {outside.RESOLVER[0]}\noptions timeout:30 attempts:5\n",
     "wgetrc": f"ca_certificate = {paths.AUTHORITIES}\n",
 }
 

@@ -25,12 +25,14 @@ from cellwall.session.cells.display import CellDisplay
 from cellwall.session.cells.grant_magics import GrantMagics
 from cellwall.session.cells.magics import Magics
 from cellwall.session.cells.refusals import Refusals
+from cellwall.session.cells.startup import Startup
 from cellwall.session.cells.vscode import Introduction
 from cellwall.session.core.activity import Activity, LastUse
 from cellwall.session.core.cell import RunningCells
 from cellwall.session.core.clients import Clients
 from cellwall.session.core.file_limit import FileLimit
 from cellwall.session.core.known_answers import KnownAnswers
+from cellwall.session.core.pages import Pages
 from cellwall.session.core.prompt import Prompt
 from cellwall.session.core.relay import Relay
 from cellwall.session.core.session import Session
@@ -39,6 +41,7 @@ from cellwall.session.core.subshells import Subshells
 from cellwall.session.grants.asking import Asking
 from cellwall.session.grants.grants import Grants
 from cellwall.session.grants.limit_grants import LimitGrants
+from cellwall.session.grants.waiting import Waiting
 from cellwall.session.moves.endings import Endings
 from cellwall.session.moves.idleness import IdleWatch
 from cellwall.session.moves.lifetime import Lifetime
@@ -46,6 +49,7 @@ from cellwall.session.moves.restores import Restores
 from cellwall.session.moves.saves import Saves
 from cellwall.session.moves.step_taker import StepTaker
 from cellwall.session.moves.undo import Undo
+from cellwall.session.outside.ask_desk import AskDesk
 from cellwall.session.outside.changes import Changes
 from cellwall.session.outside.commands import Commands
 from cellwall.session.outside.forwards import Forwards
@@ -54,6 +58,7 @@ from cellwall.session.outside.network import Network
 from cellwall.session.outside.package_desk import PackageDesk
 from cellwall.session.outside.packages import Packages
 from cellwall.session.outside.stored_values import StoredValues
+from cellwall.session.outside.variables import Variables
 from cellwall.session.parts import SessionParts
 from cellwall.session.records.checkpoint_files import CheckpointFiles
 from cellwall.session.records.packing import Packing
@@ -65,7 +70,6 @@ from cellwall.store.ledger import Ledger
 from cellwall.workspace.claim import Claim
 from cellwall.workspace.files import Workspace
 from cellwall.workspace.rules.hints import hint_for, path_hint_for
-from cellwall.workspace.rules.sought import Sought
 
 
 def _secrets_of(settings: Settings, workspace: Workspace) -> list[secret_settings.Secret]:
@@ -115,11 +119,10 @@ def assemble(
     )
     if claim.is_kernel:  # In the SDK, a notice would take the place of a cell's first result.
         mailbox.tell(*settings.policy.doubts)
-    sought = Sought(list(profile.mounts))
 
     def hint(name: str, value: str) -> str | None:
         return hint_for(name, value, profile.python) or path_hint_for(
-            name, value, sought, claim.folder, workspace.rules, workspace.is_shared
+            name, value, profile.mounts, claim.folder, workspace.rules, workspace.is_shared
         )
 
     @cache
@@ -145,14 +148,15 @@ def assemble(
 
     limits, prompt = LimitGrants(starter, settings), Prompt(clients, relay)
     grants = Grants(home, settings, session, workspace, ledger, limits, feed)
-    asking = Asking(profile.ask, grants, limits, workspace, feed)
+    asking = Asking(profile.ask, grants, limits, workspace, feed, remembers=claim.is_kernel)
+    waiting = Waiting(session, relay, running, pages := Pages(), asking, grants)
+    workspace.withheld.ask = waiting.wanted_by_thread
     display = CellDisplay(clients, session, checkpoints, claim)
     secrets = _secrets_of(settings, workspace)
-    network = Network(home, settings, secrets, claim, session, grants, steps, feed)
+    network = Network(home, settings, secrets, claim, session, grants, waiting, running, steps, feed)
+    variables = Variables(settings, grants, waiting, network, workspace)
     packages, forwards = Packages(starter, session, grants, workspace, feed), Forwards(session, activity)
-    refusals = Refusals(
-        home, settings, claim, session, workspace, sought, asking, limits, display, running, network
-    )
+    refusals = Refusals(home, settings, session, workspace, asking, limits, display, running, network)
 
     description = Description(session, undo, activity, starter, settings, claim, workspace, grants, packages)
     changes = Changes(session, workspace, running, feed)
@@ -186,6 +190,7 @@ def assemble(
         answers,
         checkpoints,
         prompt,
+        pages,
         cell_timeout=lambda: settings.limits.cell_timeout,
         on_shutdown=on_shutdown,
     )
@@ -224,7 +229,10 @@ def assemble(
         audit=Audit(session, starter, settings, claim, secrets),
         workspace=workspace,
         network=network,
-        package_desk=PackageDesk(packages, running, mailbox, tasks),
+        package_desk=PackageDesk(packages, running, waiting, tasks),
+        variables=variables,
+        ask_desk=AskDesk(session, workspace, waiting, variables),
+        startup=Startup(session, waiting, is_wanted=claim.is_kernel and not workspace.rules.nothing),
         refusals=refusals,
         stored=StoredValues(home, settings, claim, lambda: workspace.project),
     )

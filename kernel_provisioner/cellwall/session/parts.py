@@ -9,6 +9,7 @@ from cellwall.session.cells.describe import Description
 from cellwall.session.cells.dispatcher import Dispatcher
 from cellwall.session.cells.display import CellDisplay
 from cellwall.session.cells.refusals import Refusals
+from cellwall.session.cells.startup import Startup
 from cellwall.session.core.activity import Activity
 from cellwall.session.core.cell import RunningCells
 from cellwall.session.core.session import Session
@@ -21,6 +22,7 @@ from cellwall.session.moves.restores import Restores
 from cellwall.session.moves.saves import Saves
 from cellwall.session.moves.step_taker import StepTaker
 from cellwall.session.moves.undo import Undo
+from cellwall.session.outside.ask_desk import AskDesk
 from cellwall.session.outside.changes import Changes
 from cellwall.session.outside.commands import Commands
 from cellwall.session.outside.forwards import Forwards
@@ -29,6 +31,7 @@ from cellwall.session.outside.network import Network
 from cellwall.session.outside.package_desk import PackageDesk
 from cellwall.session.outside.packages import Packages
 from cellwall.session.outside.stored_values import StoredValues
+from cellwall.session.outside.variables import Variables
 from cellwall.session.records.checkpoint_files import CheckpointFiles
 from cellwall.workspace.files import Workspace
 
@@ -65,5 +68,8 @@ class SessionParts:
     workspace: Workspace
     network: Network
     package_desk: PackageDesk
+    variables: Variables
+    ask_desk: AskDesk
+    startup: Startup
     refusals: Refusals
     stored: StoredValues

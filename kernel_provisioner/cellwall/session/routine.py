@@ -13,23 +13,37 @@ _log = logging.getLogger(__name__)
 
 def routine_of(parts: SessionParts) -> Routine:
     workspace, network, packages, refusals = parts.workspace, parts.network, parts.packages, parts.refusals
+    variables = parts.variables
     return Routine(
         # A checkpoint's guest is about to be started.
         before_restore=[packages.link_sets_of],
         # A guest has become the session's: a new one, one that woke, or one that was restored.
-        on_adopt=[network.adopt, parts.package_desk.adopt, parts.commands.adopt, parts.functions.adopt],
+        on_adopt=[
+            network.adopt,
+            variables.adopt,
+            parts.ask_desk.adopt,
+            parts.startup.adopt,
+            parts.package_desk.adopt,
+            parts.commands.adopt,
+            parts.functions.adopt,
+        ],
         on_new_interpreter=[workspace.furnish, packages.furnish],
         # Files are about to be shown to the guest, or its changes to be applied.
         before_files=[workspace.look_for_moves, parts.grants.refresh],
         # Before a cell, a command or a file call, and after the list above.
-        before_work=[workspace.sync, network.tell_guest, packages.log_installs],
+        before_work=[workspace.sync, network.tell_guest, variables.tell_guest, packages.log_installs],
         # A cell's code is about to be sent to the interpreter.
-        before_code=[parts.stored.before_code, refusals.before_code, parts.display.before_code],
+        before_code=[
+            parts.startup.before_code,
+            parts.stored.before_code,
+            refusals.before_code,
+            parts.display.before_code,
+        ],
         # The interpreter has finished it.
         after_code=[parts.stored.after_code, parts.cells.settle_files, parts.cells.let_exit_if_asked],
         # Any cell has ended, also one that failed or had only magics.
         before_reply=[refusals.before_reply, parts.display.show_files],
-        on_new_grants=[network.follow_grants],
+        on_new_grants=[variables.follow_grants, network.follow_grants],
         # The guest has gone: to sleep, for a restore, or for good.
         on_parting=[network.part, parts.commands.part],
         ticks=[

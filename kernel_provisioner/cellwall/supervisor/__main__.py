@@ -109,6 +109,12 @@ class _CommandLine:
             print(f"[Cellwall] {answer['error']['message']}", file=sys.stderr)
 
 
+def _take_variables(variables: dict[str, str]) -> None:
+    for name in os.environ.keys() - variables.keys():
+        del os.environ[name]
+    os.environ.update(variables)
+
+
 async def _supervise(caller: Caller, home: Home) -> None:
     told = await caller.settings()
     checkpoint = told.get("checkpoint")
@@ -134,6 +140,8 @@ async def _supervise(caller: Caller, home: Home) -> None:
                 running_context()
             with Spare(starter, booting, is_kernel=bool(told.get("is_kernel"))) as spare:
                 order = await caller.claim()
+            if order.variables:
+                _take_variables(order.variables)
             async with Tasks() as tasks:
                 booted_with = starter.settings.public_profile()
                 supervisor = Supervisor(starter, order, inputs, tasks)

@@ -4,10 +4,11 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from cellwall.model.grants import READ, Forbidden, Grant, is_within
+from cellwall.model.grants import READ, Forbidden, Grant, Wish, is_within
 from cellwall.model.mailbox import Mailbox
 from cellwall.model.secrets import without_values
 from cellwall.model.settings import Settings
@@ -39,12 +40,13 @@ from cellwall.workspace.legacy import versions_in_layer
 from cellwall.workspace.outbound.collecting import Collection as Collection
 from cellwall.workspace.outbound.collecting import Notes
 from cellwall.workspace.outbound.home_files import fetch_from_home
+from cellwall.workspace.rules import sought
 from cellwall.workspace.rules.describing import name_some
 from cellwall.workspace.rules.project import find_project, is_too_wide
 from cellwall.workspace.rules.sharing import Rules
 from cellwall.workspace.settling import Settling
 from cellwall.workspace.showing import Showing
-from cellwall_guest.protocol import calls
+from cellwall_guest.protocol import calls, paths
 
 
 class Workspace:
@@ -78,6 +80,8 @@ class Workspace:
         self._claim = claim
         self._source = source
         self._grants: Sequence[Grant] = ()
+        self._denied: Sequence[Wish] = ()
+        self.has_unshown_grants = False
         self._cells = 0
         # Cells in subshells run side by side, but their file steps must not.
         self.turn = asyncio.Lock()
@@ -117,6 +121,10 @@ class Workspace:
             self._share()
 
     @property
+    def folder(self) -> Path:
+        return self._claim.folder
+
+    @property
     def _below(self) -> str:
         return str(self._claim.folder)[len(str(self.project)) :].lstrip("/")
 
@@ -136,13 +144,20 @@ class Workspace:
             granted.append(str(self.project))
         self.shares_project = any(is_within(str(self.project), each) for each in granted)
         sources = [path for source in self.editable.sources for path in source.sealed]
-        self.mounting.configure(self.project, self._claim.folder, self.rules, granted, sources)
+        denied = [each.subject for each in self._denied if each.kind == READ and not each.is_active]
+        profile, folder = self._settings.profile, self._claim.folder
+        is_at_home = (self._claim.is_kernel or profile.ask) and not self.rules.nothing
+        self.withheld.is_on = profile.ask and not self.rules.nothing
+        self.mounting.configure(
+            self.project, folder, self.rules, granted, denied, sources, is_at_home=is_at_home
+        )
         self.stops.trusted = {each.subject for each in reads if each.is_active}
         self.settling.allow(self._grants)
 
-    def allow(self, grants: Sequence[Grant]) -> None:
+    def allow(self, grants: Sequence[Grant], denied: Sequence[Wish]) -> None:
         """Share and apply by these grants. One that is gone ends at once; the guest is told at `sync`."""
-        self._grants = grants
+        self._denied, self.has_unshown_grants = denied, True
+        self._grants = [replace(each, kind=part.kind) for each in grants for part in each.wish.parts]
         self._share()
         self.showing.rules_changed()
 
@@ -153,6 +168,18 @@ class Workspace:
             is_shown = is_shown or not path.is_relative_to(self.project)
             return is_shown and self.tree.users.path_of(str(path), is_folder) is not None
         return path == folder or self.rules.shares(str(path.relative_to(folder)), is_folder)
+
+    def wish_for(self, name: str, *, is_listed: bool = False) -> Wish | None:
+        """For a path that a program in the guest did not find, or listed."""
+        path = sought.host_path(name, self._claim.folder, self._settings.profile.mounts)
+        if path is None or self.rules.nothing:
+            return None
+        for top, branch in reversed(list(self.tree.users.branches.items())):
+            below = branch.path_of(path)
+            if below is not None and (top == paths.PROJECT or branch.reaches(below)):
+                return self.withheld.wish_at(f"{top}/{below}".rstrip("/"), is_listed=is_listed)
+        subject = None if is_listed else sought.subject_outside(path, self.project, self.is_shared)
+        return Wish(READ, subject) if subject else None
 
     def has_pending(self, host_path: str) -> bool:
         """At it or beneath it. Needs no lock, and so may be a moment behind."""
@@ -251,6 +278,7 @@ class Workspace:
 
     async def sync(self, guest: Running) -> None:
         async with self.turn:
+            self.has_unshown_grants = False
             await self.showing.show(guest)
         notices, self.showing.notices = self.showing.notices, []
         self._mailbox.tell_once(*notices, *self.settling.granted.notices)

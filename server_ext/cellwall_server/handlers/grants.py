@@ -7,13 +7,13 @@ from http import HTTPStatus
 from cellwall.model import control_calls as api
 from cellwall.model.destinations import Reach, address_of, parse_destination, reach_of
 from cellwall.model.errors import ErrorCode, SandboxError
-from cellwall.model.grants import ALL, WRITE
+from cellwall.model.grants import ALL, VARIABLE, WRITE
 from cellwall_server.bodies import Answer, NewGrant
 from cellwall_server.handlers.base import Handler
 from cellwall_server.views import Json, grant_view, request_view
 
 # The kinds whose subject is a path, and what a caller must be allowed to do to Jupyter's contents.
-_FILE_RIGHTS = {"read": ("read",), "write": ("read", "write")}
+_FILE_RIGHTS = {"read": ("read",), "write": ("read", "write"), "project": ("read", "write")}
 
 
 class _GrantHandler(Handler):
@@ -22,6 +22,9 @@ class _GrantHandler(Handler):
     async def require_rights_for(self, sandbox: str, kind: str) -> None:
         if (await self.call(sandbox, api.Info())).get("is_remote"):
             self.parts.programs.refuse_grant(kind)
+        elif kind == VARIABLE and not self.parts.kernels.is_a_persons(sandbox):
+            message = "A program that started a sandbox here cannot be given the server's variables."
+            raise SandboxError(ErrorCode.NOT_ALLOWED, message)
         for action in _FILE_RIGHTS.get(kind, ()):
             await self.require(action, "contents")
 
@@ -73,7 +76,9 @@ class Request(_GrantHandler):
             if asked["kind"] in _FILE_RIGHTS and not self.parts.kernels.is_a_persons(sandbox):
                 await self.below_root(sandbox, asked["kind"], asked["subject"])
         subject = asked["subject"] if order.subject is None else order.subject
-        grant = await self.call(sandbox, api.Answer(request=request, answer=order.answer, subject=subject))
+        grant = await self.call(
+            sandbox, api.Answer(request=request, answer=order.answer, subject=subject, host=order.host)
+        )
         self.answer({"grant": grant and grant_view(grant)})
 
 

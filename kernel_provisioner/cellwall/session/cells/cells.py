@@ -219,6 +219,6 @@ class Cells:
         message = cell.message
         # The cells behind this one wait in the dispatcher's queue, so it is for the dispatcher to abort them.
         content = message.content | {"code": cell.code, "stop_on_error": False}
-        metadata = message.metadata | {"cellwall_count": cell.count}
+        metadata = message.metadata | cell.for_the_guest | {"cellwall_count": cell.count}
         self._relay.send(guest, cell.request, subshell, content=content, metadata=metadata)
         return await ReplyWait(cell, guest, self._relay, self._slowness).reply()

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from cellwall.model.errors import SandboxError
-from cellwall.model.messages import ClientMessage
+from cellwall.model.messages import FAREWELL, GREETING, ClientMessage
 from cellwall.model.tasks import Tasks
 from cellwall.sandbox.guest import Guest
 from cellwall.session.cells.cells import Cells
@@ -19,6 +19,7 @@ from cellwall.session.core.asleep import Treatment
 from cellwall.session.core.cell import RunningCells
 from cellwall.session.core.clients import Clients
 from cellwall.session.core.known_answers import KnownAnswers
+from cellwall.session.core.pages import Pages
 from cellwall.session.core.prompt import Prompt
 from cellwall.session.core.relay import Relay
 from cellwall.session.core.requests import Request
@@ -29,7 +30,6 @@ from cellwall.session.records.checkpoint_files import CheckpointFiles
 from cellwall_guest.protocol.frames import Lane
 
 _log = logging.getLogger(__name__)
-_PAGES_GREETING = "cellwall.frames.v1"  # See labextension/src/outputs/greeting.ts.
 
 
 def _error_reply(name: str, value: str) -> dict[str, Any]:
@@ -60,6 +60,7 @@ class Dispatcher:
         answers: KnownAnswers,
         checkpoints: CheckpointFiles,
         prompt: Prompt,
+        pages: Pages,
         *,
         cell_timeout: Callable[[], float | None],
         on_shutdown: Callable[[ClientMessage], None],
@@ -74,6 +75,7 @@ class Dispatcher:
         self._answers = answers
         self._checkpoints = checkpoints
         self._prompt = prompt
+        self._pages = pages
         self._cell_timeout = cell_timeout
         self._on_shutdown = on_shutdown
         # By subshell id, with None for the main shell. A queue exists while a task works through it.
@@ -86,6 +88,9 @@ class Dispatcher:
 
     def on_message(self, message: ClientMessage) -> None:
         subshell = message.header.get("subshell_id")
+        self._pages.hear(message)
+        if message.type == "comm_info_request" and message.content.get("target_name") == FAREWELL:
+            return
         if message.lane is Lane.STDIN:
             if not self._prompt.takes(message) and self._session.guest is not None:
                 self._relay.pass_input(self._session.guest, message)
@@ -127,7 +132,7 @@ class Dispatcher:
         """The reply to a request that never needs the guest."""
         subshells = self._subshells
         match message.type:
-            case "comm_info_request" if message.content.get("target_name") == _PAGES_GREETING:
+            case "comm_info_request" if message.content.get("target_name") == GREETING:
                 self._relay.filter.meet_page(str(message.header.get("session")))
                 return {"status": "ok", "comms": {}}
             case "interrupt_request":

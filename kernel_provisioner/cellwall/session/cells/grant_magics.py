@@ -43,14 +43,19 @@ class GrantMagics:
     async def _decide(self, cell: Cell, request: OpenRequest) -> str:
         described = self._asking.describe(request)
         question = f"Cellwall asks: {described['title']}\n{described['exposes']}\nyes, always or no: "
+        host = None
         for _ in range(_TRIES):
             typed = (await self._prompt.ask(cell, question) or "").strip().lower()
             if (answer := _SHORT.get(typed, typed)) in ANSWERS:
-                if (grant := await self._asking.answer(request.id, answer)) is None:
+                if answer != "no" and described["needs_host"]:
+                    host = await self._prompt.ask(cell, "Cellwall asks: Which host may be sent it? ")
+                if (grant := await self._asking.answer(request.id, answer, host=host)) is None:
                     return f"Not allowed: {request.wish.kind} {described['shown']}."
                 scope = "this project" if answer == "always" else "this kernel"
                 more = self._grants.describe(grant)["note"] or (
-                    "Run the cell again." if request.needs_rerun else ""
+                    "Run the cell again. `%undo` first takes back what it has done."
+                    if request.needs_rerun
+                    else ""
                 )
                 return f"Allowed for {scope}: {grant.kind} {described['shown']}. {more}".strip()
         return f"Request {request.id} is still open, since the answer was not yes, always or no."

@@ -1,7 +1,6 @@
 """Looks at a finished cell for what the sandbox refused it, and turns that into requests and notes."""
 
 import time
-from pathlib import Path
 from typing import Any
 
 from cellwall.model.errors import ErrorCode, SandboxError
@@ -16,11 +15,12 @@ from cellwall.session.core.cell import Cell, RunningCells
 from cellwall.session.core.session import Session
 from cellwall.session.grants.asking import Asking
 from cellwall.session.grants.limit_grants import LimitGrants
+from cellwall.session.grants.waiting import failure_for
 from cellwall.session.outside.network import Network
 from cellwall.store.home import Home
-from cellwall.workspace.claim import Claim
 from cellwall.workspace.files import Workspace
-from cellwall.workspace.rules.sought import Sought, secrets_sought
+from cellwall.workspace.rules.project import model_cache
+from cellwall.workspace.rules.sought import names_in_error, wants_a_model
 
 _LIMITS_BY_ERROR = {
     "No space left on device": "disk",
@@ -31,7 +31,6 @@ _LIMITS_BY_ERROR = {
 }
 _NEARLY_ALL = 0.85
 _LONG_ENOUGH_TO_FILL = 0.02  # Seconds. After a shorter cell, memory is not worth measuring.
-_NEEDS_GIT = ' To run git here, the kernel also needs `tools=["git"]`.'
 
 
 class Refusals:
@@ -39,10 +38,8 @@ class Refusals:
         self,
         home: Home,
         settings: Settings,
-        claim: Claim,
         session: Session,
         workspace: Workspace,
-        sought: Sought,
         asking: Asking,
         limits: LimitGrants,
         display: CellDisplay,
@@ -52,12 +49,10 @@ class Refusals:
         self._network = network
         self._images = home.images
         self._profile = settings.profile
-        self._claim = claim
         self._session = session
         self._mailbox = session.mailbox
         self._in_force = settings.limits
         self._workspace = workspace
-        self._sought = sought
         self._asking = asking
         self._limits = limits
         self._display = display
@@ -88,7 +83,10 @@ class Refusals:
 
     def fail_if_stopped(self, cell: Cell) -> None:
         """A cell that was refused a file has not given what it would have, even if it swallowed the error."""
-        earlier = cell.request.stopped_for
+        request, earlier = cell.request, cell.request.stopped_for
+        has_failed = request.reply is None or request.reply.content.get("status") != "ok"
+        if request.lacks and not cell.must_stop.done() and (request.will_be_failed or not has_failed):
+            raise failure_for(request.lacks)
         if (stops := self._workspace.stops.take()) and (
             earlier is None or earlier.code == ErrorCode.NOT_ALLOWED
         ):
@@ -119,15 +117,14 @@ class Refusals:
             return
         workspace, code = self._workspace, cell.message.content.get("code")
         code = code if isinstance(code, str) and cell.request.sent else ""
-        error = (str(reply.get("ename", "")), str(reply.get("evalue", ""))[:2000])
+        own = cell.request.reply.content if cell.request.lacks and cell.request.reply else reply
+        error = (str(own.get("ename", "")), str(own.get("evalue", ""))[:2000])
         if time.monotonic() - cell.began > _LONG_ENOUGH_TO_FILL:
             self.watch_memory(cell)
-        wishes = list(
-            self._sought.wishes(code, error, self._claim.folder, workspace.project, workspace.is_shared)
-        )
-        notes = self._withheld(f"{code}\n{error}")
-        outside, more = self._network.after_cell(code, ": ".join(error) if error[0] else "")
-        notes += more
+        wishes = [*cell.request.lacks, *filter(None, map(workspace.wish_for, names_in_error(*error)))]
+        if wants_a_model(*error):
+            wishes.append(Wish(READ, model_cache()))
+        outside, notes = self._network.after_cell(code, ": ".join(error) if error[0] else "")
         for wish in (*self._mailbox.take_wishes(), *outside):
             wishes += filter(
                 None, [self._limits.wish_for(*parse_subject(wish.subject)) if wish.kind == LIMIT else wish]
@@ -158,18 +155,3 @@ class Refusals:
             case ErrorCode.QUOTA_EXCEEDED if "`files`" in error:
                 keys.append("files")
         return keys
-
-    def _withheld(self, text: str) -> list[str]:
-        """It does not depend on whether the host has them."""
-        workspace, notes = self._workspace, []
-        for name in () if workspace.rules.nothing else secrets_sought(text):
-            places = {str(Path(each, name)) for each in (workspace.project, self._claim.folder)}
-            if not places & workspace.tree.users.named:
-                what = "The project's git history" if name == ".git" else "A .env file"
-                lacks_git = name == ".git" and not any(each.endswith("git") for each in self._profile.tools)
-                notes.append(
-                    f"{what} stays on the host unless a person grants it by name: "
-                    f"`cellwall allow read {name}`, "
-                    'or "Share by name" in JupyterLab\'s Sandbox panel.' + (_NEEDS_GIT if lacks_git else "")
-                )
-        return notes

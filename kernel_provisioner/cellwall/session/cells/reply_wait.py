@@ -12,6 +12,7 @@ from cellwall.session.core.relay import Relay
 
 # The seconds that a cell has to obey an interrupt, before its sandbox is replaced.
 GRACE = 3.0
+_LEAST_WAIT = 0.01
 
 
 class ReplyWait:
@@ -25,12 +26,14 @@ class ReplyWait:
         self._loop = asyncio.get_running_loop()
         self._over: asyncio.Future[None] = self._loop.create_future()
         self._giving_up = asyncio.timeout(None)  # Made to expire when the wait is abandoned.
+        self._timer: asyncio.TimerHandle | None = None
         self._stopping: asyncio.Task[None] | None = None
 
     async def reply(self) -> dict[str, Any] | None:
         """Afterwards, the request's `stopped_for` is the error to show if the cell was stopped."""
         cell, request = self._cell, self._cell.request
-        timer = None if cell.timeout is None else self._loop.call_later(cell.timeout, self._time_out)
+        if cell.timeout is not None:
+            self._time_out(self._loop.time() + cell.timeout - cell.waited)
         cell.must_stop.add_done_callback(self._begin_stopping)
         try:
             async with self._giving_up:
@@ -43,16 +46,19 @@ class ReplyWait:
         finally:
             self._over.set_result(None)
             cell.must_stop.remove_done_callback(self._begin_stopping)
-            if timer is not None:
-                timer.cancel()
+            if self._timer is not None:
+                self._timer.cancel()
             if self._stopping is not None:
                 await self._stopping
-        if (stop := request.stopped_for) is not None and not stop.state_lost:
+        if (stop := request.stopped_for) is not None and not stop.state_lost and cell.must_stop.done():
             message = f"{stop}, so it was interrupted. Variables and files are kept."
             request.stop_for(SandboxError(stop.code, message))
         return reply
 
-    def _time_out(self) -> None:
+    def _time_out(self, deadline: float) -> None:
+        if (left := deadline + self._cell.waited - self._loop.time()) > 0:
+            self._timer = self._loop.call_later(max(left, _LEAST_WAIT), self._time_out, deadline)
+            return
         cause = f"The cell ran for longer than the cell_timeout of {format_duration(self._cell.timeout or 0)}"
         self._cell.stop_for(SandboxError(ErrorCode.CELL_TIMEOUT, cause))
 

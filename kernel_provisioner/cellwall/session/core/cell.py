@@ -39,6 +39,7 @@ class Cell:
         self.is_seen = self.counts if in_vscode and message.identities else not self.silent
         self.stops_on_error = not self.silent and bool(message.content.get("stop_on_error", True))
         self.code = ""  # What the interpreter is sent: the cell without Cellwall's own magics.
+        self.for_the_guest: dict[str, Any] = {}  # Goes with it, in the request's metadata.
         self.count: int | None = None  # Its prompt number there. None for a job that needs no variables.
         self.began, self.started = time.monotonic(), timestamp()
         self.files = Collection()
@@ -49,12 +50,28 @@ class Cell:
         self.reply: dict[str, Any] | None = None  # Once it has been sent.
         self.refusal: SandboxError | None = None  # Of an install, which the guest then reported itself.
         self.must_stop: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._waits, self._waited, self._waiting_since = 0, 0.0, 0.0
 
     def stop_for(self, error: SandboxError) -> None:
         """Have the cell interrupted, and fail it with `error`, whose message is half a sentence."""
         self.request.stop_for(self.request.stopped_for or error)
         if not self.must_stop.done():
             self.must_stop.set_result(None)
+
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        """For a person's answer. That time is not the cell's own."""
+        if not self._waits:
+            self._waiting_since = time.monotonic()
+        self._waits += 1
+        try:
+            yield
+        finally:
+            self._waited, self._waits = self.waited if self._waits == 1 else self._waited, self._waits - 1
+
+    @property
+    def waited(self) -> float:
+        return self._waited + (time.monotonic() - self._waiting_since if self._waits else 0)
 
     def summary(self) -> dict[str, Any]:
         """What the reply carries as `metadata.cellwall`."""

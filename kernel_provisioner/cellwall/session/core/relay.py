@@ -66,6 +66,11 @@ class Relay:
     def awaits_input(self) -> bool:
         return any(each.awaits_input for each in self._open.values())
 
+    @property
+    def is_being_asked(self) -> bool:
+        """Whether a client waits for a reply: to a cell, a completion or the like."""
+        return bool(self._open)
+
     def has_open_requests(self) -> bool:
         return bool(self._open) or self.is_busy
 
@@ -269,7 +274,7 @@ class Relay:
             ):
                 self.at_breakpoint = content["event"] == "stopped"
             elif output.msg_type == "error":
-                if request is not None and request.stopped_for is not None:
+                if request is not None and request.will_be_failed:
                     request.note_traceback(content["traceback"])
                     continue
                 content = self.with_hint(content)

@@ -9,9 +9,11 @@ from enum import Enum, auto
 from typing import Any
 
 from cellwall.model.errors import SandboxError
+from cellwall.model.grants import Wish
 from cellwall.model.messages import ClientMessage
 
 _REPLY_LAG = 3.0
+_MOST_LACKS = 50
 
 
 class Stage(Enum):
@@ -61,6 +63,8 @@ class Request:
     interrupted: bool = False
     # Set when the supervisor stops a cell. The guest's traceback is then kept, to be shown with it.
     stopped_for: SandboxError | None = None
+    # What the cell reached for and went on without, though nobody had said no. It fails for that.
+    lacks: list[Wish] = field(default_factory=list)
     traceback: list[str] = field(default_factory=list)
     _changed: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -75,6 +79,11 @@ class Request:
     @property
     def is_at_work(self) -> bool:
         return self.stage in (Stage.BEGUN, Stage.RUNNING)
+
+    @property
+    def will_be_failed(self) -> bool:
+        """By the supervisor, whose error takes the place of the guest's."""
+        return self.stopped_for is not None or (bool(self.lacks) and not self.interrupted)
 
     @property
     def idle(self) -> bool:
@@ -102,6 +111,10 @@ class Request:
 
     def note_traceback(self, traceback: list[str]) -> None:
         self.traceback = traceback
+
+    def note_lack(self, wish: Wish) -> None:
+        if wish not in self.lacks and len(self.lacks) < _MOST_LACKS:
+            self.lacks.append(wish)
 
     def stop_for(self, error: SandboxError) -> None:
         self.stopped_for = error

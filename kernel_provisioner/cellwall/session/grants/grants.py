@@ -7,16 +7,28 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from cellwall.model import destinations, requirements
+from cellwall.model import destinations, requirements, variables
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.events import EventFeed
-from cellwall.model.grants import KERNEL, LIMIT, NETWORK, PACKAGE, PROJECT, READ, WRITE, Grant, Wish
+from cellwall.model.grants import (
+    KERNEL,
+    LIMIT,
+    NETWORK,
+    PACKAGE,
+    PROJECT,
+    READ,
+    TRUST,
+    VARIABLE,
+    WRITE,
+    Grant,
+    Wish,
+)
 from cellwall.model.settings import Settings
 from cellwall.session.core.session import Session
 from cellwall.session.grants.limit_grants import LimitGrants
 from cellwall.store.home import Home
 from cellwall.store.ledger import Ledger
-from cellwall.store.notebooks.projects import RememberedGrants
+from cellwall.store.notebooks.projects import Denials, RememberedGrants
 from cellwall.workspace.files import Workspace
 from cellwall.workspace.rules import wishes
 
@@ -33,6 +45,7 @@ class Grants:
         feed: EventFeed,
     ) -> None:
         self.in_force: list[Grant] = []
+        self.denied: list[Wish] = []  # For the project.
         self._home = home
         self._settings = settings
         self._session = session
@@ -40,10 +53,17 @@ class Grants:
         self._ledger = ledger
         self._limits = limits
         self._feed = feed
-        self._remembered = RememberedGrants(home, str(workspace.project))
+        self._open_records()
         self._own_as_applied: Any = None
         self._announced: dict[str, Grant] = {}
         self._take_stock()
+
+    def _open_records(self) -> None:
+        project, folder = str(self._workspace.project), str(self._workspace.folder)
+        self._remembered, self._denials = RememberedGrants(self._home, project), Denials(self._home, project)
+        # The notebook's folder may have been a project of its own.
+        inner = [] if folder == project else [RememberedGrants(self._home, folder)]
+        self._records = [self._remembered, *inner]
 
     @property
     def _own(self) -> list[Grant]:
@@ -64,13 +84,17 @@ class Grants:
         self._own_as_applied = self._ledger.grants.get("own")
         # A sandbox that was set to share nothing gets nothing from outside through another kernel's "always".
         remembered = [
-            each for each in self._remembered.all() if each.kind == LIMIT or not workspace.rules.nothing
+            each
+            for record in self._records
+            for each in record.all()
+            if each.kind == LIMIT or not workspace.rules.nothing
         ]
-        listed = [*remembered, *self._own]
+        denied = [each.wish for each in self._denials.all()]
+        listed = [*remembered, *(each for each in self._own if each.wish not in denied)]
         allowed = [each for each in listed if not self.why_refused(each.wish)]
-        if allowed != self.in_force:
-            self.in_force = allowed
-            workspace.allow(allowed)
+        if (allowed, denied) != (self.in_force, self.denied):
+            self.in_force, self.denied = allowed, denied
+            workspace.allow(allowed, denied)
             self._limits.apply(each.subject for each in allowed if each.kind == LIMIT)
             for follow in self._session.routine.on_new_grants:
                 follow()
@@ -95,9 +119,10 @@ class Grants:
     def refresh(self) -> None:
         """Cheap enough for every cell. Another process may have changed what is remembered."""
         if has_moved := self._remembered.project != str(self._workspace.project):
-            self._remembered = RememberedGrants(self._home, str(self._workspace.project))
+            self._open_records()
         own = self._ledger.grants.get("own")
-        if self._remembered.has_changed() or has_moved or own is not self._own_as_applied:
+        have_changed = [each.has_changed() for each in (*self._records, self._denials)]
+        if any(have_changed) or has_moved or own is not self._own_as_applied:
             self._take_stock()
         if self.in_force or self._announced:
             self._announce()
@@ -125,7 +150,15 @@ class Grants:
             return self._workspace.is_shared(Path(wish.subject, "any")) or any(
                 each.wish == wish for each in self.in_force
             )
-        return any(each.wish.covers(wish) for each in self.in_force)
+        if wish.kind == VARIABLE:
+            usable = (each.wish for each in self.in_force if each.kind == VARIABLE)
+            return any(each.answers(wish) and not variables.needs_host(each.subject) for each in usable)
+        return any(part.covers(wish) for each in self.in_force for part in each.wish.parts)
+
+    def deny(self, wish: Wish) -> None:
+        """For the project, until a person allows it."""
+        self._denials.add(wish)
+        self.refresh()
 
     def why_refused(self, wish: Wish) -> str | None:
         return wishes.why_refused(wish, self._workspace.project, self._settings.policy)
@@ -136,6 +169,7 @@ class Grants:
     async def give(self, wish: Wish, remember: bool) -> Grant:
         """Only for a person, or the program that owns the sandbox."""
         self.check(wish)
+        self._denials.drop(wish.answers)
         self.refresh()
         others = [each for each in self._own if each.wish != wish]
         if remember:
@@ -149,7 +183,7 @@ class Grants:
         is_own = not remember or (wish.kind != LIMIT and self._workspace.rules.nothing)
         self._keep_own([*others, grant] if is_own else others)
         self.refresh()
-        if wish.kind == WRITE or wish.subject.startswith("artifact_limit="):
+        if wish.kind in (WRITE, TRUST) or wish.subject.startswith("artifact_limit="):
             self._session.announce(await self._workspace.apply_granted())
         return grant
 
@@ -157,8 +191,8 @@ class Grants:
         self.refresh()
         if (grant := next((each for each in self.in_force if each.id == grant_id), None)) is None:
             raise SandboxError(ErrorCode.INVALID_ARGUMENT, f"No grant in force has the id {grant_id!r}.")
-        if grant.scope == PROJECT:
-            self._remembered.remove(grant.id)
+        for record in self._records if grant.scope == PROJECT else ():
+            record.remove(grant.id)
         self._keep_own([each for each in self._own if each.id != grant.id])
         self.refresh()
         return grant

@@ -1,6 +1,5 @@
 """Puts limit grants in force, and into the running sandbox where its backend can."""
 
-import os
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -9,6 +8,7 @@ from cellwall.backends.protocol import Elastic
 from cellwall.model.grants import LIMIT, Wish
 from cellwall.model.in_force import Limits
 from cellwall.model.limit_subjects import RAISABLE, parse_subject, subject_of
+from cellwall.model.machine import usable_memory
 from cellwall.model.settings import Settings
 from cellwall.sandbox.guest import Guest
 from cellwall.sandbox.starter import Starter
@@ -55,7 +55,7 @@ class LimitGrants:
             return None
         most = min(RAISABLE[key].most, self._ceilings.get(key) or RAISABLE[key].most)
         if key == "memory" and self._profile.backend != "ray":
-            most = min(most, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 28 << 28)
+            most = min(most, usable_memory() >> 28 << 28)
         value = min(wanted or 2 * now, most)
         return Wish(LIMIT, subject_of(key, value)) if value > now else None
 

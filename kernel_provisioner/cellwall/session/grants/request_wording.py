@@ -1,13 +1,27 @@
 """Says what a request asks and what allowing it would expose. Only its subject is the guest's."""
 
+import re
+import shlex
+import stat
+from contextlib import suppress
 from pathlib import Path
 
+from cellwall.model import variables
+from cellwall.model.credentials import is_credential_variable, is_dotenv_name
 from cellwall.model.destinations import Reach, address_of, parse_destination, reach_of
-from cellwall.model.grants import LIMIT, NETWORK, PACKAGE, READ, Wish, shown
+from cellwall.model.grants import LIMIT, NETWORK, PACKAGE, READ, VARIABLE, Wish, shown
+from cellwall.store.stamps import pinned
 from cellwall.workspace.rules.kinds import why_active
-from cellwall.workspace.rules.project import model_cache
+from cellwall.workspace.rules.project import ipython_profile, model_cache
+from cellwall.workspace.rules.sharing import HISTORY
 
 _FILTERED = "Hidden files, credentials and what .cellwallignore lists stay out."
+# A quoted value may run over several lines, none of which is a name.
+_ASSIGNMENT = re.compile(
+    r"""^[ \t]*(?:export[ \t]+)?([A-Za-z_][\w.]{0,63})[ \t]*=[ \t]*("[^"]*"|'[^']*'|(?!=).*)""",
+    re.M | re.ASCII,
+)
+_MOST_READ, _MOST_NAMES = 1 << 16, 40
 
 
 def wording(wish: Wish, project: Path, limit_caveat: str | None) -> tuple[str, str]:
@@ -24,6 +38,26 @@ def wording(wish: Wish, project: Path, limit_caveat: str | None) -> tuple[str, s
         )
     if wish.kind == NETWORK:
         return f"Let the sandbox reach {subject}?", _exposed_by(wish.subject)
+    if wish.kind == VARIABLE and variables.needs_host(wish.subject):
+        return (
+            f"Let cells use {subject} as a secret?",
+            "It looks like a credential, so the sandbox gets only a placeholder. The real value is put into "
+            "the headers of HTTPS requests to the one host that you name.",
+        )
+    if wish.kind == VARIABLE:
+        return f"Pass the variable {subject}?", "Cells could read the value that it has in Jupyter."
+    if wish.kind == READ and is_dotenv_name(Path(wish.subject).name):
+        return f"Share {subject}?", _exposed_by_dotenv(wish.subject)
+    if wish.kind == READ and wish.subject == ipython_profile():
+        return (
+            f"Run your IPython startup files and configuration, from {subject}?",
+            "They would run in the sandbox, and cells could read them. Your history stays out.",
+        )
+    if wish.kind == READ and Path(wish.subject).name == HISTORY:
+        return (
+            f"Share the git history {subject}?",
+            "Cells could read every version of every file that was ever committed, but change nothing.",
+        )
     if wish.kind == READ and wish.is_active:
         whose = f"kernels with no notebook in {subject}" if wish.subject == str(project) else subject
         return (
@@ -33,7 +67,7 @@ def wording(wish: Wish, project: Path, limit_caveat: str | None) -> tuple[str, s
         )
     if wish.kind == READ and wish.subject == str(project):
         exposes = f"Cells could read every file in it, and its source code would be live. {_FILTERED}"
-        return f"Share the project {subject}?", f"{exposes} Nothing there can be changed."
+        return f"Share the project {subject}?", f"{exposes} What cells change there stays pending."
     if wish.kind == READ and wish.subject == model_cache():
         exposes = "Cells could read every model and dataset in it, private ones too. Your token stays out."
         return f"Share the Hugging Face cache {subject}?", exposes
@@ -61,6 +95,30 @@ def wording(wish: Wish, project: Path, limit_caveat: str | None) -> tuple[str, s
         "configuration. Each replaced version is kept. A pickle runs code when it is loaded, "
         "so load one only in a sandbox.",
     )
+
+
+def command(verb: str, wish: Wish) -> str:
+    """To type in the project's folder. The subject may be the guest's, so it is one quoted word."""
+    is_secret = verb == "allow" and wish.kind == VARIABLE and variables.needs_host(wish.subject)
+    subject = wish.subject if wish.subject.isprintable() else "SUBJECT"
+    return f"`cellwall {verb} {wish.kind} {shlex.quote(subject)}{'@HOST' if is_secret else ''}`"
+
+
+def _exposed_by_dotenv(path: str) -> str:
+    """Its names, and never a value."""
+    text = ""
+    with suppress(OSError), pinned(path) as (pin, found):
+        if stat.S_ISREG(found.st_mode):
+            with open(pin, encoding="utf-8-sig", errors="replace") as file:
+                text = file.read(_MOST_READ)
+    values = dict(_ASSIGNMENT.findall(text))
+    names = ", ".join(list(values)[:_MOST_NAMES]) + (" and more" if len(values) > _MOST_NAMES else "")
+    exposes = f"Cells could read all its values{f': {names}' if names else ''}."
+    if keys := [name for name, value in values.items() if is_credential_variable(name, value)]:
+        exposes += (
+            f" Of these, {', '.join(keys[:_MOST_NAMES])} may be credentials, which cells could pass on."
+        )
+    return exposes
 
 
 def _exposed_by(destination: str) -> str:

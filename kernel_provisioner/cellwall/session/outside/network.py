@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 from cellwall.model.destinations import covers, openings_of, parse_destination
@@ -13,13 +14,16 @@ from cellwall.model.events import EventFeed
 from cellwall.model.grants import LIMIT, NETWORK, Wish
 from cellwall.model.secrets import Secret
 from cellwall.model.settings import Settings
+from cellwall.model.tasks import Tasks
 from cellwall.sandbox.guest import Guest
 from cellwall.services.gate.passage import OVER_LIMIT, Passage
 from cellwall.services.gate.trust import named_bundles, trusted_authorities
+from cellwall.session.core.cell import RunningCells
 from cellwall.session.core.session import Session
 from cellwall.session.core.step_store import StepStore
 from cellwall.session.grants.grants import Grants
-from cellwall.session.outside.sought_hosts import destinations_sought
+from cellwall.session.grants.waiting import Waiting
+from cellwall.session.outside.sought_hosts import destinations_sought, subject_for
 from cellwall.store.gate_key import authority_seed
 from cellwall.store.home import Home
 from cellwall.workspace.agent import AgentError
@@ -44,12 +48,17 @@ class Network:
         claim: Claim,
         session: Session,
         grants: Grants,
+        waiting: Waiting,
+        running: RunningCells,
         steps: StepStore,
         feed: EventFeed,
     ) -> None:
         self._home = home
         self._settings = settings
-        self._secrets = secrets
+        self._secrets = self._profiles_secrets = list(secrets)
+        self._waiting = waiting
+        self._running = running
+        self._decisions = Tasks(session.tasks)
         self._claim = claim
         self._session = session
         self._grants = grants
@@ -77,10 +86,17 @@ class Network:
             self.passage.set_openings(openings)
             self._tell_soon()
 
+    def add_secrets(self, granted: Sequence[Secret]) -> None:
+        """The gate takes its secrets as it starts, so a change cuts the connections that are open."""
+        if (secrets := [*self._profiles_secrets, *granted]) != self._secrets:
+            self._secrets, self._has_authorities, self._own_authority = secrets, False, ""
+            self.passage.rest()
+
     def adopt(self, guest: Guest, is_new: bool) -> None:
         connections = guest.link.connections
         connections.services[outside.CONNECT.strip()] = self.passage.serve
         connections.on_refused = self._note_report
+        connections.on_wanted = partial(self._note_wanted, guest)
         self._shown, self._has_authorities = [] if is_new else None, False
         self._tell_soon()
 
@@ -142,13 +158,34 @@ class Network:
             destination = outside.join(*parse_destination(destination[:300], may_be_pattern=False))
             if len(self._reported) < _MOST_KEPT:
                 self._reported[destination] = None
-            if not destination.startswith("127."):
-                tally = self.passage.traffic.of(destination)
-                tally.refused, tally.why = tally.refused + 1, _NOT_GRANTED
+            self._count_refusal(destination)
+
+    def _count_refusal(self, destination: str) -> None:
+        if not destination.startswith("127."):
+            tally = self.passage.traffic.of(destination)
+            tally.refused, tally.why = tally.refused + 1, _NOT_GRANTED
+
+    def _note_wanted(self, guest: Guest, destination: str) -> bool:
+        return self._decisions.count < _MOST_KEPT and self._decisions.start(self._decide(guest, destination))
+
+    async def _decide(self, guest: Guest, destination: str) -> None:
+        try:
+            with suppress(ValueError, SandboxError):
+                host, port = parse_destination(destination[:300], may_be_pattern=False)
+                code = "\n".join(cell.code for cell in self._running.in_guest())
+                subject = None if host.startswith(outside.ALIASES) else subject_for(host, port, code)
+                if subject and await self._waiting.wanted(Wish(NETWORK, subject)):
+                    await self.tell_guest(guest)
+                else:
+                    self._count_refusal(outside.join(host, port))
+        finally:
+            guest.agent.notify(calls.Decided(destination))
 
     def _note_refusal(self, destination: str, why: str, wish: str | None) -> None:
         if len(self._refusals) < _MOST_KEPT:
             self._refusals[destination] = why, wish
+            if wish:  # Its connection has been cut, so there is no call to hold.
+                self._decisions.start(self._waiting.wanted(Wish(NETWORK, wish), can_wait=False))
 
     def after_cell(self, code: str, error: str) -> tuple[list[Wish], list[str]]:
         """What a grant could lift, and notes on what the gate did not pass."""

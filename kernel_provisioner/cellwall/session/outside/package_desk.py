@@ -5,17 +5,18 @@ import base64
 import json
 import logging
 import socket
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from cellwall.model.errors import ErrorCode, SandboxError
-from cellwall.model.mailbox import Mailbox
 from cellwall.model.tasks import Tasks, beside, until_either
 from cellwall.sandbox.connections import Connections
 from cellwall.sandbox.guest import Guest
 from cellwall.sandbox.guest_json import parse_object, printable
-from cellwall.services.packages.arguments import MOST_IN_A_FILE, Reader
+from cellwall.services.packages.arguments import MOST_IN_A_FILE, Reader, Wanted
 from cellwall.session.core.cell import RunningCells
+from cellwall.session.grants.waiting import Waiting
 from cellwall.session.outside.packages import NeedsLeave, Packages
 from cellwall_guest.protocol import outside
 from cellwall_guest.protocol.splices import Splice
@@ -44,10 +45,10 @@ class _Terminal:
 
 
 class PackageDesk:
-    def __init__(self, packages: Packages, running: RunningCells, mailbox: Mailbox, tasks: Tasks) -> None:
+    def __init__(self, packages: Packages, running: RunningCells, waiting: Waiting, tasks: Tasks) -> None:
         self._packages = packages
         self._running = running
-        self._mailbox = mailbox
+        self._waiting = waiting
         self._tasks = Tasks(tasks)
 
     def adopt(self, guest: Guest, is_new: bool) -> None:
@@ -79,18 +80,24 @@ class PackageDesk:
             terminal.writer.close()
 
     def _fail(self, terminal: _Terminal, error: SandboxError) -> None:
-        if isinstance(error, NeedsLeave):
-            self._mailbox.wish(error.wish)
         for cell in self._running.in_guest():
             cell.refusal = error
         terminal.tell(failure=error.message)
+
+    async def _install_with_leave(self, guest: Guest, wanted: Wanted, say: Callable[[str], None]) -> None:
+        try:
+            await self._packages.install(guest, wanted, say)
+        except NeedsLeave as error:
+            if not await self._waiting.wanted(error.wish):
+                raise
+            await self._packages.install(guest, wanted, say)
 
     async def _install(self, guest: Guest, terminal: _Terminal) -> None:
         arguments = (await terminal.hear()).get("install")
         if not isinstance(arguments, list) or not all(isinstance(each, str) for each in arguments):
             raise ValueError("The arguments are not a list of words")
         wanted = await Reader(terminal.read_file, self._packages.sealed(guest).python).wanted(arguments)
-        installing = self._packages.install(guest, wanted, lambda text: terminal.tell(say=text))
+        installing = self._install_with_leave(guest, wanted, lambda text: terminal.tell(say=text))
         async with beside(installing) as work, beside(terminal.reader.read(1)) as hung_up:
             await until_either(work, hung_up)
             if not work.done():

@@ -60,7 +60,9 @@ class Packages:
 
     @property
     def _pins(self) -> PinnedPackages:
-        return PinnedPackages(self._home, str(self._workspace.project))
+        """The notebook's folder may have been a project of its own."""
+        inner = PinnedPackages(self._home, str(self._workspace.folder))
+        return inner if inner.all() else PinnedPackages(self._home, str(self._workspace.project))
 
     def _is_allowed(self, requirement: str, *, remembered: bool = False) -> bool:
         is_forbidden = Forbidden(self._settings.policy.forbid).rule_against(PACKAGE, requirement)

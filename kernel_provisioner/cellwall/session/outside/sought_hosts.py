@@ -31,6 +31,12 @@ def _port_for(name: str, text: str) -> int:
     return next((port for word, port in _SCHEME_PORTS.items() if word in text), 0)
 
 
+def subject_for(host: str, port: int, text: str) -> str:
+    port = port or _port_for(host, text[:_LONGEST_CODE])
+    # A site's http commonly leads on to its https, and nobody wants to be asked twice.
+    return join(host, 0 if port > 65535 or (port in WEB_PORTS and address_of(host) is None) else port)
+
+
 def _in_text(code: str, error: str) -> Iterator[str]:
     if _FAILED.search(error):
         yield from (join(host, int(port)) for host, port in _IN_ERROR.findall(error))
@@ -53,7 +59,5 @@ def destinations_sought(reported: Iterable[str], code: str, error: str) -> list[
         is_own = address is not None and reach_of(address) is Reach.LOOPBACK and not _FAILED.search(error)
         if is_own or host.startswith(ALIASES) or (not port and host in with_port):
             continue
-        port = port or _port_for(host, f"{code}\n{error}")
-        # A site's http commonly leads on to its https, and nobody wants to be asked twice.
-        found.append(join(host, 0 if port > 65535 or (port in WEB_PORTS and address is None) else port))
+        found.append(subject_for(host, port, f"{code}\n{error}"))
     return list(dict.fromkeys(found))

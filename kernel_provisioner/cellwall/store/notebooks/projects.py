@@ -1,13 +1,13 @@
-"""What is kept for a project: its remembered grants and packages.
+"""What is kept for a project: its remembered grants, denials and packages.
 
 None of it lies in the project's folder, where a clone or an export could plant it.
 """
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
-from typing import Any
+from typing import Any, Self
 
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.grants import PROJECT, Grant, Wish
@@ -65,12 +65,14 @@ class _Shared:
 
 
 class RememberedGrants(_Shared):
+    _WHAT = "grants"
+
     def __init__(self, home: Home, project: str) -> None:
-        super().__init__(home, project, "grants")
+        super().__init__(home, project, self._WHAT)
 
     @classmethod
-    def of_all_projects(cls, home: Home) -> Iterator["RememberedGrants"]:
-        for path in sorted(home.projects.glob("*.grants.json")):
+    def of_all_projects(cls, home: Home) -> Iterator[Self]:
+        for path in sorted(home.projects.glob(f"*.{cls._WHAT}.json")):
             with suppress(OSError, ValueError):
                 yield cls(home, read_record(path, FORMAT)["project"])
 
@@ -88,6 +90,18 @@ class RememberedGrants(_Shared):
     def remove(self, grant_id: str) -> None:
         with self._changing() as items:
             items.pop(grant_id, None)
+
+    def drop(self, is_meant: Callable[[Wish], bool]) -> list[Grant]:
+        dropped = [each for each in self.all() if is_meant(each.wish)]
+        for each in dropped:
+            self.remove(each.id)
+        return dropped
+
+
+class Denials(RememberedGrants):
+    """What a person has said no to. It is plainly absent, and is not asked for again."""
+
+    _WHAT = "denials"
 
 
 class PinnedPackages(_Shared):

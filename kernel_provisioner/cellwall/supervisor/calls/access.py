@@ -30,7 +30,7 @@ class AccessCalls:
         return [self._asking.describe(each) for each in self._asking.open()]
 
     async def answer(self, asked: api.Answer, caller: Caller) -> Any:
-        grant = await self._asking.answer(asked.request, asked.answer, asked.subject)
+        grant = await self._asking.answer(asked.request, asked.answer, asked.subject, asked.host)
         return grant and self._grants.describe(grant)
 
     async def grants(self, asked: api.Grants, caller: Caller) -> list[dict[str, Any]]:

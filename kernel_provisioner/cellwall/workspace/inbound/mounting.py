@@ -11,11 +11,18 @@ from cellwall.store.images import key_of
 from cellwall.store.ledger import Layout
 from cellwall.workspace.inbound.tree import Tree
 from cellwall.workspace.rules.branch import Branch
-from cellwall.workspace.rules.project import is_too_wide, jupyter_folders, model_cache
-from cellwall.workspace.rules.sharing import Rules
+from cellwall.workspace.rules.project import ipython_profile, is_too_wide, jupyter_folders, model_cache
+from cellwall.workspace.rules.sharing import HISTORY, Rules
 from cellwall_guest.protocol import calls, paths
 
 _GUESTS_CACHE = f"{paths.HOME}/.cache/huggingface/hub"
+_KEPT_BY_IPYTHON = (
+    "db",
+    "log",
+    "pid",
+    "security",
+    *(f"history.sqlite{end}" for end in ("", "-journal", "-wal")),
+)
 
 
 def _places(host_path: str) -> list[str]:
@@ -24,6 +31,8 @@ def _places(host_path: str) -> list[str]:
     places = [guest_path(host_path) if is_taken else host_path]
     if host_path == model_cache():
         places.append(_GUESTS_CACHE)
+    elif host_path == ipython_profile():
+        return places  # The guest's IPython has a profile of its own, and writes there.
     elif is_within(host_path, home := os.path.realpath(Path.home())) and home != "/":
         places.append(paths.HOME + host_path.removeprefix(home))
     return list(dict.fromkeys(places))
@@ -38,18 +47,35 @@ class Mounting:
         self._state = state
         self._project_places: list[str] = []
         self._below = ""
+        self._denied: list[str] = []
 
     @cached_property
     def _own_folders(self) -> list[str]:
-        return [str(self._state), *jupyter_folders()]
+        kept_by_ipython = (f"{ipython_profile()}/{name}" for name in _KEPT_BY_IPYTHON)
+        return [str(self._state), *jupyter_folders(), *kept_by_ipython]
 
     def _is_withheld(self, path: str) -> bool:
-        return self._forbidden.withholds(path) or any(is_within(path, each) for each in self._own_folders)
+        is_kept_out = any(is_within(path, each) for each in (*self._own_folders, *self._denied))
+        return is_kept_out or self._forbidden.withholds(path)
 
     def configure(
-        self, project: Path, folder: Path, rules: Rules, granted: Sequence[str], sources: Sequence[str]
+        self,
+        project: Path,
+        folder: Path,
+        rules: Rules,
+        granted: Sequence[str],
+        denied: Sequence[str],
+        sources: Sequence[str],
+        *,
+        is_at_home: bool,
     ) -> None:
-        """`sources` are those of editable installs. They are shown live wherever the project is shown."""
+        """`sources` are those of editable installs. They are shown live wherever the project is shown.
+
+        With `is_at_home`, the notebook's folder is at its own path even while nothing else is shared.
+        """
+        # A no to a folder does not take away what was given inside it.
+        given = (str(folder), *granted, *sources)
+        self._denied = [each for each in denied if not any(is_within(inner, each) for inner in given)]
         top, has_project = str(project), not is_too_wide(str(project))
         self._below = "" if folder == project else str(folder.relative_to(project))
         inside = [each for each in granted if has_project and is_within(each, top)]
@@ -64,12 +90,14 @@ class Mounting:
         code = [path for each in sources if has_project and is_within(path := os.path.realpath(each), top)]
         roots: dict[str, Rules | None] = {} if rules.nothing else {self._below: rules}
         roots |= {path[len(top) + 1 :]: None for path in (*inside, *code) if has_project}
-        branches[paths.PROJECT] = Branch(top, roots, [self._below], self._is_withheld)
+        # Programs find a project's top by its history, so that is seen to exist.
+        history = [HISTORY] if is_at_home and has_project and os.path.isdir(project / HISTORY) else []
+        branches[paths.PROJECT] = Branch(top, roots, [self._below, *history], self._is_withheld)
         # An environment in a place such as /tmp is sealed elsewhere, and names its sources there.
         self._project_places = list(dict.fromkeys([*_places(top), *([guest_path(top)] if code else [])]))
         # A path with .. leads somewhere only if the notebook's folder is at its own path.
         is_near = any(os.path.relpath(each, top).count("..") <= 2 for each in {*beyond} - {model_cache()})
-        self.wants_project = has_project and (bool(inside) or is_near)
+        self.wants_project = has_project and (is_at_home or bool(inside) or is_near)
         self._tree.users.named, self._tree.users.branches = set(granted), branches
 
     def _outer_branch(self, path: str, granted: list[str], project: str) -> Branch:

@@ -5,6 +5,7 @@ What an ignore file, a `share` glob or the policy keeps out is plainly absent, a
 
 import os
 from collections.abc import Callable
+from itertools import accumulate
 from pathlib import Path
 
 from cellwall.model.credentials import is_dotenv_name
@@ -58,6 +59,21 @@ class Withheld:
             for name in self._with_grant("").listing(folder).keys() - self._tree.listing(folder).keys():
                 if not name.startswith(".") and name != OUTPUTS_FOLDER and not self._is_deleted(below, name):
                     raise Wanted(branch.base)
+
+    def wish_at(self, path: str, *, is_listed: bool) -> Wish | None:
+        """For a whole path, of which the host was not asked each name. Takes the lock itself."""
+        with self._tree.lock:
+            self._tree.catch_up()
+            try:
+                for above in accumulate(path.split("/"), os.path.join):
+                    if self._tree.find(above) is None:
+                        self.check_name(above)
+                        return None
+                if is_listed:
+                    self.check_listing(path)
+            except Wanted as wanted:
+                return wanted.wish
+        return None
 
     def _is_deleted(self, *parts: str) -> bool:
         assert self._tree.shared is not None

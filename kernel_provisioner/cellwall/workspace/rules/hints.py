@@ -4,12 +4,12 @@ A hint about a path depends on its name alone, so it tells nothing of what exist
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from cellwall.sealing.installer import install_command
 from cellwall.workspace.rules.sharing import IGNORE_FILE, Rules
-from cellwall.workspace.rules.sought import Sought, names_in_error
+from cellwall.workspace.rules.sought import host_path, names_in_error
 from cellwall_guest.protocol import paths
 
 _NO_WAY_OUT = re.compile(
@@ -39,9 +39,16 @@ def hint_for(name: str, value: str, python: str) -> str | None:
 
 
 def path_hint_for(
-    name: str, value: str, sought: Sought, folder: Path, rules: Rules, is_shared: Callable[[Path], bool]
+    name: str,
+    value: str,
+    mounts: Iterable[str],
+    folder: Path,
+    rules: Rules,
+    is_shared: Callable[[Path], bool],
 ) -> str | None:
-    found = next(filter(None, (sought.host_path(each, folder) for each in names_in_error(name, value))), None)
+    found = next(
+        filter(None, (host_path(each, folder, mounts) for each in names_in_error(name, value))), None
+    )
     if found is None or is_shared(path := Path(found)):
         return None
     if rules.nothing:

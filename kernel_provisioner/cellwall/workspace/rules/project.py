@@ -3,6 +3,7 @@
 import json
 import os
 from contextlib import suppress
+from itertools import chain, pairwise, takewhile
 from pathlib import Path
 
 from cellwall.model.grants import is_within
@@ -13,6 +14,7 @@ _MARKERS = (
     *(".git", ".hg", ".jj", ".dvc", ".here", "pyproject.toml", "setup.py", "setup.cfg"),
     *("pixi.toml", "Pipfile", "environment.yml", "environment.yaml"),
 )
+_FOR_NOTEBOOKS, _BESIDE = ("notebooks", "notebook", "nbs"), ("data", "src", "Data")
 # Folders that many people or programs share, and the sandbox's own.
 _NO_PROJECT = ("/tmp", "/var", "/var/tmp", "/dev/shm", "/mnt", "/media", "/srv", "/opt", "/run", "/run/media")
 _SYSTEM = (
@@ -33,13 +35,18 @@ _PROGRAMS = ("/usr", "/usr/local", "/usr/share")
 
 
 def find_project(folder: Path) -> Path:
-    """The nearest folder with a marker, short of a home folder; failing that, `folder` itself."""
-    for each in (folder, *folder.parents):
-        if is_too_wide(str(each)):
-            break
-        if any(os.path.lexists(each / marker) for marker in _MARKERS):
-            return each
-    return folder
+    """The nearest folder with a marker, short of a home folder.
+
+    Failing that, it is the one that has `notebooks/` beside `data/` or `src/`, or else `folder` itself.
+    """
+    near = list(takewhile(lambda each: not is_too_wide(str(each)), (folder, *folder.parents)))
+    marked = (each for each in near if any(os.path.lexists(each / marker) for marker in _MARKERS))
+    shaped = (
+        above
+        for inner, above in pairwise(near)
+        if inner.name.lower() in _FOR_NOTEBOOKS and any(os.path.isdir(above / name) for name in _BESIDE)
+    )
+    return next(chain(marked, shaped), folder)
 
 
 def is_too_wide(path: str) -> bool:
@@ -83,6 +90,12 @@ def may_be_offered(path: str, project: Path) -> bool:
     parts = [part for part in below.split("/") if part not in ("", ".")]
     is_private = any(is_private_name(part, True) or is_private_name(part) for part in parts)
     return (not is_private or path == model_cache()) and why_never_given(path) is None
+
+
+def ipython_profile() -> str:
+    return os.path.realpath(
+        os.path.expanduser(f"{os.environ.get('IPYTHONDIR') or '~/.ipython'}/profile_default")
+    )
 
 
 def model_cache() -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cellwall.model import destinations, requirements
+from cellwall.model import destinations, requirements, variables
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.grants import (
     ALL,
@@ -14,6 +14,8 @@ from cellwall.model.grants import (
     NETWORK,
     PACKAGE,
     READ,
+    TRUST,
+    VARIABLE,
     WRITE,
     Forbidden,
     Wish,
@@ -32,10 +34,11 @@ _SPELLINGS: dict[str, tuple[str, Callable[[str], str]]] = {
     LIMIT: ("a limit", lambda typed: subject_of(*parse_subject(typed))),
     PACKAGE: ("a list of packages", lambda typed: " ".join(requirements.listed(typed))),
     NETWORK: ("a destination", destinations.canonical),
+    VARIABLE: ("a variable", variables.spelled),
 }
 
 
-def named_wish(kind: object, subject: object, project: Path) -> Wish:
+def named_wish(kind: object, subject: object, project: Path, *, may_be_absent: bool = False) -> Wish:
     """A relative path starts at the project."""
     if not isinstance(kind, str) or (kind := kind.strip().lower()) not in KINDS:
         raise SandboxError(
@@ -51,8 +54,13 @@ def named_wish(kind: object, subject: object, project: Path) -> Wish:
             raise SandboxError(ErrorCode.INVALID_ARGUMENT, f"{subject!r} is not {noun}: {error}.") from None
     strength = ALL if kind == WRITE and subject.startswith(ALL) else ""
     path = os.path.realpath(project / os.path.expanduser(subject := subject.removeprefix(strength)))
-    if not os.path.lexists(path) and (kind == READ or any(sign in subject for sign in "*\\")):
+    must_exist = (kind == READ and not may_be_absent) or any(sign in subject for sign in "*\\")
+    if must_exist and not os.path.lexists(path):
         raise SandboxError(ErrorCode.FILE_NOT_FOUND, f"There is no {shown(path)}. Name a file or a folder.")
+    if kind == TRUST and path != str(project):
+        raise SandboxError(
+            ErrorCode.INVALID_ARGUMENT, f"The project is {shown(str(project))}, not {shown(path)}."
+        )
     if strength:
         return Wish(kind, strength + path)
     is_own_file = kind == WRITE and is_within(path, str(project)) and not os.path.isdir(path)
@@ -63,6 +71,13 @@ def why_refused(wish: Wish, project: Path, policy: "Policy | FixedPolicy") -> st
     """Half a sentence."""
     if rule := Forbidden(policy.forbid).rule_against(wish.kind, wish.subject):
         return f"the policy forbids {rule!r}"
+    if wish.kind == TRUST:
+        return next(filter(None, (why_refused(each, project, policy) for each in wish.parts)), None)
+    if wish.kind == VARIABLE:
+        host = variables.split(wish.subject)[1]
+        return variables.why_never_given(wish.subject) or (
+            why_refused(Wish(NETWORK, host), project, policy) if host else None
+        )
     if wish.kind == LIMIT:
         key, value = parse_subject(wish.subject)
         if (ceiling := policy.ceilings.get(key)) is not None and value > ceiling:
@@ -79,7 +94,9 @@ def why_refused(wish: Wish, project: Path, policy: "Policy | FixedPolicy") -> st
 
 def check(wish: Wish, project: Path, policy: "Policy | FixedPolicy") -> None:
     why = why_refused(wish, project, policy)
-    if wish.kind in (READ, WRITE) and os.path.realpath(wish.path) != wish.path:
+    if why is None and wish.kind == VARIABLE and variables.needs_host(wish.subject):
+        why = f"it looks like a credential, so name the one host that may be sent it: {wish.subject}@HOST"
+    if wish.kind in (READ, WRITE, TRUST) and os.path.realpath(wish.path) != wish.path:
         why = "a link has been put in its path since it was asked for"
     if why is not None:
         raise SandboxError(ErrorCode.NOT_ALLOWED, f"{shown(wish.subject)} cannot be granted: {why}.")

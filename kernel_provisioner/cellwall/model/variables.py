@@ -1,0 +1,53 @@
+"""Which of Jupyter's variables a sandbox gets unasked, which it may ask for, and which only as a secret."""
+
+import os
+import re
+
+from cellwall.model.credentials import is_credential_variable
+from cellwall.model.destinations import canonical
+
+_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,199}")
+_HARMLESS = re.compile(
+    r"""
+      DO_NOT_TRACK | \w+_(DO_NOT_TRACK|(DISABLE|NO)_(TELEMETRY|ANALYTICS)|(ANALYTICS|USAGE_STATS)_ENABLED)
+    | \w+_(NUM|MAX|MAXIMUM)_THREADS | LOKY_MAX_CPU_COUNT | TOKENIZERS_PARALLELISM | PYTHONHASHSEED
+    | NO_COLOR | TQDM_DISABLE | TF_CPP_MIN_LOG_LEVEL | NO_ALBUMENTATIONS_UPDATE
+    """,
+    re.VERBOSE,
+)
+_SWITCH = re.compile(r"\d{1,10}|true|false|yes|no|on|off|random", re.IGNORECASE)
+# They steer Jupyter or Cellwall, or hold their keys.
+_OWN = re.compile(r"CELLWALL_.*|JUPYTER.*(TOKEN|SECRET|KEY).*|JPY_(API_TOKEN|PARENT_PID)")
+
+
+def harmless() -> dict[str, str]:
+    """Switches and counts, whose values can hold nothing else."""
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if _HARMLESS.fullmatch(name) and _SWITCH.fullmatch(value)
+    }
+
+
+def split(subject: str) -> tuple[str, str]:
+    """The name, and for a secret its host."""
+    name, _, host = subject.partition("@")
+    return name, host
+
+
+def spelled(typed: str) -> str:
+    """Raises ValueError."""
+    name, host = split(typed.strip().removeprefix("$"))
+    if not _NAME.fullmatch(name):
+        raise ValueError("give its name alone, or for a secret NAME@HOST. The value is Jupyter's")
+    return f"{name}@{canonical(host)}" if "@" in typed else name
+
+
+def needs_host(subject: str) -> bool:
+    name, host = split(subject)
+    return not host and is_credential_variable(name, os.environ.get(name, ""))
+
+
+def why_never_given(subject: str) -> str | None:
+    name = split(subject)[0]
+    return "it is Cellwall's or Jupyter's own" if _OWN.fullmatch(name) or not _NAME.fullmatch(name) else None

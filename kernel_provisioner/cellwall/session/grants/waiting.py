@@ -1,0 +1,147 @@
+"""Decides what becomes of a program that has reached for something withheld.
+
+| Who is there | The program's call |
+|---|---|
+| the page that ran the cell | waits for the answer |
+| nobody | finds it absent, and the cell fails for that |
+| a program that set `ask=false` | finds it absent |
+
+Each kind of thing has its own way of holding a call, and all of them end in `wanted`.
+"""
+
+import asyncio
+from concurrent.futures import CancelledError, Future
+from contextlib import nullcontext, suppress
+
+from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.grants import Wish, shown
+from cellwall.sandbox.guest import Guest
+from cellwall.session.core.cell import Cell, RunningCells
+from cellwall.session.core.pages import Pages
+from cellwall.session.core.relay import Relay
+from cellwall.session.core.session import Session
+from cellwall.session.grants.asking import Asking
+from cellwall.session.grants.grants import Grants
+from cellwall.session.grants.request_wording import command
+from cellwall_guest.protocol import calls
+from cellwall_guest.protocol.frames import Lane
+
+_LOOK_EVERY = 0.05
+_LINE_PATIENCE = 1
+_LONGEST_LINE = 120
+_RUNS_ON_FOR = 3  # Seconds, after which a cell that is bound to fail is interrupted.
+_MOST_NAMED = 3
+
+
+def failure_for(lacks: list[Wish]) -> SandboxError:
+    advice = (
+        f"It needs {each.kind} {shown(each.subject)}: in the project's folder, run {command('allow', each)}, "
+        f"or {command('deny', each)} to go on without it."
+        for each in lacks[:_MOST_NAMED]
+    )
+    more = f" So it is with {len(lacks) - _MOST_NAMED} more." if len(lacks) > _MOST_NAMED else ""
+    message = (
+        "The cell reached for something that is withheld from the sandbox, so its result would be wrong."
+    )
+    return SandboxError(ErrorCode.NOT_ALLOWED, f"{message} {' '.join(advice)}{more}")
+
+
+class Waiting:
+    def __init__(
+        self,
+        session: Session,
+        relay: Relay,
+        running: RunningCells,
+        pages: Pages,
+        asking: Asking,
+        grants: Grants,
+    ) -> None:
+        self._session = session
+        self._relay = relay
+        self._running = running
+        self._pages = pages
+        self._asking = asking
+        self._grants = grants
+        self._loop = asyncio.get_running_loop()
+
+    async def wanted(self, wish: Wish, cell: Cell | None = None, *, can_wait: bool = True) -> bool:
+        """Gives whether it is granted by now. `cell` is for one that has not been sent yet."""
+        self._grants.refresh()
+        if is_met := self._grants.is_met(wish):
+            return is_met
+        cell = cell or next((each for each in self._running.in_guest() if each.is_seen), None)
+        guest = self._session.guest
+        if not self._asking.is_on or guest is None or (cell is None and self._relay.is_being_asked):
+            return False  # The last is a completion, an inspection or a client's own code.
+        if self._asking.why_not_asked(wish, has_failed=False) is not None:
+            self._session.mailbox.wish(wish)  # For its note.
+            return False
+        if cell is None:
+            self._session.mailbox.wish(wish)
+            self._session.mailbox.tell_once(
+                f"Between cells, a program reached for {shown(wish.subject)}, which is withheld."
+            )
+            return False
+        # One that has already gone on without something cannot be put right by an answer.
+        if can_wait and not cell.request.lacks and self._may_wait(cell, guest):
+            await self._wait(wish, cell, guest)
+        if not (is_met := self._grants.is_met(wish)) and not self._asking.is_denied(wish):
+            self._go_without(wish, cell, guest)
+        return is_met
+
+    def wanted_by_thread(self, wish: Wish) -> bool:
+        """For the thread that serves the guest's files. Calls of the agent's may be stuck behind it."""
+        answer: Future[bool] = Future()
+
+        async def run() -> None:
+            try:
+                with guest.held_up() if (guest := self._session.guest) else nullcontext():
+                    answer.set_result(await self.wanted(wish))
+            finally:
+                answer.cancel()
+
+        with suppress(RuntimeError, CancelledError):  # The supervisor is ending.
+            self._loop.call_soon_threadsafe(lambda: self._session.tasks.start(run()) or answer.cancel())
+            return answer.result()
+        return False
+
+    def _may_wait(self, cell: Cell, guest: Guest) -> bool:
+        is_running = not (cell.request.interrupted or cell.request.idle or cell.must_stop.done())
+        is_left_alone = (
+            guest is self._session.guest and not guest.is_ending and self._session.state.move is None
+        )
+        return is_running and is_left_alone and self._pages.is_watching(cell.message)
+
+    async def _wait(self, wish: Wish, cell: Cell, guest: Guest) -> None:
+        with cell.waiting():
+            line = await _line_of(cell, guest)
+            if self._grants.is_met(wish) or self._asking.is_denied(wish):
+                return
+            with self._asking.awaited(wish, cell.id, line) as request:
+                while request in self._asking.open() and self._may_wait(cell, guest):
+                    await asyncio.sleep(_LOOK_EVERY)
+
+    def _go_without(self, wish: Wish, cell: Cell, guest: Guest) -> None:
+        def interrupt() -> None:
+            if cell in self._running.in_guest() and not cell.request.interrupted:
+                cell.request.stop_for(cell.request.stopped_for or failure_for(cell.request.lacks))
+                self._relay.stop(guest, cell.request)
+
+        if not cell.request.lacks:
+            self._loop.call_later(_RUNS_ON_FOR, interrupt)
+        cell.request.note_lack(wish)
+
+
+async def _line_of(cell: Cell, guest: Guest) -> str | None:
+    """The guest gives only a number, so the text is the cell's own."""
+    number = None
+    if cell.request.sent and guest.agent.offers(calls.Decided.name):
+        with suppress(TimeoutError, SandboxError):
+            number = (await guest.ask(Lane.CONTROL, "cellwall_line_request", {}, _LINE_PATIENCE)).get("line")
+    # IPython does not count the blank lines that a cell begins with.
+    lines, whole = cell.code.lstrip().split("\n"), str(cell.message.content.get("code"))
+    if type(number) is not int or not 0 < number <= len(lines):
+        return None
+    above = whole[: max(whole.find(lines[0]), 0)].count("\n")
+    text = "".join(each if each.isprintable() else " " for each in lines[number - 1].strip())
+    return f"Line {above + number}: {text[:_LONGEST_LINE]}"

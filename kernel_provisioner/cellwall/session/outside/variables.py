@@ -1,0 +1,93 @@
+"""Gives the guest those of Jupyter's variables that are granted."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from cellwall.model import variables
+from cellwall.model.grants import VARIABLE, Wish, is_within
+from cellwall.model.secrets import Secret, placeholder_for
+from cellwall.model.settings import Settings
+from cellwall.sandbox.guest import Guest
+from cellwall.session.grants.grants import Grants
+from cellwall.session.grants.waiting import Waiting
+from cellwall.session.outside.network import Network
+from cellwall.workspace.files import Workspace
+from cellwall_guest.protocol import calls, paths
+from cellwall_guest.protocol.frames import Lane
+
+_PATH = "PYTHONPATH"
+
+
+class Variables:
+    def __init__(
+        self, settings: Settings, grants: Grants, waiting: Waiting, network: Network, workspace: Workspace
+    ) -> None:
+        self._profile = settings.profile
+        self._grants = grants
+        self._waiting = waiting
+        self._network = network
+        self._workspace = workspace
+        self._told: dict[str, Any] | None = None  # What the guest has; None if that is not known.
+        self.follow_grants()
+
+    def _can_give(self, name: str) -> bool:
+        """The source of one of the profile's secrets is never given, and its `env` has the last word."""
+        kept = [each.get("from_env") for each in self._profile.secrets.values()]
+        return name in os.environ and name not in (*kept, *self._profile.secrets, *self._profile.env)
+
+    def _granted(self) -> list[tuple[str, str]]:
+        """Each name, with its host if it is a secret. A value may have come to look like a credential."""
+        subjects = (each.subject for each in self._grants.in_force if each.kind == VARIABLE)
+        given = (variables.split(each) for each in subjects if not variables.needs_host(each))
+        return [(name, host) for name, host in given if self._can_give(name)]
+
+    def _values(self) -> dict[str, str]:
+        values = {name: placeholder_for(name) if host else os.environ[name] for name, host in self._granted()}
+        if _PATH not in values and self._can_give(_PATH) and (entries := self._shared_entries()):
+            values[_PATH] = ":".join(entries)
+        return values
+
+    def _shared_entries(self) -> list[str]:
+        """Of PYTHONPATH. One in the project asks for that when an import reaches it."""
+        workspace = self._workspace
+        entries = (os.path.realpath(workspace.folder / each) for each in os.environ[_PATH].split(":") if each)
+        return [
+            each
+            for each in entries
+            if workspace.has_project
+            and (is_within(each, str(workspace.project)) or workspace.is_shared(Path(each), True))
+        ]
+
+    def follow_grants(self) -> None:
+        hosts: dict[str, list[str]] = {}
+        for name, host in self._granted():
+            if host and os.environ[name].strip().isprintable():
+                hosts.setdefault(name, []).append(host)
+        self._network.add_secrets([Secret(name, hosts[name], os.environ[name].strip()) for name in hosts])
+
+    def adopt(self, guest: Guest, is_new: bool) -> None:
+        self._told = {"granted": {}, "layout": None} if is_new else None
+
+    async def tell_guest(self, guest: Guest) -> None:
+        """Also what it needs in order to ask."""
+        workspace = self._workspace
+        layout = {
+            "project": str(workspace.project) if workspace.has_project else paths.WORKSPACE,
+            "folder": str(workspace.folder) if workspace.has_project else paths.WORKSPACE,
+            "is_served": workspace.ledger.layout.is_served,
+        }
+        told = {"granted": self._values(), "layout": layout if self._profile.ask else None}
+        if told != self._told and guest.agent.offers(calls.Decided.name):
+            with suppress(TimeoutError):
+                await guest.ask(Lane.CONTROL, "cellwall_variables_request", told)
+                self._told = told
+
+    async def value_of(self, guest: Guest, name: str) -> str | None:
+        """For a program that reads it."""
+        if not self._can_give(name) or not await self._waiting.wanted(Wish(VARIABLE, name)):
+            return None
+        await self._network.tell_guest(guest)  # A secret needs its authority to be trusted.
+        self._told = None
+        return self._values().get(name)
