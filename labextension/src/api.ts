@@ -117,8 +117,13 @@ export class Api {
   }
 
   /** The subject goes along, so that nothing is granted but what was shown. */
-  async answer(id: string, request: GrantRequest, answer: Answer): Promise<Grant | null> {
-    const body: Schemas['Answer'] = { answer, subject: request.subject };
+  async answer(
+    id: string,
+    request: GrantRequest,
+    answer: Answer,
+    host: string | null
+  ): Promise<Grant | null> {
+    const body: Schemas['Answer'] = { answer, subject: request.subject, host };
     return (await this._json<Answered>('POST', this._url(`sandboxes/${id}/requests/${request.id}`), body))
       .grant;
   }

@@ -2338,10 +2338,12 @@ export interface components {
             answer: "yes" | "always" | "no";
             /** @description The subject that was shown. Any other is refused. */
             subject?: string | null;
+            /** @description For a request with `needs_host`: the one that may be sent the secret. */
+            host?: string | null;
         };
         NewGrant: {
             kind: components["schemas"]["Kind"];
-            /** @description A path from the project, `all:` and a folder, `memory=8GiB`, requirements, or `host:port`. */
+            /** @description A path from the project, `all:` and a folder, `memory=8GiB`, requirements, `host:port`, or a variable's name. */
             subject: string;
             /**
              * @description Keep it for the project.
@@ -2413,7 +2415,7 @@ export interface components {
             size: number;
         };
         /** @enum {unknown} */
-        Kind: "read" | "write" | "limit" | "package" | "network";
+        Kind: "read" | "write" | "limit" | "package" | "network" | "variable" | "project";
         Request: {
             id: string;
             kind: components["schemas"]["Kind"];
@@ -2428,6 +2430,14 @@ export interface components {
             cell_id: string | null;
             /** @description False if allowing it is enough. */
             needs_rerun: boolean;
+            /** @description Whether a cell is held until the answer. */
+            is_waiting: boolean;
+            /** @description The line of the cell's code that asked, if it is known. */
+            line: string | null;
+            /** @description Whether it is a variable that can be given only as a secret. */
+            needs_host: boolean;
+            /** @description Whether a `project` grant would meet it. */
+            trust_covers: boolean;
         };
         Grant: {
             id: string;

@@ -97,3 +97,7 @@ export function network(sandbox: Sandbox, most = Infinity): string {
   const more = open.length > most ? ` +${open.length - most}` : '';
   return open.length ? `reaches ${open.slice(0, most).join(', ')}${more}` : 'no network';
 }
+
+export const TRUST =
+  'Trust lets cells read the project and change its data files, from now on. It never covers the network, ' +
+  '.env, or writing code.';

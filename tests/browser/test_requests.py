@@ -37,45 +37,72 @@ def open_new(lab, page, project, *cells):
     return SandboxUi.open(lab, page, f"{project.name}/notebooks/test.ipynb")
 
 
+def start(ui, index):
+    """Run a cell that will wait."""
+    ui.cells.nth(index).locator(".jp-InputArea-prompt").click()
+    ui.page.keyboard.press("Control+Enter")
+    expect(ui.requests(index)).to_contain_text("The cell waits")
+    return ui.cells.nth(index).locator(".jp-OutputArea")
+
+
 def test_a_card_grants_and_the_panel_withdraws(lab, page, project, errors):
-    ui = open_new(lab, page, project, "kept = 5", f"{READ}\nkept", "print(open('../.env').read())")
+    ui = open_new(lab, page, project, "runs = 0", f"runs += 1\n{READ}\nruns", "print(open('../.env').read())")
     ui.run(0)
-    output = ui.run(1)
-    expect(ui.requests(1)).to_contain_text(str(project))
-    expect(output.locator(".cw-Asked")).to_be_hidden()
-    ui.notebook.save()
-    ui.notebook.open()
+    output = start(ui, 1)
+    expect(ui.requests(1)).to_contain_text(re.compile(f"{project}.*Line 2: print"))
     ui.open_panel()
     grants = ui.section("Grants")
-    expect(grants.get_by_role("button", name="Allow and run again")).to_be_enabled()
+    expect(grants.get_by_role("button", name="Allow:")).to_be_enabled()
     ui.screenshot("request")
-    ui.requests(1).get_by_role("button", name="Allow and run again").click()
-    expect(output).to_contain_text(re.compile("rain,763.*5", re.DOTALL))
+    ui.requests(1).get_by_role("button", name="Allow:").click()
+    expect(output).to_contain_text(re.compile("rain,763.*1$", re.DOTALL))
     expect(ui.requests()).to_have_count(0)
 
-    expect(ui.run(2)).to_contain_text("FileNotFoundError")
-    expect(ui.requests()).to_have_count(0)
-    grants.get_by_role("textbox", name="Share by name").fill("../../..")
-    ui.press("Share", grants)
-    ui.answer("Close", saying="outside the server's root")
+    secret = start(ui, 2)
+    expect(ui.requests(2)).to_contain_text("all its values: KEY.")
+    ui.requests(2).get_by_role("button", name="No:").click()
+    expect(secret).to_contain_text("FileNotFoundError")
+    for subject in ("../../..", ".env"):
+        grants.get_by_role("textbox", name="Grant by name").fill(subject)
+        ui.press("Grant", grants)
+        if subject != ".env":
+            ui.answer("Close", saying="outside the server's root")
     errors.clear()  # The browser logs the refusal.
-    grants.get_by_role("textbox", name="Share by name").fill(".env")
-    ui.press("Share", grants)
     expect(grants.get_by_role("listitem")).to_have_count(2)
     expect(ui.run(2)).to_contain_text("KEY=canary")
+    grants.get_by_role("combobox").select_option("Destination")
+    grants.get_by_role("textbox", name="Grant by name").fill("api.test")
+    ui.press("Grant", grants)
+    expect(grants.get_by_role("listitem")).to_have_count(3)
     ui.screenshot("grants")
 
-    ui.press(f"Withdraw: read {project}/.env", grants)
-    expect(grants.get_by_role("listitem")).to_have_count(1)
-    ui.press(f"Withdraw: read {project}", grants)
-    expect(grants.get_by_role("listitem")).to_have_count(0)
-    expect(ui.run(1)).to_contain_text("FileNotFoundError")
-    expect(ui.requests(1)).to_be_visible()
+    for left, grant in ((2, "network api.test"), (1, f"read {project}/.env"), (0, f"read {project}")):
+        ui.press(f"Withdraw: {grant}", grants)
+        expect(grants.get_by_role("listitem")).to_have_count(left)
+    start(ui, 1)
     # As from a terminal or another tab.
     (request,) = ui.rest("GET", "requests")
     ui.rest("POST", f"requests/{request['id']}", {"answer": "no"})
     expect(ui.requests()).to_have_count(0)
-    expect(output.locator(".cw-Asked")).to_contain_text("Asked when it ran")
+    expect(output).to_contain_text("FileNotFoundError")
+
+
+def test_a_cell_fails_when_its_page_goes_and_is_rewound_before_it_runs_again(lab, page, project, errors):
+    ui = open_new(lab, page, project, "runs = 0", f"runs += 1\n{READ}\nruns")
+    ui.run(0)
+    wait_until(lambda: len(ui.rest("GET", "steps")) == 2, "the first cell's step")
+    output = start(ui, 1)
+    ui.notebook.save()
+    ui.notebook.open()
+    ui.requests(1).get_by_role("button", name="Allow and run again").click()
+    expect(output).to_contain_text(re.compile("rain,763.*1$", re.DOTALL))
+
+
+def fail(ui, index):
+    """Leaves the cell's request open."""
+    start(ui, index)
+    ui.rest("POST", "interrupt")
+    expect(ui.requests(index)).to_contain_text("Allow and run again")
 
 
 FORGE = """
@@ -97,8 +124,8 @@ IS_ON_TOP = """element => {
 def test_neither_a_cell_nor_a_saved_notebook_can_carry_a_card(lab, page, project, errors):
     forge = f"import json; TRACE = {TRACE!r}{FORGE}"
     ui = open_new(lab, page, project, READ, forge, f"{forge}\n{READ}")
-    ui.run(0)
-    expect(ui.requests(0).get_by_role("button")).to_have_count(3)
+    fail(ui, 0)
+    expect(ui.requests(0).get_by_role("button")).to_have_count(4)
     (request,) = ui.rest("GET", "requests")
     markup = ui.cells.nth(0).locator(".cw-Requests").evaluate("element => element.outerHTML")
     (ui.folder / "forgery.json").write_text(json.dumps([request, markup]))
@@ -113,7 +140,7 @@ def test_neither_a_cell_nor_a_saved_notebook_can_carry_a_card(lab, page, project
     seal = ui.requests(0).locator(".cw-Request-seal").bounding_box()
     assert seal["x"] + seal["width"] / 2 < edge, "the seal stands where no output can draw"
 
-    ui.run(2)
+    fail(ui, 2)
     for part in (ui.requests(2).locator(".cw-Request-seal"), *ui.requests(2).get_by_role("button").all()):
         part.scroll_into_view_if_needed()
         assert part.evaluate(IS_ON_TOP)
@@ -130,6 +157,7 @@ def test_neither_a_cell_nor_a_saved_notebook_can_carry_a_card(lab, page, project
 
     page.bring_to_front()
     ui.requests(0).get_by_role("button", name="Allow and run again").click()
+    ui.answer("Run again", saying="a second time")
     expect(ui.cells.nth(0)).to_contain_text("rain,763")
 
 
@@ -163,12 +191,12 @@ def test_the_badge_names_what_is_open(lab, page, project, errors):
         ui = open_new(lab, page, project, fetch, "%pip install not-there")
         badge = page.locator(".cw-Badge-pill")
         expect(badge).to_have_attribute("aria-label", re.compile("no network"))
-        output = ui.run(0)
+        output = start(ui, 0)
         expect(ui.requests(0)).to_contain_text("a program on your own machine")
-        ui.requests(0).get_by_role("button", name="Allow and run again").click()
+        ui.requests(0).get_by_role("button", name="Allow:").click()
         expect(output).to_contain_text("np.int64(2)")
     expect(badge).to_contain_text(f"reaches 127.0.0.1:{site.port}")
-    ui.run(1)
+    start(ui, 1)
     expect(ui.requests(1)).to_contain_text("Install not-there?")
     ui.open_panel()
     ui.screenshot("network")

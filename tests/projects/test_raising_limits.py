@@ -1,10 +1,13 @@
+import os
 import tempfile
 from pathlib import Path
 
 import pytest
 
+from cellwall import Sandbox
+from cellwall.model.machine import usable_memory
 from support.environments import make_environment
-from support.projects import allow, asked, write
+from support.projects import allow, asked, click, open_page, write
 
 FILL = "open({!r}, 'wb').write(b'x' * (6 << 20))"
 
@@ -78,3 +81,38 @@ def test_a_projects_own_environment_stays_in_sight_through_grants_and_a_new_disk
             kernel.control("grant", kind=kind, subject=subject)
             assert kernel.ok("open('a.csv')").shown == ""
         assert kernel.value("%hibernate\nimport late; late.X, open('../../sets/b.csv').read()") == (1, "b")
+
+
+@pytest.mark.gvisor_only
+def test_with_a_page_a_cell_is_held_at_the_memory_limit_and_offered_what_it_needs(kernels):
+    kernel = open_page(kernels.start(memory="512MiB"))
+    fill = "import mmap, time\nblock = mmap.mmap(-1, {} << 20, mmap.MAP_PRIVATE)\n"
+    fill += "for at in range(0, len(block), 8 << 20): block[at : at + (8 << 20)] = bytes(8 << 20); time.sleep(0.01)\nat >> 20"
+    running = kernel.submit(fill.format(1200))
+    assert click(kernel) in (
+        ("limit", "memory=1.75 GiB"),
+        ("limit", "memory=2 GiB"),
+        ("limit", "memory=1792 MiB"),
+    )
+    assert kernel.finish(running).value == 1192
+    running = kernel.submit(f"kept = block\n{fill.format(1200)}")
+    click(kernel, "no")
+    assert kernel.finish(running).code == "memory_limit"
+
+
+@pytest.mark.gvisor_only
+def test_a_kernels_limits_fit_the_machine_within_the_policy_and_its_checkpoints_fit_a_smaller_one(
+    kernels, policy
+):
+    kernel = kernels.start()
+    profile = kernel.control("info")["profile"]
+    assert 0 <= usable_memory() * 3 // 4 - profile["memory"] < 256 << 20
+    assert kernel.value("import os; kept = 7; os.cpu_count()") == len(os.sched_getaffinity(0))
+    kernel.ok("%checkpoint large")
+    policy(ceilings={"memory": "1GiB", "cpus": 1})
+    small = kernels.start()
+    assert [small.control("info")["profile"][key] for key in ("memory", "cpus")] == [1 << 30, 1]
+    assert small.value("%restore large\nkept") == 7
+    policy()
+    with Sandbox.create(preload=[]) as sandbox:
+        assert sandbox.info().profile["memory"] == 4 << 30

@@ -11,7 +11,7 @@ from cellwall_guest.agent.kernel_process import KernelProcess
 from cellwall_guest.agent.layer import Layer
 from cellwall_guest.agent.packages import PackageSets
 from cellwall_guest.agent.platform import Platform
-from cellwall_guest.agent.processes import cpu_time
+from cellwall_guest.agent.processes import cpu_time, most_untouched
 from cellwall_guest.agent.resizing import resize
 from cellwall_guest.agent.shares import Shares
 from cellwall_guest.agent.view import View
@@ -48,6 +48,10 @@ def handlers(platform: Platform, view: View, layer: Layer, board: Board, kernel:
         board.set_limit(message_limit)
         view.set_mounts(mounts)
 
+    def hold() -> int:
+        kernel.stop()
+        return most_untouched()
+
     def reveal(added: list[str], removed: list[str], yielded: list[str]) -> None:
         shares.forget_names()
         inputs.reveal(layer, added, removed, yielded)
@@ -59,6 +63,8 @@ def handlers(platform: Platform, view: View, layer: Layer, board: Board, kernel:
         calls.Ping: lambda: calls.Vitals(layer.file_count(), cpu_time(), platform.memory_share()),
         calls.Interrupt: kernel.interrupt,
         calls.InterruptCell: lambda: kernel.interrupt_cell(board.elders),
+        calls.Hold: hold,
+        calls.GoOn: kernel.go_on,
         calls.Mute: board.mute,
         calls.ListChanges: layer.changes,
         calls.Forget: layer.forget,

@@ -66,7 +66,7 @@ class KernelProcess:
         """
         with suppress(ProcessLookupError, ChildProcessError):
             os.kill(self.pid, signal.SIGSTOP)
-            self._stopped = [self.pid]
+            self._stopped.append(self.pid)
             deadline = time.monotonic() + _STOP_PATIENCE
             stopped_or_ended = os.WSTOPPED | os.WEXITED | os.WNOWAIT | os.WNOHANG
             while not os.waitid(os.P_PID, self.pid, stopped_or_ended) and time.monotonic() < deadline:

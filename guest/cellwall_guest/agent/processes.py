@@ -1,6 +1,7 @@
 """The guest's processes: their family tree, and the time and files that they use, by the kernel's paths."""
 
 import os
+import re
 import signal
 import time
 from collections.abc import Collection
@@ -8,6 +9,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from cellwall_guest.protocol import paths
+
+_BLOCK = re.compile(rb"^\S+ rw-p \S+ 00:00 0 .*\nSize: +(\d+) kB\n(?:\w+PageSize.*\n)*Rss: +(\d+)", re.M)
 
 
 def _processes() -> list[str]:
@@ -51,6 +54,16 @@ def stop_all() -> list[int]:
                 stopped[pid] = None
         time.sleep(0.0005)
     return list(stopped)
+
+
+def most_untouched() -> int:
+    """Of any one block of memory that a process may write. It is likely to be what is being filled."""
+    most = 0
+    for process in _processes():
+        with suppress(OSError), open(f"{process}/smaps", "rb") as blocks:
+            for size, resident in _BLOCK.findall(blocks.read(1 << 26)):
+                most = max(most, int(size) - int(resident))
+    return most * 1024
 
 
 def with_descendants(roots: set[int], table: dict[int, Kin], but: Collection[int] = ()) -> set[int]:

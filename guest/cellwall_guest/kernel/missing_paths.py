@@ -23,6 +23,7 @@ _SYSTEMS = ("/usr/", "/etc/", "/proc/", "/sys/", "/dev/", "/lib", "/bin/", "/sbi
 _READERS = {
     *("os", "posixpath", "genericpath", "pathlib", "glob", "shutil", "codecs", "gzip", "bz2", "lzma"),
     *("zipfile", "tarfile", "fileinput", "configparser", "xml", "wave", "contextlib", "concurrent"),
+    "IPython",
     *("pandas", "numpy", "scipy", "polars", "pyarrow", "fsspec", "xarray", "h5py", "zarr", "geopandas"),
     *("PIL", "imageio", "skimage", "torch", "torchvision", "joblib", "openpyxl", "soundfile", "librosa"),
 }
@@ -83,12 +84,17 @@ class _Asking:
         __tracebackhide__ = True
         if self._lists:
             _quietly(_before_listing, given[0] if given else named.get("path", "."))
-        try:
-            return self.__wrapped__(*given, **named)
-        except FileNotFoundError as error:
-            if named.get("dir_fd") is not None or not _quietly(_is_given, error.filename):
-                raise
-        return self.__wrapped__(*given, **named)
+        for may_ask in (named.get("dir_fd") is None, False):
+            try:
+                return self.__wrapped__(*given, **named)
+            except BaseException as error:
+                if not (
+                    may_ask and isinstance(error, FileNotFoundError) and _quietly(_is_given, error.filename)
+                ):
+                    # The traceback is as the built-in leaves it.
+                    error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+                    raise
+        return None
 
 
 def _quietly(work: "Callable[[object], bool | None]", path: object) -> bool:

@@ -263,6 +263,16 @@ FILE_CALLS = (StatFile, ListFolder, ReadFile, WriteFile, RemoveFile, RenameFile,
 
 
 @dataclass(frozen=True)
+class Hold(Call[int], name="hold"):
+    """Stop every process until `GoOn`. Gives the bytes that the largest allocation has yet to touch."""
+
+
+@dataclass(frozen=True)
+class GoOn(Call[None], name="go_on"):
+    pass
+
+
+@dataclass(frozen=True)
 class Decided(Call[None], name="decided"):
     """Answer the programs that wait for this destination, by the openings as they are now."""
 

@@ -41,6 +41,7 @@ from cellwall.session.core.subshells import Subshells
 from cellwall.session.grants.asking import Asking
 from cellwall.session.grants.grants import Grants
 from cellwall.session.grants.limit_grants import LimitGrants
+from cellwall.session.grants.memory_hold import MemoryHold
 from cellwall.session.grants.waiting import Waiting
 from cellwall.session.moves.endings import Endings
 from cellwall.session.moves.idleness import IdleWatch
@@ -231,6 +232,7 @@ def assemble(
         network=network,
         package_desk=PackageDesk(packages, running, waiting, tasks),
         variables=variables,
+        memory_hold=MemoryHold(settings.limits, limits, waiting, tasks),
         ask_desk=AskDesk(session, workspace, waiting, variables),
         startup=Startup(session, waiting, is_wanted=claim.is_kernel and not workspace.rules.nothing),
         refusals=refusals,

@@ -15,6 +15,7 @@ from cellwall.session.core.cell import RunningCells
 from cellwall.session.core.session import Session
 from cellwall.session.grants.asking import Asking
 from cellwall.session.grants.grants import Grants
+from cellwall.session.grants.memory_hold import MemoryHold
 from cellwall.session.moves.endings import Endings
 from cellwall.session.moves.idleness import IdleWatch
 from cellwall.session.moves.lifetime import Lifetime
@@ -69,6 +70,7 @@ class SessionParts:
     network: Network
     package_desk: PackageDesk
     variables: Variables
+    memory_hold: MemoryHold
     ask_desk: AskDesk
     startup: Startup
     refusals: Refusals

@@ -35,6 +35,7 @@ def routine_of(parts: SessionParts) -> Routine:
         # A cell's code is about to be sent to the interpreter.
         before_code=[
             parts.startup.before_code,
+            parts.memory_hold.before_code,
             parts.stored.before_code,
             refusals.before_code,
             parts.display.before_code,

@@ -5,7 +5,12 @@ import { NotebookActions } from '@jupyterlab/notebook';
 import { Answer, Grant, GrantRequest } from '../api';
 import { NotebookSandbox } from '../notebook/model';
 import { Parts } from '../parts';
-import { attempt, warn, withProgress } from './feedback';
+import { operate } from './checkpoints';
+import { attempt, confirm, warn, withProgress } from './feedback';
+
+const CANNOT_REWIND =
+  'The request is allowed. The cell cannot be rewound by itself, so what it did before it stopped would ' +
+  'happen a second time.';
 
 /** Gives whether it worked. The lists are loaded again either way, since a failure may mean they are old. */
 async function change(
@@ -22,31 +27,56 @@ async function change(
   return grant !== undefined;
 }
 
-export async function answer(
-  { api }: Parts,
-  model: NotebookSandbox,
-  request: GrantRequest,
-  reply: Answer,
-  runAgain: string | null
-): Promise<void> {
-  const isAnswered = await change(model, 'The request was not answered', sandbox =>
-    withProgress('Applying the answer…', api.answer(sandbox, request, reply))
-  );
+/** It is first rewound, so that what it did before it stopped does not happen twice. */
+async function runAgain({ api }: Parts, model: NotebookSandbox, id: string): Promise<void> {
   const { content, sessionContext } = model.panel;
-  const cell = content.widgets.find(each => each.model.id === runAgain);
-  if (isAnswered && cell) {
+  const cell = content.widgets.find(each => each.model.id === id);
+  if (!cell) {
+    return;
+  }
+  await model.reloadSteps();
+  const step = model.steps.find(each => each.undo === 1 && each.before_cell_id === id);
+  const isReady = step
+    ? await operate(model, 'Rewinding', 'The cell was not rewound, or run again', sandbox =>
+        api.undo(sandbox.id, { step: step.id })
+      )
+    : await confirm('Run the Cell Again?', CANNOT_REWIND, 'Run again', false);
+  if (isReady) {
     void NotebookActions.runCells(content, [cell], sessionContext);
   }
 }
 
-export function shareByName(
+export async function answer(
+  parts: Parts,
+  model: NotebookSandbox,
+  request: GrantRequest,
+  reply: Answer,
+  cell: string | null,
+  host: string | null
+): Promise<void> {
+  const isAnswered = await change(model, 'The request was not answered', sandbox =>
+    withProgress('Applying the answer…', parts.api.answer(sandbox, request, reply, host))
+  );
+  if (isAnswered && cell) {
+    await runAgain(parts, model, cell);
+  }
+}
+
+export async function trust(parts: Parts, model: NotebookSandbox, cell: string | null): Promise<void> {
+  if ((await grantByName(parts, model, 'project', '.', true)) && cell) {
+    await runAgain(parts, model, cell);
+  }
+}
+
+export function grantByName(
   { api }: Parts,
   model: NotebookSandbox,
+  kind: Grant['kind'],
   subject: string,
   remember: boolean
 ): Promise<boolean> {
-  return change(model, 'It was not shared', sandbox =>
-    withProgress('Sharing…', api.grant(sandbox, { kind: 'read', subject, remember }))
+  return change(model, 'It was not granted', sandbox =>
+    withProgress('Granting…', api.grant(sandbox, { kind, subject, remember }))
   );
 }
 

@@ -2,16 +2,29 @@
 
 import React, { useState } from 'react';
 
-import { shareByName, withdraw } from '../actions/grants';
+import { grantByName, trust, withdraw } from '../actions/grants';
 import { Grant } from '../api';
 import { TextButton } from '../controls';
 import { NotebookSandbox } from '../notebook/model';
 import { Parts } from '../parts';
 import { RequestCard } from '../requests/card';
-import { moment } from '../wording';
+import { moment, TRUST } from '../wording';
 import { Section } from './section';
 
-const KINDS = { read: 'Read', write: 'Write', limit: 'Limit', package: 'Package', network: 'Network' };
+const KINDS = {
+  read: 'Read',
+  write: 'Write',
+  limit: 'Limit',
+  package: 'Package',
+  network: 'Network',
+  variable: 'Variable',
+  project: 'Trust'
+};
+const BY_NAME = {
+  read: ['File or folder', 'By name: .env, .git, data/raw'],
+  network: ['Destination', 'By name: api.example.com, db:5432'],
+  variable: ['Variable', 'By name: STAGE, API_KEY@host']
+};
 const SCOPES = { kernel: 'this kernel', project: 'this project' };
 
 interface ListProps {
@@ -49,21 +62,33 @@ function GrantItem({ grant, model, parts }: ListProps & { grant: Grant }) {
   );
 }
 
-function ShareByName({ model, parts }: ListProps) {
+function GrantByName({ model, parts }: ListProps) {
   const [subject, setSubject] = useState('');
+  const [kind, setKind] = useState<keyof typeof BY_NAME>('read');
   const [remember, setRemember] = useState(false);
   const share = async () => {
-    if (subject.trim() && (await shareByName(parts, model, subject.trim(), remember))) {
+    if (subject.trim() && (await grantByName(parts, model, kind, subject.trim(), remember))) {
       setSubject('');
     }
   };
   return (
     <div className="cw-Share">
+      <select
+        aria-label="What to grant"
+        value={kind}
+        onChange={event => setKind(event.target.value as typeof kind)}
+      >
+        {Object.entries(BY_NAME).map(([value, [label]]) => (
+          <option key={value} value={value}>
+            {label}
+          </option>
+        ))}
+      </select>
       <input
         type="text"
-        aria-label="Share by name"
-        placeholder="Share by name: .env, .git, data/raw"
-        title="A file or folder that cells may read, relative to the project"
+        aria-label="Grant by name"
+        placeholder={BY_NAME[kind][1]}
+        title="A path starts at the project"
         spellCheck={false}
         value={subject}
         onChange={event => setSubject(event.target.value)}
@@ -73,7 +98,7 @@ function ShareByName({ model, parts }: ListProps) {
         <input type="checkbox" checked={remember} onChange={event => setRemember(event.target.checked)} />
         Always for this project
       </label>
-      <TextButton label="Share" disabled={!subject.trim()} onClick={share} />
+      <TextButton label="Grant" disabled={!subject.trim()} onClick={share} />
     </div>
   );
 }
@@ -102,7 +127,12 @@ export function Grants(props: ListProps): JSX.Element {
           <GrantItem key={grant.id} grant={grant} {...props} />
         ))}
       </ul>
-      <ShareByName {...props} />
+      <GrantByName {...props} />
+      {!grants.some(grant => grant.kind === 'project') && (
+        <div className="cw-Share" title={TRUST}>
+          <TextButton label="Trust this project" onClick={() => trust(props.parts, props.model, null)} />
+        </div>
+      )}
     </Section>
   );
 }

@@ -45,7 +45,9 @@ export class Permissions {
 
   of(cell: string): GrantRequest[] {
     const asked = this._asked.get(cell);
-    return this.requests.filter(each => (asked ? asked.includes(each.id) : each.cell_id === cell));
+    return this.requests.filter(each =>
+      asked && !each.is_waiting ? asked.includes(each.id) : each.cell_id === cell
+    );
   }
 
   reload(): Promise<void> {

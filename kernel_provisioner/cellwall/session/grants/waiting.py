@@ -83,8 +83,9 @@ class Waiting:
             )
             return False
         # One that has already gone on without something cannot be put right by an answer.
-        if can_wait and not cell.request.lacks and self._may_wait(cell, guest):
-            await self._wait(wish, cell, guest)
+        if can_wait and not cell.request.lacks and self.may_wait(cell, guest):
+            with cell.waiting():
+                await self.offer(wish, cell, guest, await _line_of(cell, guest))
         if not (is_met := self._grants.is_met(wish)) and not self._asking.is_denied(wish):
             self._go_without(wish, cell, guest)
         return is_met
@@ -105,21 +106,20 @@ class Waiting:
             return answer.result()
         return False
 
-    def _may_wait(self, cell: Cell, guest: Guest) -> bool:
+    def may_wait(self, cell: Cell, guest: Guest) -> bool:
         is_running = not (cell.request.interrupted or cell.request.idle or cell.must_stop.done())
         is_left_alone = (
             guest is self._session.guest and not guest.is_ending and self._session.state.move is None
         )
-        return is_running and is_left_alone and self._pages.is_watching(cell.message)
+        return self._asking.is_on and is_running and is_left_alone and self._pages.is_watching(cell.message)
 
-    async def _wait(self, wish: Wish, cell: Cell, guest: Guest) -> None:
-        with cell.waiting():
-            line = await _line_of(cell, guest)
-            if self._grants.is_met(wish) or self._asking.is_denied(wish):
-                return
-            with self._asking.awaited(wish, cell.id, line) as request:
-                while request in self._asking.open() and self._may_wait(cell, guest):
-                    await asyncio.sleep(_LOOK_EVERY)
+    async def offer(self, wish: Wish, cell: Cell, guest: Guest, line: str | None = None) -> None:
+        """Show the card of a cell that is held, until there is an answer or the cell can wait no longer."""
+        if self._grants.is_met(wish) or self._asking.why_not_asked(wish, has_failed=False) is not None:
+            return
+        with cell.waiting(), self._asking.awaited(wish, cell.id, line) as request:
+            while request in self._asking.open() and self.may_wait(cell, guest):
+                await asyncio.sleep(_LOOK_EVERY)
 
     def _go_without(self, wish: Wish, cell: Cell, guest: Guest) -> None:
         def interrupt() -> None:
