@@ -99,6 +99,17 @@ class SandboxUi:
 
     def run(self, index):
         """Run a cell to its end, and give its output area."""
+        self._select(index)
+        self.notebook.command("notebook:run-cell")
+        return self.cells.nth(index).locator(".jp-Cell-outputArea")
+
+    def start(self, index=None):
+        """Run a cell, or all, without waiting for the end."""
+        self._select(index or 0)
+        command = "notebook:run-all-cells" if index is None else "notebook:run-cell"
+        self.page.evaluate("name => { jupyterapp.commands.execute(name).catch(() => null) }", command)
+
+    def _select(self, index):
         # JupyterLab drops a run that comes while it is still connecting.
         self.page.wait_for_function(
             "jupyterapp.shell.currentWidget.sessionContext.kernelDisplayStatus === 'idle'"
@@ -106,8 +117,6 @@ class SandboxUi:
         self.page.evaluate(
             "index => { jupyterapp.shell.currentWidget.content.activeCellIndex = index }", index
         )
-        self.notebook.command("notebook:run-cell")
-        return self.cells.nth(index).locator(".jp-Cell-outputArea")
 
     def checkpoint(self, name):
         self.press("Create sandbox checkpoint")

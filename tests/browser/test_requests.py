@@ -39,8 +39,7 @@ def open_new(lab, page, project, *cells):
 
 def start(ui, index):
     """Run a cell that will wait."""
-    ui.cells.nth(index).locator(".jp-InputArea-prompt").click()
-    ui.page.keyboard.press("Control+Enter")
+    ui.start(index)
     expect(ui.requests(index)).to_contain_text("The cell waits")
     return ui.cells.nth(index).locator(".jp-OutputArea")
 

@@ -9,7 +9,7 @@ from nbclient import NotebookClient
 
 from support.kernels import SANDBOX
 
-WHERE = "import os; print(os.getcwd(), open('in.txt').read(), number)"
+WHERE = "import os; print(os.uname().nodename, open('in.txt').read(), number)"
 
 
 @pytest.fixture
@@ -33,19 +33,19 @@ def test_nbclient(notebook, folder):
     client = NotebookClient(
         nbformat.read(notebook, 4), kernel_name=SANDBOX, resources={"metadata": {"path": folder}}
     )
-    assert printed(client.execute()) == "/workspace beside 1\n"
+    assert printed(client.execute()) == "sandbox beside 1\n"
 
 
 def test_jupyter_execute(notebook, folder):
     subprocess.run(["jupyter", "execute", f"--kernel_name={SANDBOX}", "--inplace", notebook], check=True)
-    assert printed(nbformat.read(notebook, 4)) == "/workspace beside 1\n"
+    assert printed(nbformat.read(notebook, 4)) == "sandbox beside 1\n"
 
 
 def test_papermill(notebook, folder):
     subprocess.run(
         ["papermill", notebook, "out.ipynb", "-k", SANDBOX, "-p", "number", "7"], cwd=folder, check=True
     )
-    assert printed(nbformat.read(folder / "out.ipynb", 4)) == "/workspace beside 7\n"
+    assert printed(nbformat.read(folder / "out.ipynb", 4)) == "sandbox beside 7\n"
 
 
 def test_jupyter_console(notebook, folder):
@@ -54,7 +54,7 @@ def test_jupyter_console(notebook, folder):
     )
     with console:
         for line, answer in (
-            (f"number = 2; {WHERE}", "/workspace beside 2"),
+            (f"number = 2; {WHERE}", "sandbox beside 2"),
             ("%checkpoints", "No checkpoints"),
         ):
             console.expect(r"In \[\d\]")
@@ -69,4 +69,4 @@ def test_jupyter_console(notebook, folder):
 def test_the_kernelspecs_argv_is_sandboxed_without_the_provisioner(kernels):
     kernel = kernels.start(wrapper=[])
     assert type(kernel.manager.provisioner).__name__ == "LocalProvisioner"
-    assert kernel.value("import os; os.getcwd(), os.uname().nodename") == ("/workspace", "sandbox")
+    assert kernel.value("import os; os.getcwd(), os.uname().nodename") == (str(kernel.folder), "sandbox")

@@ -16,7 +16,7 @@ import pytest
 from cellwall import SandboxError
 from cellwall.services.gate.client import GateProcess
 from support.kernels import STOCK, cellwall_json, wait_until
-from support.projects import allow, asked
+from support.projects import allow, asked, card, click, open_page
 from support.small_world import BLOCK, PRIVATE, PUBLIC, Site
 from support.traces import children_running
 
@@ -35,7 +35,7 @@ def logged(destination):
 def test_usual_clients_work_unchanged_once_a_host_is_allowed(kernel, plain, secure):
     kernel.ok(GET + "import aiohttp, httpx, pandas, requests; x = 41")
     refused = kernel.run("requests.get('https://api.test/')")
-    assert "no network access to api.test:443" in refused.content["evalue"]
+    assert "no network access to api.test:443" in refused.traceback
     assert (asked(refused), gates(kernel)) == ([("network", "api.test")], [])
     assert "no network" in kernel.ok("%sandbox").shown
     allow(kernel, refused)
@@ -87,12 +87,30 @@ def test_what_is_not_granted_is_named_and_asked_for_and_never_looked_up(kernels,
             f"get('http://localhost:{local.port}/')": f"127.0.0.1:{local.port}",
         }.items():
             result = kernel.run(code)
-            assert subject in result.content["evalue"] and asked(result) == [("network", subject)]
+            assert subject in result.traceback and asked(result) == [("network", subject)]
         assert local.heard == []
-    result = kernel.ok("!curl -sS http://shell.test:8443/")
+    result = kernel.run("!curl -sS http://shell.test:8443/")
+    assert result.code == "not_allowed"
     assert "shell.test" in result.stdout and asked(result) == [("network", "shell.test:8443")]
     assert (world.looked_up, plain.heard) == ([], [])
     assert logged("secret-data.test:80")[0]["refused"] == 1
+
+
+@pytest.mark.microvm
+def test_with_a_page_a_connection_waits_and_nothing_is_looked_up_before_the_yes(kernel, world, plain):
+    open_page(kernel).ok(GET + "import subprocess")
+    for code, subject in {
+        "get('http://first.test/')": "first.test",
+        "subprocess.getoutput('curl -sS http://second.test/') + '\\n'": "second.test",
+    }.items():
+        running = kernel.submit(code)
+        card(kernel)
+        assert subject not in world.looked_up
+        assert click(kernel) == ("network", subject)
+        assert kernel.finish(running).value.split() == CSV.split()
+    running = kernel.submit("try: get('http://third.test/')\nexcept OSError: print('offline')")
+    click(kernel, "no")
+    assert (kernel.finish(running).stdout, "third.test" in world.looked_up) == ("offline\n", False)
 
 
 def test_the_host_checks_again_whatever_the_guest_lets_through(world, plain):

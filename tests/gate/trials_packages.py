@@ -11,7 +11,7 @@ import pytest
 from cellwall import SandboxError
 from cellwall.store import cleanup
 from support.kernels import cellwall, wait_until
-from support.projects import allow, asked
+from support.projects import allow, asked, card, click, open_page
 from support.small_world import digest
 from support.traces import children_named
 from support.wheels import make_wheel
@@ -195,3 +195,12 @@ def test_the_sdk_installs_what_the_profile_and_the_policy_allow(create, policy, 
         sandbox.undo(2)
         assert sandbox.run_code("import tables, large").error.name == "ModuleNotFoundError"
         assert [each.name for each in sandbox.get_info().packages] == ["helper", "tables"]
+
+
+def test_with_a_page_an_install_waits_and_its_cell_goes_on(kernel, index):
+    running = open_page(kernel).submit(
+        "runs = globals().get('runs', 0) + 1\n!pip install tables\nimport tables; runs"
+    )
+    card(kernel)
+    assert index.heard == [] and click(kernel) == ("package", "tables")
+    assert kernel.finish(running).value == 1

@@ -10,6 +10,7 @@ from cellwall import SandboxError
 from cellwall.services.gate.authority import Authority
 from cellwall.store.checkpoints.checkpoints import Checkpoints
 from support.kernels import cellwall
+from support.projects import click, open_page
 from support.small_world import PUBLIC, Site
 from support.traces import children
 
@@ -126,3 +127,16 @@ def test_the_sdk_takes_a_value_or_a_file_and_a_fork_goes_on_using_it(create, sec
     ):
         with pytest.raises(SandboxError, match=problem):
             create(share="folder", secrets={"KEY": source | {"hosts": ["api.test"]}})
+
+
+def test_a_variable_that_looks_like_a_credential_is_given_only_as_a_secret(kernels, secure):
+    kernel = open_page(kernels.start(environ={"KEY": VALUE}, network=["api.test", "other.test"]))
+    running = kernel.submit(START + "requests.get('https://api.test/', headers=bearer); key")
+    click(kernel, host="api.test")
+    assert VALUE not in (placeholder := kernel.finish(running).value) and sent(secure) == f"Bearer {VALUE}"
+    kernel.ok("requests.get('https://other.test/', headers=bearer)")
+    assert sent(secure) == f"Bearer {placeholder}"
+    (grant,) = kernel.control("grants")
+    kernel.control("revoke", grant=grant["id"])
+    kernel.ok("requests.get('https://api.test/', headers=bearer)")
+    assert sent(secure) == f"Bearer {placeholder}" and kernel.value("'KEY' in dict(os.environ)") is False

@@ -89,11 +89,7 @@ def test_with_a_page_a_cell_is_held_at_the_memory_limit_and_offered_what_it_need
     fill = "import mmap, time\nblock = mmap.mmap(-1, {} << 20, mmap.MAP_PRIVATE)\n"
     fill += "for at in range(0, len(block), 8 << 20): block[at : at + (8 << 20)] = bytes(8 << 20); time.sleep(0.01)\nat >> 20"
     running = kernel.submit(fill.format(1200))
-    assert click(kernel) in (
-        ("limit", "memory=1.75 GiB"),
-        ("limit", "memory=2 GiB"),
-        ("limit", "memory=1792 MiB"),
-    )
+    assert click(kernel) in (("limit", "memory=1792 MiB"), ("limit", "memory=2 GiB"))
     assert kernel.finish(running).value == 1192
     running = kernel.submit(f"kept = block\n{fill.format(1200)}")
     click(kernel, "no")
@@ -115,4 +111,4 @@ def test_a_kernels_limits_fit_the_machine_within_the_policy_and_its_checkpoints_
     assert small.value("%restore large\nkept") == 7
     policy()
     with Sandbox.create(preload=[]) as sandbox:
-        assert sandbox.info().profile["memory"] == 4 << 30
+        assert sandbox.get_info().profile["memory"] == 4 << 30

@@ -129,7 +129,8 @@ def read(file):
     assert kernel.value(f"%restore with\n{look}") == ["raw", "outside", "old", "mine"]
     for grant in grants:
         cellwall("grants", "revoke", grant["id"])
-    assert kernel.run("open('../data/processed/old.csv')").status == "error"
+    assert kernel.run("open('../data/processed/old.csv')").code == "not_allowed"
+    cellwall("deny", "read", project, cwd=project)
     assert kernel.value(f"%restore with\n{look}") == ["", "", "", "mine"]
     assert kernel.value(f"%hibernate\n{look}") == ["", "", "", "mine"]
     events = [each["event"] for each in cellwall_json("log", "--sandbox", kernel.id)]
@@ -179,12 +180,10 @@ def test_the_policy_binds_requests_grants_and_profiles(kernels, policy, project,
 
 
 def test_repeated_requests_fold_a_flood_is_cut_off_and_no_is_respected(kernel):
-    first = kernel.ok("import glob; glob.glob('../data/raw/*.csv')")
+    first = kernel.run("import glob; glob.glob('../data/raw/*.csv')")
     assert kernel.run(READ).own["requests"] == first.own["requests"] != []
     assert allow(kernel, first, "no") is None
-    assert asked(kernel.ok("glob.glob('../data/raw/*.csv')")) == [] and asked(kernel.run(READ)) == asked(
-        first
-    )
+    assert asked(kernel.ok("glob.glob('../data/raw/*.csv')")) == asked(kernel.run(READ)) == []
     for batch in range(6):
         names = " ".join(f"'/srv/{batch}-{number}/a.csv'" for number in range(20))
         result = kernel.run(f'raise OSError("No such file: {names}")')
@@ -215,4 +214,4 @@ def test_the_sdks_caller_asks_only_by_choice_and_may_answer(folder, project, mon
         with sandbox.fork()[0] as fork:
             assert fork.run_code(READ).text == "'raw'"
         sandbox.revoke(grant)
-        assert sandbox.run_code(READ).error.name == "FileNotFoundError"
+        assert sandbox.run_code(READ).error.code == "not_allowed"

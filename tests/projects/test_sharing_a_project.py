@@ -22,7 +22,7 @@ import os, pathlib
 kept, root, log = 7, pathlib.Path.cwd().parent, open("log.txt", "w")
 open("early.bin", "w").write("early")
 """)
-    assert kernel.value("os.getcwd()") == "/workspace"
+    assert kernel.value("os.getcwd()") == str(folder)
     refused = kernel.run("open('../data/raw/x.csv').read()")
     assert refused.status == "error" and asked(refused) == [("read", str(project))]
     assert f"%allow {refused.own['requests'][0]['id']}" in refused.shown
@@ -35,7 +35,6 @@ open("early.bin", "w").write("early")
             7,
             ["raw"] * 3 + ["early"],
         )
-    assert kernel.value("os.getcwd()") == str(folder)
     assert kernel.ok("log.write('still open'); log.close()").artifacts == ["log.txt"]
     assert (folder / "sandbox-outputs/analysis/log.txt").read_text() == "still open"
     kernel.ok("open('../models/m.bin', 'w').write('m')")
@@ -61,7 +60,7 @@ def test_a_project_is_filtered_as_a_folder_is_at_every_moment(serving, kernels, 
     (project / "out.csv").symlink_to(tmp_path / "outside.csv")
     (project / "hidden.csv").symlink_to(".env")
     (project / "latest.csv").symlink_to(project / "data/raw/x.csv")
-    kernel = kernels.start(share="project")
+    kernel = kernels.start(share="project", ask=False)
     shared = ["data/processed/old.csv", "data/raw/x.csv", "latest.csv", "pyproject.toml"]
     assert kernel.value(TREE) == shared and kernel.value("open('../latest.csv').read()") == "raw"
     write(project, {"data/raw/late.key": "secret", "data/raw/late.csv": "the control"})
@@ -150,7 +149,7 @@ def test_editable_source_is_live_in_a_shared_project_and_reported_as_old_elsewhe
 
 
 @pytest.mark.thorough
-def test_dotenv_and_git_history_come_only_by_name_and_a_cell_that_looks_is_told(kernels, project, folder):
+def test_dotenv_and_git_history_are_asked_for_by_name(kernels, project, folder):
     write(project, {".env": "TOKEN=canary", ".gitignore": "pyproject.toml"})
     for command in (
         "init -q",
@@ -164,7 +163,7 @@ def test_dotenv_and_git_history_come_only_by_name_and_a_cell_that_looks_is_told(
         (".git", "!git log --format=%s; git status --short"),
     ):
         result = kernel.run(code)
-        assert f"cellwall allow read {name}" in result.shown and asked(result) == []
+        assert result.code == "not_allowed" and asked(result) == [("read", f"{project}/{name}")]
         assert "First" not in result.stdout and not result.of("execute_result")
         cellwall("allow", "read", name, cwd=folder)
     assert kernel.value("open('../.env').read()") == "TOKEN=canary"
@@ -200,10 +199,8 @@ def test_a_folder_in_the_home_folder_and_the_model_cache_are_found_under_the_gue
         ["a", "b", "weights"],
         "ON",
     )
-    assert kernel.value(f"exists(at('~/.cache/huggingface/token')), exists('{home}/other.csv')") == (
-        False,
-        False,
-    )
+    assert not kernel.value("exists(at('~/.cache/huggingface/token'))")
+    assert asked(kernel.run(f"exists('{home}/other.csv')")) == [("read", f"{home}/other.csv")]
 
 
 def test_mnt_data_leads_to_the_workspace_unless_a_mount_takes_it_and_tmp_gets_a_note(kernels, project):

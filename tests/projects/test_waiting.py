@@ -104,6 +104,7 @@ open("{tmp_path}/sets/a.csv").read()
         click(kernel)
     (tmp_path / "sets").unlink()
     (tmp_path / "aside").rename(tmp_path / "sets")
+    kernel.control("answer", request=kernel.control("requests")[1]["id"], answer="no")
     assert click(kernel) == ("read", str(tmp_path / "sets"))
     assert kernel.finish(running).value == "harmless"
 

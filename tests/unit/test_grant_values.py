@@ -12,38 +12,31 @@ from cellwall.store.ledger import Entry, Ledger
 from cellwall.workspace.rules.coverage import Coverage
 from cellwall.workspace.rules.kinds import why_active
 from cellwall.workspace.rules.project import find_project
-from cellwall.workspace.rules.sought import Sought, secrets_sought
+from cellwall.workspace.rules.sought import host_path, names_in_error, subject_outside
 from cellwall.workspace.rules.wishes import named_wish
 
 PROJECT = Path("/srv/team/churn")
 FOLDER = PROJECT / "notebooks"
 
 
-def subjects(code="", name="", value="", folder=FOLDER, project=PROJECT):
-    wishes = Sought(["/mounted"]).wishes(
-        code, (name, value), folder, project, lambda path: path.is_relative_to(folder)
-    )
-    return sorted({each.subject for each in wishes})
+def subjects(name, value):
+    sought = filter(None, (host_path(each, FOLDER, ["/mounted"]) for each in names_in_error(name, value)))
+    found = (subject_outside(each, PROJECT, lambda path: path.is_relative_to(PROJECT)) for each in sought)
+    return sorted(set(filter(None, found)))
 
 
 @pytest.mark.parametrize(
-    ("code", "name", "value"),
+    ("name", "value"),
     [
-        ("", "FileNotFoundError", "[Errno 2] No such file or directory: '../data/x.csv'"),
-        ("", "FileNotFoundError", "[Errno 2] No such file or directory: '/workspace/../data/x.csv'"),
-        ("", "FileNotFoundError", f"No such file or directory (os error 2): {PROJECT}/data/x.csv"),
-        ("", "FileNotFoundError", "../data/x.txt not found."),
-        ("", "OSError", "Cannot save file into a non-existent directory: '../data/processed'"),
-        ("", "IOException", 'IO Error: No files found that match the pattern "../data/*.parquet"'),
-        ("ROOT = Path.cwd().parent", "FileNotFoundError", "No such file or directory: '/data/raw/x.csv'"),
-        ("sqlite3.connect('../data/a.db')", "OperationalError", "unable to open database file"),
-        ("sys.path.append('..')", "", ""),
-        ('glob(f"../data/{name}/*.csv")', "", ""),
-        ("!ls -l ../data", "", ""),
+        ("FileNotFoundError", "[Errno 2] No such file or directory: '/workspace/../../../sets/x.csv'"),
+        ("FileNotFoundError", "No such file or directory (os error 2): /srv/sets/x.csv"),
+        ("FileNotFoundError", "../../../sets/x.txt not found."),
+        ("OSError", "Cannot save file into a non-existent directory: '/srv/sets'"),
+        ("IOException", 'IO Error: No files found that match the pattern "/srv/sets/*.parquet"'),
     ],
 )
-def test_the_ways_in_which_a_cell_misses_the_project_all_ask_for_it(code, name, value):
-    assert subjects(code, name, value) == [str(PROJECT)]
+def test_compiled_codes_errors_name_a_folder_outside_the_project(name, value):
+    assert subjects(name, value) == ["/srv/sets"]
 
 
 @pytest.mark.parametrize(
@@ -57,19 +50,34 @@ def test_the_ways_in_which_a_cell_misses_the_project_all_ask_for_it(code, name, 
         ("/mounted/x.csv", []),
         ("/tmp/x/y.csv", []),
         ("/mnt/data/x.csv", []),
+        ("/wheelhouse", []),
     ],
 )
 def test_a_subject_is_the_files_folder_unless_that_is_too_wide(path, expected):
-    assert subjects("", "FileNotFoundError", f"No such file or directory: '{path}'") == expected
+    assert subjects("FileNotFoundError", f"No such file or directory: '{path}'") == expected
 
 
-def test_ordinary_text_asks_for_nothing():
-    assert (
-        subjects("print('wait...'); a[..., 0]; url = '/api/v1'", "KeyError", "'price' not found in axis")
-        == []
-    )
-    assert secrets_sought("os.environ['A']; 'https://github.com/a/b.git'; digit = 1; gym.env") == []
-    assert secrets_sought("load_dotenv()\n!git log") == [".env", ".git"]
+def test_an_ordinary_error_asks_for_nothing():
+    assert subjects("KeyError", "'price' not found in axis") == []
+
+
+@pytest.mark.parametrize(
+    "name", ["/данные/отчёт 2024.csv", "/数据/売上データ.csv", "données_é", "δεδομένα", "자료", "डेटा"]
+)
+def test_names_in_other_scripts_are_shown_as_they_are(name):
+    assert shown(name) == name
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["d\u0430ta", "\u0440\u0430\u0443", "a\u2215b", "\uff44ata", "a\u200bb", "a\u3164", "e\u0301", "\udc80"],
+)
+def test_what_could_pass_for_another_name_is_escaped(name):
+    assert shown(name).isascii()
+
+
+def test_a_name_that_reads_from_the_right_cannot_turn_its_neighbours_around():
+    assert shown("/\u05d0\u05d1/1") == "/\u2068\u05d0\u05d1\u2069\u200e/1"
 
 
 def test_a_subject_is_shown_with_nothing_hidden():
@@ -79,13 +87,22 @@ def test_a_subject_is_shown_with_nothing_hidden():
 
 def test_the_project_is_the_nearest_marked_folder_short_of_a_home_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
-    for path in (".git", "repo/.git", "repo/inner/notebooks", "repo/notebooks", "loose/notebooks"):
+    for path in (
+        ".git",
+        "repo/.git",
+        "repo/inner/notebooks",
+        "repo/notebooks",
+        "loose/notebooks",
+        "shaped/notebooks/a",
+        "shaped/data",
+    ):
         (tmp_path / path).mkdir(parents=True)
     (tmp_path / "repo/inner/pyproject.toml").touch()
     found = {
         "repo/notebooks": "repo",
         "repo/inner/notebooks": "repo/inner",
         "loose/notebooks": "loose/notebooks",
+        "shaped/notebooks/a": "shaped",
     }
     assert {start: str(find_project(tmp_path / start).relative_to(tmp_path)) for start in found} == found
 

@@ -34,8 +34,8 @@ RAISABLE = {
 def subject_of(key: str, value: float) -> str:
     """Rounded for reading where that is exact."""
     limit = RAISABLE[key]
-    text = limit.show(value)
-    return f"{key}={text if limit.parse(text) == value else value}"
+    texts = [limit.show(value), *([f"{value // 2**20:.0f} MiB"] if limit.parse is parse_size else [])]
+    return f"{key}={next((each for each in texts if limit.parse(each) == value), value)}"
 
 
 def parse_subject(subject: str) -> tuple[str, float]:

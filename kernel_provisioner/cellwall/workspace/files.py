@@ -149,7 +149,7 @@ class Workspace:
         is_at_home = (self._claim.is_kernel or profile.ask) and not self.rules.nothing
         self.withheld.is_on = profile.ask and not self.rules.nothing
         self.mounting.configure(
-            self.project, folder, self.rules, granted, denied, sources, is_at_home=is_at_home
+            self.project, folder, self.rules, granted, sources, denied=denied, is_at_home=is_at_home
         )
         self.stops.trusted = {each.subject for each in reads if each.is_active}
         self.settling.allow(self._grants)

@@ -64,10 +64,10 @@ class Mounting:
         folder: Path,
         rules: Rules,
         granted: Sequence[str],
-        denied: Sequence[str],
         sources: Sequence[str],
         *,
-        is_at_home: bool,
+        denied: Sequence[str] = (),
+        is_at_home: bool = False,
     ) -> None:
         """`sources` are those of editable installs. They are shown live wherever the project is shown.
 

@@ -20,7 +20,10 @@ _QUOTED = re.compile(r"""'([^'\n]{1,500})'|"([^"\n]{1,500})\"""")
 _BARE = re.compile(r"(?<!\S)((?:\.\.|~)?/[^\s:,]{1,500})")
 _WANTS_MODEL = re.compile(r"huggingface\.co|LocalEntryNotFound|OfflineModeIsEnabled|file on the Hub")
 _MOST_PATHS = 50
-_GUESTS_OWN = ("/var/tmp", "/dev", "/proc", "/usr", "/opt/sealed", paths.PROGRAM, paths.MODELS_WORKSPACE)
+_GUESTS_OWN = (
+    *("/var/tmp", "/dev", "/proc", "/usr", "/opt/sealed"),
+    *(paths.PROGRAM, paths.MODELS_WORKSPACE, paths.WHEELHOUSE, paths.PRIVATE),
+)
 # Notebooks look for these to learn whether they run on Colab, Kaggle, Databricks or SageMaker.
 OTHER_PLATFORMS = ("/content", "/gdrive", "/kaggle", "/dbfs", "/databricks", "/opt/ml")
 
