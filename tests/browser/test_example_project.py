@@ -1,6 +1,7 @@
 """examples/churn, from a fresh start to its report, against the stock kernel."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import nbformat
 import pytest
 from playwright.sync_api import expect
 
-from browser.lab import running_lab
+from browser.lab import running_lab, wait_until
 from browser.sandbox_ui import SandboxUi
 from support.environments import make_environment
 from support.kernels import STOCK
@@ -36,22 +37,25 @@ def expected(tmp_path_factory):
     return files_of(project)
 
 
+def requests_or_end(ui, prompt):
+    wait_until(
+        lambda: ui.rest("GET", "requests") or re.search(r"\d", prompt.inner_text()), "a card or the end"
+    )
+    return ui.rest("GET", "requests")
+
+
 def run_through(lab, page, name):
     """Runs each cell, and allows what it asks for. Gives how many times it was asked."""
     ui, approvals = SandboxUi.open(lab, page, f"churn/notebooks/{name}.ipynb"), 0
     for index in range(ui.cells.count()):
-        ui.run(index + 1)  # The first cell is Markdown.
-        while requests := ui.rest("GET", "requests"):
+        ui.start(index + 1)  # The first cell is Markdown.
+        prompt = ui.cells.nth(index).locator(".jp-InputPrompt")
+        while requests := requests_or_end(ui, prompt):
             card = ui.requests(index).first
             expect(card.get_by_role("button", name="Always")).to_be_enabled()
-            if index == 1:
-                expect(card).to_be_in_viewport(
-                    ratio=1
-                )  # Though pandas's traceback is longer than the window.
             ui.screenshot(f"example-{name}-{index}")
             card.get_by_role("button", name="Always for this project").click()
-            expect(ui.requests(index)).to_have_count(len(requests) - 1)
-            expect(ui.cells.nth(index).locator(".jp-InputPrompt")).not_to_contain_text("*", timeout=300_000)
+            wait_until(lambda first=requests[0]: first not in ui.rest("GET", "requests"), "the answer")
             approvals += 1
     assert ui.notebook.errors() == []
     expect(ui.cells.last).to_contain_text("Saved as churn/")

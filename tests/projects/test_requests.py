@@ -129,7 +129,9 @@ def read(file):
     assert kernel.value(f"%restore with\n{look}") == ["raw", "outside", "old", "mine"]
     for grant in grants:
         cellwall("grants", "revoke", grant["id"])
-    assert kernel.run("open('../data/processed/old.csv')").code == "not_allowed"
+    assert (refused := kernel.run("open('../data/processed/old.csv')")).code == "not_allowed", (
+        refused.traceback
+    )
     cellwall("deny", "read", project, cwd=project)
     assert kernel.value(f"%restore with\n{look}") == ["", "", "", "mine"]
     assert kernel.value(f"%hibernate\n{look}") == ["", "", "", "mine"]

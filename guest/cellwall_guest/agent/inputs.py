@@ -40,6 +40,8 @@ def relist(merged: str, upper: str, folder: str) -> None:
     with suppress(OSError):
         with parent_of(merged, nudge) as (fd, name):
             os.close(os.open(name, os.O_CREAT | os.O_EXCL, dir_fd=fd))
+            # If the folder has been removed from the layer meanwhile, gVisor would panic at the unlink.
+            os.lstat(os.path.join(upper, nudge))
             os.unlink(name, dir_fd=fd)
         with parent_of(upper, nudge) as (fd, name):
             os.unlink(name, dir_fd=fd)
