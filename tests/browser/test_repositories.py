@@ -6,6 +6,7 @@ For repositories of other people's, set CELLWALL_TEST_REPOSITORIES to a JSON fil
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -71,7 +72,7 @@ def results(document):
     cells = (cell.outputs for cell in document.cells if cell.cell_type == "code")
     return [
         (
-            "".join(each.text for each in outputs if each.get("name") == "stdout"),
+            _steady("".join(each.text for each in outputs if each.get("name") == "stdout")),
             [_steady(each.data["text/plain"]) for each in outputs if each.output_type == "execute_result"],
             [each.ename for each in outputs if each.output_type == "error"],
         )
@@ -80,7 +81,7 @@ def results(document):
 
 
 def _steady(text):
-    return text.partition(" at 0x")[0]
+    return re.sub(r" at 0x\w+|\d\d:\d\d:\d\d(?= +Log-L| +Pearson)", "", text)
 
 
 def on_the_stock_kernel(repository, folder):

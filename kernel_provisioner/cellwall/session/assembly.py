@@ -155,7 +155,7 @@ def assemble(
     display = CellDisplay(clients, session, checkpoints, claim)
     secrets = _secrets_of(settings, workspace)
     network = Network(home, settings, secrets, claim, session, grants, waiting, running, steps, feed)
-    variables = Variables(settings, grants, waiting, network, workspace)
+    variables = Variables(settings, grants, waiting, network, workspace, is_remote=claim.is_remote)
     packages, forwards = Packages(starter, session, grants, workspace, feed), Forwards(session, activity)
     refusals = Refusals(home, settings, session, workspace, asking, limits, display, running, network)
 

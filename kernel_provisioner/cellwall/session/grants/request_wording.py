@@ -100,7 +100,7 @@ def wording(wish: Wish, project: Path, limit_caveat: str | None) -> tuple[str, s
 def command(verb: str, wish: Wish) -> str:
     """To type in the project's folder. The subject may be the guest's, so it is one quoted word."""
     is_secret = verb == "allow" and wish.kind == VARIABLE and variables.needs_host(wish.subject)
-    subject = wish.subject if wish.subject.isprintable() else "SUBJECT"
+    subject = wish.subject if wish.subject.isprintable() and "`" not in wish.subject else "SUBJECT"
     return f"`cellwall {verb} {wish.kind} {shlex.quote(subject)}{'@HOST' if is_secret else ''}`"
 
 

@@ -22,8 +22,16 @@ _PATH = "PYTHONPATH"
 
 class Variables:
     def __init__(
-        self, settings: Settings, grants: Grants, waiting: Waiting, network: Network, workspace: Workspace
+        self,
+        settings: Settings,
+        grants: Grants,
+        waiting: Waiting,
+        network: Network,
+        workspace: Workspace,
+        *,
+        is_remote: bool,
     ) -> None:
+        self._is_remote = is_remote
         self._profile = settings.profile
         self._grants = grants
         self._waiting = waiting
@@ -33,7 +41,9 @@ class Variables:
         self.follow_grants()
 
     def _can_give(self, name: str) -> bool:
-        """The source of one of the profile's secrets is never given, and its `env` has the last word."""
+        """Not a server's to its callers, nor a secret's source. The profile's `env` has the last word."""
+        if self._is_remote:
+            return False
         kept = [each.get("from_env") for each in self._profile.secrets.values()]
         return name in os.environ and name not in (*kept, *self._profile.secrets, *self._profile.env)
 

@@ -91,7 +91,8 @@ class Mounting:
         roots: dict[str, Rules | None] = {} if rules.nothing else {self._below: rules}
         roots |= {path[len(top) + 1 :]: None for path in (*inside, *code) if has_project}
         # Programs find a project's top by its history, so that is seen to exist.
-        history = [HISTORY] if is_at_home and has_project and os.path.isdir(project / HISTORY) else []
+        has_history = os.path.isdir(project / HISTORY) and not os.path.islink(project / HISTORY)
+        history = [HISTORY] if is_at_home and has_project and has_history else []
         branches[paths.PROJECT] = Branch(top, roots, [self._below, *history], self._is_withheld)
         # An environment in a place such as /tmp is sealed elsewhere, and names its sources there.
         self._project_places = list(dict.fromkeys([*_places(top), *([guest_path(top)] if code else [])]))

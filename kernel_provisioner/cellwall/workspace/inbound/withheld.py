@@ -112,7 +112,8 @@ class Withheld:
         if is_cache(below) or self._is_deleted(below):
             return None
         if is_within(below, HISTORY):
-            return None if branch.has_root(HISTORY) else branch.host_path(HISTORY)
+            is_asked = branch.is_on_the_way(HISTORY) and not branch.has_root(HISTORY)
+            return branch.host_path(HISTORY) if is_asked else None
         is_folder, whole = os.path.isdir(place := branch.host_path(below)), self._with_grant("")
         if whole.admits(path, is_folder) and not is_too_wide(branch.base):
             is_there = is_pending or os.path.islink(place) or whole.find(path)
