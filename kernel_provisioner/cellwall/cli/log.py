@@ -14,7 +14,8 @@ from cellwall.store import audit
 from cellwall.store.home import Home
 
 _EVENTS = """started start_failed cell_started cell_finished command artifacts checkpoint restored
-    hibernated woken replaced settings request answered granted revoked undone packages network
+    hibernated woken replaced settings request answered granted revoked denied denial_forgotten
+    undone packages network
     command_killed exposed host_call applied discarded reverted lifetime lost stopped gap""".split()  # noqa: SIM905
 _TABLE_ROWS = 50
 _WIDTH = 70
@@ -67,7 +68,7 @@ def _detail(record: dict[str, Any]) -> str:
             )
         case "checkpoint" | "restored":
             return f"{record['checkpoint']['name']} ({record['checkpoint']['id']})"
-        case "request" | "answered" | "granted" | "revoked":
+        case "request" | "answered" | "granted" | "revoked" | "denied" | "denial_forgotten":
             about = record.get("request") or record["grant"]
             outcome = record.get("answer") or about.get("scope", "")
             return f"{about['id']} {about['kind']} {about['shown']} {outcome}".strip()
