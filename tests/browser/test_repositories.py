@@ -103,6 +103,7 @@ def run_all(lab, page, path):
     document.cells = [
         nbformat.v4.new_code_cell(each.source) for each in document.cells if each.cell_type == "code"
     ]
+    document.nbformat_minor = 5
     nbformat.write(document, path)
     ui, clicks = SandboxUi.open(lab, page, str(path.relative_to(lab.root))), 0
     page.evaluate(

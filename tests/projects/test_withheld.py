@@ -184,7 +184,7 @@ def test_the_card_for_dotenv_lists_names_and_no_value(kernels, project):
 
 
 def test_harmless_variables_and_the_projects_pythonpath_pass_unasked(kernels, filled, project):
-    harmless = {"DO_NOT_TRACK": "1", "POLARS_MAX_THREADS": "1"}
+    harmless = {"DO_NOT_TRACK": "1", "POLARS_MAX_THREADS": "1", "MKL_CBWR": "AVX2"}
     environ = harmless | {"PYTHONPATH": f"/nowhere:{project}", "SECRET_NUM_THREADS": "canary"}
     kernel = kernels.start(share="project", environ=environ)
     seen = kernel.value("import churn, os; dict(os.environ)")

@@ -16,16 +16,22 @@ _HARMLESS = re.compile(
     re.VERBOSE,
 )
 _SWITCH = re.compile(r"\d{1,10}|true|false|yes|no|on|off|random", re.IGNORECASE)
+# They choose a numerical library's routines, and so the last digits of its results.
+_NUMERICAL = re.compile(r"(OPENBLAS|MKL|OMP|KMP|NUMEXPR|NPY|ATEN_CPU)_\w+")
+_WORDS = re.compile(r"[\w ,=-]{1,60}", re.ASCII)
 # They steer Jupyter or Cellwall, or hold their keys.
 _OWN = re.compile(r"CELLWALL_.*|JUPYTER.*(TOKEN|SECRET|KEY).*|JPY_(API_TOKEN|PARENT_PID)")
 
 
 def harmless() -> dict[str, str]:
-    """Switches and counts, whose values can hold nothing else."""
+    """Switches and counts, whose values are too plain to hold anything else."""
     return {
         name: value
         for name, value in os.environ.items()
-        if _HARMLESS.fullmatch(name) and _SWITCH.fullmatch(value)
+        if (_HARMLESS.fullmatch(name) and _SWITCH.fullmatch(value))
+        or (
+            _NUMERICAL.fullmatch(name) and _WORDS.fullmatch(value) and not is_credential_variable(name, value)
+        )
     }
 
 
