@@ -4,8 +4,6 @@ import errno
 import os
 import stat
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -56,16 +54,26 @@ def is_unedited(now: Stamp | None, before: Stamp | None) -> bool:
     return now[:3] == before[:3] or (now.is_folder and before.is_folder)
 
 
-@contextmanager
-def pinned(path: str) -> Iterator[tuple[str, os.stat_result]]:
-    """A path that stays on this very file, which was reached through no link."""
-    fd = os.open(path, os.O_PATH | os.O_NOFOLLOW)
-    try:
-        if os.readlink(pin := f"/proc/self/fd/{fd}") != path:
-            raise OSError(errno.ENOENT, os.strerror(errno.ENOENT))
-        yield pin, os.fstat(fd)
-    finally:
-        os.close(fd)
+class pinned:  # A class, since a generator would cost as much again as its system calls.
+    """Gives a path that stays on this very file, which was reached through no link, and its status."""
+
+    __slots__ = ("_fd", "_path")
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+
+    def __enter__(self) -> tuple[str, os.stat_result]:
+        self._fd = fd = os.open(self._path, os.O_PATH | os.O_NOFOLLOW)
+        try:
+            if os.readlink(pin := f"/proc/self/fd/{fd}") != self._path:
+                raise OSError(errno.ENOENT, os.strerror(errno.ENOENT))
+            return pin, os.fstat(fd)
+        except BaseException:
+            os.close(fd)
+            raise
+
+    def __exit__(self, *problem: object) -> None:
+        os.close(self._fd)
 
 
 def pinned_stamp(path: str) -> Stamp | None:

@@ -159,12 +159,15 @@ class FileSystem:
         open_files = [each for each in self.nodes.open if each.found.is_file and not self.is_own(each)]
         return [each for each in open_files if self.nodes.look_again(each) is None or each.is_astray]
 
-    def listing(self, node: Node) -> dict[str, int]:
+    def names_in(self, node: Node) -> list[str]:
+        """Those that `look_up` does not find are withheld, and the guest must not learn of them."""
         if node.path == paths.HELD:
             for each in (astray := self.astray()):
                 each.is_astray = True
-            return {str(each.number): stat.S_IFREG for each in astray}
-        return {} if node.is_orphan or self.is_own(node) else self.tree.listing(node.path)
+            return [str(each.number) for each in astray]
+        if node.is_orphan or self.is_own(node):
+            return []
+        return list(self.tree.listing(node.path, is_filtered=False))
 
     def attributes(self, node: Node) -> Found:
         if self.is_own(node) or (self.restoring is not None and node.found.is_folder):
@@ -201,6 +204,7 @@ class FileSystem:
         return self.add_handle(self.nodes.new_number(), node, flags), is_cached
 
     def _open_file(self, node: Node, flags: int) -> bool:
+        self.tree.catch_up()
         is_writable = self.restoring is not None or (self.is_writable and node.path.startswith(IN_PROJECT))
         if flags & os.O_ACCMODE != os.O_RDONLY and not is_writable:
             raise failure(errno.EROFS)

@@ -10,7 +10,8 @@ import stat
 import struct
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from cellwall.model.errors import SandboxError
 from cellwall.workspace.inbound.file_system import FileSystem
@@ -43,6 +44,13 @@ _MOST_ASKED = 3  # For one name: the project, and then where a link in it leads.
 _Handler = Callable[[int, memoryview], bytes]
 
 
+class _Listing(NamedTuple):
+    """A name gets its place only once it has been found, so that no gap tells of one that is withheld."""
+
+    seen: list[str]
+    rest: Iterator[str]
+
+
 def _names(body: memoryview) -> list[str]:
     return os.fsdecode(bytes(body)).split("\0")
 
@@ -64,21 +72,24 @@ class Fuse:
         self._owner = owner
         self._largest = largest
         self._umask = _umask()
-        self._listings: dict[int, list[tuple[str, int]]] = {}
+        self._listings: dict[int, _Listing] = {}
         self._told: deque[tuple[float, Node, Found]] = deque()
         self._told_until = 0.0
+        # These are most of gVisor's requests, and seldom need to know of other kernels' changes.
+        self._holding: dict[int, _Handler] = {
+            Op.OPEN: self._open,
+            Op.OPENDIR: self._open,
+            Op.RELEASE: self._release,
+            Op.RELEASEDIR: self._release,
+        }
         self._looking: dict[int, _Handler] = {
             Op.LOOKUP: self._look_up,
             Op.GETATTR: lambda number, body: self._attributes_of(files.node(number)),
             Op.READLINK: lambda number, body: os.fsencode(files.read_link(files.node(number))),
-            Op.OPEN: self._open,
             Op.READ: self._read,
             Op.STATFS: self._measure,
-            Op.RELEASE: self._release,
             Op.FSYNC: self._sync,
             Op.INIT: self._greet,
-            Op.OPENDIR: self._open,
-            Op.RELEASEDIR: self._release,
             Op.IOCTL: self._refuse_ioctl,
             Op.READDIRPLUS: self._list,
         }
@@ -117,15 +128,18 @@ class Fuse:
         error, answer, tree = 0, b"", self.files.tree
         try:
             with tree.lock:
-                is_only_a_look = operation == Op.SETATTR and not request[HEADER.size] & (
-                    _SET_MODE | _SET_SIZE | _SET_MTIME
-                )
-                if operation in self._changing and not is_only_a_look:
-                    with self.files.editor.changing():
-                        answer = self._changing[operation](number, request[HEADER.size :])
-                elif handler := self._looking.get(Op.GETATTR if is_only_a_look else operation):
+                body = request[HEADER.size :]
+                if handler := self._holding.get(operation):
+                    answer = handler(number, body)
+                elif handler := self._looking.get(operation):
                     tree.catch_up()
-                    answer = handler(number, request[HEADER.size :])
+                    answer = handler(number, body)
+                elif operation == Op.SETATTR and not body[0] & (_SET_MODE | _SET_SIZE | _SET_MTIME):
+                    tree.catch_up()
+                    answer = self._attributes_of(self.files.node(number))
+                elif handler := self._changing.get(operation):
+                    with self.files.editor.changing():
+                        answer = handler(number, body)
                 else:
                     error = errno.ENOSYS
         except Wanted:
@@ -259,24 +273,25 @@ class Fuse:
         if start == 0 or handle not in self._listings:
             if len(self._listings) >= _MOST_LISTINGS:
                 del self._listings[next(iter(self._listings))]
-            self._listings[handle] = [
-                (".", stat.S_IFDIR),
-                ("..", stat.S_IFDIR),
-                *self.files.listing(folder).items(),
-            ]
-        listing = self._listings[handle]
-        for index in range(max(start, 0), len(listing)):
-            (name, kind), entry, inode = listing[index], _NO_ENTRY, number
-            padded = (encoded := os.fsencode(name)) + bytes(-len(encoded) % 8)
-            if len(answer) + len(entry) + _NAME.size + len(padded) > min(room, self._largest):
-                break
-            if index > 1:
-                if (node := self.files.look_up(f"{folder.path}/{name}".lstrip("/"))) is None:
+            self._listings[handle] = _Listing([".", ".."], iter(self.files.names_in(folder)))
+        (seen, rest), index, above = self._listings[handle], max(start, 0), folder.path and f"{folder.path}/"
+        room = min(room, self._largest)
+        while index <= len(seen) and (name := seen[index] if index < len(seen) else next(rest, "")):
+            node = self.files.look_up(above + name) if index > 1 else folder
+            if index == len(seen):
+                if node is None:
                     continue
-                entry, inode, kind = self._entry(node), node.number, node.found.mode
-            answer += entry + _NAME.pack(inode, index + 1, len(encoded), kind >> 12) + padded
+                seen.append(name)
+            index += 1
+            if node is None:
+                continue
+            padded = (encoded := os.fsencode(name)) + bytes(-len(encoded) % 8)
+            if len(answer) + len(_NO_ENTRY) + _NAME.size + len(padded) > room:
+                break
+            answer += self._entry(node) if index > 2 else _NO_ENTRY
+            answer += _NAME.pack(node.number, index, len(encoded), node.found.mode >> 12) + padded
         if not answer:
-            self._listings[handle] = []  # A folder may stay open long after it has been read.
+            self._listings[handle] = _Listing([], iter(()))  # A folder may stay open long after it is read.
         return bytes(answer)
 
     def _set_attributes(self, number: int, body: memoryview) -> bytes:

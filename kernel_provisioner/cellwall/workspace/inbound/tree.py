@@ -181,11 +181,11 @@ class Tree:
         )
         return any((found := self.find(IN_PROJECT + path)) and found.change for path in live)
 
-    def listing(self, path: str) -> dict[str, int]:
-        """Each name, with its kind as in `st_mode`. Raises OSError."""
+    def listing(self, path: str, *, is_filtered: bool = True) -> dict[str, int]:
+        """Each name, with its kind as in `st_mode`. See `UsersFiles.listing`. Raises OSError."""
         if not path:
             return dict.fromkeys(self.users.branches, stat.S_IFDIR)
-        names = self.users.listing(path)
+        names = self.users.listing(path, is_filtered=is_filtered)
         if self.shared is None or self.caches is None or not f"{path}/".startswith(IN_PROJECT):
             return names
         below = below_of(path)

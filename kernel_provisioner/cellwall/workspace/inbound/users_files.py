@@ -8,8 +8,8 @@ import errno
 import os
 import stat
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from cellwall.model.credentials import KEY_FILE_SIZE, holds_credential, holds_password
@@ -20,9 +20,10 @@ from cellwall_guest.protocol import paths
 # In a larger folder, a file that holds a key is listed, though it still cannot be opened.
 _MOST_READ_FOR_A_LISTING = 2000
 _MAX_GIT_CONFIG = 1 << 20
-_MOST_REMEMBERED = 10_000
+_NO_NAMES = frozenset({"", ".", ".."})
+_MOST_NAMES, _MOST_VERSIONS = 20_000, 150_000
 _SETTLED = 2 * 10**9  # A file that is younger could change again, and keep its time.
-_harmless: set[tuple[str, int, int]] = set()  # Versions of files that have been read, and hold no credential.
+_harmless: set[int] = set()  # Hashes of the versions of files that have been read, and hold no credential.
 
 
 def failure(code: int) -> OSError:
@@ -37,12 +38,15 @@ def _is_secret(host_path: str, pin: str, found: os.stat_result) -> bool:
             return holds_password(file.read(_MAX_GIT_CONFIG))
     if not 0 < found.st_size <= KEY_FILE_SIZE:
         return False
-    if (version := (host_path, found.st_ino, found.st_ctime_ns)) in _harmless:
+    if (version := hash((host_path, found.st_ino, found.st_ctime_ns))) in _harmless:
         return False
-    with open(pin, "rb", buffering=0) as file:
-        if holds_credential(os.path.basename(host_path), file.read(KEY_FILE_SIZE)):
+    fd = os.open(pin, os.O_RDONLY)
+    try:
+        if holds_credential(host_path.rpartition("/")[2], os.read(fd, KEY_FILE_SIZE)):
             return True
-    if len(_harmless) >= _MOST_REMEMBERED:
+    finally:
+        os.close(fd)
+    if len(_harmless) >= _MOST_VERSIONS:
         _harmless.clear()
     if time.time_ns() - found.st_ctime_ns > _SETTLED:
         _harmless.add(version)
@@ -54,15 +58,20 @@ class UsersFiles:
         self.branches: dict[str, Branch] = {}
         self.named: set[str] = set()  # Host files that a person granted, whatever they hold.
         self._searched: dict[str, bool] = {}  # For `share` globs: whether a folder holds a match.
+        # Files whose names have been let through since `look_afresh`, with their host paths, and by which
+        # branches. A change of grants brings new branches. What a file holds is judged each time.
+        self._admitted: tuple[dict[str, Branch], dict[str, str]] = self.branches, {}
 
     def look_afresh(self) -> bool:
         """Gives whether an ignore file has changed."""
         self._searched = {}
-        return True in [branch.look_afresh() for branch in self.branches.values()]
+        has_changed = True in [branch.look_afresh() for branch in self.branches.values()]
+        self._admitted = self.branches, {}
+        return has_changed
 
     def _branch_of(self, path: str) -> tuple[Branch, str]:
         top, _, below = path.partition("/")
-        if top not in self.branches or any(part in ("", ".", "..") for part in path.split("/")):
+        if top not in self.branches or not _NO_NAMES.isdisjoint(path.split("/")):
             raise failure(errno.ENOENT)
         return self.branches[top], below
 
@@ -85,23 +94,38 @@ class UsersFiles:
                 return f"{top}/{below}".rstrip("/")
         return None
 
-    @contextmanager
-    def _found(self, path: str) -> Iterator[tuple[str, os.stat_result]]:
-        """A file or folder that may be seen, or a link that has yet to be judged."""
+    def _by_name(self, path: str) -> tuple[str, bool]:
+        """Its host path, and whether a file may have that name. Raises ENOENT if nothing there may be seen.
+
+        This comes first, so that not even an error tells of what is withheld.
+        """
+        branches, admitted = self._admitted
+        if branches is not self.branches:
+            branches, admitted = self._admitted = self.branches, {}
+        if (host_path := admitted.get(path)) is not None:
+            return host_path, True
         branch, below = self._branch_of(path)
-        # First by name, so that not even an error tells of what is withheld.
-        if not ((as_file := branch.admits(below, False)) or branch.admits(below, True)):
+        # What is absent is not remembered: its folder may yet appear, with an ignore file.
+        if not os.access(host_path := branch.host_path(below), os.F_OK, follow_symlinks=False):
             raise failure(errno.ENOENT)
-        with pinned(host_path := branch.host_path(below)) as (pin, found):
-            if stat.S_ISREG(found.st_mode):
-                is_seen = as_file and (host_path in self.named or not _is_secret(host_path, pin, found))
-            elif stat.S_ISDIR(found.st_mode):
-                is_seen = branch.admits(below, True) and self._is_worth_showing(path)
-            else:
-                is_seen = stat.S_ISLNK(found.st_mode)
-            if not is_seen:
-                raise failure(errno.ENOENT)
-            yield pin, found
+        if as_file := branch.admits(below, False):
+            if len(admitted) >= _MOST_NAMES:
+                admitted.clear()
+            admitted[path] = host_path
+        elif not branch.admits(below, True):
+            raise failure(errno.ENOENT)
+        return host_path, as_file
+
+    def _judge(self, path: str, host_path: str, as_file: bool, pin: str, found: os.stat_result) -> None:
+        """Raises ENOENT, unless it is a file or folder that may be seen, or a link."""
+        if stat.S_ISREG(found.st_mode):
+            is_seen = as_file and (host_path in self.named or not _is_secret(host_path, pin, found))
+        elif stat.S_ISDIR(found.st_mode):
+            is_seen = self.admits(path, True) and self._is_worth_showing(path)
+        else:
+            is_seen = stat.S_ISLNK(found.st_mode)
+        if not is_seen:
+            raise failure(errno.ENOENT)
 
     def _is_worth_showing(self, folder: str) -> bool:
         branch, below = self._branch_of(folder)
@@ -113,15 +137,11 @@ class UsersFiles:
 
     def find(self, path: str) -> tuple[Stamp, int] | None:
         """Its stamp, and the mode that the guest sees. None also for what cannot be looked at."""
-        top, _, below = path.partition("/")
-        if top not in self.branches or not os.access(
-            self.branches[top].host_path(below), 0, follow_symlinks=False
-        ):
-            return None
         try:
-            with self._found(path) as (_, found):
-                mode = found.st_mode & ~0o7000
-            if stat.S_ISLNK(mode):
+            host_path, as_file = self._by_name(path)
+            with pinned(host_path) as (pin, found):
+                self._judge(path, host_path, as_file, pin, found)
+            if stat.S_ISLNK(mode := found.st_mode & ~0o7000):
                 self.read_link(path)
         except OSError:
             return None
@@ -131,8 +151,10 @@ class UsersFiles:
 
     def read_link(self, path: str) -> str:
         """A link is seen only if what it leads to is, or would be."""
-        with self._found(path):
-            written = os.readlink(host_path := self.host_path(path))
+        host_path, as_file = self._by_name(path)
+        with pinned(host_path) as (pin, found):
+            self._judge(path, host_path, as_file, pin, found)
+            written = os.readlink(host_path)
         is_folder = os.path.isdir(target := os.path.realpath(host_path))
         shown = self.path_of(target, is_folder)
         if shown is None or not self.admits(path, is_folder):
@@ -153,17 +175,24 @@ class UsersFiles:
         top, _, highest = os.path.normpath(folder + "/.." * target.split("/").count("..")).partition("/")
         return top == folder.partition("/")[0] and self.branches[top].reaches(highest)
 
-    def listing(self, path: str) -> dict[str, int]:
-        """Each name, with its kind as in `st_mode`. Raises OSError."""
+    def listing(self, path: str, *, is_filtered: bool = True) -> dict[str, int]:
+        """Each name, with its kind as in `st_mode`. Raises OSError.
+
+        Without `is_filtered` it has withheld files too, for a caller that goes on to `find` each.
+        """
         branch, below = self._branch_of(path)
         try:
-            with self._found(path) as (pin, _):
+            host_path, as_file = self._by_name(path)
+            with pinned(host_path) as (pin, found):
+                self._judge(path, host_path, as_file, pin, found)
                 entries = [(each.name, _kind_of(each)) for each in os.scandir(pin)]
         except (FileNotFoundError, NotADirectoryError):
             return {}
         is_small = len(entries) <= _MOST_READ_FOR_A_LISTING
 
         def is_seen(name: str, kind: int) -> bool:
+            if kind == stat.S_IFREG and not is_filtered:
+                return True
             if kind == stat.S_IFREG and not is_small:
                 return branch.admits(f"{below}/{name}" if below else name, False)
             return self.find(f"{path}/{name}") is not None
@@ -172,7 +201,9 @@ class UsersFiles:
 
     def open(self, path: str, inode: int) -> int:
         """For reading, if it is still that file."""
-        with self._found(path) as (pin, found):
+        host_path, as_file = self._by_name(path)
+        with pinned(host_path) as (pin, found):
+            self._judge(path, host_path, as_file, pin, found)
             if not stat.S_ISREG(found.st_mode) or found.st_ino != inode:
                 raise failure(errno.ESTALE)
             return os.open(pin, os.O_RDONLY)
