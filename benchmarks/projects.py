@@ -1,18 +1,71 @@
-"""What a shared project costs, with 200,000 files in it and 50 GB on another file system."""
+"""What a shared project costs: 4,000 small images, then 200,000 files and 50 GB on another file system."""
 
 import os
+import random
 import statistics
 import subprocess
 import tempfile
+import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from driver import SANDBOX, STOCK, Row, alternate, kernel, start_to_result
+from PIL import Image
+
+from driver import SANDBOX, STOCK, Row, alternate, kernel, settle, start_to_result
 
 _WALK = "import os; assert sum(len(names) for _, _, names in os.walk('../data/many')) == 200_000"
-_SMALL = "for n in range(2000): open(f'../data/many/{n % 200}/{n}.csv').read()"
 _LARGE = "with open('../data/large.bin', 'rb') as file:\n    while file.read(1 << 20): pass"
+
+_IMAGES = 4000
+_LOADER = """
+import multiprocessing, os, random
+import numpy
+from PIL import Image
+paths = [f"{top}/{{n % 10}}/{{n}}.jpg" for n in range({count})]
+random.Random(0).shuffle(paths)
+def load(batch):
+    return numpy.stack([Image.open(path).convert("RGB").resize((64, 64)) for path in batch])
+batches = [paths[start : start + 32] for start in range(0, len(paths), 32)]
+"""
+_WALK_IMAGES = "assert sum(len(names) for _, _, names in os.walk({top!r})) == len(paths)"
+_READ_IMAGES = "for path in paths:\n    with open(path, 'rb') as file: file.read()"
+_WORKERS = "workers = multiprocessing.get_context('fork').Pool(2)"
+_EPOCH = "assert sum(map(len, workers.imap(load, batches))) == len(paths)"
+
+
+def _lay_out_images(folder: Path) -> None:
+    """JPEGs of 20 kB, in ten folders."""
+    chance = random.Random(0)
+    for number in range(_IMAGES):
+        (place := folder / str(number % 10)).mkdir(parents=True, exist_ok=True)
+        noise = Image.frombytes("RGB", (50, 50), chance.randbytes(50 * 50 * 3))
+        noise.resize((256, 256)).save(place / f"{number}.jpg", quality=80)
+
+
+def _image_rows(folder: Path, top: str, **profile: str) -> Iterator[Row]:
+    """Each first time is in a new kernel. The stock kernel's files are in the page cache throughout."""
+    _lay_out_images(folder / top)
+    time.sleep(2)  # A file that is younger is searched for keys each time.
+    walk, times = _WALK_IMAGES.format(top=top), dict[str, tuple[list[float], list[float]]]()
+    series = (
+        {"Walk them, the first time": walk, "… again": walk},
+        {"Read them, the first time": _READ_IMAGES, "Read them again": _READ_IMAGES, "": _WORKERS}
+        | {"An epoch that decodes them, with two workers": _EPOCH},
+    )
+    for cells in series * 5:
+        with kernel(STOCK, folder) as stock, kernel(SANDBOX, folder, **profile) as shared:
+            for each in (stock, shared):
+                each.run(_LOADER.format(top=top, count=_IMAGES))
+            for name, code in cells.items():
+                for each, taken in zip((stock, shared), times.setdefault(name, ([], [])), strict=True):
+                    settle()
+                    taken.append(each.run(code))
+            if "" in cells:
+                stock.run("workers.terminate()")
+    del times[""]
+    for (name, taken), target in zip(times.items(), (20, 20, 20, 8, 1.5), strict=True):
+        yield Row(f"`{top}`: {name}", *taken, target)
 
 
 def _lay_out(project: Path, far: Path) -> None:
@@ -29,6 +82,10 @@ def _lay_out(project: Path, far: Path) -> None:
 
 
 def rows(scratch: Path) -> Iterator[Row]:
+    (images := scratch / "images/notebooks").mkdir(parents=True)
+    (images.parent / "pyproject.toml").touch()
+    yield from _image_rows(images, "../data", share="project")
+    yield from _image_rows(images, "data")
     (empty := scratch / "empty").mkdir()
     folder = scratch / "project/notebooks"
     with tempfile.TemporaryDirectory(dir="/dev/shm") as far:
@@ -47,7 +104,6 @@ def rows(scratch: Path) -> Iterator[Row]:
             shared.run("import os; assert os.path.getsize('../data/far/sparse.bin') == 50 * 10**9")
             for name, code, rounds in (
                 ("Walk the 200,000 files, against stock", _WALK, 1),
-                ("Read 2,000 small files", _SMALL, 3),
                 ("Read 200 MB", _LARGE, 3),
             ):
                 yield alternate(name, partial(stock.run, code), partial(shared.run, code), rounds)

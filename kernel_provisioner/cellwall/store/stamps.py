@@ -7,6 +7,8 @@ import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
+SETTLED = 2 * 10**9  # A file that is younger could change again, and keep its time.
+
 
 class Stamp(NamedTuple):
     inode: int

@@ -19,11 +19,16 @@ from cellwall.backends.protocol import Launch
 from cellwall.workspace.inbound import saved_nodes
 from cellwall.workspace.inbound.file_system import FileSystem, Source
 from cellwall.workspace.inbound.fuse import Fuse
+from cellwall.workspace.inbound.same_core import SameCore
 from cellwall.workspace.legacy import held_by_old_guest
+from cellwall_guest.protocol.fuse import Op
 
 _LARGEST = 1 << 20
 # An unasked message of kind 2. With no offset, it spares the cached pages.
 _OUTDATE = struct.Struct("IiQQqq")
+_ASKER = struct.Struct("4xI24xI")  # A request's operation, and the thread that made it.
+# Their thread does not wait for the answer, or may not.
+_IN_BACKGROUND = frozenset({Op.RELEASE, Op.RELEASEDIR, Op.READ, Op.WRITE})
 
 
 class TreeServer:
@@ -56,26 +61,31 @@ class TreeServer:
             with suppress(OSError):  # Linux has forgotten it already.
                 os.write(device, _OUTDATE.pack(_OUTDATE.size, 2, 0, number, -1, 0))
 
-        self._fuse.outdate, buffer = outdate, mmap.mmap(-1, _LARGEST + 4096)
-        while self._serve_one(device, buffer):
+        self._fuse.outdate = outdate
+        buffer, same_core = memoryview(mmap.mmap(-1, _LARGEST + 4096)), SameCore()
+        while self._serve_one(device, buffer, same_core):
             pass
         with self._fuse.files.tree.lock:
             self._fuse.outdate = None
             self._fuse.files.close()
         os.close(device)
 
-    def _serve_one(self, device: int, buffer: mmap.mmap) -> bool:
+    def _serve_one(self, device: int, buffer: memoryview, same_core: SameCore) -> bool:
         try:
             size = os.readv(device, [buffer])
         except OSError as failure:
             return failure.errno == errno.ENOENT  # That request was withdrawn.
         if self._sentry is None and self._fuse.files.writers:
             self._sentry = sentry_of(self.runsc) or self.runsc
-        if answer := self._fuse.answer(memoryview(buffer)[:size]):
+        if answer := self._fuse.answer(buffer[:size]):
+            operation, asker = _ASKER.unpack_from(buffer)
+            is_drawn = operation not in _IN_BACKGROUND and same_core.draw(asker)
             try:  # noqa: SIM105 (this is the busiest line)
                 os.writev(device, answer)
             except OSError:  # Whoever asked is gone.
                 pass
+            if is_drawn:
+                same_core.let_go(asker)
         return True
 
     def close(self) -> None:

@@ -205,6 +205,8 @@ class FileSystem:
 
     def _open_file(self, node: Node, flags: int) -> bool:
         self.tree.catch_up()
+        if flags & os.O_ACCMODE == os.O_RDONLY and self._open_unchanged(node):
+            return self._has_right_pages(node)
         is_writable = self.restoring is not None or (self.is_writable and node.path.startswith(IN_PROJECT))
         if flags & os.O_ACCMODE != os.O_RDONLY and not is_writable:
             raise failure(errno.EROFS)
@@ -217,6 +219,17 @@ class FileSystem:
         if found is not None:
             self._check(node, found)
             self.readable(node, found)
+        return self._has_right_pages(node)
+
+    def _open_unchanged(self, node: Node) -> bool:
+        if node.fd >= 0 or node.is_orphan or (stamp := node.found.stamp) is None:
+            return False
+        _allow_descriptors(len(self.nodes.open))
+        if (fd := self.tree.open_unchanged(node.path, node.found)) is not None:
+            node.fd, node.source, node.is_shared = fd, stamp.inode, True
+        return fd is not None
+
+    def _has_right_pages(self, node: Node) -> bool:
         was, node.cached = node.cached, (node.found.size, node.found.mtime)
         return was == node.cached or node.opens > 1
 

@@ -225,6 +225,15 @@ class Tree:
             return self.users.open(path, found.stamp.inode)
         return os.open(self.contents_of(path, found), os.O_RDONLY)
 
+    def open_unchanged(self, path: str, found: Found) -> int | None:
+        """`find` and `open` in one, for a file of the user's that is as it was found. Otherwise None."""
+        if found.stamp is None or self.shared is None or found.identity in self.shared.log.paths:
+            return None
+        is_pending = path.startswith(IN_PROJECT) and below_of(path) in self.shared.log.changes
+        if is_pending or found.identity != users_identity(path, found.stamp.inode):
+            return None
+        return self.users.open_unchanged(path, found.stamp)
+
     def paths_of(self, identity: int) -> list[str]:
         """Of a file that has a pending change."""
         logs = (each.log for each in (self.shared, self.caches) if each is not None)

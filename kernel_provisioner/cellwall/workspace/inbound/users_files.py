@@ -13,7 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from cellwall.model.credentials import KEY_FILE_SIZE, holds_credential, holds_password
-from cellwall.store.stamps import Stamp, pinned, stamp_from
+from cellwall.store.stamps import SETTLED, Stamp, pinned, stamp_from
+from cellwall.workspace.inbound.admitted import Admitted
 from cellwall.workspace.rules.branch import Branch, is_git_history
 from cellwall_guest.protocol import paths
 
@@ -21,8 +22,7 @@ from cellwall_guest.protocol import paths
 _MOST_READ_FOR_A_LISTING = 2000
 _MAX_GIT_CONFIG = 1 << 20
 _NO_NAMES = frozenset({"", ".", ".."})
-_MOST_NAMES, _MOST_VERSIONS = 20_000, 150_000
-_SETTLED = 2 * 10**9  # A file that is younger could change again, and keep its time.
+_MOST_VERSIONS = 150_000
 _harmless: set[int] = set()  # Hashes of the versions of files that have been read, and hold no credential.
 
 
@@ -48,7 +48,7 @@ def _is_secret(host_path: str, pin: str, found: os.stat_result) -> bool:
         os.close(fd)
     if len(_harmless) >= _MOST_VERSIONS:
         _harmless.clear()
-    if time.time_ns() - found.st_ctime_ns > _SETTLED:
+    if time.time_ns() - found.st_ctime_ns > SETTLED:
         _harmless.add(version)
     return False
 
@@ -58,15 +58,17 @@ class UsersFiles:
         self.branches: dict[str, Branch] = {}
         self.named: set[str] = set()  # Host files that a person granted, whatever they hold.
         self._searched: dict[str, bool] = {}  # For `share` globs: whether a folder holds a match.
-        # Files whose names have been let through since `look_afresh`, with their host paths, and by which
-        # branches. A change of grants brings new branches. What a file holds is judged each time.
-        self._admitted: tuple[dict[str, Branch], dict[str, str]] = self.branches, {}
+        self._admitted: dict[str, Admitted] = {}  # By top name.
 
     def look_afresh(self) -> bool:
         """Gives whether an ignore file has changed."""
         self._searched = {}
         has_changed = True in [branch.look_afresh() for branch in self.branches.values()]
-        self._admitted = self.branches, {}
+        kept = {} if has_changed else self._admitted
+        self._admitted = {
+            top: Admitted(branch, before if (before := kept.get(top)) and before.branch is branch else None)
+            for top, branch in self.branches.items()
+        }
         return has_changed
 
     def _branch_of(self, path: str) -> tuple[Branch, str]:
@@ -99,19 +101,17 @@ class UsersFiles:
 
         This comes first, so that not even an error tells of what is withheld.
         """
-        branches, admitted = self._admitted
-        if branches is not self.branches:
-            branches, admitted = self._admitted = self.branches, {}
-        if (host_path := admitted.get(path)) is not None:
-            return host_path, True
+        top, _, below = path.partition("/")
+        admitted, branch = self._admitted.get(top), self.branches.get(top)
+        if admitted and admitted.branch is branch and admitted.has_file(below):
+            return f"{admitted.branch.base.rstrip('/')}/{below}", True
         branch, below = self._branch_of(path)
         # What is absent is not remembered: its folder may yet appear, with an ignore file.
         if not os.access(host_path := branch.host_path(below), os.F_OK, follow_symlinks=False):
             raise failure(errno.ENOENT)
         if as_file := branch.admits(below, False):
-            if len(admitted) >= _MOST_NAMES:
-                admitted.clear()
-            admitted[path] = host_path
+            if below and admitted and admitted.branch is branch:
+                admitted.add_file(below)
         elif not branch.admits(below, True):
             raise failure(errno.ENOENT)
         return host_path, as_file
@@ -207,6 +207,16 @@ class UsersFiles:
             if not stat.S_ISREG(found.st_mode) or found.st_ino != inode:
                 raise failure(errno.ESTALE)
             return os.open(pin, os.O_RDONLY)
+
+    def open_unchanged(self, path: str, stamp: Stamp) -> int | None:
+        """For reading, if `find` would give that stamp again."""
+        try:
+            host_path, as_file = self._by_name(path)
+            with pinned(host_path) as (pin, found):
+                self._judge(path, host_path, as_file, pin, found)
+                return os.open(pin, os.O_RDONLY) if stamp_from(found) == stamp else None
+        except OSError:
+            return None
 
 
 def whole_project(project: Path) -> Callable[[str], bool]:
