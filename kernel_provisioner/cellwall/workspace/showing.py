@@ -119,7 +119,7 @@ class Showing:
         await self._arrange(guest, self._mounting.arrangement(layout, is_live), is_new)
         if is_live and guest.files is not None:
             with self._tree.lock:
-                changed = [each.path for each in guest.files.files.astray()]
+                changed = [each.path for each in guest.files.files.astray_files()]
         if changed or is_live or self._has_new_rules:
             busy = await guest.agent.call(calls.Refresh(changed, is_live or self._has_new_rules))
             self.layer.tell_of_held([each for each in changed if each in busy and is_live])

@@ -17,6 +17,7 @@ from cellwall.backends.children import is_exiting
 from cellwall.backends.gvisor.dozing import sentry_of
 from cellwall.backends.protocol import Launch
 from cellwall.workspace.inbound import saved_nodes
+from cellwall.workspace.inbound.descriptors import nodes_held_by
 from cellwall.workspace.inbound.file_system import FileSystem, Source
 from cellwall.workspace.inbound.fuse import Fuse
 from cellwall.workspace.inbound.same_core import SameCore
@@ -43,9 +44,13 @@ class TreeServer:
         self.runsc = 0  # Its process, once that has been started.
         self._sentry: int | None = None
         self._fuse.files.is_being_killed = lambda: is_exiting(self._sentry or self.runsc)
+        self._fuse.files.find_held = self._find_held
         self._socket, self.launchers_end = socket.socketpair()
         self._loop = asyncio.get_running_loop()
         self._loop.add_reader(self._socket, self._receive_device)
+
+    def _find_held(self) -> set[int] | None:
+        return nodes_held_by(sentry) if (sentry := sentry_of(self.runsc)) else None
 
     def _receive_device(self) -> None:
         self._loop.remove_reader(self._socket)

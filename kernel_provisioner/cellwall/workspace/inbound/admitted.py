@@ -15,7 +15,7 @@ _MOST_NAMES = 50_000
 
 
 class _Folder(NamedTuple):
-    versions: list[tuple[int, int]] | None  # Of it and those above. None if they cannot vouch for the names.
+    versions: list[object] | None  # Of it and those above. None if they cannot vouch for the names.
     names: set[str]
 
 
@@ -50,7 +50,7 @@ class Admitted:
         self._folders[folder] = known
         return known
 
-    def _versions(self, folder: str) -> list[tuple[int, int]] | None:
+    def _versions(self, folder: str) -> list[object] | None:
         parts = folder.split("/") if folder else []
         try:
             found = [os.lstat(self.branch.host_path("/".join(parts[:end]))) for end in range(len(parts) + 1)]
@@ -58,4 +58,6 @@ class Admitted:
             return None
         if any(each.st_ctime_ns > self._settled_at for each in found):
             return None
-        return [(each.st_ino, each.st_ctime_ns) for each in found]
+        # A file server's clock may be behind, so a new ignore file must count whatever the times say.
+        self.branch.admits(os.path.join(folder, "any"), False)
+        return [len(self.branch.ignore_files), *((each.st_ino, each.st_ctime_ns) for each in found)]

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from cellwall.store.changes.log import State
 from cellwall.store.disk import copy_between
 from cellwall.workspace.inbound.editing import Editor
-from cellwall.workspace.inbound.nodes import Node, Nodes
+from cellwall.workspace.inbound.nodes import ROOT, Node, Nodes
 from cellwall.workspace.inbound.room import Room
 from cellwall.workspace.inbound.stops import Stop, Stops
 from cellwall.workspace.inbound.tree import IN_PROJECT, PLAIN_FOLDER, Found, Tree, below_of
@@ -26,6 +26,7 @@ from cellwall_guest.protocol import paths
 
 _SPARE_DESCRIPTORS = 512
 _MOST_HANDLES = 1 << 17
+_MOST_NEWLY_LOST_FOLDERS = 2000
 _EMPTY_FILE = Found(stat.S_IFREG | 0o444, 0, 0, 0)
 
 
@@ -76,6 +77,9 @@ class FileSystem:
         self.writers = self.updaters = 0
         self.is_dying = False  # From then on no program closes a file: its end does.
         self.is_being_killed: Callable[[], bool] = lambda: False  # Where a kill closes the guest's files.
+        # The numbers of the nodes that the guest holds, where they can be found out without counting.
+        self.find_held: Callable[[], set[int] | None] = lambda: None
+        self._most_lost = _MOST_NEWLY_LOST_FOLDERS
         self._own: dict[str, Node] = {}
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         self._most_open = max(soft, min(hard, 1 << 16)) - _SPARE_DESCRIPTORS
@@ -155,14 +159,41 @@ class FileSystem:
     def own_nodes(self) -> list[Node]:
         return list(self._own.values())
 
+    @property
+    def counts_folders(self) -> bool:
+        """Whether the guest tells of each folder that it opens, so that `nodes.open` has them."""
+        return self.nodes.lost_folders is None
+
+    def stop_counting_folders(self) -> None:
+        """Only if `find_held` is seen to work: it must know of a folder that is open."""
+        folders = {n: each.node for n, each in self.handles.items() if each.node.found.is_folder}
+        known = {each.number for each in folders.values()} - {ROOT}
+        if self.restoring is None and known and not known.isdisjoint(self.find_held() or ()):
+            self.nodes.lost_folders = set()
+            for handle in folders:
+                self.release(handle)
+
+    def uncounted_folders(self) -> list[Node]:
+        """Those that the guest holds, and that `nodes.open` lacks."""
+        if (lost := self.nodes.lost_folders) is None:
+            return []
+        held = self.nodes.folders_among(self.find_held())
+        self._most_lost = len(lost) + _MOST_NEWLY_LOST_FOLDERS
+        return [each for each in held if not self.is_own(each)]
+
     def astray(self) -> list[Node]:
+        """What the guest holds by a name that no longer leads to it, other than folders in `nodes.open`."""
+        folders = [each for each in self.uncounted_folders() if self.nodes.look_again(each) is None]
+        return self.astray_files() + folders
+
+    def astray_files(self) -> list[Node]:
         open_files = [each for each in self.nodes.open if each.found.is_file and not self.is_own(each)]
         return [each for each in open_files if self.nodes.look_again(each) is None or each.is_astray]
 
     def names_in(self, node: Node) -> list[str]:
         """Those that `look_up` does not find are withheld, and the guest must not learn of them."""
         if node.path == paths.HELD:
-            for each in (astray := self.astray()):
+            for each in (astray := self.astray_files()):
                 each.is_astray = True
             return [str(each.number) for each in astray]
         if node.is_orphan or self.is_own(node):
@@ -424,6 +455,8 @@ class FileSystem:
                 self.access.stops.release([node.path])
             if node.found.is_folder or not self.tree.paths_of(node.found.identity):
                 self.nodes.orphan(node)
+            if len(self.nodes.lost_folders or ()) > self._most_lost:
+                self.uncounted_folders()
 
     def rename(self, path: str, target: str, may_replace: bool) -> None:
         found, replaced = self.tree.find(path), self.tree.find(target)

@@ -10,11 +10,11 @@ import stat
 import struct
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable
 
 from cellwall.model.errors import SandboxError
 from cellwall.workspace.inbound.file_system import FileSystem
+from cellwall.workspace.inbound.listing import Listing
 from cellwall.workspace.inbound.nodes import Node
 from cellwall.workspace.inbound.tree import Found
 from cellwall.workspace.inbound.users_files import failure
@@ -39,16 +39,12 @@ _NO_REPLACE = 1
 _KEPT_FOR = 0.1  # For how many seconds Linux may answer from what it was last told.
 _SLOWEST_CLOCK_TICK = 0.02
 _MOST_LISTINGS = 256
+_MOST_FOLDER_OPENINGS = 1000  # Until then, to count them costs less than to find them out for each snapshot.
+# Too short to be an entry. After an empty answer, Linux would keep the listing of a folder with no handle.
+_UNCACHED_END = bytes(8)
 _MOST_ASKED = 3  # For one name: the project, and then where a link in it leads.
 
 _Handler = Callable[[int, memoryview], bytes]
-
-
-class _Listing(NamedTuple):
-    """A name gets its place only once it has been found, so that no gap tells of one that is withheld."""
-
-    seen: list[str]
-    rest: Iterator[str]
 
 
 def _names(body: memoryview) -> list[str]:
@@ -72,13 +68,14 @@ class Fuse:
         self._owner = owner
         self._largest = largest
         self._umask = _umask()
-        self._listings: dict[int, _Listing] = {}
+        self._listings: dict[int, Listing] = {}
+        self._folder_openings = 0
         self._told: deque[tuple[float, Node, Found]] = deque()
         self._told_until = 0.0
         # These are most of gVisor's requests, and seldom need to know of other kernels' changes.
         self._holding: dict[int, _Handler] = {
             Op.OPEN: self._open,
-            Op.OPENDIR: self._open,
+            Op.OPENDIR: self._open_folder,
             Op.RELEASE: self._release,
             Op.RELEASEDIR: self._release,
         }
@@ -168,6 +165,9 @@ class Fuse:
             now = time.monotonic()
             for node, (until, told) in {each[1]: each[::2] for each in self._told if each[0] > now}.items():
                 if node.is_orphan or self.files.is_own(node):
+                    # Linux would open a lost folder unasked, and miss what has its name now.
+                    if node in (self.files.nodes.lost_folders or ()) and tree.find(node.path):
+                        stale = max(stale, until)
                     continue
                 found = tree.find(node.path)
                 is_another = found is None or found.identity != node.found.identity
@@ -229,6 +229,15 @@ class Fuse:
         handle, is_cached = self.files.open(self.files.node(number), flags)
         return _OPENED.pack(handle, _how_opened(flags) | (_KEEP_CACHE if is_cached else 0))
 
+    def _open_folder(self, number: int, body: memoryview) -> bytes:
+        """gVisor opens every folder on the way to every file. After one ENOSYS, Linux asks no more."""
+        self._folder_openings += 1
+        if self.files.counts_folders and self._folder_openings % _MOST_FOLDER_OPENINGS == 0:
+            self.files.stop_counting_folders()
+        if not self.files.counts_folders:
+            raise failure(errno.ENOSYS)
+        return self._open(number, body)
+
     def _release(self, number: int, body: memoryview) -> bytes:
         self._listings.pop(handle := struct.unpack_from("Q", body)[0], None)
         self.files.release(handle)
@@ -267,32 +276,26 @@ class Fuse:
 
     def _list(self, number: int, body: memoryview) -> bytes:
         handle, start, room = _RANGE.unpack_from(body)
-        folder, answer = self.files.node(number), bytearray()
+        folder, mark = self.files.node(number), 0
         if start == 0 and self._may_ask and self.files.withheld and not folder.is_orphan:
             self.files.withheld.check_listing(folder.path)
+        if not handle:  # The upper half of its offsets then tells one listing from another.
+            mark = (start >> 32 or self.files.nodes.new_number() % (1 << 30) + 1) << 32
+            handle, start = -mark, start & 0xFFFFFFFF
         if start == 0 or handle not in self._listings:
             if len(self._listings) >= _MOST_LISTINGS:
                 del self._listings[next(iter(self._listings))]
-            self._listings[handle] = _Listing([".", ".."], iter(self.files.names_in(folder)))
-        (seen, rest), index, above = self._listings[handle], max(start, 0), folder.path and f"{folder.path}/"
-        room = min(room, self._largest)
-        while index <= len(seen) and (name := seen[index] if index < len(seen) else next(rest, "")):
-            node = self.files.look_up(above + name) if index > 1 else folder
-            if index == len(seen):
-                if node is None:
-                    continue
-                seen.append(name)
-            index += 1
-            if node is None:
-                continue
+            self._listings[handle] = Listing(self.files, folder)
+        answer, room = bytearray(), min(room, self._largest)
+        for place, name, node in self._listings[handle].after(max(start, 0)):
             padded = (encoded := os.fsencode(name)) + bytes(-len(encoded) % 8)
             if len(answer) + len(_NO_ENTRY) + _NAME.size + len(padded) > room:
                 break
-            answer += self._entry(node) if index > 2 else _NO_ENTRY
-            answer += _NAME.pack(node.number, index, len(encoded), node.found.mode >> 12) + padded
+            answer += _NO_ENTRY if node is folder else self._entry(node)
+            answer += _NAME.pack(node.number, mark | place, len(encoded), node.found.mode >> 12) + padded
         if not answer:
-            self._listings[handle] = _Listing([], iter(()))  # A folder may stay open long after it is read.
-        return bytes(answer)
+            self._listings[handle].close()  # A folder may stay open long after it has been read.
+        return bytes(answer) or (b"" if self.files.counts_folders else _UNCACHED_END)
 
     def _set_attributes(self, number: int, body: memoryview) -> bytes:
         which, size, seconds, nanoseconds, mode = _SETTING.unpack_from(body)

@@ -47,6 +47,8 @@ class Nodes:
     def __init__(self, tree: Tree) -> None:
         self.by_number = {ROOT: Node(ROOT, "", PLAIN_FOLDER)}
         self.open: set[Node] = set()
+        # Orphaned folders that may be open. None while every opening of a folder is counted.
+        self.lost_folders: set[Node] | None = None
         self._tree = tree
         self._folders = {"": self.by_number[ROOT]}
         self._files: dict[int, Node] = {}  # By identity, the least lately used first.
@@ -135,8 +137,20 @@ class Nodes:
             is_folder = node.found.is_folder
             self._folders.pop(node.path, None) if is_folder else self._files.pop(node.found.identity, None)
             node.is_orphan = node.is_astray = True
-        if not node.opens:
+        if node.found.is_folder and self.lost_folders is not None:
+            self.lost_folders.add(node)
+        elif not node.opens:
             self.by_number.pop(node.number, None)
+
+    def folders_among(self, held: set[int] | None) -> list[Node]:
+        """Forgets the lost folders that are not held. With None, any folder may be."""
+        assert self.lost_folders is not None
+        if held is None:
+            return [*self._folders.values(), *self.lost_folders]
+        for node in [each for each in self.lost_folders if each.number not in held]:
+            self.lost_folders.remove(node)
+            self.by_number.pop(node.number, None)
+        return [each for each in map(self.by_number.get, held) if each and each.found.is_folder]
 
     def renamed(self, path: str, target: str, found: Found) -> None:
         if not found.is_folder:

@@ -27,16 +27,16 @@ class SameCore:
     """Only the server's thread may use it. A refusal by Linux costs speed, and nothing else."""
 
     def __init__(self) -> None:
-        self._own = os.sched_getaffinity(0)
         self._core: set[int] = set()  # Empty while the server may run anywhere.
-        self._theirs: set[int] = set()  # Where the sandbox may run.
+        self._own: set[int] = set()  # Where it may run otherwise.
+        self._theirs: set[int] = set()  # Where the sandbox may.
         self._asker = self._requests = 0
         self._until = 0.0
 
     def draw(self, asker: int) -> bool:
         """Before the answer to a thread that sleeps until it comes. If true, call `let_go` after it."""
         if (now := time.monotonic()) > self._until:
-            self._end_spell()
+            self._end_spell(asker)
             self._until = now + _SPELL
         was, self._asker = self._asker, asker
         if asker != was or not asker:  # Several that ask at once are better off on cores of their own.
@@ -58,14 +58,18 @@ class SameCore:
             pass
 
     def _settle(self, asker: int) -> None:
-        self._theirs = self._theirs or os.sched_getaffinity(asker)
+        self._own, self._theirs = os.sched_getaffinity(0), os.sched_getaffinity(asker)
         core = _current_core()
         if len(self._theirs) > 1 and core in self._theirs and not _is_crowded():
             os.sched_setaffinity(0, {core})
             self._core = {core}
 
-    def _end_spell(self) -> None:
+    def _end_spell(self, asker: int) -> None:
         if self._core:
             with suppress(OSError):
                 os.sched_setaffinity(0, self._own)
+                # A thread that was started between `draw` and `let_go` has inherited the one core.
+                for thread in map(int, os.listdir(f"/proc/{asker}/task")):
+                    if os.sched_getaffinity(thread) == self._core:
+                        self.let_go(thread)
         self._core, self._requests = set(), 0

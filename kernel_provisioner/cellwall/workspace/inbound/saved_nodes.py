@@ -49,7 +49,8 @@ def save(files: FileSystem, folder: Path, *, keeps_numbers: bool) -> None:
     """With `keeps_numbers`, the guest's own Linux is in the snapshot, and goes on asking by them."""
     with files.tree.lock:
         files.tree.catch_up()
-        nodes = {*files.nodes.open, *files.own_nodes(), *(files.nodes.folders() if keeps_numbers else ())}
+        folders = files.nodes.folders() if keeps_numbers else files.uncounted_folders()
+        nodes = {*files.nodes.open, *files.own_nodes(), *folders}
         record = {
             "nodes": [_saved(files, node, folder) for node in nodes if node.number != ROOT],
             "handles": [
