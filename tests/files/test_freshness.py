@@ -109,7 +109,7 @@ def test_folders_that_are_held_live_on_through_sleep_and_undo(tmp_path, backend)
         oracle.ok(f"{BUSY}\n{look}")
         with oracle.undone():
             oracle.ok("os.mkdir('late')")
-        oracle.ok(f"{BUSY}\n{look}")
+        oracle.ok("[os.path.isdir(each) for each in held]")
 
 
 def test_a_kernel_wakes_though_a_folder_that_it_holds_was_removed_meanwhile(kernels, tmp_path):
