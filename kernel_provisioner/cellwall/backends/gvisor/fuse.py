@@ -17,13 +17,19 @@ from cellwall.backends.children import is_exiting
 from cellwall.backends.gvisor.dozing import sentry_of
 from cellwall.backends.protocol import Launch
 from cellwall.workspace.inbound import saved_nodes
+from cellwall.workspace.inbound.descriptors import nodes_held_by
 from cellwall.workspace.inbound.file_system import FileSystem, Source
 from cellwall.workspace.inbound.fuse import Fuse
+from cellwall.workspace.inbound.same_core import SameCore
 from cellwall.workspace.legacy import held_by_old_guest
+from cellwall_guest.protocol.fuse import Op
 
 _LARGEST = 1 << 20
 # An unasked message of kind 2. With no offset, it spares the cached pages.
 _OUTDATE = struct.Struct("IiQQqq")
+_ASKER = struct.Struct("4xI24xI")  # A request's operation, and the thread that made it.
+# Their thread does not wait for the answer, or may not.
+_IN_BACKGROUND = frozenset({Op.RELEASE, Op.RELEASEDIR, Op.READ, Op.WRITE})
 
 
 class TreeServer:
@@ -38,9 +44,13 @@ class TreeServer:
         self.runsc = 0  # Its process, once that has been started.
         self._sentry: int | None = None
         self._fuse.files.is_being_killed = lambda: is_exiting(self._sentry or self.runsc)
+        self._fuse.files.find_held = self._find_held
         self._socket, self.launchers_end = socket.socketpair()
         self._loop = asyncio.get_running_loop()
         self._loop.add_reader(self._socket, self._receive_device)
+
+    def _find_held(self) -> set[int] | None:
+        return nodes_held_by(sentry) if (sentry := sentry_of(self.runsc)) else None
 
     def _receive_device(self) -> None:
         self._loop.remove_reader(self._socket)
@@ -56,26 +66,31 @@ class TreeServer:
             with suppress(OSError):  # Linux has forgotten it already.
                 os.write(device, _OUTDATE.pack(_OUTDATE.size, 2, 0, number, -1, 0))
 
-        self._fuse.outdate, buffer = outdate, mmap.mmap(-1, _LARGEST + 4096)
-        while self._serve_one(device, buffer):
+        self._fuse.outdate = outdate
+        buffer, same_core = memoryview(mmap.mmap(-1, _LARGEST + 4096)), SameCore()
+        while self._serve_one(device, buffer, same_core):
             pass
         with self._fuse.files.tree.lock:
             self._fuse.outdate = None
             self._fuse.files.close()
         os.close(device)
 
-    def _serve_one(self, device: int, buffer: mmap.mmap) -> bool:
+    def _serve_one(self, device: int, buffer: memoryview, same_core: SameCore) -> bool:
         try:
             size = os.readv(device, [buffer])
         except OSError as failure:
             return failure.errno == errno.ENOENT  # That request was withdrawn.
         if self._sentry is None and self._fuse.files.writers:
             self._sentry = sentry_of(self.runsc) or self.runsc
-        if answer := self._fuse.answer(memoryview(buffer)[:size]):
+        if answer := self._fuse.answer(buffer[:size]):
+            operation, asker = _ASKER.unpack_from(buffer)
+            is_drawn = operation not in _IN_BACKGROUND and same_core.draw(asker)
             try:  # noqa: SIM105 (this is the busiest line)
                 os.writev(device, answer)
             except OSError:  # Whoever asked is gone.
                 pass
+            if is_drawn:
+                same_core.let_go(asker)
         return True
 
     def close(self) -> None:

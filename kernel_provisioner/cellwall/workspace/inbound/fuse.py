@@ -14,6 +14,7 @@ from collections.abc import Callable
 
 from cellwall.model.errors import SandboxError
 from cellwall.workspace.inbound.file_system import FileSystem
+from cellwall.workspace.inbound.listing import Listing
 from cellwall.workspace.inbound.nodes import Node
 from cellwall.workspace.inbound.tree import Found
 from cellwall.workspace.inbound.users_files import failure
@@ -38,6 +39,9 @@ _NO_REPLACE = 1
 _KEPT_FOR = 0.1  # For how many seconds Linux may answer from what it was last told.
 _SLOWEST_CLOCK_TICK = 0.02
 _MOST_LISTINGS = 256
+_MOST_FOLDER_OPENINGS = 1000  # Until then, to count them costs less than to find them out for each snapshot.
+# Too short to be an entry. After an empty answer, Linux would keep the listing of a folder with no handle.
+_UNCACHED_END = bytes(8)
 _MOST_ASKED = 3  # For one name: the project, and then where a link in it leads.
 
 _Handler = Callable[[int, memoryview], bytes]
@@ -64,21 +68,25 @@ class Fuse:
         self._owner = owner
         self._largest = largest
         self._umask = _umask()
-        self._listings: dict[int, list[tuple[str, int]]] = {}
+        self._listings: dict[int, Listing] = {}
+        self._folder_openings = 0
         self._told: deque[tuple[float, Node, Found]] = deque()
         self._told_until = 0.0
+        # These are most of gVisor's requests, and seldom need to know of other kernels' changes.
+        self._holding: dict[int, _Handler] = {
+            Op.OPEN: self._open,
+            Op.OPENDIR: self._open_folder,
+            Op.RELEASE: self._release,
+            Op.RELEASEDIR: self._release,
+        }
         self._looking: dict[int, _Handler] = {
             Op.LOOKUP: self._look_up,
             Op.GETATTR: lambda number, body: self._attributes_of(files.node(number)),
             Op.READLINK: lambda number, body: os.fsencode(files.read_link(files.node(number))),
-            Op.OPEN: self._open,
             Op.READ: self._read,
             Op.STATFS: self._measure,
-            Op.RELEASE: self._release,
             Op.FSYNC: self._sync,
             Op.INIT: self._greet,
-            Op.OPENDIR: self._open,
-            Op.RELEASEDIR: self._release,
             Op.IOCTL: self._refuse_ioctl,
             Op.READDIRPLUS: self._list,
         }
@@ -117,15 +125,18 @@ class Fuse:
         error, answer, tree = 0, b"", self.files.tree
         try:
             with tree.lock:
-                is_only_a_look = operation == Op.SETATTR and not request[HEADER.size] & (
-                    _SET_MODE | _SET_SIZE | _SET_MTIME
-                )
-                if operation in self._changing and not is_only_a_look:
-                    with self.files.editor.changing():
-                        answer = self._changing[operation](number, request[HEADER.size :])
-                elif handler := self._looking.get(Op.GETATTR if is_only_a_look else operation):
+                body = request[HEADER.size :]
+                if handler := self._holding.get(operation):
+                    answer = handler(number, body)
+                elif handler := self._looking.get(operation):
                     tree.catch_up()
-                    answer = handler(number, request[HEADER.size :])
+                    answer = handler(number, body)
+                elif operation == Op.SETATTR and not body[0] & (_SET_MODE | _SET_SIZE | _SET_MTIME):
+                    tree.catch_up()
+                    answer = self._attributes_of(self.files.node(number))
+                elif handler := self._changing.get(operation):
+                    with self.files.editor.changing():
+                        answer = handler(number, body)
                 else:
                     error = errno.ENOSYS
         except Wanted:
@@ -154,6 +165,9 @@ class Fuse:
             now = time.monotonic()
             for node, (until, told) in {each[1]: each[::2] for each in self._told if each[0] > now}.items():
                 if node.is_orphan or self.files.is_own(node):
+                    # Linux would open a lost folder unasked, and miss what has its name now.
+                    if node in (self.files.nodes.lost_folders or ()) and tree.find(node.path):
+                        stale = max(stale, until)
                     continue
                 found = tree.find(node.path)
                 is_another = found is None or found.identity != node.found.identity
@@ -215,6 +229,15 @@ class Fuse:
         handle, is_cached = self.files.open(self.files.node(number), flags)
         return _OPENED.pack(handle, _how_opened(flags) | (_KEEP_CACHE if is_cached else 0))
 
+    def _open_folder(self, number: int, body: memoryview) -> bytes:
+        """gVisor opens every folder on the way to every file. After one ENOSYS, Linux asks no more."""
+        self._folder_openings += 1
+        if self.files.counts_folders and self._folder_openings % _MOST_FOLDER_OPENINGS == 0:
+            self.files.stop_counting_folders()
+        if not self.files.counts_folders:
+            raise failure(errno.ENOSYS)
+        return self._open(number, body)
+
     def _release(self, number: int, body: memoryview) -> bytes:
         self._listings.pop(handle := struct.unpack_from("Q", body)[0], None)
         self.files.release(handle)
@@ -253,31 +276,26 @@ class Fuse:
 
     def _list(self, number: int, body: memoryview) -> bytes:
         handle, start, room = _RANGE.unpack_from(body)
-        folder, answer = self.files.node(number), bytearray()
+        folder, mark = self.files.node(number), 0
         if start == 0 and self._may_ask and self.files.withheld and not folder.is_orphan:
             self.files.withheld.check_listing(folder.path)
+        if not handle:  # The upper half of its offsets then tells one listing from another.
+            mark = (start >> 32 or self.files.nodes.new_number() % (1 << 30) + 1) << 32
+            handle, start = -mark, start & 0xFFFFFFFF
         if start == 0 or handle not in self._listings:
             if len(self._listings) >= _MOST_LISTINGS:
                 del self._listings[next(iter(self._listings))]
-            self._listings[handle] = [
-                (".", stat.S_IFDIR),
-                ("..", stat.S_IFDIR),
-                *self.files.listing(folder).items(),
-            ]
-        listing = self._listings[handle]
-        for index in range(max(start, 0), len(listing)):
-            (name, kind), entry, inode = listing[index], _NO_ENTRY, number
+            self._listings[handle] = Listing(self.files, folder)
+        answer, room = bytearray(), min(room, self._largest)
+        for place, name, node in self._listings[handle].after(max(start, 0)):
             padded = (encoded := os.fsencode(name)) + bytes(-len(encoded) % 8)
-            if len(answer) + len(entry) + _NAME.size + len(padded) > min(room, self._largest):
+            if len(answer) + len(_NO_ENTRY) + _NAME.size + len(padded) > room:
                 break
-            if index > 1:
-                if (node := self.files.look_up(f"{folder.path}/{name}".lstrip("/"))) is None:
-                    continue
-                entry, inode, kind = self._entry(node), node.number, node.found.mode
-            answer += entry + _NAME.pack(inode, index + 1, len(encoded), kind >> 12) + padded
+            answer += _NO_ENTRY if node is folder else self._entry(node)
+            answer += _NAME.pack(node.number, mark | place, len(encoded), node.found.mode >> 12) + padded
         if not answer:
-            self._listings[handle] = []  # A folder may stay open long after it has been read.
-        return bytes(answer)
+            self._listings[handle].close()  # A folder may stay open long after it has been read.
+        return bytes(answer) or (b"" if self.files.counts_folders else _UNCACHED_END)
 
     def _set_attributes(self, number: int, body: memoryview) -> bytes:
         which, size, seconds, nanoseconds, mode = _SETTING.unpack_from(body)

@@ -181,11 +181,11 @@ class Tree:
         )
         return any((found := self.find(IN_PROJECT + path)) and found.change for path in live)
 
-    def listing(self, path: str) -> dict[str, int]:
-        """Each name, with its kind as in `st_mode`. Raises OSError."""
+    def listing(self, path: str, *, is_filtered: bool = True) -> dict[str, int]:
+        """Each name, with its kind as in `st_mode`. See `UsersFiles.listing`. Raises OSError."""
         if not path:
             return dict.fromkeys(self.users.branches, stat.S_IFDIR)
-        names = self.users.listing(path)
+        names = self.users.listing(path, is_filtered=is_filtered)
         if self.shared is None or self.caches is None or not f"{path}/".startswith(IN_PROJECT):
             return names
         below = below_of(path)
@@ -224,6 +224,15 @@ class Tree:
         if found.stamp is not None:
             return self.users.open(path, found.stamp.inode)
         return os.open(self.contents_of(path, found), os.O_RDONLY)
+
+    def open_unchanged(self, path: str, found: Found) -> int | None:
+        """`find` and `open` in one, for a file of the user's that is as it was found. Otherwise None."""
+        if found.stamp is None or self.shared is None or found.identity in self.shared.log.paths:
+            return None
+        is_pending = path.startswith(IN_PROJECT) and below_of(path) in self.shared.log.changes
+        if is_pending or found.identity != users_identity(path, found.stamp.inode):
+            return None
+        return self.users.open_unchanged(path, found.stamp)
 
     def paths_of(self, identity: int) -> list[str]:
         """Of a file that has a pending change."""
