@@ -10,6 +10,7 @@ import subprocess
 from pathlib import Path
 
 import cellwall.limits
+import cellwall.model.hierarchy
 import cellwall.store.cgroups
 from cellwall.backends.debian import debian_archives, private_apt
 
@@ -89,6 +90,8 @@ def run_in_machine(folder, runsc, script):
         shutil.copytree(sidecars, root / "usr/bin/gvisor-bin")
     shutil.copytree(Path(cellwall.limits.__file__).parent, root / "opt/cellwall/limits")
     (root / "opt/cellwall/store").mkdir()
+    (root / "opt/cellwall/model").mkdir()
+    shutil.copy(cellwall.model.hierarchy.__file__, root / "opt/cellwall/model")
     shutil.copy(cellwall.store.cgroups.__file__, root / "opt/cellwall/store")
     for name in ("cgroup_trials.py", "cgroup_sandbox.py"):
         shutil.copy(Path(__file__).with_name(name), root / "opt/boundary")

@@ -58,7 +58,10 @@ def attempts(tmp_path, folder):
 
 def reached(kernel, attempts):
     kernel.ok(ATTEMPT)
-    return [each for each in attempts if kernel.value(f"works(lambda: {each})")]
+    # A cell that asks for what it was refused fails, and has printed by then.
+    said = [kernel.run(f"print(bool(works(lambda: {each})))").stdout for each in attempts]
+    assert set(said) <= {"True\n", "False\n"}
+    return [each for each, answer in zip(attempts, said, strict=True) if answer == "True\n"]
 
 
 @pytest.mark.microvm
@@ -168,7 +171,7 @@ def test_network_calls_and_pip_fail_and_say_why(kernels, tmp_path_factory):
         assert "Cellwall sandbox, which has no network" in kernel.run(code).traceback
     refused = kernel.run("%pip install anything")
     assert refused.status == "error" and "no network" in refused.stderr and "wheelhouse" in refused.stderr
-    assert "no network" in kernel.ok("!pip install anything").stdout
+    assert "no network" in kernel.run("!pip install anything").stdout
 
 
 def test_without_the_backends_programs_there_is_no_kernel_at_all(kernels, tmp_path, monkeypatch):

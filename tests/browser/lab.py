@@ -73,7 +73,7 @@ class Lab:
         return notebook
 
     def add_kernel(self, name, *flags):
-        environment = os.environ | {"JUPYTER_DATA_DIR": str(self.root.parent / "data")}
+        environment = os.environ | {"JUPYTER_DATA_DIR": str(self.root.parent / "jupyter-data")}
         subprocess.run(["cellwall", "install", "--name", name, *flags], env=environment, check=True)
         return name
 
@@ -133,7 +133,7 @@ def running_lab(folder):
     environment = os.environ | {
         "JUPYTER_TOKEN": token,
         "JUPYTER_CONFIG_DIR": str(folder / "config"),
-        "JUPYTER_DATA_DIR": str(folder / "data"),
+        "JUPYTER_DATA_DIR": str(folder / "jupyter-data"),
         "JUPYTER_RUNTIME_DIR": str(runtime),
         "JUPYTERLAB_SETTINGS_DIR": str(settings),
         "JUPYTERLAB_WORKSPACES_DIR": str(folder / "workspaces"),

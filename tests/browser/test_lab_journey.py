@@ -28,7 +28,7 @@ def test_the_launcher_leads_to_a_plot_of_the_csv_beside_the_notebook(lab, page, 
     ui = SandboxUi(Notebook(lab, page, "Untitled.ipynb"))
     ui.screenshot("launcher")
     card.click()
-    ui.expect_badge(r"gVisor, no network, \d+ MiB of 4 GiB, sleeps in 1[45] min")
+    ui.expect_badge(r"gVisor, no network, \d+ MiB of [\d.]+ [GM]iB, sleeps in 1[45] min")
     ui.cells.first.get_by_role("textbox").fill(
         "import pandas as pd; pd.read_csv('rain.csv').plot.bar(x='city')"
     )

@@ -8,10 +8,13 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+import pytest
+
 from support.kernels import cellwall, wait_until
 from support.projects import files_in, write
 
 
+@pytest.mark.timeout(900)
 def test_a_kill_at_every_step_and_full_disks(tmp_path):
     command = ["unshare", "-Urm", sys.executable, "-m", "support.cut_applications", tmp_path, "300"]
     env = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}

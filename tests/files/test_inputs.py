@@ -110,7 +110,9 @@ def test_globs_and_the_ignore_file_choose_what_is_shared(kernels, folder):
     assert kernels.start(share="none").value(TREE) == []
 
 
-def test_a_hint_explains_sharing_and_is_the_same_whether_or_not_the_file_exists(kernel, folder):
+def test_a_hint_explains_sharing_and_is_the_same_whether_or_not_the_file_exists(kernels, folder):
+    kernel = kernels.start(ask=False)
+
     def hints():
         results = [kernel.run(f"open({path!r})") for path in ("../data/x.csv", ".env", "typo.csv")]
         return [each.traceback.partition("Hint: ")[2] for each in results]

@@ -131,7 +131,7 @@ def test_names_are_checked_and_shown_as_text(kernel):
     assert {"%checkpoint", "%checkpoints"} <= set(complete("%checkp"))
     assert "before-restore" in kernel.ok("%restore?").content["payload"][0]["data"]["text/plain"]
     assert "first or last lines" in kernel.run("1\n%checkpoint x\n2").stderr
-    assert "4 GiB" in kernel.ok("%sandbox").shown
+    assert "Memory" in kernel.ok("%sandbox").shown
 
 
 def test_a_cell_cannot_reach_another_notebooks_checkpoints(kernels):

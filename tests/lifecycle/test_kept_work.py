@@ -281,4 +281,6 @@ def test_grants_are_refreshed_and_memory_is_watched_though_every_ping_is_answere
     kernel.printed(request, "a.csv")
     grants.remove(grant.id)
     result = kernel.finish(request)
-    assert result.status == "ok" and "of its 1 GiB of memory" in result.shown
+    assert (
+        result.code == "not_allowed" and "gone" in result.stdout and "of its 1 GiB of memory" in result.shown
+    )

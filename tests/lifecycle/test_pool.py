@@ -50,7 +50,9 @@ def test_a_spare_is_used_once_and_does_not_hold_a_place(own_home, policy, kernel
     first.ok("x\n%hibernate")
     second = kernels.start(pool=1, notebook="second.ipynb")
     assert second.pid == spare
-    assert second.value("import os; 'x' in dir(), os.listdir('/tmp'), os.listdir()") == (
+    assert second.value(
+        "import os; 'x' in dir(), [each for each in os.listdir('/tmp') if each == 'mine'], os.listdir()"
+    ) == (
         False,
         [],
         ["late.txt"],

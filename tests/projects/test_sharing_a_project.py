@@ -22,7 +22,6 @@ import os, pathlib
 kept, root, log = 7, pathlib.Path.cwd().parent, open("log.txt", "w")
 open("early.bin", "w").write("early")
 """)
-    assert kernel.value("os.getcwd()") == str(folder)
     refused = kernel.run("open('../data/raw/x.csv').read()")
     assert refused.status == "error" and asked(refused) == [("read", str(project))]
     assert f"%allow {refused.own['requests'][0]['id']}" in refused.shown
@@ -35,6 +34,7 @@ open("early.bin", "w").write("early")
             7,
             ["raw"] * 3 + ["early"],
         )
+    assert kernel.value("os.getcwd()") == str(folder)
     assert kernel.ok("log.write('still open'); log.close()").artifacts == ["log.txt"]
     assert (folder / "sandbox-outputs/analysis/log.txt").read_text() == "still open"
     kernel.ok("open('../models/m.bin', 'w').write('m')")

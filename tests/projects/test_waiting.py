@@ -129,3 +129,11 @@ status
 """)
     assert click(kernel) == ("network", f"127.0.0.1:{port}")
     assert kernel.finish(running).value == 501
+
+
+def test_code_that_another_notebook_left_pending_is_waited_for(kernels, kernel):
+    kernels.start(notebook="other.ipynb").ok("open('made.py', 'w').write('X = 1')")
+    running = kernel.submit("import made; made.X")
+    assert "left pending" in card(kernel)["title"]
+    click(kernel)
+    assert kernel.finish(running).value == 1

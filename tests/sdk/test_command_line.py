@@ -158,6 +158,8 @@ def test_help_lists_every_command_and_misuse_exits_with_2():
         "checkpoints",
         "artifacts",
         "allow",
+        "deny",
+        "trust",
         "grants",
         "log",
         "sbom",

@@ -57,6 +57,7 @@ class Shares:
     def serve(self, wanted: calls.Arrange) -> None:
         if self._tree != paths.TREE:
             self._tree = paths.TREE
+            bind(paths.TREE, self._view.make_folder(paths.UNMOUNTED), read_only=True)
             bind(f"{paths.TREE}/{paths.HELD}", self._view.make_folder(paths.HELD_PLACE))
         workspace = (
             None if wanted.project else os.path.normpath(f"{paths.TREE}/{paths.PROJECT}/{wanted.below}")

@@ -49,20 +49,27 @@ def _whole(path: object) -> str | None:
     return os.path.normpath(whole)
 
 
+def _ask(what: str, whole: str) -> bool:
+    folder = posix.getcwd()
+    if (is_given := bool(ask(what, whole))) and not _layout()["is_served"]:
+        posix.chdir(folder)  # Showing the project may have put another mount in its place.
+    return is_given
+
+
 def _is_given(path: object) -> bool:
     if (whole := _whole(path)) is None or whole.startswith(_SYSTEMS):
         return False
     if f"{whole}/".startswith(f"{_layout()['project']}/"):
-        return not layout["is_served"] and bool(ask("path", whole))
+        return not layout["is_served"] and _ask("path", whole)
     from cellwall_guest.kernel.callers import is_own_code
 
-    return "/." not in whole and is_own_code(sys._getframe(), _READERS) and bool(ask("path", whole))
+    return "/." not in whole and is_own_code(sys._getframe(), _READERS) and _ask("path", whole)
 
 
 def _before_listing(path: object) -> None:
     """A folder on the way to the notebook's is there, and may yet lack most of what it holds."""
     if not _layout()["is_served"] and (whole := _whole(path)) and layout["folder"].startswith(f"{whole}/"):
-        ask("listing", whole)
+        _ask("listing", whole)
 
 
 class _Asking:

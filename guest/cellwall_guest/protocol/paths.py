@@ -32,6 +32,7 @@ TREE = f"{PRIVATE}/tree"
 LIVE, LINKED = "live", ".cellwall-shared"
 PROJECT = "project"  # Its name in the tree.
 HELD, HELD_PLACE = "held", "/run/held"  # In the tree, and as the kernel sees it; see `kernel.holding`.
+UNMOUNTED = "/run/granted"  # The whole tree, read-only: the way to a folder that has no mount of its own yet.
 HELD_FOLDER, HELD_MARKS = "folder", ("low", "high")
 PACKAGE_SETS = "packages"  # Under MOUNTS.
 

@@ -126,7 +126,7 @@ def _examine(values: dict[str, Any]) -> Iterator[Finding]:
             subject = "cluster"
             yield from (Finding("node", *each) for each in check_nodes(home, settings))
         subject = "sandbox"
-        yield from _try_sandbox(home, values | {"share": "folder", "outputs": "none"})
+        yield from _try_sandbox(home, values | {"share": "folder", "outputs": "none", "ask": False})
         if image := current_image(home, profile.python, profile.tools):
             detail = f"{len(image.packages)} packages, {format_size(image.size)}, in {home.path}."
             if is_slow := image.uncompiled > 0.3:

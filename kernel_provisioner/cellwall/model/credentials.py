@@ -42,7 +42,8 @@ _MOST_COPIES = 4
 _KEY_HEADS = re.compile(rb"-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,10}-----")
 # Code that handles keys has their first line too, so a key is that with some of its body.
 _KEY_BODY = re.compile(rb"[\s\S]{0,200}?[A-Za-z0-9+/]{40}")
-_OTHER_KEYS = re.compile(rb"PuTTY-User-Key-File-\d: \w|AGE-SECRET-KEY-1[0-9A-Z]{58}")
+# Apart, since a pattern that begins with fixed text is searched for five times as fast.
+_OTHER_KEYS = re.compile(rb"PuTTY-User-Key-File-\d: \w"), re.compile(rb"AGE-SECRET-KEY-1[0-9A-Z]{58}")
 _CONNECTION_FILE = re.compile(rb'[^\w{]*\{.*"signature_scheme": *"hmac-', re.DOTALL)
 # How PKCS #8 and PKCS #1 begin in binary: a sequence, the version 0, and an algorithm or a modulus.
 _BINARY_KEY = re.compile(rb"\x30(\x82..|\x81.|\x2e)\x02\x01\x00(\x30.\x06|\x02\x82)", re.DOTALL)
@@ -109,7 +110,9 @@ def holds_key(data: bytes) -> bool:
         for head in _KEY_HEADS.finditer(text)
     )
     return has_pem or bool(
-        _OTHER_KEYS.search(text) or _CONNECTION_FILE.match(text) or _BINARY_KEY.match(data)
+        any(each.search(text) for each in _OTHER_KEYS)
+        or _CONNECTION_FILE.match(text)
+        or _BINARY_KEY.match(data)
     )
 
 

@@ -23,16 +23,16 @@ _WORDS = re.compile(r"[\w ,=-]{1,60}", re.ASCII)
 _OWN = re.compile(r"CELLWALL_.*|JUPYTER.*(TOKEN|SECRET|KEY).*|JPY_(API_TOKEN|PARENT_PID)")
 
 
-def harmless() -> dict[str, str]:
+def harmless(*, is_on_this_processor: bool) -> dict[str, str]:
     """Switches and counts, whose values are too plain to hold anything else."""
-    return {
-        name: value
-        for name, value in os.environ.items()
-        if (_HARMLESS.fullmatch(name) and _SWITCH.fullmatch(value))
-        or (
-            _NUMERICAL.fullmatch(name) and _WORDS.fullmatch(value) and not is_credential_variable(name, value)
-        )
-    }
+
+    def passes(name: str, value: str) -> bool:
+        if _HARMLESS.fullmatch(name) and _SWITCH.fullmatch(value):
+            return True
+        is_numerical = bool(_NUMERICAL.fullmatch(name) and _WORDS.fullmatch(value))
+        return is_on_this_processor and is_numerical and not is_credential_variable(name, value)
+
+    return {name: value for name, value in os.environ.items() if passes(name, value)}
 
 
 def split(subject: str) -> tuple[str, str]:

@@ -55,14 +55,15 @@ def _host_locale() -> dict[str, str]:
 def origin_of(profile: FixedProfile, backend: Backend, runtime: str, image: Image) -> Origin:
     usual = [module for package, module in _USUAL_PRELOAD.items() if package in image.packages]
     early = {name: value for name, value in profile.env.items() if name.startswith(_READ_AT_START)}
-    early |= {name: profile.env[name] for name in variables.harmless() if name in profile.env}
+    harmless = variables.harmless(is_on_this_processor=profile.backend == "gvisor")
+    harmless = {name: profile.env.get(name, value) for name, value in harmless.items()}
     cpus = math.ceil(profile.cpus)
     return Origin(
         backend=profile.backend,
         runtime=runtime,
         image=image.digest,
         preload=usual if profile.preload is None else profile.preload,
-        env=_BASE_VARIABLES | _host_locale() | variables.harmless() | early,
+        env=_BASE_VARIABLES | _host_locale() | harmless | early,
         # A cluster's node has as many as are reserved, however few this machine has.
         cpus=cpus if profile.backend == "ray" else min(cpus, len(os.sched_getaffinity(0))),
         machine=backend.machine,

@@ -158,7 +158,10 @@ class Workspace:
         """Share and apply by these grants. One that is gone ends at once; the guest is told at `sync`."""
         self._denied, self.has_unshown_grants = denied, True
         self._grants = [replace(each, kind=part.kind) for each in grants for part in each.wish.parts]
+        before = set(self.tree.users.branches)
         self._share()
+        if self._cells and self.ledger.layout.is_served:
+            self.tree.users.unmounted |= self.tree.users.branches.keys() - before
         self.showing.rules_changed()
 
     def is_shared(self, path: Path, is_folder: bool = False) -> bool:
@@ -172,8 +175,14 @@ class Workspace:
     def wish_for(self, name: str, *, is_listed: bool = False) -> Wish | None:
         """For a path that a program in the guest did not find, or listed."""
         path = sought.host_path(name, self._claim.folder, self._settings.profile.mounts)
-        if path is None or self.rules.nothing:
+        if path is None:
             return None
+        if self.rules.nothing and is_within(path, project := str(self.project)):
+            return None if self.project == self._claim.folder or is_too_wide(project) else Wish(READ, project)
+        # Until a guest is shown the project, a path that was built from /workspace/.. starts at its root.
+        first = self.project / name.lstrip("/").partition("/")[0]
+        if not self.has_project and self._below and name.startswith("/") and os.path.lexists(first):
+            path = path if self.rules.nothing else os.path.normpath(f"{self.project}/{path}")
         for top, branch in reversed(list(self.tree.users.branches.items())):
             below = branch.path_of(path)
             if below is not None and (top == paths.PROJECT or branch.reaches(below)):
@@ -278,7 +287,7 @@ class Workspace:
 
     async def sync(self, guest: Running) -> None:
         async with self.turn:
-            self.has_unshown_grants = False
+            self.has_unshown_grants, self.tree.users.unmounted = False, set()
             await self.showing.show(guest)
         notices, self.showing.notices = self.showing.notices, []
         self._mailbox.tell_once(*notices, *self.settling.granted.notices)

@@ -85,7 +85,12 @@ class Refusals:
         """A cell that was refused a file has not given what it would have, even if it swallowed the error."""
         request, earlier = cell.request, cell.request.stopped_for
         has_failed = request.reply is None or request.reply.content.get("status") != "ok"
-        if request.lacks and not cell.must_stop.done() and (request.will_be_failed or not has_failed):
+        has_stops = bool(self._workspace.stops.met)  # Those say more.
+        if (
+            request.lacks
+            and not (has_stops or cell.must_stop.done())
+            and (request.will_be_failed or not has_failed)
+        ):
             raise failure_for(request.lacks)
         if (stops := self._workspace.stops.take()) and (
             earlier is None or earlier.code == ErrorCode.NOT_ALLOWED

@@ -14,7 +14,7 @@ from cellwall.session.grants.grants import Grants
 from cellwall.session.grants.waiting import Waiting
 from cellwall.session.outside.network import Network
 from cellwall.workspace.files import Workspace
-from cellwall_guest.protocol import calls, paths
+from cellwall_guest.protocol import calls
 from cellwall_guest.protocol.frames import Lane
 
 _PATH = "PYTHONPATH"
@@ -66,8 +66,8 @@ class Variables:
         return [
             each
             for each in entries
-            if workspace.has_project
-            and (is_within(each, str(workspace.project)) or workspace.is_shared(Path(each), True))
+            if (workspace.has_project and is_within(each, str(workspace.project)))
+            or workspace.is_shared(Path(each), True)
         ]
 
     def follow_grants(self) -> None:
@@ -84,8 +84,8 @@ class Variables:
         """Also what it needs in order to ask."""
         workspace = self._workspace
         layout = {
-            "project": str(workspace.project) if workspace.has_project else paths.WORKSPACE,
-            "folder": str(workspace.folder) if workspace.has_project else paths.WORKSPACE,
+            "project": str(workspace.project),
+            "folder": str(workspace.folder),
             "is_served": workspace.ledger.layout.is_served,
         }
         told = {"granted": self._values(), "layout": layout if self._profile.ask else None}

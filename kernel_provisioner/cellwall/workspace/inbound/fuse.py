@@ -16,6 +16,7 @@ from cellwall.model.errors import SandboxError
 from cellwall.workspace.inbound.file_system import FileSystem
 from cellwall.workspace.inbound.listing import Listing
 from cellwall.workspace.inbound.nodes import Node
+from cellwall.workspace.inbound.stops import Stopped
 from cellwall.workspace.inbound.tree import Found
 from cellwall.workspace.inbound.users_files import failure
 from cellwall.workspace.inbound.withheld import Wanted
@@ -64,7 +65,7 @@ class Fuse:
         self.syncs = True  # Whether `fsync` reaches the disk. Not when the host itself asks for a flush.
         # Makes Linux forget what it knows of a node's size, time and mode, where it can be told to.
         self.outdate: Callable[[int], None] | None = None
-        self._may_ask = True
+        self._may_ask = False
         self._owner = owner
         self._largest = largest
         self._umask = _umask()
@@ -107,18 +108,18 @@ class Fuse:
 
     def answer(self, request: memoryview) -> list[bytes]:
         """Its parts; none if it wants no answer. `request` has at least a header."""
-        self._may_ask = True
-        for _ in range(_MOST_ASKED):
+        withheld = self.files.withheld
+        for _ in range(_MOST_ASKED if withheld else 0):
             try:
-                return self._answer(request)
+                return self._answer(request, may_ask=True)
             except Wanted as wanted:
                 # The program waits in its call, and so does any other that needs this thread.
-                if not (self.files.withheld and self.files.withheld.ask(wanted.wish)):
+                if not (withheld and withheld.ask(wanted.wish)):
                     break
-        self._may_ask = False
-        return self._answer(request)
+        return self._answer(request, may_ask=False)
 
-    def _answer(self, request: memoryview) -> list[bytes]:
+    def _answer(self, request: memoryview, *, may_ask: bool) -> list[bytes]:
+        self._may_ask = may_ask
         _, operation, unique, number = HEADER.unpack_from(request)
         if operation in UNANSWERED:
             return []
@@ -141,6 +142,11 @@ class Fuse:
                     error = errno.ENOSYS
         except Wanted:
             raise
+        except Stopped as stopped:
+            if may_ask and stopped.stop.wish and self.files.access and self.files.access.withheld.is_on:
+                self.files.access.stops.met.pop(stopped.path, None)
+                raise Wanted(stopped.stop.wish) from None
+            error = errno.EACCES
         except OSError as problem:
             error = problem.errno or errno.EIO
         except (struct.error, IndexError, OverflowError, ValueError):

@@ -48,6 +48,7 @@ class Mounting:
         self._project_places: list[str] = []
         self._below = ""
         self._denied: list[str] = []
+        self._is_at_home = False
 
     @cached_property
     def _own_folders(self) -> list[str]:
@@ -71,7 +72,7 @@ class Mounting:
     ) -> None:
         """`sources` are those of editable installs. They are shown live wherever the project is shown.
 
-        With `is_at_home`, the notebook's folder is at its own path even while nothing else is shared.
+        With `is_at_home`, a guest that is served has the notebook's folder at its own path from the start.
         """
         # A no to a folder does not take away what was given inside it.
         given = (str(folder), *granted, *sources)
@@ -98,7 +99,8 @@ class Mounting:
         self._project_places = list(dict.fromkeys([*_places(top), *([guest_path(top)] if code else [])]))
         # A path with .. leads somewhere only if the notebook's folder is at its own path.
         is_near = any(os.path.relpath(each, top).count("..") <= 2 for each in {*beyond} - {model_cache()})
-        self.wants_project = has_project and (is_at_home or bool(inside) or is_near)
+        self.wants_project = has_project and (bool(inside) or is_near)
+        self._is_at_home = has_project and is_at_home
         self._tree.users.named, self._tree.users.branches = set(granted), branches
 
     def _outer_branch(self, path: str, granted: list[str], project: str) -> Branch:
@@ -116,7 +118,8 @@ class Mounting:
             else:
                 files |= dict.fromkeys(_places(path), f"{key_of(path)}/{os.path.basename(path)}")
         # A project stays where the guest first saw it, even if the host moves it.
-        project = layout.places or (self._project_places if self.wants_project else [])
+        is_wanted = self.wants_project or (self._is_at_home and layout.is_served)
+        project = layout.places or (self._project_places if is_wanted else [])
         # Read-only, or git would keep an index of its own, which the host's next commit would outdate.
         if (
             project

@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 from cellwall.model.grants import READ, Wish
 from cellwall.workspace.inbound.tree import Found, Tree, below_of, is_cache, users_identity
-from cellwall.workspace.inbound.users_files import failure
 from cellwall.workspace.rules import kinds
 
 _MOST = 20
@@ -24,6 +23,12 @@ class Stop(NamedTuple):
     why: str  # Half a sentence.
     advice: str
     wish: Wish | None = None
+
+
+class Stopped(PermissionError):
+    def __init__(self, path: str, stop: Stop) -> None:
+        super().__init__(errno.EACCES, os.strerror(errno.EACCES))
+        self.path, self.stop = path, stop
 
 
 class Stops:
@@ -43,7 +48,7 @@ class Stops:
     def stop(self, path: str, stop: Stop) -> OSError:
         if len(self.met) < _MOST:
             self.met.setdefault(path, stop)
-        return failure(errno.EACCES)
+        return Stopped(path, stop)
 
     def against(self, path: str, found: Found, *, is_read: bool = True) -> Stop | None:
         if found.change is None or is_cache(below := below_of(path)):

@@ -56,6 +56,7 @@ def _is_secret(host_path: str, pin: str, found: os.stat_result) -> bool:
 class UsersFiles:
     def __init__(self) -> None:
         self.branches: dict[str, Branch] = {}
+        self.unmounted: set[str] = set()  # Top names that a running cell has been granted.
         self.named: set[str] = set()  # Host files that a person granted, whatever they hold.
         self._searched: dict[str, bool] = {}  # For `share` globs: whether a folder holds a match.
         self._admitted: dict[str, Admitted] = {}  # By top name.
@@ -160,7 +161,7 @@ class UsersFiles:
         if shown is None or not self.admits(path, is_folder):
             raise failure(errno.ENOENT)
         if shown.split("/")[0] != path.split("/")[0]:
-            return target
+            return f"{paths.UNMOUNTED}/{shown}" if shown.split("/")[0] in self.unmounted else target
         folder = os.path.dirname(path)
         first = os.path.normpath(os.path.join(folder, written))
         if not os.path.isabs(written) and self.admits(first, is_folder) and self._can_follow(folder, written):

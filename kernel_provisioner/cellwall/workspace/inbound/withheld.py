@@ -22,8 +22,8 @@ from cellwall_guest.protocol import paths
 class Wanted(Exception):
     """The answer to a program depends on a person's."""
 
-    def __init__(self, subject: str) -> None:
-        self.wish = Wish(READ, subject)
+    def __init__(self, wish: Wish) -> None:
+        self.wish = wish
 
 
 class Withheld:
@@ -44,7 +44,7 @@ class Withheld:
         if not self.is_on or "/" not in path or path.partition("/")[0] not in self._tree.users.branches:
             return
         if subject := self._behind_link(path) or (path.startswith(IN_PROJECT) and self._behind(path)):
-            raise Wanted(subject)
+            raise Wanted(Wish(READ, subject))
 
     def check_listing(self, folder: str) -> None:
         """Raises Wanted if the folder would have more in it. Hidden names alone are no cause."""
@@ -52,13 +52,13 @@ class Withheld:
             return
         branch, below = self._branch, below_of(folder)
         if below == HISTORY and not branch.has_root(HISTORY) and self._walked_by is not self._tree.me:
-            raise Wanted(branch.host_path(HISTORY))  # A search through all folders is not after it.
+            raise Wanted(Wish(READ, branch.host_path(HISTORY)))  # A search through all folders does not.
         if not below:
             self._walked_by = self._tree.me
         if branch.is_on_the_way(below) and self._is_beyond_the_notebook(f"{below}/any".lstrip("/")):
             for name in self._with_grant("").listing(folder).keys() - self._tree.listing(folder).keys():
                 if not name.startswith(".") and name != OUTPUTS_FOLDER and not self._is_deleted(below, name):
-                    raise Wanted(branch.base)
+                    raise Wanted(Wish(READ, branch.base))
 
     def wish_at(self, path: str, *, is_listed: bool) -> Wish | None:
         """For a whole path, of which the host was not asked each name. Takes the lock itself."""
