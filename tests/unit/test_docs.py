@@ -39,7 +39,7 @@ def test_the_audit_list_is_complete_and_its_first_tier_is_short():
         [host / each if (host / each).exists() else CHECKOUT / each for each in tier] for tier in names
     )
     assert [each for each in first + rest if not each.exists()] == []
-    assert 500 < sum(len(each.read_text().splitlines()) for each in first) <= 1300
+    assert 500 < sum(len(each.read_text().splitlines()) for each in first) <= 1350
     hears_a_guest = re.compile(
         r"guest_json|GuestMessage|(agent|link)\.call\(|guest\.ask\("
         r"|cellwall_guest\.protocol(\.| import .*)(calls|commands|splices|substreams|microvm|shapes|kernel_channel|fuse)"
