@@ -162,6 +162,7 @@ def test_trust_reads_the_project_and_applies_its_data_and_no_more(kernels, fille
     }
     assert kernel.run("open('../.env')").code == "not_allowed"
     (grant,) = (each for each in cellwall_json("grants") if each["project"] == str(project))
+    assert f"revoke {grant['id']}" in cellwall("deny", "write", "../data", cwd=folder, check=False).stderr
     cellwall("grants", "revoke", grant["id"])
     assert grant["kind"] == "project" and kernel.run("open('../data/raw/x.csv')").code == "not_allowed"
 

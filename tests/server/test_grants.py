@@ -125,3 +125,15 @@ def test_a_program_may_open_public_names_and_install_what_is_allowed(server, not
     assert server.refusal("POST", packages, {"requirements": ["./x.whl"]}) == (400, "invalid_argument")
     assert server.refusal("POST", packages, {"requirements": ["not-there"]}) == (403, "not_allowed")
     assert [each["subject"] for each in server.ok("GET", f"{programs.path}/requests")] == ["not-there"]
+
+
+def test_a_person_may_trust_a_project_above_the_root_only_in_answer_to_a_card(server):
+    (marker := server.folder / "pyproject.toml").touch()
+    try:
+        persons = opened(server, server.notebook())
+        grants, trust = f"sandboxes/{persons.id}/grants", {"kind": "project", "subject": "."}
+        assert server.refusal("POST", grants, trust) == (403, "not_allowed")
+        asked(persons, f"open({str(marker)!r})")
+        assert server.ok("POST", grants, trust)["subject"] == str(server.folder)
+    finally:
+        marker.unlink()

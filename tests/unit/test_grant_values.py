@@ -44,7 +44,7 @@ def test_compiled_codes_errors_name_a_folder_outside_the_project(name, value):
     [
         ("/srv/sets/sales/2024.csv", ["/srv/sets/sales"]),
         ("/srv/sets/sales", ["/srv/sets/sales"]),
-        ("../../shared.csv", ["/srv/team/shared.csv"]),
+        ("../../common.csv", ["/srv/team/common.csv"]),
         ("../..", []),
         ("typo.csv", []),
         ("/mounted/x.csv", []),

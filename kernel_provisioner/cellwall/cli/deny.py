@@ -9,10 +9,17 @@ from cellwall.cli.display import print_table
 from cellwall.cli.remembered import announce, current_project, typed_path
 from cellwall.client.control import ControlClient
 from cellwall.model import control_calls as api
-from cellwall.model.grants import KINDS, shown
+from cellwall.model import destinations
+from cellwall.model.grants import KINDS, NETWORK, READ, Wish, shown
 from cellwall.store.home import Home
 from cellwall.store.notebooks.projects import Denials, RememberedGrants
 from cellwall.workspace.rules import wishes
+
+
+def _covers(granted: Wish, wish: Wish) -> bool:
+    if granted.kind == wish.kind == NETWORK:
+        return destinations.covers([granted.subject], wish.subject)
+    return granted.answers(wish)
 
 
 @click.command("deny")
@@ -46,7 +53,14 @@ def command(request: str | None, subject: str | None, sandbox: str | None, forge
             raise click.ClickException(f"{shown(wish.subject)} is not denied. `cellwall deny` lists what is.")
         announce(home, "denial_forgotten", str(project), forgotten[0])
         return click.echo(f"Cells may ask again for {wish.kind} {shown(wish.subject)}.")
-    for grant in RememberedGrants(home, str(project)).drop(wish.answers):
+    remembered = RememberedGrants(home, str(project))
+    for grant in () if wish.kind == READ else remembered.all():
+        if _covers(grant.wish, wish) and not wish.answers(grant.wish):
+            wider = f"{grant.kind} {shown(grant.subject)}"
+            raise click.ClickException(
+                f"The grant {wider} covers it. First run: cellwall grants revoke {grant.id}"
+            )
+    for grant in remembered.drop(wish.answers):
         announce(home, "revoked", str(project), grant)
     announce(home, "denied", str(project), denials.add(wish))
     return click.echo(f"Denied for the project {shown(str(project))}: {wish.kind} {shown(wish.subject)}.")

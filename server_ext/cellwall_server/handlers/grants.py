@@ -7,7 +7,7 @@ from http import HTTPStatus
 from cellwall.model import control_calls as api
 from cellwall.model.destinations import Reach, address_of, parse_destination, reach_of
 from cellwall.model.errors import ErrorCode, SandboxError
-from cellwall.model.grants import ALL, VARIABLE, WRITE
+from cellwall.model.grants import ALL, TRUST, VARIABLE, WRITE
 from cellwall_server.bodies import Answer, NewGrant
 from cellwall_server.handlers.base import Handler
 from cellwall_server.views import Json, grant_view, request_view
@@ -88,11 +88,17 @@ class Grants(_GrantHandler):
     async def get(self, sandbox: str) -> None:
         self.answer([grant_view(each) for each in await self.call(sandbox, api.Grants())])
 
+    async def _is_offered(self, sandbox: str, kind: str) -> bool:
+        """Trust is an answer to a person's card, even where the project begins above the server's root."""
+        if kind != TRUST or not self.parts.kernels.is_a_persons(sandbox):
+            return False
+        return any(each["trust_covers"] for each in await self.call(sandbox, api.Requests()))
+
     async def post(self, sandbox: str) -> None:
         order = self.body(NewGrant)
         await self.require_rights_for(sandbox, order.kind)
         self.refuse_near_address(sandbox, order.kind, subject := order.subject)
-        if order.kind in _FILE_RIGHTS:
+        if order.kind in _FILE_RIGHTS and not await self._is_offered(sandbox, order.kind):
             subject = await self.below_root(sandbox, order.kind, subject)
         grant = await self.call(sandbox, api.Grant(kind=order.kind, subject=subject, remember=order.remember))
         self.answer(grant_view(grant), HTTPStatus.CREATED)
