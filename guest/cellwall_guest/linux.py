@@ -32,6 +32,7 @@ PR_SET_NO_NEW_PRIVS = 38
 _PIDFD_SEND_SIGNAL, _PIDFD_OPEN = 424, 434
 
 _MEMFD_CREATE = {"x86_64": 319, "aarch64": 279}
+_TGKILL = {"x86_64": 234, "aarch64": 131}
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -67,6 +68,14 @@ def pidfd_open(pid: int) -> int:
 
 def pidfd_send_signal(fd: int, number: int) -> None:
     _check(_libc.syscall(*map(ctypes.c_long, (_PIDFD_SEND_SIGNAL, fd, number, 0, 0))), "pidfd_send_signal")
+
+
+def signal_thread(pid: int, thread: int, number: int) -> None:
+    _check(_libc.syscall(*map(ctypes.c_long, (_TGKILL[os.uname().machine], pid, thread, number))), "tgkill")
+
+
+def ptrace(request: int, thread: int, data: int = 0) -> None:
+    _check(_libc.ptrace(*map(ctypes.c_long, (request, thread, 0, data))), "ptrace")
 
 
 def memfd_create(name: str) -> int:

@@ -68,7 +68,7 @@ def test_a_file_that_has_been_read_is_withheld_as_soon_as_there_is_cause(kernels
     files = {f"{name}.csv": "x" * len(KEY) for name in ("a/b/warm", *names)}
     write(top := tmp_path / "work", files | {"edited/.cellwallignore": "y.csv"})
     let_settle()
-    kernel = kernels.start(folder=top)
+    kernel = kernels.start(folder=top, ask=False)
     kernel.ok(f"asked = {list(files)}\n{BUSY}")
     causes = (
         lambda: keeping_time(top / "key/x.csv", lambda: write(top, {"key/x.csv": KEY})),

@@ -113,6 +113,17 @@ def test_with_a_page_a_connection_waits_and_nothing_is_looked_up_before_the_yes(
     assert (kernel.finish(running).stdout, "third.test" in world.looked_up) == ("offline\n", False)
 
 
+def test_a_cell_whose_program_gave_up_waiting_does_not_pass_for_whole(kernel, world, plain):
+    fetch = (
+        "import subprocess, time; subprocess.run('timeout 2 curl -s http://{}.test/', shell=True)\n".format
+    )
+    assert open_page(kernel).run(fetch("first")).code == "not_allowed"
+    running = kernel.submit(fetch("second") + "print('gave up', flush=True); time.sleep(60)")
+    kernel.printed(running, "gave up")
+    assert click(kernel) == ("network", "second.test")
+    assert "gave up waiting for second.test" in kernel.finish(running).content["evalue"]
+
+
 def test_the_host_checks_again_whatever_the_guest_lets_through(world, plain):
     async def answers():
         gate, found = GateProcess({"forbid": ["network:bad.*"], "secrets": []}, print), asyncio.Queue()

@@ -109,11 +109,27 @@ open("{tmp_path}/sets/a.csv").read()
     assert kernel.finish(running).value == "harmless"
 
 
-def test_a_loopback_port_asks_if_the_cell_means_it_and_not_if_it_is_probed(kernels, kernel, folder):
+@pytest.fixture
+def port(kernels):
+    """Of a server on the host that answers 501."""
     server = http.server.HTTPServer(("127.0.0.1", 0), http.server.BaseHTTPRequestHandler)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     kernels.callback(server.shutdown)
-    port = server.server_port
+    return server.server_port
+
+
+def test_curl_waits_for_a_port_of_the_hosts_and_not_for_the_cells_own_server(kernel, port):
+    curl = "subprocess.getoutput('curl -so /dev/null -w %{{http_code}} {}')".format
+    kernel.ok("import subprocess, sys")
+    own = curl("--retry 20 --retry-delay 1 --retry-connrefused localhost:8123")
+    start = "server = subprocess.Popen([sys.executable, '-m', 'http.server', '8123'])"
+    assert kernel.value(f"{start}\n{own}") == "200" and kernel.control("requests") == []
+    running = kernel.submit("server.kill(), server.wait()\n" + curl(f"http://127.0.0.1:{port}/"))
+    assert click(kernel) == ("network", f"127.0.0.1:{port}")
+    assert kernel.finish(running).value == "501"
+
+
+def test_a_loopback_port_asks_if_the_cell_means_it_and_not_if_it_is_probed(kernel, port):
     kernel.ok(f"import socket; socket.socket().connect_ex(('127.0.0.1', {port}))")
     kernel.ok(f"""
 import urllib3

@@ -39,11 +39,13 @@ CASES = {
     "outside": ("glob.glob(str(Path.cwd().parents[1] / 'sets/*.csv'))", ("read", "{top}/sets")),
     "outside, child": (CHILD("import os; print(os.path.exists('../../sets/a.csv'))"), ("read", "{top}/sets")),
     "link": ("os.path.exists('far/a.csv')", ("read", "{top}/sets")),
+    "hidden link": ("subprocess.getoutput('cat .env.local 2>/dev/null')", ("read", "{top}/keys/.env")),
+    "hidden link, inside": ("os.path.exists('.conf')", ("read", "{project}/notebooks/.settings.toml")),
     "variable": ("os.environ.get('STAGE', 'dev')", ("variable", "STAGE")),
     "variable, helper": ("import helper; helper.stage()", ("variable", "STAGE")),
     "variable, child": (CHILD("import os; print(os.getenv('STAGE'))"), ("variable", "STAGE")),
 }
-NOT_SEEN_IF_CARRIED = ("shell", "compiled", "sys.path")
+NOT_SEEN_IF_CARRIED = ("shell", "compiled", "sys.path", "hidden link")
 PRELUDE = "import glob, importlib.util, os, subprocess, sys; from pathlib import Path\n"
 ENVIRON = {"STAGE": "prod"}
 
@@ -52,7 +54,9 @@ ENVIRON = {"STAGE": "prod"}
 def filled(project, folder, tmp_path):
     write(project, {".env": "THRESHOLD=0.9", ".git/HEAD": "main", "churn/__init__.py": ""})
     write(folder, {"helper.py": HELPER, ".settings.toml": ""})
-    write(tmp_path, {"sets/a.csv": "a"})
+    write(tmp_path, {"sets/a.csv": "a", "keys/.env": "A=1"})
+    (folder / ".env.local").symlink_to(tmp_path / "keys/.env")
+    (folder / ".conf").symlink_to(".settings.toml")
     (folder / "far").symlink_to(tmp_path / "sets")
     return lambda kind, subject: (kind, subject.format(project=project, top=tmp_path))
 

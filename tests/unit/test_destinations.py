@@ -140,7 +140,7 @@ def test_the_profiles_keys_as_people_type_them(policy):
             'connection to server at "10.0.0.5", port 5432 failed: Network is unreachable',
             ["10.0.0.5:5432"],
         ),
-        ([], "!wget http://10.0.0.5:81/x", "", ["10.0.0.5:81"]),
+        ([], "# !wget http://10.0.0.5:81/x", "", []),
         (["not a name", "127.64.0.1:80"], "", "x", []),
     ],
 )

@@ -162,10 +162,13 @@ class Gateway:
                 return
             self.resolver.sendto(answer, asker)
 
-    def decided(self, destination: str) -> None:
-        for query, asker in self._held.pop(destination, ()):
+    def decided(self, destination: str) -> bool:
+        questions = self._held.pop(destination, [])
+        have_left = bool(questions) and all(_has_left(asker) for _, asker in questions)
+        for query, asker in questions:
             with suppress(OSError):
                 self.resolver.sendto(self._answer(query)[0], asker)
+        return have_left
 
     def reach(self, number: int, port: str) -> None:
         """For a forwarded port. A refusal shows as a reset."""
@@ -177,12 +180,19 @@ class Gateway:
         return self.splices.join(splice, connection)
 
     def drop_stale(self) -> None:
-        """After a greeting. Those of another host's day cannot go on."""
+        """After a new host's greeting. What waited for the old one cannot go on."""
         for destination in list(self._held):
             self.decided(destination)
         for splice in self.splices:
             if splice.number is not None and splice.number not in self._substreams:
                 self.splices.close(splice)
+
+
+def _has_left(asker: tuple[str, int]) -> bool:
+    with suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as in_its_place:
+        in_its_place.bind(asker)
+        return True
+    return False
 
 
 def _is_address(host: str) -> bool:

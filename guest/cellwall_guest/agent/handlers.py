@@ -13,6 +13,7 @@ from cellwall_guest.agent.packages import PackageSets
 from cellwall_guest.agent.platform import Platform
 from cellwall_guest.agent.processes import cpu_time, most_untouched
 from cellwall_guest.agent.resizing import resize
+from cellwall_guest.agent.retrying import Retrying
 from cellwall_guest.agent.shares import Shares
 from cellwall_guest.agent.view import View
 from cellwall_guest.protocol import calls
@@ -38,6 +39,7 @@ def outside_handlers(gateway: Gateway, packages: PackageSets, board: Board) -> H
 
 def handlers(platform: Platform, view: View, layer: Layer, board: Board, kernel: KernelProcess) -> Handlers:
     shares = Shares(platform, view, layer, board, kernel.pid)
+    retrying = Retrying()
 
     def furnish(disk: int, installable: bool) -> None:
         platform.mount_disk(disk)
@@ -52,6 +54,10 @@ def handlers(platform: Platform, view: View, layer: Layer, board: Board, kernel:
         kernel.stop()
         return most_untouched()
 
+    def go_on() -> None:
+        kernel.go_on()
+        retrying.go_on()
+
     def reveal(added: list[str], removed: list[str], yielded: list[str]) -> None:
         shares.forget_names()
         inputs.reveal(layer, added, removed, yielded)
@@ -61,10 +67,13 @@ def handlers(platform: Platform, view: View, layer: Layer, board: Board, kernel:
         calls.Furnish: furnish,
         calls.Configure: configure,
         calls.Ping: lambda: calls.Vitals(layer.file_count(), cpu_time(), platform.memory_share()),
+        calls.UserTime: lambda: cpu_time(without_calls=True),
         calls.Interrupt: kernel.interrupt,
         calls.InterruptCell: lambda: kernel.interrupt_cell(board.elders),
         calls.Hold: hold,
-        calls.GoOn: kernel.go_on,
+        calls.StopAll: retrying.stop,
+        calls.Retry: retrying.retry,
+        calls.GoOn: go_on,
         calls.Mute: board.mute,
         calls.ListChanges: layer.changes,
         calls.Forget: layer.forget,

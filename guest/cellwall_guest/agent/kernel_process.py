@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
 
-from cellwall_guest.agent.processes import living, stop_all, with_descendants
+from cellwall_guest.agent.processes import is_stopped, living, stop_all, with_descendants
 from cellwall_guest.protocol import paths
 
 _STOP_PATIENCE = 10
@@ -64,6 +64,11 @@ class KernelProcess:
 
         This needs no help from them, so a busy one stops too.
         """
+        if not is_stopped(self.pid, self.pid):  # Otherwise, whoever stopped it lets it go on.
+            self._stop_itself()
+        self._stopped += stop_all()
+
+    def _stop_itself(self) -> None:
         with suppress(ProcessLookupError, ChildProcessError):
             os.kill(self.pid, signal.SIGSTOP)
             self._stopped.append(self.pid)
@@ -71,7 +76,6 @@ class KernelProcess:
             stopped_or_ended = os.WSTOPPED | os.WEXITED | os.WNOWAIT | os.WNOHANG
             while not os.waitid(os.P_PID, self.pid, stopped_or_ended) and time.monotonic() < deadline:
                 time.sleep(0.0005)
-        self._stopped += stop_all()
 
     def go_on(self) -> None:
         while self._stopped:

@@ -232,7 +232,8 @@ class Agent:
         self._stream.greet([*self._calls, *_FILE_CALLS, *_COMMAND_CALLS, *has_channel])
         if self._tunnel.number not in self._stream.substreams:
             self._tunnel.attach(None)
-        self._gateway.drop_stale()
+        if self._stream.has_new_peer:
+            self._gateway.drop_stale()
         self._commands.begin_again()
         self._paused = False
         self._platform.resume()

@@ -41,6 +41,13 @@ def _states() -> dict[int, bytes]:
     return found
 
 
+def is_stopped(pid: int, thread: int) -> bool:
+    """Also if it has ended."""
+    with suppress(OSError), open(f"/proc/{pid}/task/{thread}/stat", "rb", buffering=0) as status:
+        return status.read().rpartition(b") ")[2][:1] in b"TtZX"
+    return True
+
+
 def stop_all() -> list[int]:
     """Return once none runs, or after a second. Gives those that were not stopped before."""
     stopped: dict[int, None] = {}
@@ -86,12 +93,13 @@ def kill_session(leader: int) -> None:
         killed |= left
 
 
-def cpu_time() -> float:
+def cpu_time(*, without_calls: bool = False) -> float:
     """Seconds, of the living and of those that have ended; the agent's own are left out."""
     ticks = 0
     for process in _processes():
         with suppress(OSError), open(f"{process}/stat", "rb", buffering=0) as status:
-            ticks += sum(map(int, status.read().rpartition(b") ")[2].split()[11:15]))
+            times = status.read().rpartition(b") ")[2].split()[11:15]  # User and system, twice.
+            ticks += sum(map(int, times[::2] if without_calls else times))
     reaped = os.times()
     return ticks / os.sysconf("SC_CLK_TCK") + reaped.children_user + reaped.children_system
 

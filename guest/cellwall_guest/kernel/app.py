@@ -133,6 +133,8 @@ class SandboxKernel(IPythonKernel):
         assert self.session is not None
         variables.follow(parent["content"]["granted"])
         asking.follow(parent["content"]["layout"])
+        self.news.hub.is_asked_for = parent["content"]["tries_hub"]
+        self.news.hub.follow()
         self.notes.note_variables()
         self.session.send(stream, "cellwall_variables_reply", {"status": "ok"}, parent, ident)
 

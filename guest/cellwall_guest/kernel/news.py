@@ -9,10 +9,10 @@ class News:
     def __init__(self, board: Board) -> None:
         self._board = board
         self._seen = 0
-        self._hub, self._additions = HubSwitch(), Additions()
+        self.hub, self._additions = HubSwitch(), Additions()
 
     def follow(self) -> None:
         if self._seen != (news := self._board.news):
             self._seen = news
-            self._hub.follow()
+            self.hub.follow()
             self._additions.follow()

@@ -34,7 +34,7 @@ def _refusal(destination: str) -> str:
     return f"this kernel runs in a Cellwall sandbox, which has no network access to {destination}"
 
 
-def _ask(host: str, port: int, question: bytes = outside.ASK) -> str:
+def ask_for(host: str, port: int, question: bytes = outside.ASK) -> str:
     """The alias, or nothing if the destination is not open."""
     destination = outside.join(host, port)
     alias, until = _aliases.get(destination, ("", 0))
@@ -51,7 +51,7 @@ def _ask(host: str, port: int, question: bytes = outside.ASK) -> str:
     return alias
 
 
-def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+def address_of(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
     with suppress(ValueError, OSError):
         if ":" not in host:
             return ipaddress.IPv4Address(socket.inet_aton(host))
@@ -61,7 +61,7 @@ def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
 
 def _foreign_name(host: object) -> str | None:
     text = host.decode("ascii", "replace") if isinstance(host, bytes) else host
-    if not isinstance(text, str) or text.lower().rstrip(".") in _OWN_NAMES or _address(text):
+    if not isinstance(text, str) or text.lower().rstrip(".") in _OWN_NAMES or address_of(text):
         return None
     return text.encode("idna").decode().lower().rstrip(".")
 
@@ -74,7 +74,7 @@ def _port(service: object) -> int:
 
 
 def _alias_or_refusal(name: str, port: int) -> str:
-    if not (alias := _ask(name, port)):
+    if not (alias := ask_for(name, port)):
         why = f"Name or service not known ({_refusal(outside.join(name, port))})"
         raise socket.gaierror(socket.EAI_NONAME, why)
     return alias
@@ -110,12 +110,12 @@ def _routed(sock: socket.socket, target: Any) -> Any:
         return target
     if name := _foreign_name(target[0]):
         alias = _alias_or_refusal(name, target[1])
-    elif (address := _address(target[0])) is None or address.is_unspecified:
+    elif (address := address_of(target[0])) is None or address.is_unspecified:
         return target
     elif address.is_loopback:
-        if address.version == 4 or not (alias := _ask(str(address), target[1], outside.ASK_QUIETLY)):
+        if address.version == 4 or not (alias := ask_for(str(address), target[1], outside.ASK_QUIETLY)):
             return target
-    elif not (alias := _ask(str(address), target[1])):
+    elif not (alias := ask_for(str(address), target[1])):
         why = _refusal(outside.join(str(address), target[1]))
         raise OSError(errno.ENETUNREACH, f"{os.strerror(errno.ENETUNREACH)} ({why})")
     return alias if sock.family == socket.AF_INET else f"::ffff:{alias}", target[1]
@@ -143,11 +143,11 @@ def _connect(self: socket.socket, target: Any, /) -> None:
     except ConnectionRefusedError as error:
         if not isinstance(routed, tuple) or self.type != socket.SOCK_STREAM:
             raise
-        host, port = str(_address(routed[0]) or "127.0.0.1"), routed[1]
+        host, port = str(address_of(routed[0]) or "127.0.0.1"), routed[1]
         named = next((each for each, (alias, _) in _aliases.items() if alias == host), host)
         _aliases.clear()
         is_wanted = host.startswith(outside.ALIASES) or _is_for_the_host()
-        if _ask(host, port, outside.ASK if is_wanted else outside.ASK_IN_PASSING) and is_wanted:
+        if ask_for(host, port, outside.ASK if is_wanted else outside.ASK_IN_PASSING) and is_wanted:
             return _connect_anew(self, routed)
         why = _refusal(destination := outside.join(outside.split(named)[0], port))
         if not host.startswith(outside.ALIASES):
@@ -175,14 +175,17 @@ def install() -> None:
 
 
 class HubSwitch:
-    """Hugging Face's libraries are kept offline while their Hub is not open, or they would wait for it."""
+    """Hugging Face's libraries are kept offline while their Hub is neither open nor to be asked for.
+
+    They would try it for half a minute before they look in their cache.
+    """
 
     def __init__(self) -> None:
-        self._is_open = False
+        self._is_open = self.is_asked_for = False
 
     def follow(self) -> None:
         _aliases.clear()
-        is_open = bool(_ask(outside.hub_host(os.environ), 0, outside.ASK_QUIETLY))
+        is_open = self.is_asked_for or bool(ask_for(outside.hub_host(os.environ), 0, outside.ASK_QUIETLY))
         # A value that the user gave stays.
         if is_open == self._is_open or os.environ.get(_HUB_OFFLINE) != (None if self._is_open else _OFF):
             return

@@ -59,6 +59,11 @@ class Ping(Call[Vitals], name="ping"):
 
 
 @dataclass(frozen=True)
+class UserTime(Call[float], name="user_time"):
+    """`Vitals.cpu` without system calls. gVisor counts a call that waits for the host as work."""
+
+
+@dataclass(frozen=True)
 class Interrupt(Call[None], name="interrupt"):
     pass
 
@@ -268,13 +273,23 @@ class Hold(Call[int], name="hold"):
 
 
 @dataclass(frozen=True)
+class StopAll(Call[bool], name="stop_all"):
+    """Stop every thread until `GoOn`, also across a snapshot. Gives whether `Retry` can follow."""
+
+
+@dataclass(frozen=True)
+class Retry(Call[int], name="retry"):
+    """Have each stopped thread that was given `fuse.TRY_AGAIN` make its call again. Gives how many will."""
+
+
+@dataclass(frozen=True)
 class GoOn(Call[None], name="go_on"):
     pass
 
 
 @dataclass(frozen=True)
-class Decided(Call[None], name="decided"):
-    """Answer the programs that wait for this destination, by the openings as they are now."""
+class Decided(Call[bool], name="decided"):
+    """Answer the programs that wait for this destination. Gives whether all of them had given up."""
 
     destination: str
 

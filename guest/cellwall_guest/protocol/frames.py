@@ -83,6 +83,7 @@ class Stream:
         self.substreams = Substreams(window, is_host)
         self._is_host = is_host
         self._has_greeted = False
+        self.has_new_peer = False  # Whether the last greeting came from a host that had not greeted before.
         self._limits = limits
         self._window = window
         self._lanes = {lane: _LaneState() for lane in Lane}
@@ -203,5 +204,6 @@ class Stream:
         for state in self._lanes.values():
             state.may_send, state.owed = self._peer_window, 0
         self._receiving = True
-        self.substreams.begin(self._peer_window, afresh=not self._is_host and again != _AGAIN)
+        self.has_new_peer = not self._is_host and again != _AGAIN
+        self.substreams.begin(self._peer_window, afresh=self.has_new_peer)
         return Hello(version, frozenset(body[_HELLO.size :].decode(errors="replace").split()))

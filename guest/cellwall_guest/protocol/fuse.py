@@ -35,4 +35,5 @@ class Op(IntEnum):
     RENAME2 = 45
 
 
+TRY_AGAIN = 85  # ERESTART, which no file system gives otherwise. See `agent.retrying`.
 UNANSWERED = frozenset({Op.FORGET, Op.INTERRUPT, Op.BATCH_FORGET})

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Coroutine
 from contextlib import asynccontextmanager
-from typing import Any, Self, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 _log = logging.getLogger(__name__)
 Result = TypeVar("Result")
@@ -80,3 +80,20 @@ async def _logged(work: Coroutine[Any, Any, object]) -> None:
         await work
     except Exception:
         _log.exception("%r failed", work)
+
+
+class WatchedLock(asyncio.Lock):
+    """Its holder can tell that another wants it."""
+
+    _wanting = 0
+
+    @property
+    def has_waiters(self) -> bool:
+        return self._wanting > 0
+
+    async def acquire(self) -> Literal[True]:
+        self._wanting += 1
+        try:
+            return await super().acquire()
+        finally:
+            self._wanting -= 1

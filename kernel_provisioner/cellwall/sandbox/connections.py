@@ -4,7 +4,6 @@ import asyncio
 import socket
 from collections.abc import Callable
 
-from cellwall.backends.protocol import Instance
 from cellwall_guest import linux
 from cellwall_guest.protocol import outside
 from cellwall_guest.protocol.splices import Splice, Splices
@@ -15,7 +14,7 @@ _MOST = outside.MOST_CONNECTIONS + 20
 
 
 class Connections:
-    def __init__(self, substreams: Substreams, write: Callable[[], None], instance: Instance) -> None:
+    def __init__(self, substreams: Substreams, write: Callable[[], None], rouse: Callable[[], None]) -> None:
         self.splices = Splices(substreams)
         # By the first word of a purpose. Each is given the rest, which is hostile, and says if it serves it.
         self.services: dict[str, Callable[[Connections, Splice, str], bool]] = {}
@@ -23,13 +22,13 @@ class Connections:
         self.on_wanted: Callable[[str], bool] = lambda destination: False  # Whether it will decide.
         self._substreams = substreams
         self._write = write
-        self._instance = instance
+        self._rouse = rouse
         self._is_closed = False
         self._loop = asyncio.get_running_loop()
         self._loop.add_reader(self.splices.fileno(), self._move)
 
     def _move(self) -> None:
-        self._instance.pace(idle=False)
+        self._rouse()
         self.splices.move()
         self._write()
 
@@ -49,7 +48,7 @@ class Connections:
 
     def join(self, splice: Splice, sock: socket.socket) -> None:
         linux.keep_buffers()
-        self._instance.pace(idle=False)
+        self._rouse()
         self.splices.join(splice, sock)
         self._write()
 

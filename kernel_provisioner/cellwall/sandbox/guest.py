@@ -8,10 +8,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Protocol
 
-from cellwall.backends.protocol import Backend, Distant, Eager, Launch
+from cellwall.backends.protocol import Backend, Distant, Eager, Instance, Launch
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.messages import Headers
 from cellwall.model.units import format_size
+from cellwall.sandbox.absent import Absent
 from cellwall.sandbox.encoding import encode
 from cellwall.sandbox.guest_json import GuestMessage, parse_message, parse_object, printable
 from cellwall.sandbox.kernel_channel import in_flight
@@ -55,20 +56,26 @@ class Guest:
         self._asked: dict[str, asyncio.Future[dict[str, Any]]] = {}
         self._ending: asyncio.Task[SandboxError] | None = None
         channel = in_flight(launch.snapshot)
+        self.instance: Instance
+        self._is_here = asyncio.Event()
+        self._is_here.set()
+        self._start(ahead=ahead)
+        self.link = Link(self.instance, message_limit, self, channel)
+        self._watchers = [asyncio.create_task(self._keep_time()), asyncio.create_task(self._ping())]
+
+    def _start(self, *, ahead: bool) -> None:
         self._release: Callable[[], None] = lambda: None
         try:
             if ahead:
-                assert isinstance(backend, Eager)
-                self.instance, self._release = backend.start_ahead(launch)
+                assert isinstance(self._backend, Eager)
+                self.instance, self._release = self._backend.start_ahead(self.launch)
             else:
-                self.instance = backend.start(launch)
+                self.instance = self._backend.start(self.launch)
         except OSError as error:
             raise SandboxError(
                 ErrorCode.BACKEND_UNAVAILABLE, f"The sandbox did not start: {error}."
             ) from error
         self._distant = self.instance if isinstance(self.instance, Distant) else None
-        self.link = Link(self.instance, message_limit, self, channel)
-        self._watchers = [asyncio.create_task(self._keep_time()), asyncio.create_task(self._ping())]
 
     def attach(self, listener: GuestListener) -> None:
         self._listener = listener
@@ -114,6 +121,35 @@ class Guest:
         await self.link.greet()
 
     @property
+    def is_away(self) -> bool:
+        """Whether it is having a nap."""
+        return not self._is_here.is_set()
+
+    async def until_here(self) -> None:
+        await self._is_here.wait()
+
+    async def leave(self) -> None:
+        """After `snapshot`: end the sandbox, and stay paused until `come_back` and `resume`."""
+        self._is_here.clear()
+        self.link.unplug()
+        if self.files is not None:
+            self.files.files.is_dying = True
+        ended, self.instance, self._distant = self.instance, Absent(self.instance), None
+        await asyncio.shield(ended.destroy())
+
+    def come_back(self, backend: Backend, launch: Launch) -> None:
+        """`launch` has the snapshot that was taken before `leave`."""
+        self._backend, self.launch = backend, launch
+        self._start(ahead=False)
+        self.link.plug(self.instance)
+
+    def note_return(self) -> None:
+        self._is_here.set()
+
+    def rouse(self) -> None:
+        self.instance.pace(idle=False)
+
+    @property
     def node(self) -> str | None:
         return self._distant.node if self._distant else None
 
@@ -137,7 +173,7 @@ class Guest:
         buffers: list[bytes],
     ) -> None:
         if self._ending is None:
-            self.instance.pace(idle=False)
+            self.rouse()
         parts = [encode(header), b"{}", encode(metadata), encode(content), *buffers]
         if lane is Lane.SHELL and header.get("subshell_id") is None:
             self.link.send_to_main_shell(parts)
@@ -227,6 +263,7 @@ class Guest:
             why = printable(self._backend.explain(ending.log), 1000) if ending.log.strip() else f"{error}."
             error = SandboxError(ErrorCode.BACKEND_UNAVAILABLE, f"The sandbox did not start. {why}")
         self.link.close(error)
+        self._is_here.set()
         self.exited.set()
         for reply in self._asked.values():
             if not reply.done():
@@ -239,9 +276,11 @@ class Guest:
         cause = f"The sandbox used more than its {format_size(limit)} of memory"
         return SandboxError(ErrorCode.MEMORY_LIMIT, cause, state_lost=True)
 
-    async def cpu_time(self) -> float | None:
+    async def cpu_time(self, *, without_calls: bool = False) -> float | None:
         """What its processes have used so far. None for a guest of the first release, which does not say."""
         with suppress(AgentError):
+            if without_calls:
+                return await self.link.call(calls.UserTime())
             return (await self.link.call(calls.Ping())).cpu
         return None
 

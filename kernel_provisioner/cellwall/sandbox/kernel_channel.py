@@ -49,6 +49,10 @@ class KernelChannel:
         self._at_pause: InFlight | None = None
         self._is_held = True
 
+    @property
+    def has_held_messages(self) -> bool:
+        return self._at_pause is not None and len(self._unsent) > len(self._at_pause[1])
+
     def receive(self, data: bytes) -> None:
         """Raises `PeerError`."""
         for packet in self._reader.take(data):

@@ -37,6 +37,9 @@ class LinkListener(Protocol):
     def on_packet(self, packet: Packet) -> None:
         """A kernel message. Raises PeerError if it breaks the protocol."""
 
+    def rouse(self) -> None:
+        """Work is on its way to the sandbox."""
+
     def on_exit(self, status: int) -> None:
         """The agent says that the kernel's process ended."""
 
@@ -81,11 +84,16 @@ class Link:
         self._pump = Pump(
             self._stream, instance.reader, instance.writer, self._on_data, lambda: self._finish(_Drained)
         )
-        self.connections = Connections(self._stream.substreams, self._pump.write, instance)
+        self.connections = Connections(self._stream.substreams, self._pump.write, listener.rouse)
 
     @property
     def is_paused(self) -> bool:
         return self._held is not None
+
+    @property
+    def has_held_messages(self) -> bool:
+        """Whether something was sent during the pause."""
+        return bool(self._held) or self._channel.has_held_messages
 
     def offers(self, capability: str) -> bool:
         return self._version is not None and capability in self._version.capabilities
@@ -172,6 +180,18 @@ class Link:
         await self._wait(_Drained, self._pump.write)
         await self._wait(Bye, ask)
         self._channel.note_pause(unsent)
+
+    def unplug(self) -> None:
+        """During a pause: stop using this sandbox's descriptors, and keep all else for `plug`."""
+        self._pump.unplug()
+        if self._sockets is not None and self._channel.carrier is not None:
+            self._channel.carrier.close()
+            self._channel.carrier = None
+
+    def plug(self, instance: Instance) -> None:
+        """`instance` has started from a snapshot of this very pause."""
+        self._sockets = instance.kernel_channel
+        self._pump.plug(instance.reader, instance.writer)
 
     def keep_with(self, snapshot: Path) -> None:
         self._channel.keep_with(snapshot)

@@ -34,7 +34,8 @@ _BASE_VARIABLES = {
     "LOGNAME": paths.USER,
     "SHELL": "/bin/bash",
     # Or Hugging Face's libraries would try the Hub for half a minute before they look in their cache.
-    # The guest lifts it while the Hub is open, and knows it from a user's own value by its spelling.
+    # The guest lifts it while the Hub is open or may be asked for. It knows it from a user's own value by
+    # its spelling.
     "HF_HUB_OFFLINE": "ON",
     "PIP_NO_INDEX": "1",
     "PIP_FIND_LINKS": paths.WHEELHOUSE,

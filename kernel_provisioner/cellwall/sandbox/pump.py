@@ -19,29 +19,40 @@ class Pump:
     ) -> None:
         """`on_data` is given no bytes when the stream has ended."""
         self._stream = stream
-        self._reader, self._writer = reader, writer
+        self._ends: tuple[int, int] | None = None
         self._on_data = on_data
         self._on_drained = on_drained
         self._loop = asyncio.get_running_loop()
         self._unwritten = b""
         self._is_blocked = self.is_closed = False
-        self._loop.add_reader(reader, self._read)
+        self.plug(reader, writer)
 
-    def _read(self) -> None:
+    def plug(self, reader: int, writer: int) -> None:
+        self._ends = reader, writer
+        self._loop.add_reader(reader, self._read, reader)
+
+    def unplug(self) -> None:
+        if self._ends is not None:
+            self._loop.remove_reader(self._ends[0])
+            self._loop.remove_writer(self._ends[1])
+        self._ends = None
+
+    def _read(self, reader: int) -> None:
         with suppress(BlockingIOError):
             try:
-                data = os.read(self._reader, 1 << 17)
+                data = os.read(reader, 1 << 17)
             except ConnectionError:
                 data = b""
             self._on_data(data)
 
     def write(self) -> None:
-        if self.is_closed:
+        if self._ends is None:
             return
+        writer = self._ends[1]
         try:
             while data := self._unwritten or self._stream.outgoing():
                 self._unwritten = data
-                self._unwritten = data[os.write(self._writer, data) :]
+                self._unwritten = data[os.write(writer, data) :]
         except BlockingIOError:
             pass
         except OSError:
@@ -49,17 +60,15 @@ class Pump:
         if self._is_blocked != bool(self._unwritten):
             self._is_blocked = not self._is_blocked
             if self._is_blocked:
-                self._loop.add_writer(self._writer, self.write)
+                self._loop.add_writer(writer, self.write)
             else:
-                self._loop.remove_writer(self._writer)
+                self._loop.remove_writer(writer)
         if not self._is_blocked and self._stream.is_drained:
             self._on_drained()
 
     def close(self) -> None:
-        if not self.is_closed:
-            self.is_closed = True
-            self._loop.remove_reader(self._reader)
-            self._loop.remove_writer(self._writer)
+        self.is_closed = True
+        self.unplug()
 
 
 class SubstreamCarrier:

@@ -59,6 +59,12 @@ class Arriving:
         await asyncio.shield(self.whole)
 
 
+async def _greet_restored(guest: Guest) -> None:
+    await guest.link.greet(_RESTORE_PATIENCE)
+    if guest.files is not None:
+        guest.files.files.arrive()
+
+
 class Starter:
     def __init__(self, home: Home, settings: Settings, run: RunFolder) -> None:
         self.home = home
@@ -217,11 +223,19 @@ class Starter:
             # Output that waited in the snapshot follows the greeting at once.
             if listener is not None:
                 guest.attach(listener)
-            await guest.link.greet(_RESTORE_PATIENCE)
-            if guest.files is not None:
-                guest.files.files.arrive()
+            await _greet_restored(guest)
             await self._configure(guest)
         return guest
+
+    async def bring_back(self, guest: Guest, snapshot: Arriving, pool: str, files: Path) -> None:
+        """Give a guest that has left for a nap a sandbox again."""
+        await snapshot.wait()
+        old = guest.launch
+        launch = self._launch(old.origin, snapshot.folder, old.inputs, old.mounts, pool, files)
+        guest.come_back(self.backend, launch)
+        await guest.arrive()
+        await _greet_restored(guest)
+        guest.note_return()
 
     @asynccontextmanager
     async def _starting(
@@ -233,32 +247,11 @@ class Starter:
         pool: str | None = None,
         files: Path | None = None,
     ) -> AsyncIterator[Guest]:
-        # A mount that the profile no longer has comes back empty: a checkpoint never widens access.
-        mounts: dict[str, str | None] = dict.fromkeys(old_mounts)
-        for place, folder in self._mounts.items():
-            if not os.path.isdir(folder):
-                raise SandboxError(
-                    ErrorCode.FILE_NOT_FOUND, f"{folder}, which is mounted at {place}, is gone."
-                )
-            mounts[key_of(place)] = folder
-        mounts[paths.PACKAGE_SETS] = str(self.package_sets)
         path, arriving = (snapshot, None) if isinstance(snapshot, Path) else (snapshot.folder, snapshot)
+        launch = self._launch(origin, path, inputs, old_mounts, pool, files)
         if arriving and not isinstance(self.backend, Eager):
             await arriving.wait()
         is_ahead = arriving is not None and not arriving.whole.done()
-        launch = Launch(
-            origin,
-            path,
-            self.run.path,
-            inputs,
-            mounts,
-            allowance_of(self.settings),
-            self.settings.limits.disk,
-            files=files,
-        )
-        if pool is not None:
-            template = self.template_of(origin)
-            launch = replace(launch, pool=pool, template=template.folder if template else None)
         guest = Guest(self.backend, launch, self._message_limit, ahead=is_ahead)
         try:
             if arriving:
@@ -273,6 +266,31 @@ class Starter:
                     ErrorCode.INVALID_ARGUMENT, f"The sandbox could not be set up: {why}."
                 ) from None
             raise
+
+    def _launch(
+        self,
+        origin: Origin,
+        snapshot: Path,
+        inputs: Path,
+        old_mounts: Collection[str],
+        pool: str | None,
+        files: Path | None,
+    ) -> Launch:
+        # A mount that the profile no longer has comes back empty: a checkpoint never widens access.
+        mounts: dict[str, str | None] = dict.fromkeys(old_mounts)
+        for place, folder in self._mounts.items():
+            if not os.path.isdir(folder):
+                raise SandboxError(
+                    ErrorCode.FILE_NOT_FOUND, f"{folder}, which is mounted at {place}, is gone."
+                )
+            mounts[key_of(place)] = folder
+        mounts[paths.PACKAGE_SETS] = str(self.package_sets)
+        allowance, disk = allowance_of(self.settings), self.settings.limits.disk
+        launch = Launch(origin, snapshot, self.run.path, inputs, mounts, allowance, disk, files=files)
+        if pool is None:
+            return launch
+        template = self.template_of(origin)
+        return replace(launch, pool=pool, template=template.folder if template else None)
 
     async def _configure(self, guest: Guest) -> None:
         mounts = {place: key_of(place) for place in self._mounts}

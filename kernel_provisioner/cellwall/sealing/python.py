@@ -3,14 +3,16 @@
 import json
 import os
 import shlex
+import shutil
 from dataclasses import asdict
 from pathlib import Path
 
 import cellwall_guest
 from cellwall.model.credentials import is_credential_name
 from cellwall.sealing import conda
-from cellwall.sealing.contents import Contents, MadeFile, guest_path
+from cellwall.sealing.contents import Contents, Link, MadeFile, guest_path
 from cellwall.sealing.installer import install_command
+from cellwall.sealing.libraries import SYSTEM_PATH
 from cellwall.sealing.probe import Environment
 from cellwall.store.images import Source, Watch
 from cellwall_guest.protocol import paths, sealed
@@ -32,10 +34,18 @@ programs = {
     "microvm.boot": "agent.microvm.boot",
     "kernel": "kernel.app",
     "pip": "kernel.pip",
+    "fetching": "kernel.fetching",
 }
 main = importlib.import_module("cellwall_guest." + programs[sys.argv[1]]).main
 del sys.path[0]
 main(sys.argv[2:])
+"""
+_FETCHER = f"""\
+#!/bin/sh
+case "$*" in *localhost* | *[0-9].[0-9]*.[0-9]*.[0-9]* | *//\\[*)
+  {{python}} -ES {paths.PROGRAM}/start.py fetching "$@" </dev/null || exit
+esac
+exec {{program}} "$@"
 """
 # A .pth file, so that the kernel's child Pythons rename across mounts, ask for what they lack and find added
 # packages as it does. Those come ahead of the sealed ones. The agent is not that user.
@@ -169,6 +179,18 @@ def _add_guest(contents: Contents, python: str) -> None:
     for name, arguments in ({"python": "", "python3": ""} | installers).items():
         script = f'#!/bin/sh\nexec {shlex.quote(python)}{arguments} "$@"\n'
         contents.entries[f"{paths.PROGRAM}/bin/{name}"] = MadeFile(os.fsencode(script), executable=True)
+
+
+def add_fetchers(contents: Contents, environment: Environment) -> None:
+    """Put a script before curl and wget that asks for a numeric address; see `kernel.fetching`."""
+    python = guest_path(environment.executable)
+    for name in ("curl", "wget"):
+        place = f"{paths.PROGRAM}/bin/{name}"
+        found = shutil.which(name, path=f"{os.path.dirname(environment.executable)}:{SYSTEM_PATH}")
+        named = contents.entries.get(place)
+        if program := named.target if isinstance(named, Link) else found and guest_path(found):
+            script = _FETCHER.format(python=shlex.quote(python), program=shlex.quote(program))
+            contents.entries[place] = MadeFile(os.fsencode(script), executable=True)
 
 
 def guest_variables(

@@ -16,7 +16,7 @@ from cellwall.sealing.conda import activated_paths
 from cellwall.sealing.contents import Contents, HostFile, Link, MadeFile, guest_path
 from cellwall.sealing.objects import Objects, source_of
 from cellwall.sealing.probe import probe
-from cellwall.sealing.python import add_python, conda_records, guest_variables
+from cellwall.sealing.python import add_fetchers, add_python, conda_records, guest_variables
 from cellwall.sealing.system import add_system
 from cellwall.store.disk import locked, partial_folder, read_record, rename_durably, write_record
 from cellwall.store.home import Home
@@ -72,6 +72,7 @@ def _seal_once(home: Home, python: str, tools: list[str], record: Path, progress
     contents = Contents()
     watch, sources = add_python(contents, environment, activated)
     add_system(contents, tools)
+    add_fetchers(contents, environment)
     contents.add_linked_libraries(environment.executable)
     watch = replace(watch, files=sorted(contents.singles))
     watched: dict[str, object] = {"watch": asdict(watch), "fingerprint": watch.fingerprint()}

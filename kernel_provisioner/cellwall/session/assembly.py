@@ -31,6 +31,7 @@ from cellwall.session.core.activity import Activity, LastUse
 from cellwall.session.core.cell import RunningCells
 from cellwall.session.core.clients import Clients
 from cellwall.session.core.file_limit import FileLimit
+from cellwall.session.core.held_look_up import HeldLookUp
 from cellwall.session.core.known_answers import KnownAnswers
 from cellwall.session.core.pages import Pages
 from cellwall.session.core.prompt import Prompt
@@ -46,6 +47,7 @@ from cellwall.session.grants.waiting import Waiting
 from cellwall.session.moves.endings import Endings
 from cellwall.session.moves.idleness import IdleWatch
 from cellwall.session.moves.lifetime import Lifetime
+from cellwall.session.moves.naps import Naps
 from cellwall.session.moves.restores import Restores
 from cellwall.session.moves.saves import Saves
 from cellwall.session.moves.step_taker import StepTaker
@@ -150,7 +152,8 @@ def assemble(
     limits, prompt = LimitGrants(starter, settings), Prompt(clients, relay)
     grants = Grants(home, settings, session, workspace, ledger, limits, feed)
     asking = Asking(profile.ask, grants, limits, workspace, feed, remembers=claim.is_kernel)
-    waiting = Waiting(session, relay, running, pages := Pages(), asking, grants)
+    pages, look_up = Pages(), HeldLookUp()
+    waiting = Waiting(session, relay, running, pages, asking, grants, activity, look_up)
     workspace.withheld.ask = waiting.wanted_by_thread
     display = CellDisplay(clients, session, checkpoints, claim)
     secrets = _secrets_of(settings, workspace)
@@ -213,6 +216,7 @@ def assemble(
             session,
             activity,
             saves,
+            Naps(session, saves, checkpoints, activity, look_up, feed),
             endings,
             settings,
             lambda: network.passage.traffic.total + forwards.moved,

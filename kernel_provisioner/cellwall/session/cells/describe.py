@@ -62,9 +62,10 @@ class Description:
     def info(self) -> dict[str, Any]:
         profile, state, guest = self._settings.profile, self._session.state, self._session.guest
         is_idle = guest is not None and not self._activity.is_busy
+        status = "busy" if guest is not None and not is_idle else state.status
         return {
             "id": self._claim.id,
-            "state": "busy" if guest is not None and not is_idle else state.status,
+            "state": "hibernated" if guest and guest.is_away else status,
             "move": state.move.value if state.move else None,
             "backend": profile.backend,
             "node": guest.node if guest else None,

@@ -269,7 +269,8 @@ class Dispatcher:
 
     async def _serve_passively(self, message: ClientMessage) -> None:
         request = Request(message)
-        if (guest := await self._session.if_awake()) is not None:
+        is_napping = self._session.guest is not None and self._session.guest.is_away
+        if not is_napping and (guest := await self._session.if_awake()) is not None:
             with suppress(SandboxError):
                 return await self._forward(guest, request)
         if not request.sent:

@@ -4,7 +4,7 @@ import time
 from typing import Any
 
 from cellwall.model.errors import ErrorCode, SandboxError
-from cellwall.model.grants import LIMIT, READ, Wish, is_within
+from cellwall.model.grants import LIMIT, NETWORK, READ, Wish, is_within
 from cellwall.model.limit_subjects import parse_subject
 from cellwall.model.settings import Settings
 from cellwall.model.units import format_size
@@ -21,6 +21,7 @@ from cellwall.store.home import Home
 from cellwall.workspace.files import Workspace
 from cellwall.workspace.rules.project import model_cache
 from cellwall.workspace.rules.sought import names_in_error, wants_a_model
+from cellwall_guest.protocol.outside import hub_host
 
 _LIMITS_BY_ERROR = {
     "No space left on device": "disk",
@@ -84,6 +85,8 @@ class Refusals:
     def fail_if_stopped(self, cell: Cell) -> None:
         """A cell that was refused a file has not given what it would have, even if it swallowed the error."""
         request, earlier = cell.request, cell.request.stopped_for
+        for wish in cell.awaited if not request.interrupted else ():  # Its program has given up waiting.
+            request.note_lack(wish)
         has_failed = request.reply is None or request.reply.content.get("status") != "ok"
         has_stops = bool(self._workspace.stops.met)  # Those say more.
         if (
@@ -127,7 +130,7 @@ class Refusals:
         if time.monotonic() - cell.began > _LONG_ENOUGH_TO_FILL:
             self.watch_memory(cell)
         wishes = [*cell.request.lacks, *filter(None, map(workspace.wish_for, names_in_error(*error)))]
-        if wants_a_model(*error):
+        if wants_a_model(*error) or Wish(NETWORK, hub_host({})) in cell.request.lacks:
             wishes.append(Wish(READ, model_cache()))
         outside, notes = self._network.after_cell(code, ": ".join(error) if error[0] else "")
         for wish in (*self._mailbox.take_wishes(), *outside):

@@ -25,7 +25,7 @@ class Activity:
         self.background_load: float | None = None
         self.is_transferring = False  # Likewise, through the gate or a forwarded port.
         self._guest_is_busy = guest_is_busy
-        self._open = self._attending = 0
+        self._open = self._attending = self._waits = 0
         self._last_use = last_use
         self._timeout_changed = asyncio.Event()
 
@@ -48,6 +48,21 @@ class Activity:
             self._attending -= 1
             self.touch()
 
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        """A cell waits for a person in this block, so the idle clock runs though its request is open."""
+        self.touch()
+        self._waits += 1
+        try:
+            yield
+        finally:
+            self._waits -= 1
+            self.touch()
+
+    @property
+    def only_waits(self) -> bool:
+        return self._waits > 0 and self._open == 1 and not (self._attending or self._guest_is_busy())
+
     def touch(self) -> None:
         self._last_use.touch()
 
@@ -69,7 +84,7 @@ class Activity:
             raise SandboxError(ErrorCode.INVALID_ARGUMENT, message)
 
     def time_left(self) -> float | None:
-        if self.is_busy or self._attending:
+        if (self.is_busy and not self.only_waits) or self._attending:
             self.touch()
         return None if self.timeout is None else max(0.0, self._last_use.at + self.timeout - time.monotonic())
 

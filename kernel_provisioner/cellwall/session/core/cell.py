@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from cellwall.model.errors import SandboxError
+from cellwall.model.grants import Wish
 from cellwall.model.messages import ClientMessage, timestamp
 from cellwall.reports.cards import Bundle, artifact_summary
 from cellwall.session.core.requests import Budget, Request
@@ -50,6 +51,7 @@ class Cell:
         self.reply: dict[str, Any] | None = None  # Once it has been sent.
         self.refusal: SandboxError | None = None  # Of an install, which the guest then reported itself.
         self.must_stop: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self.awaited: list[Wish] = []  # What its calls wait for now.
         self._waits, self._waited, self._waiting_since = 0, 0.0, 0.0
 
     def stop_for(self, error: SandboxError) -> None:
@@ -68,6 +70,14 @@ class Cell:
             yield
         finally:
             self._waited, self._waits = self.waited if self._waits == 1 else self._waited, self._waits - 1
+
+    @contextmanager
+    def awaiting(self, wish: Wish) -> Iterator[None]:
+        self.awaited.append(wish)
+        try:
+            yield
+        finally:
+            self.awaited.remove(wish)
 
     @property
     def waited(self) -> float:

@@ -5,7 +5,6 @@ that bring or end a guest go through `adopt` and `retire`, so that the guest and
 One lock makes the moves take turns. A request gets the guest from `awake`, which waits for a move under way.
 """
 
-import asyncio
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
@@ -14,7 +13,7 @@ from cellwall.backends.protocol import Enforcement
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.events import EventFeed
 from cellwall.model.mailbox import Mailbox
-from cellwall.model.tasks import Tasks
+from cellwall.model.tasks import Tasks, WatchedLock
 from cellwall.reports.cards import artifact_summary
 from cellwall.sandbox.guest import Guest
 from cellwall.sandbox.guest_json import GuestMessage
@@ -66,7 +65,7 @@ class Session:
         self._enforcement = Enforcement("", [], False)
         self._unshown = Collection()
         self._owes_collection = False
-        self._lock = asyncio.Lock()
+        self._lock = WatchedLock()
         self._waiting = 0
 
     @property
@@ -179,7 +178,7 @@ class Session:
 
     # For moves. Whoever calls `announced`, `wake`, `adopt` or `retire` is inside `held` or `moving`.
 
-    def held(self) -> asyncio.Lock:
+    def held(self) -> WatchedLock:
         """For `async with`: waits for the move under way, and keeps other moves and new requests waiting."""
         return self._lock
 
@@ -236,6 +235,11 @@ class Session:
         async with self._checkpoints.unpacked(sleep) as snapshot:
             record = self._checkpoints.record_of(sleep)
             return await self.start_from(sleep, record, snapshot, self._workspace.showing.layer.inputs)
+
+    async def bring_back(self, guest: Guest, nap: CheckpointManifest) -> None:
+        pool, files = self._checkpoints.pool_name(nap), self._checkpoints.store.folder(nap).files
+        async with self._checkpoints.unpacked(nap) as snapshot:
+            await self._starter.bring_back(guest, snapshot, pool, files)
 
     def adopt(self, guest: Guest, event: events.Started | events.Woke | events.Restored) -> None:
         self.send(event)

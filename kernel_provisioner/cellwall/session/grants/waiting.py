@@ -11,12 +11,14 @@ Each kind of thing has its own way of holding a call, and all of them end in `wa
 
 import asyncio
 from concurrent.futures import CancelledError, Future
-from contextlib import nullcontext, suppress
+from contextlib import ExitStack, suppress
 
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.grants import Wish, shown
 from cellwall.sandbox.guest import Guest
+from cellwall.session.core.activity import Activity
 from cellwall.session.core.cell import Cell, RunningCells
+from cellwall.session.core.held_look_up import HeldLookUp
 from cellwall.session.core.pages import Pages
 from cellwall.session.core.relay import Relay
 from cellwall.session.core.session import Session
@@ -55,7 +57,11 @@ class Waiting:
         pages: Pages,
         asking: Asking,
         grants: Grants,
+        activity: Activity,
+        look_up: HeldLookUp,
     ) -> None:
+        self._activity = activity
+        self._look_up = look_up
         self._session = session
         self._relay = relay
         self._running = running
@@ -73,7 +79,7 @@ class Waiting:
         guest = self._session.guest
         if not self._asking.is_on or guest is None or (cell is None and self._relay.is_being_asked):
             return False  # The last is a completion, an inspection or a client's own code.
-        if self._asking.why_not_asked(wish, has_failed=False) is not None:
+        if not self._may_be_asked(wish):
             self._session.mailbox.wish(wish)  # For its note.
             return False
         if cell is None:
@@ -84,27 +90,45 @@ class Waiting:
             return False
         # One that has already gone on without something cannot be put right by an answer.
         if can_wait and not cell.request.lacks and self.may_wait(cell, guest):
-            with cell.waiting():
+            with cell.waiting(), cell.awaiting(wish), self._activity.waiting():
                 await self.offer(wish, cell, guest, await _line_of(cell, guest))
+            with cell.waiting():
+                await guest.until_here()
         if not (is_met := self._grants.is_met(wish)) and not self._asking.is_denied(wish):
             self._go_without(wish, cell, guest)
         return is_met
 
     def wanted_by_thread(self, wish: Wish) -> bool:
-        """For the thread that serves the guest's files. Calls of the agent's may be stuck behind it."""
+        """For the thread that serves the guest's files. Raises TryAgain."""
         answer: Future[bool] = Future()
 
-        async def run() -> None:
-            try:
-                with guest.held_up() if (guest := self._session.guest) else nullcontext():
-                    answer.set_result(await self.wanted(wish))
-            finally:
-                answer.cancel()
+        def go_without() -> None:
+            if (guest := self._session.guest) is not None:
+                for cell in self._running.in_guest():
+                    self._go_without(wish, cell, guest)
 
-        with suppress(RuntimeError, CancelledError):  # The supervisor is ending.
+        async def run() -> None:
+            with ExitStack() as holding:
+                holding.enter_context(self._look_up.holding(answer, go_without))
+                if guest := self._session.guest:  # Calls of the agent's may be stuck behind it.
+                    holding.enter_context(guest.held_up())
+                answer.add_done_callback(lambda _: holding.close())
+                try:
+                    if not answer.done() and await self.wanted(wish) and not answer.done():
+                        answer.set_result(True)
+                finally:
+                    answer.cancel()
+
+        with suppress(RuntimeError, CancelledError):  # The supervisor is ending, or it is not granted.
             self._loop.call_soon_threadsafe(lambda: self._session.tasks.start(run()) or answer.cancel())
             return answer.result()
         return False
+
+    def is_denied(self, wish: Wish) -> bool:
+        return self._asking.is_denied(wish)
+
+    def _may_be_asked(self, wish: Wish) -> bool:
+        return self._asking.why_not_asked(wish, has_failed=False) is None
 
     def may_wait(self, cell: Cell, guest: Guest) -> bool:
         is_running = not (cell.request.interrupted or cell.request.idle or cell.must_stop.done())
@@ -115,7 +139,7 @@ class Waiting:
 
     async def offer(self, wish: Wish, cell: Cell, guest: Guest, line: str | None = None) -> None:
         """Show the card of a cell that is held, until there is an answer or the cell can wait no longer."""
-        if self._grants.is_met(wish) or self._asking.why_not_asked(wish, has_failed=False) is not None:
+        if self._grants.is_met(wish) or not self._may_be_asked(wish):
             return
         with cell.waiting(), self._asking.awaited(wish, cell.id, line) as request:
             while request in self._asking.open() and self.may_wait(cell, guest):

@@ -13,6 +13,7 @@ from cellwall.model.units import format_duration
 from cellwall.session.core.activity import Activity
 from cellwall.session.core.session import Session
 from cellwall.session.moves.endings import Endings
+from cellwall.session.moves.naps import Naps
 from cellwall.session.moves.saves import Saves
 
 _log = logging.getLogger(__name__)
@@ -43,6 +44,7 @@ class IdleWatch:
         session: Session,
         activity: Activity,
         saves: Saves,
+        naps: Naps,
         endings: Endings,
         settings: Settings,
         transferred: Callable[[], int],
@@ -51,6 +53,7 @@ class IdleWatch:
         self._session = session
         self._activity = activity
         self._saves = saves
+        self._naps = naps
         self._endings = endings
         self._action = settings.profile.idle_action
         self._least_load = _LEAST_LOAD * min(1, settings.profile.cpus)
@@ -60,7 +63,9 @@ class IdleWatch:
         while True:
             await self._until_idle()
             try:
-                if self._action == "shutdown":
+                if self._activity.is_busy:  # With a cell that waits, which a shutdown would lose.
+                    await self._naps.take()
+                elif self._action == "shutdown":
                     idle = format_duration(self._activity.timeout or 0)
                     await self._endings.shut_down_idle(f"The sandbox was shut down after {idle} of idleness")
                 else:
@@ -98,11 +103,12 @@ class IdleWatch:
 
     async def _load_over(self, seconds: float) -> float:
         """Wait for that long, and give the number of cores that the guest used meanwhile."""
-        guest, began = self._session.guest, time.monotonic()
+        guest, began, waits = self._session.guest, time.monotonic(), self._activity.only_waits
         with suppress(SandboxError):
-            before = await guest.cpu_time() if guest else None
+            before = await guest.cpu_time(without_calls=waits) if guest else None
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._activity.timeout_changed(), seconds)
             if guest and guest is self._session.guest and before is not None:
-                return ((await guest.cpu_time() or 0) - before) / (time.monotonic() - began)
+                after = await guest.cpu_time(without_calls=waits) or 0
+                return (after - before) / (time.monotonic() - began)
         return 0

@@ -20,6 +20,12 @@ from cellwall.workspace.files import Workspace
 from cellwall_guest import linux
 
 
+def return_spare_memory() -> None:
+    """The supervisor's own. A sleeping kernel should cost little."""
+    gc.collect()
+    linux.return_free_memory()
+
+
 class Saves:
     def __init__(
         self,
@@ -100,9 +106,7 @@ class Saves:
             with self._session.announced(Move.HIBERNATING):
                 await self._put_to_sleep(guest, unless_wanted)
         if self._session.state.sleep is not None:
-            # A sleeping kernel should cost little, so give the supervisor's spare memory back too.
-            gc.collect()
-            linux.return_free_memory()
+            return_spare_memory()
 
     async def _put_to_sleep(self, guest: Guest, unless_wanted: bool) -> None:
         session, earlier_loss = self._session, self._session.state.loss

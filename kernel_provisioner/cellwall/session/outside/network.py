@@ -169,6 +169,7 @@ class Network:
         return self._decisions.count < _MOST_KEPT and self._decisions.start(self._decide(guest, destination))
 
     async def _decide(self, guest: Guest, destination: str) -> None:
+        granted = None
         try:
             with suppress(ValueError, SandboxError):
                 host, port = parse_destination(destination[:300], may_be_pattern=False)
@@ -176,10 +177,20 @@ class Network:
                 subject = None if host.startswith(outside.ALIASES) else subject_for(host, port, code)
                 if subject and await self._waiting.wanted(Wish(NETWORK, subject)):
                     await self.tell_guest(guest)
+                    granted = subject
                 else:
                     self._count_refusal(outside.join(host, port))
         finally:
-            guest.agent.notify(calls.Decided(destination))
+            if granted is None:
+                guest.agent.notify(calls.Decided(destination))
+        if granted is None:
+            return
+        with suppress(AgentError, SandboxError):
+            # A resolver waits for a few minutes at most, and a program may have a time-out of its own.
+            if await guest.agent.call(calls.Decided(destination)):
+                why = f"A program in the cell gave up waiting for {granted} before it was allowed"
+                for cell in self._running.in_guest():
+                    cell.stop_for(SandboxError(ErrorCode.NOT_ALLOWED, why))
 
     def _note_refusal(self, destination: str, why: str, wish: str | None) -> None:
         if len(self._refusals) < _MOST_KEPT:

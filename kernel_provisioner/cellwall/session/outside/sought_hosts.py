@@ -1,7 +1,7 @@
-"""Works out which destinations a cell lacked, from what the guest reported and the cell's text. No I/O.
+"""Works out which destinations a cell lacked, from what the guest reported and the cell's error. No I/O.
 
-A program that is not Python shows the agent a name without its port, and an address not at all. All of this
-is hostile text, and only ever becomes a request.
+A library with sockets of its own shows the agent a name without its port, which is then looked for in the
+cell, and an address not at all. All of this is hostile text, and only ever becomes a request.
 """
 
 import re
@@ -14,8 +14,6 @@ from cellwall_guest.protocol.outside import ALIASES, WEB_PORTS, join
 _PORT = re.compile(r"""(?:\bport\b["']?\s*[=: ]\s*["']?|\s-p\s*)(\d{1,5})\b""", re.I)
 _FAILED = re.compile(r"refused|unreachable|Connect call failed|connection attempts failed", re.I)
 _IN_ERROR = re.compile(r"""\b(\d{1,3}(?:\.\d{1,3}){3})["')]*(?::|,? port |, )(\d{1,5})\b""")
-_IN_URL = re.compile(r"\b(https?://(?:\d{1,3}(?:\.\d{1,3}){3}|localhost)(?::\d{1,5})?)")
-_FETCHES = re.compile(r"\b(?:curl|wget)\b")
 _WANTS_HUB = re.compile(r"huggingface\.co|LocalEntryNotFound|OfflineModeIsEnabled|file on the Hub")
 _SCHEME_PORTS = {"postgres": 5432, "psycopg": 5432, "mysql": 3306, "redis": 6379, "mongodb": 27017}
 _LONGEST_CODE = 100_000
@@ -37,11 +35,9 @@ def subject_for(host: str, port: int, text: str) -> str:
     return join(host, 0 if port > 65535 or (port in WEB_PORTS and address_of(host) is None) else port)
 
 
-def _in_text(code: str, error: str) -> Iterator[str]:
+def _in_error(error: str) -> Iterator[str]:
     if _FAILED.search(error):
         yield from (join(host, int(port)) for host, port in _IN_ERROR.findall(error))
-    if _FAILED.search(error) or _FETCHES.search(code):
-        yield from _IN_URL.findall(code)
     if _WANTS_HUB.search(error):
         yield "huggingface.co"
 
@@ -49,7 +45,7 @@ def _in_text(code: str, error: str) -> Iterator[str]:
 def destinations_sought(reported: Iterable[str], code: str, error: str) -> list[str]:
     """`error` is empty unless the cell failed."""
     code, parsed = code[:_LONGEST_CODE], []
-    for each in (*reported, *_in_text(code, error)):
+    for each in (*reported, *_in_error(error)):
         with suppress(ValueError):
             parsed.append(parse_destination(each, may_be_pattern=False))
     with_port, found = {host for host, port in parsed if port}, []

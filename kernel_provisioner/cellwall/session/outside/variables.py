@@ -1,12 +1,14 @@
 """Gives the guest those of Jupyter's variables that are granted."""
 
 import os
+from collections.abc import Collection
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from cellwall.model import variables
-from cellwall.model.grants import VARIABLE, Wish, is_within
+from cellwall.model.grants import NETWORK, VARIABLE, Wish, is_within
 from cellwall.model.secrets import Secret, placeholder_for
 from cellwall.model.settings import Settings
 from cellwall.sandbox.guest import Guest
@@ -14,10 +16,12 @@ from cellwall.session.grants.grants import Grants
 from cellwall.session.grants.waiting import Waiting
 from cellwall.session.outside.network import Network
 from cellwall.workspace.files import Workspace
-from cellwall_guest.protocol import calls
+from cellwall.workspace.rules.project import model_cache
+from cellwall_guest.protocol import calls, outside
 from cellwall_guest.protocol.frames import Lane
 
 _PATH = "PYTHONPATH"
+_HUB_CACHES = ("HF_HOME", "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "TRANSFORMERS_CACHE")
 
 
 class Variables:
@@ -70,6 +74,19 @@ class Variables:
             or workspace.is_shared(Path(each), True)
         ]
 
+    def _may_ask_for_hub(self, granted: Collection[str]) -> bool:
+        """Hugging Face's libraries stay offline after a no, and where they have been given a cache."""
+        names = (*granted, *self._profile.env)
+        if any(name in _HUB_CACHES for name in names) or model_cache() in self._workspace.tree.users.named:
+            return False
+        return self._hub is not None and not self._waiting.is_denied(self._hub)
+
+    @cached_property
+    def _hub(self) -> Wish | None:
+        """None if it can never be granted."""
+        wish = Wish(NETWORK, outside.hub_host(self._profile.env))
+        return None if self._grants.why_refused(wish) else wish
+
     def follow_grants(self) -> None:
         hosts: dict[str, list[str]] = {}
         for name, host in self._granted():
@@ -78,7 +95,7 @@ class Variables:
         self._network.add_secrets([Secret(name, hosts[name], os.environ[name].strip()) for name in hosts])
 
     def adopt(self, guest: Guest, is_new: bool) -> None:
-        self._told = {"granted": {}, "layout": None} if is_new else None
+        self._told = {"granted": {}, "layout": None, "tries_hub": False} if is_new else None
 
     async def tell_guest(self, guest: Guest) -> None:
         """Also what it needs in order to ask."""
@@ -88,7 +105,8 @@ class Variables:
             "folder": str(workspace.folder),
             "is_served": workspace.ledger.layout.is_served,
         }
-        told = {"granted": self._values(), "layout": layout if self._profile.ask else None}
+        told: dict[str, Any] = {"granted": self._values(), "layout": layout if self._profile.ask else None}
+        told["tries_hub"] = self._profile.ask and self._may_ask_for_hub(told["granted"])
         if told != self._told and guest.agent.offers(calls.Decided.name):
             with suppress(TimeoutError):
                 await guest.ask(Lane.CONTROL, "cellwall_variables_request", told)

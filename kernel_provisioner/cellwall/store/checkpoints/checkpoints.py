@@ -109,7 +109,7 @@ class Checkpoints:
             kept = [max(steps, key=self._last_present)]
         # The others go first, so that a kill here cannot leave one of them to be taken for the newest.
         with suppress(OSError):
-            self.delete(*(each for each in steps if each not in kept))
+            self.delete(*(each for each in saved if each.is_hidden and each not in kept))
         for each in kept:
             with suppress(OSError):
                 self.keep_as_last_session(each)

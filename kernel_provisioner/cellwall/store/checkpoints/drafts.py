@@ -24,7 +24,7 @@ def _paged(pool: Pool, draft: CheckpointFolder, manifest: CheckpointManifest) ->
     large, size = list(sizes), sum(sizes.values())
     # A sleep goes at the next wake, so nothing will share its pages. Where it has few to share itself,
     # as with a large heap of new numbers, a whole copy is hardly larger, and is twice as fast.
-    is_brief = manifest.kind == Kind.SLEEP and size > _LEAST_WHOLE
+    is_brief = manifest.kind in (Kind.SLEEP, Kind.NAP) and size > _LEAST_WHOLE
     if not large or (
         is_brief and share_left(max(large, key=sizes.__getitem__), pool.over(manifest.base)) > _LITTLE_GAIN
     ):

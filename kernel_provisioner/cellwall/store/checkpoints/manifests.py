@@ -28,6 +28,7 @@ class Kind(StrEnum):
     NAMED = "named"  # Stays until it is deleted.
     AUTOMATIC = "automatic"  # Expires with the retention period.
     SLEEP = "sleep"  # A hibernated kernel, which only its supervisor sees.
+    NAP = "nap"  # Like SLEEP, but in the middle of a cell, so it is of no use to another supervisor.
     STEP = "step"  # Taken unasked, for undo. It goes with its kernel, and only its id finds it.
 
 
@@ -64,7 +65,7 @@ class CheckpointManifest:
 
     @property
     def is_hidden(self) -> bool:
-        return self.kind in (Kind.SLEEP, Kind.STEP)
+        return self.kind in (Kind.SLEEP, Kind.NAP, Kind.STEP)
 
     def summary(self, owner: Owner) -> dict[str, Any]:
         """The public form, in listings and answers."""

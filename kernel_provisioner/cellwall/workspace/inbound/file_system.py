@@ -101,6 +101,10 @@ class FileSystem:
             with self.tree.lock:
                 if not node.opens:
                     node.close()
+        with self.tree.lock:  # Those that a cell was writing when it began a nap.
+            for node in self.nodes.open:
+                if node.writers and node.found.change and node.found.change.state == State.OPEN:
+                    self.written.add(node)
 
     def node(self, number: int) -> Node:
         if (node := self.nodes.by_number.get(number)) is None:

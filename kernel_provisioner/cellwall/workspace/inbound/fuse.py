@@ -19,8 +19,8 @@ from cellwall.workspace.inbound.nodes import Node
 from cellwall.workspace.inbound.stops import Stopped
 from cellwall.workspace.inbound.tree import Found
 from cellwall.workspace.inbound.users_files import failure
-from cellwall.workspace.inbound.withheld import Wanted
-from cellwall_guest.protocol.fuse import UNANSWERED, Op
+from cellwall.workspace.inbound.withheld import TryAgain, Wanted
+from cellwall_guest.protocol.fuse import TRY_AGAIN, UNANSWERED, Op
 
 _log = logging.getLogger(__name__)
 HEADER = struct.Struct("IIQQ16x")
@@ -114,8 +114,11 @@ class Fuse:
                 return self._answer(request, may_ask=True)
             except Wanted as wanted:
                 # The program waits in its call, and so does any other that needs this thread.
-                if not (withheld and withheld.ask(wanted.wish)):
-                    break
+                try:
+                    if not (withheld and withheld.ask(wanted.wish)):
+                        break
+                except TryAgain:
+                    return [_OUT.pack(_OUT.size, -TRY_AGAIN, HEADER.unpack_from(request)[2])]
         return self._answer(request, may_ask=False)
 
     def _answer(self, request: memoryview, *, may_ask: bool) -> list[bytes]:

@@ -16,6 +16,7 @@ from cellwall.model.credentials import KEY_FILE_SIZE, holds_credential, holds_pa
 from cellwall.store.stamps import SETTLED, Stamp, pinned, stamp_from
 from cellwall.workspace.inbound.admitted import Admitted
 from cellwall.workspace.rules.branch import Branch, is_git_history
+from cellwall.workspace.rules.sharing import may_be_asked_for
 from cellwall_guest.protocol import paths
 
 # In a larger folder, a file that holds a key is listed, though it still cannot be opened.
@@ -113,9 +114,26 @@ class UsersFiles:
         if as_file := branch.admits(below, False):
             if below and admitted and admitted.branch is branch:
                 admitted.add_file(below)
-        elif not branch.admits(below, True):
+        elif not (branch.admits(below, True) or self._leads_to_what_is_shared(path)):
             raise failure(errno.ENOENT)
         return host_path, as_file
+
+    def is_hidden_link(self, path: str) -> bool:
+        """Such as a `.env` that is kept elsewhere. It is shared once what it leads to is."""
+        branch, below = self._branch_of(path)
+        name = os.path.basename(below)
+        if not (name.startswith(".") and os.path.islink(place := branch.host_path(below))):
+            return False
+        return may_be_asked_for(name, is_folder := os.path.isdir(place)) and branch.is_only_hidden(
+            below, is_folder
+        )
+
+    def _leads_to_what_is_shared(self, path: str) -> bool:
+        if not self.is_hidden_link(path):
+            return False
+        return (
+            self.path_of(target := os.path.realpath(self.host_path(path)), os.path.isdir(target)) is not None
+        )
 
     def _judge(self, path: str, host_path: str, as_file: bool, pin: str, found: os.stat_result) -> None:
         """Raises ENOENT, unless it is a file or folder that may be seen, or a link."""
@@ -158,7 +176,7 @@ class UsersFiles:
             written = os.readlink(host_path)
         is_folder = os.path.isdir(target := os.path.realpath(host_path))
         shown = self.path_of(target, is_folder)
-        if shown is None or not self.admits(path, is_folder):
+        if shown is None or not (self.admits(path, is_folder) or self.is_hidden_link(path)):
             raise failure(errno.ENOENT)
         if shown.split("/")[0] != path.split("/")[0]:
             return f"{paths.UNMOUNTED}/{shown}" if shown.split("/")[0] in self.unmounted else target

@@ -26,6 +26,10 @@ class Wanted(Exception):
         self.wish = wish
 
 
+class TryAgain(Exception):
+    """From `Withheld.ask`: the guest has been made ready to repeat its call."""
+
+
 class Withheld:
     """The caller of `check_name` and `check_listing` holds the tree's lock, and that of `ask` does not."""
 
@@ -93,15 +97,17 @@ class Withheld:
     def _behind_link(self, path: str) -> str | None:
         """A link in what is shared, such as `data`, may lead to another disk."""
         users, project = self._tree.users, self._branch.base
-        if not os.path.islink(link := users.host_path(path)) or not users.admits(path, True):
+        if not os.path.islink(link := users.host_path(path)):
+            return None
+        if not (users.admits(path, True) or users.is_hidden_link(path)):
             return None
         if path.startswith(IN_PROJECT) and self._is_deleted(below_of(path)):
             return None
-        if not may_be_offered(target := os.path.realpath(link), Path(project)):
-            return None
-        if (below := self._branch.path_of(target)) is not None:
+        if (below := self._branch.path_of(target := os.path.realpath(link))) is not None:
             return self._behind(IN_PROJECT + below) if below else project
-        return None if is_within(project, target) else target
+        is_dotenv = is_dotenv_name(os.path.basename(link)) and is_dotenv_name(os.path.basename(target))
+        is_offered = may_be_offered(f"{os.path.dirname(target)}/any" if is_dotenv else target, Path(project))
+        return target if is_offered and not is_within(project, target) else None
 
     def _behind(self, path: str) -> str | None:
         assert self._tree.shared is not None

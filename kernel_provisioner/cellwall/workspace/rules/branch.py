@@ -55,6 +55,11 @@ class Branch:
         )
         return is_unlisted or self._rules.ignores(path, is_folder)
 
+    def is_only_hidden(self, path: str, is_folder: bool) -> bool:
+        """Whether its folder is shown, and nothing but its name keeps it out."""
+        is_kept_out = self.ignores(path, is_folder) or self._is_withheld(self.host_path(path))
+        return self.admits(os.path.dirname(path), True) and not is_kept_out
+
     def host_path(self, path: str) -> str:
         return os.path.join(self.base, path) if path else self.base
 

@@ -41,7 +41,7 @@ def names_in_error(name: str, value: str) -> list[str]:
 
 
 def wants_a_model(name: str, value: str) -> bool:
-    """Hugging Face's libraries are kept offline, so they give up without trying."""
+    """Hugging Face's libraries give up without trying while they are kept offline."""
     return _WANTS_MODEL.search(f"{name} {value[:2000]}") is not None
 
 
