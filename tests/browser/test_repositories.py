@@ -44,6 +44,7 @@ SHAPES = {
     },
 }
 _OTHERS = json.loads(Path(path).read_text()) if (path := os.getenv("CELLWALL_TEST_REPOSITORIES")) else []
+_HAS_ENDED = "[...jupyterapp.shell.currentWidget.content.model.cells].every(cell => cell.executionCount)"
 _AS_STOCK = """
 import nbclient, nbformat, os, sys
 document = nbformat.read(sys.argv[1], 4)
@@ -67,9 +68,13 @@ def clone(repository, folder):
     return sorted(folder.glob(repository["notebooks"]))
 
 
+def code_cells(document):
+    return [cell for cell in document.cells if cell.cell_type == "code" and cell.source.strip()]
+
+
 def results(document):
     """Each cell's printed text, values and errors, without what differs between any two runs."""
-    cells = (cell.outputs for cell in document.cells if cell.cell_type == "code")
+    cells = (cell.outputs for cell in code_cells(document))
     return [
         (
             _steady("".join(each.text for each in outputs if each.get("name") == "stdout")),
@@ -100,20 +105,20 @@ def run_all(lab, page, path):
     """Gives the results, and how many clicks they took."""
     document = nbformat.read(path, 4)
     document.metadata["kernelspec"] = {"name": SANDBOX, "display_name": SANDBOX, "language": "python"}
+    # Tutorials show errors on purpose. With this tag, Run All goes on past them, as the stock run does.
+    cells = (each.source for each in code_cells(document))
     document.cells = [
-        nbformat.v4.new_code_cell(each.source) for each in document.cells if each.cell_type == "code"
+        nbformat.v4.new_code_cell(each, metadata={"tags": ["raises-exception"]}) for each in cells
     ]
     document.nbformat_minor = 5
     nbformat.write(document, path)
     ui, clicks = SandboxUi.open(lab, page, str(path.relative_to(lab.root))), 0
-    page.evaluate(
-        "() => { jupyterapp.commands.execute('notebook:run-all-cells').finally(() => window.ran = true) }"
-    )
+    page.evaluate("() => { jupyterapp.commands.execute('notebook:run-all-cells') }")
 
     def waiting():
         return [each for each in ui.rest("GET", "requests") if each["is_waiting"]]
 
-    while wait_until(lambda: waiting() or page.evaluate("window.ran"), "a card or the end") and waiting():
+    while wait_until(lambda: waiting() or page.evaluate(_HAS_ENDED), "a card or the end") and waiting():
         (request,) = waiting()
         assert request["kind"] == "read", request
         card = page.get_by_role(
