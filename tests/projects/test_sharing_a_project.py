@@ -126,26 +126,23 @@ len(os.listdir("../images/raw")), end
 
 
 @pytest.mark.thorough
-def test_editable_source_is_live_in_a_shared_project_and_reported_as_old_elsewhere(
-    kernels, project, environment
-):
+def test_editable_source_is_live_in_the_project_and_reported_as_old_elsewhere(kernels, project, environment):
     write(project, {"src/churn/__init__.py": "def f(): return 1"})
-    (environment.packages / "churn.pth").write_text(str(project / "src"))
+    write(far := project.parent / "far", {"tool.py": "X = 1"})
+    (environment.packages / "churn.pth").write_text(f"{project}/src\n{far}")
     kernel = kernels.start(python=environment.python)
-    assert kernel.value("%load_ext autoreload\n%autoreload 2\nimport churn; churn.f()") == 1
+    assert kernel.value("%load_ext autoreload\n%autoreload 2\nimport churn, tool; churn.f()") == 1
     image = kernel.control("info")["image"]
     replace(project / "src/churn/__init__.py", "def f(): return 22")
-    result = kernel.ok("churn.f()")
-    assert (
-        result.value == 1 and "runs an older copy of" in result.shown and "churn/__init__.py" in result.shown
-    )
-    allow(kernel, result, "always")
     assert kernel.value("churn.f()") == 22
     write(project, {"src/churn/__init__.py": "def f(): return 333", "src/added.py": "X = 4"})
+    allow(kernel, kernel.run("import added"), "always")
     result = kernel.ok("import added; churn.f(), added.X")
     assert (result.value, result.shown) == ((333, 4), "")
     kernel.restart()
     assert kernel.value("import churn; churn.f()") == 333 and kernel.control("info")["image"] == image
+    replace(far / "tool.py", "X = 22")
+    assert f"runs an older copy of '{far}/tool.py'" in kernel.ok("import tool").shown
 
 
 @pytest.mark.thorough

@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from support.kernels import STOCK, cellwall, cellwall_json
-from support.projects import asked, card, click, files_in, open_page, pending, write
+from support.projects import allow, asked, card, click, files_in, open_page, pending, write
 
 HELPER = """
 import os
@@ -238,3 +238,10 @@ def test_the_ipython_profile_runs_inside_once_it_is_allowed(kernels, tmp_path):
     assert not kernel.value(f"import os; os.path.exists('{profile}/history.sqlite')")
     kernel.restart()
     assert kernel.value(code) == (1, 3, 3.14)
+
+
+def test_a_module_is_found_once_its_folder_is_granted(kernels, project):
+    write(project, {"src/late.py": "X = 4"})
+    kernel = kernels.start()
+    allow(kernel, kernel.run("import sys; sys.path.append('..'); import src.late"))
+    assert kernel.value("import src.late; src.late.X") == 4

@@ -1,5 +1,6 @@
 """The stock ipykernel, started with the few hooks that a restored interpreter needs."""
 
+import importlib
 import logging
 import os
 import subprocess
@@ -135,6 +136,7 @@ class SandboxKernel(IPythonKernel):
         asking.follow(parent["content"]["layout"])
         self.news.hub.is_asked_for = parent["content"]["tries_hub"]
         self.news.hub.follow()
+        importlib.invalidate_caches()  # New rules change a folder's listing, and not its time.
         self.notes.note_variables()
         self.session.send(stream, "cellwall_variables_reply", {"status": "ok"}, parent, ident)
 

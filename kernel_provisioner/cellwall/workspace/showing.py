@@ -42,8 +42,10 @@ class Showing:
         self._databases = OpenDatabases()
         self._sent: calls.Arrange | None = None
         self._has_new_rules = True
+        self.rules_version = 0
 
     def rules_changed(self) -> None:
+        self.rules_version += 1
         self._has_new_rules = True
         self.layer.rules_changed()
 

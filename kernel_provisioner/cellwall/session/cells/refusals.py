@@ -4,7 +4,7 @@ import time
 from typing import Any
 
 from cellwall.model.errors import ErrorCode, SandboxError
-from cellwall.model.grants import LIMIT, NETWORK, READ, Wish, is_within
+from cellwall.model.grants import LIMIT, NETWORK, READ, Wish
 from cellwall.model.limit_subjects import parse_subject
 from cellwall.model.settings import Settings
 from cellwall.model.units import format_size
@@ -73,14 +73,10 @@ class Refusals:
         for module in workspace.editable.newly_outdated(
             self._images / guest.launch.origin.image / "root", live
         ):
-            is_near = is_within(module, str(workspace.project))
             self._mailbox.tell(
                 f"This kernel runs an older copy of {module!r}, which was edited since. "
-                + ("Share the project to make its source live, or restart" if is_near else "Restart")
-                + " the kernel to seal it again."
+                "Restart the kernel to seal it again."
             )
-            if is_near:
-                self._mailbox.wish(Wish(READ, str(workspace.project)))
 
     def fail_if_stopped(self, cell: Cell) -> None:
         """A cell that was refused a file has not given what it would have, even if it swallowed the error."""

@@ -95,7 +95,7 @@ class Variables:
         self._network.add_secrets([Secret(name, hosts[name], os.environ[name].strip()) for name in hosts])
 
     def adopt(self, guest: Guest, is_new: bool) -> None:
-        self._told = {"granted": {}, "layout": None, "tries_hub": False} if is_new else None
+        self._told = None
 
     async def tell_guest(self, guest: Guest) -> None:
         """Also what it needs in order to ask."""
@@ -107,6 +107,7 @@ class Variables:
         }
         told: dict[str, Any] = {"granted": self._values(), "layout": layout if self._profile.ask else None}
         told["tries_hub"] = self._profile.ask and self._may_ask_for_hub(told["granted"])
+        told["rules"] = workspace.showing.rules_version
         if told != self._told and guest.agent.offers(calls.Decided.name):
             with suppress(TimeoutError):
                 await guest.ask(Lane.CONTROL, "cellwall_variables_request", told)
