@@ -7,7 +7,7 @@ import { askIdleTimeout, sleep } from './actions/sandboxes';
 import { nearestStep, redo, rewind, undoLastCell } from './actions/steps';
 import { LAST_SESSION, Sandbox } from './api';
 import { NotebookSandbox } from './notebook/model';
-import { stepBefore } from './notebook/undo';
+import { stepBefore, whyNoRewind } from './notebook/undo';
 import { Parts } from './parts';
 import { isAwake } from './wording';
 
@@ -17,6 +17,8 @@ const CATEGORY = 'Sandbox';
 interface NotebookCommand {
   label: string;
   when?: (model: NotebookSandbox, sandbox: Sandbox, parts: Parts) => unknown;
+  /** Why it is disabled. That goes in its label, since a menu has no tooltips. */
+  whyNot?: (model: NotebookSandbox) => string | undefined;
   run: (parts: Parts, model: NotebookSandbox, sandbox: Sandbox) => Promise<unknown>;
 }
 
@@ -32,6 +34,7 @@ const COMMANDS: Record<string, NotebookCommand> = {
   'cellwall:rewind': {
     label: 'Rewind to Before This Cell',
     when: model => stepBefore(model, model.panel.content.activeCell),
+    whyNot: model => whyNoRewind(model, model.panel.content.activeCell),
     run: async (parts, model) => {
       const step = stepBefore(model, model.panel.content.activeCell);
       return step && rewind(parts, model, step);
@@ -82,9 +85,13 @@ export function addCommands(
 ): void {
   const { commands } = parts.app;
   commands.addCommand(SHOW_PANEL, { label: 'Show Sandbox Panel', execute: showPanel });
-  for (const [id, { label, when, run }] of Object.entries(COMMANDS)) {
+  for (const [id, { label, when, whyNot, run }] of Object.entries(COMMANDS)) {
     commands.addCommand(id, {
-      label,
+      label: () => {
+        const model = current();
+        const why = model?.isSandboxed && whyNot?.(model);
+        return why ? `${label} (${why})` : label;
+      },
       isVisible: () => !!current()?.isSandboxed,
       isEnabled: () => {
         const model = current();

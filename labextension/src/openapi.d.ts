@@ -2524,6 +2524,8 @@ export interface components {
             requests_in_state: {
                 [key: string]: string;
             } | null;
+            /** @description Those of the cell ids whose latest run in this kernel, by any client, is the one in the state. */
+            latest_in_state?: string[] | null;
             lost: components["schemas"]["Error"] | null;
         };
         /** @description Every profile key, of which these are the limits. Sizes in bytes and times in seconds. `env` by name only. */
@@ -2584,6 +2586,14 @@ export interface components {
             /** @description The cell that came next on the way to the present state. */
             before_cell: number | null;
             before_cell_id: string | null;
+            /** @description That cell's first line, or what else came next. */
+            before_code: string | null;
+            /** @description How many quick cells are run again to reach it. If any, it has no snapshot to name or fork. */
+            reruns: number;
+            /** @description The first line of the first of them. */
+            reruns_from: string | null;
+            /** @description An id of the latest loss, if this step has the variables that it took, until that is undone. */
+            before_loss: string | null;
             /** @description Whether a redo returns to it. */
             is_redo: boolean;
         };
@@ -2612,6 +2622,10 @@ export interface components {
             /** @description How many were taken back. */
             cells: number;
             can_redo: boolean;
+            /** @description How many quick cells were run again. */
+            reran: number;
+            /** @description Those of them whose output came out differently. */
+            differed: string[];
             /** @description Files that they changed and that stay as they are. */
             not_undone: string[];
             /** @description Destinations that they sent something to. */

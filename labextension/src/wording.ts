@@ -35,6 +35,13 @@ export function visible(text: string): string {
   );
 }
 
+/** A cell as people know it: by its first line, since its prompt number changes with every run. */
+export function cell(firstLine: string): string {
+  const letters = [...firstLine.trim()];
+  const shown = letters.slice(0, 60).join('') + (letters.length > 60 ? '…' : '');
+  return shown ? `“${visible(shown)}”` : 'an empty cell';
+}
+
 export function size(bytes: number): string {
   const units = ['KiB', 'MiB', 'GiB', 'TiB'];
   const power = Math.min(Math.floor(Math.log2(Math.max(bytes, 1)) / 10), units.length);

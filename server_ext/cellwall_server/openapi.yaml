@@ -777,6 +777,10 @@ components:
           type: [object, "null"]
           additionalProperties: { type: string }
           description: For those cell ids, the message id of the execute_request, if the checkpoint has it.
+        latest_in_state:
+          type: [array, "null"]
+          items: { type: string }
+          description: Those of the cell ids whose latest run in this kernel, by any client, is the one in the state.
         lost: { oneOf: [{ $ref: "#/components/schemas/Error" }, { type: "null" }] }
     Profile:
       type: object
@@ -817,7 +821,8 @@ components:
     Step:
       type: object
       required:
-        [id, created, size, is_blank, after_cell, after_cell_id, after_code, undo, before_cell, before_cell_id, is_redo]
+        [id, created, size, is_blank, after_cell, after_cell_id, after_code, undo, before_cell, before_cell_id, is_redo,
+         before_code, reruns, reruns_from, before_loss]
       properties:
         id: { type: string }
         created: { type: number, description: Seconds since 1970. }
@@ -829,6 +834,14 @@ components:
         undo: { type: [integer, "null"], description: How many cells back it is. Null for a state that was undone. }
         before_cell: { type: [integer, "null"], description: The cell that came next on the way to the present state. }
         before_cell_id: { type: [string, "null"] }
+        before_code: { type: [string, "null"], description: "That cell's first line, or what else came next." }
+        reruns:
+          type: integer
+          description: How many quick cells are run again to reach it. If any, it has no snapshot to name or fork.
+        reruns_from: { type: [string, "null"], description: The first line of the first of them. }
+        before_loss:
+          type: [string, "null"]
+          description: An id of the latest loss, if this step has the variables that it took, until that is undone.
         is_redo: { type: boolean, description: Whether a redo returns to it. }
     UndoOrder:
       type: object
@@ -840,12 +853,14 @@ components:
     RedoOrder: { type: object, additionalProperties: false, properties: { force: *force } }
     Undone:
       type: object
-      required: [step, where, cells, can_redo, not_undone]
+      required: [step, where, cells, can_redo, not_undone, reran, differed]
       properties:
         step: { oneOf: [{ $ref: "#/components/schemas/Step" }, { type: "null" }] }
         where: { type: string, examples: ["just before cell [4]"] }
         cells: { type: integer, description: How many were taken back. }
         can_redo: { type: boolean }
+        reran: { type: integer, description: How many quick cells were run again. }
+        differed: { type: array, items: { type: string }, description: Those of them whose output came out differently. }
         not_undone: { type: array, items: { type: string }, description: Files that they changed and that stay as they are. }
         sent_to: { type: array, items: { type: string }, description: Destinations that they sent something to. }
     Artifact:

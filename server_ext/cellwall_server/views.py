@@ -14,7 +14,8 @@ Json = dict[str, Any]
 _SANDBOX = (
     *("id", "state", "move", "backend", "profile", "memory_used", "files_used", "sleeps_in"),
     *("caveat", "enforcement", "weaker_limits", "shared", "used", "lost"),
-    *("cells_in_state", "requests_in_state", "steps_kept", "steps_note", "project", "shares_project"),
+    *("cells_in_state", "requests_in_state", "latest_in_state"),
+    *("steps_kept", "steps_note", "project", "shares_project"),
     *("network", "image", "node", "packages", "metadata", "ends_in", "notice", "changes", "has_own_changes"),
 )
 _CHECKPOINT = (

@@ -67,17 +67,6 @@ def test_a_cell_is_undone_and_redone_and_what_reached_the_host_is_named(kernel, 
     assert kernel.value("%redo\nx") == []
 
 
-def test_queued_cells_get_one_step_and_an_undo_says_how_far_back_that_is(kernel):
-    stepped(kernel, "x = 0")
-    requests = [kernel.submit("x += 1") for _ in range(5)]
-    assert [kernel.finish(each).status for each in requests] == ["ok"] * 5
-    wait_until(lambda: len(kernel.control("steps")) == 3)
-    refused = kernel.run("%undo")
-    assert (refused.code, refused.error["state_lost"]) == ("step_not_found", False)
-    assert "`%undo 5` returns to just before cell [2]" in refused.traceback
-    assert kernel.value("%undo 5\nx") == 0
-
-
 GOING_ON = """
 import socket, subprocess, threading, time
 server = socket.create_server(("127.0.0.1", 0))
@@ -130,7 +119,7 @@ def test_a_loss_offers_the_state_from_just_before_its_cell(kernels, profile, cel
     stepped(kernel, "x = 41")
     lost = kernel.run(cell)
     assert (lost.code, lost.error["state_lost"]) == (code, True)
-    assert "`%undo` returns to just before cell [2]" in lost.traceback
+    assert "`%undo` returns to just before cell [2] (`x = 0; " in lost.traceback
     assert kernel.value("%undo\nx") == 41
 
 

@@ -3,16 +3,22 @@
 import pytest
 
 from cellwall.model.errors import SandboxError
-from cellwall.session.records.history import Action, History, Step
+from cellwall.session.records.actions import Action, Recording, Step
+from cellwall.session.records.history import History
 from cellwall.session.records.step_pace import Pace
 
 
-def history_of(pattern):
-    """A digit is a cell with that count, and `s` is a step, whose id is the count of the cell before it."""
-    history = History()
+def history_of(pattern, most=20):
+    """A digit is a cell with that count, and `s` is a step, whose id is the count of the cell before it.
+
+    A `q` makes the cell before it a quick one, which may be run again.
+    """
+    history = History(most)
     for letter in pattern:
         if letter == "s":
             history.add(Step(str(history.trail[-1].count), history.trail))
+        elif letter == "q":
+            history.trail[-1].recording = Recording(None, 0.1, 0)
         else:
             history.act(Action("code", int(letter)))
     return history
@@ -40,10 +46,30 @@ def test_a_state_that_was_undone_is_off_the_way_back_until_a_redo():
 
 
 def test_the_oldest_go_but_never_those_of_the_next_undo_and_redo():
-    history = history_of("1s2s3s4s5s")
-    assert [each.id for each in history.surplus(3, None)] == ["1", "2"]
+    assert [each.id for each in history_of("1s2s3s4s5s", 3).surplus(None)] == ["1", "2"]
+    history = history_of("1s2s3s4s5s", 2)
     history.return_to(history.before(3), history.present, is_redo=False)
-    assert [each.id for each in history.surplus(2, None)] == ["3", "4"]
+    assert [each.id for each in history.surplus(None)] == ["3", "4"]
+
+
+def test_a_state_is_derived_only_through_quick_cells_and_keeps_its_base():
+    history = history_of("1s2q3q45q6s7q8")
+    way = {ago: [each.count for each in step.reruns] for ago, step in history.on_the_way_back().items()}
+    assert way == {1: [7], 2: [], 5: [2, 3], 6: [2], 7: []}
+    assert [each.id for each in history_of("1s2s3s4q5q6q7s", 2).surplus(None)] == ["1", "2"]
+
+
+def test_the_state_before_a_loss_is_kept_through_a_second_loss_that_had_nothing_to_lose():
+    history = history_of("1s2q3", 2)
+    history.note_loss()
+    history.add(Step("blank", history.trail, blank={}))
+    history.act(Action("code", 4))
+    history.note_loss()
+    for count in (5, 6, 7):
+        history.act(Action("code", count))
+        history.add(Step(str(count), history.trail))
+    assert (history.before_loss.trail[-1].count, history.before_loss.base.id) == (2, "1")
+    assert [each.id for each in history.surplus(None)] == ["blank", "5"]
 
 
 @pytest.mark.parametrize("cost", [0.05, 2, 30])

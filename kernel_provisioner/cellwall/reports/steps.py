@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from cellwall.model.units import format_size
+from cellwall.model.units import counted, format_size
 from cellwall.reports.cards import Bundle, report, when
 
 _MOST_NAMED = 10
@@ -21,28 +21,39 @@ def _after(step: Mapping[str, Any]) -> str:
     return (f"[{step['after_cell']}] " if step["after_cell"] else "") + str(step["after_code"])[:60]
 
 
+def _size(step: Mapping[str, Any]) -> str:
+    return f"reruns {counted(step['reruns'], 'cell')}" if step["reruns"] else format_size(step["size"] or 0)
+
+
 def step_list(steps: Sequence[Mapping[str, Any]], note: str | None) -> Bundle:
     rows = [
-        [each["id"], when(each["created"]), format_size(each["size"] or 0), _way_there(each), _after(each)]
-        for each in steps
+        [each["id"], when(each["created"]), _size(each), _way_there(each), _after(each)] for each in steps
     ]
     title = "Steps, oldest first" if rows else "" if note else "No steps yet. One is taken after each cell."
     return report(title, rows, ["Step", "Taken", "Size", "To return", "After"], [note] if note else [])
 
 
+def _some(names: Sequence[str]) -> str:
+    more = f", and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + more
+
+
 def not_taken_back(paths: Sequence[str]) -> str:
     """It may be empty."""
-    if not paths:
-        return ""
-    more = f", and {len(paths) - _MOST_NAMED:,} more" if len(paths) > _MOST_NAMED else ""
-    named = ", ".join(paths[:_MOST_NAMED])
-    return f"Exports, and files that were changed since, stay as they are: {named}{more}."
+    return f"Exports, and files that were changed since, stay as they are: {_some(paths)}." if paths else ""
 
 
 def outcome(undone: Mapping[str, Any], redo: str) -> str:
     """`redo` is how its reader asks for one."""
-    text = f"Variables and files are as they were {undone['where']}."
-    text += f" {redo} takes this back." * undone["can_redo"]
+    text, reran = f"Variables and files are as they were {undone['where']}.", undone["reran"]
+    if differed := undone["differed"]:
+        text = f"The kernel is back {undone['where']}, but may not be as it was. To get there, "
+        text += f"{counted(reran, 'quick cell')} ran again, "
+        text += f"and the output of {_some(differed)} came out differently."
+    elif reran:
+        text += f" To get there, {counted(reran, 'quick cell')} ran again."
+    if undone["can_redo"]:
+        text += f" {redo} takes this back."
     text = f"{text} {not_taken_back(undone['not_undone'])}".strip()
     if sent_to := undone.get("sent_to"):
         text += f" What was sent to {', '.join(sent_to[:_MOST_NAMED])} cannot be taken back."

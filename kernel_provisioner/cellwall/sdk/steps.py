@@ -18,12 +18,13 @@ class Step:
     undo: (
         int | None
     )  # `undo` with this number returns to it. 0 is the present; None, a state that was undone.
+    reruns: int = 0  # If it has no snapshot of its own: how many quick cells are run again to reach it.
 
     @classmethod
     def _from(cls, summary: Mapping[str, Any]) -> Self:
         created = datetime.fromtimestamp(summary["created"], UTC)
         after = summary["after_cell"], summary["after_code"]
-        return cls(summary["id"], created, summary["size"] or 0, *after, summary["undo"])
+        return cls(summary["id"], created, summary["size"] or 0, *after, summary["undo"], summary["reruns"])
 
 
 @dataclass(frozen=True)
@@ -35,12 +36,13 @@ class Undone:
     not_undone: list[str]  # Files that those calls changed and that stay as they are.
     where: str  # The present state in words, such as "just before cell [4]".
     sent_to: list[str]  # Destinations that those calls sent something to, through the gate.
+    reran: int  # How many quick cells were run again to get there.
+    differed: list[str]  # Those of them whose output came out differently, in words.
 
     @classmethod
     def _from(cls, answer: Mapping[str, Any]) -> Self:
-        return cls(
-            answer["cells"], answer["can_redo"], answer["not_undone"], answer["where"], answer["sent_to"]
-        )
+        names = ("cells", "can_redo", "not_undone", "where", "sent_to", "reran", "differed")
+        return cls(*(answer[name] for name in names))
 
 
 def id_of(step: "str | Step") -> str:

@@ -46,6 +46,7 @@ from cellwall.session.grants.waiting import Waiting
 from cellwall.session.moves.endings import Endings
 from cellwall.session.moves.idleness import IdleWatch
 from cellwall.session.moves.lifetime import Lifetime
+from cellwall.session.moves.reruns import Reruns
 from cellwall.session.moves.restores import Restores
 from cellwall.session.moves.saves import Saves
 from cellwall.session.moves.step_taker import StepTaker
@@ -145,7 +146,8 @@ def assemble(
     restores = Restores(session, saves, checkpoints, starter, workspace, relay, subshells, steps, feed)
     endings = Endings(session, saves, checkpoints, relay, claim, steps, feed)
     step_taker = StepTaker(steps, session, saves, checkpoints, activity, workspace, settings, home)
-    undo = Undo(steps, step_taker, session, restores, checkpoints, workspace, feed)
+    reruns = Reruns(steps, session, relay, workspace, settings.limits, slowness)
+    undo = Undo(steps, step_taker, session, restores, reruns, checkpoints, workspace, feed)
 
     limits, prompt = LimitGrants(starter, settings), Prompt(clients, relay)
     grants = Grants(home, settings, session, workspace, ledger, limits, feed)
@@ -200,6 +202,7 @@ def assemble(
         session=session,
         saves=saves,
         restores=restores,
+        steps=steps,
         step_taker=step_taker,
         undo=undo,
         endings=endings,
@@ -223,14 +226,14 @@ def assemble(
         packages=packages,
         forwards=forwards,
         commands=Commands(session, activity, step_taker, settings, feed, slowness),
-        functions=HostFunctions(tasks, activity, feed),
+        functions=HostFunctions(tasks, activity, feed, steps.may_reach_outside),
         lifetime=Lifetime(settings),
         display=display,
         feed=feed,
         audit=Audit(session, starter, settings, claim, secrets),
         workspace=workspace,
         network=network,
-        package_desk=PackageDesk(packages, running, waiting, tasks),
+        package_desk=PackageDesk(packages, running, waiting, steps, tasks),
         variables=variables,
         memory_hold=MemoryHold(settings.limits, limits, waiting, tasks),
         ask_desk=AskDesk(session, workspace, waiting, variables),

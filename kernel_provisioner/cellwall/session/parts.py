@@ -13,6 +13,7 @@ from cellwall.session.cells.startup import Startup
 from cellwall.session.core.activity import Activity
 from cellwall.session.core.cell import RunningCells
 from cellwall.session.core.session import Session
+from cellwall.session.core.step_store import StepStore
 from cellwall.session.grants.asking import Asking
 from cellwall.session.grants.grants import Grants
 from cellwall.session.grants.memory_hold import MemoryHold
@@ -45,6 +46,7 @@ class SessionParts:
     session: Session
     saves: Saves
     restores: Restores
+    steps: StepStore
     step_taker: StepTaker
     undo: Undo
     endings: Endings

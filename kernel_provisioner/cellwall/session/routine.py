@@ -34,6 +34,8 @@ def routine_of(parts: SessionParts) -> Routine:
         before_work=[workspace.sync, network.tell_guest, variables.tell_guest, packages.log_installs],
         # A cell's code is about to be sent to the interpreter.
         before_code=[
+            parts.step_taker.before_code,
+            parts.steps.before_code,
             parts.startup.before_code,
             parts.memory_hold.before_code,
             parts.stored.before_code,
@@ -43,7 +45,7 @@ def routine_of(parts: SessionParts) -> Routine:
         # The interpreter has finished it.
         after_code=[parts.stored.after_code, parts.cells.settle_files, parts.cells.let_exit_if_asked],
         # Any cell has ended, also one that failed or had only magics.
-        before_reply=[refusals.before_reply, parts.display.show_files],
+        before_reply=[parts.steps.record, refusals.before_reply, parts.display.show_files],
         on_new_grants=[variables.follow_grants, network.follow_grants],
         # The guest has gone: to sleep, for a restore, or for good.
         on_parting=[network.part, parts.commands.part],

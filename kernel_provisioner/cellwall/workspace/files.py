@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -331,7 +331,7 @@ class Workspace:
         report, notes = await guest.agent.call(calls.ListChanges(MOST_IN_A_REPORT)), Notes()
         self.room.is_full |= bool(report.is_full)
         collection = Collection()
-        if report.home:
+        if report.home and not self.settling.is_repeating:
             limits = self._settings.limits.artifact_limit, self._settings.policy.storage_quota
             kept = await fetch_from_home(guest.agent, self._home, report.home, self.tree.me, limits, notes)
             collection = await asyncio.to_thread(self.settling.collecting.publish_from_home, kept, notes)
@@ -386,6 +386,11 @@ class Workspace:
         async with self.turn, self.moving.going_to(None, None, ledger, mark) as left_alone:
             self.ledger.load(ledger)
         return left_alone
+
+    async def take_back(self, mark: str, paths: Iterable[str]) -> None:
+        """What cells have done to these paths since that mark."""
+        async with self.turn:
+            await asyncio.to_thread(self.moving.take_back, mark, paths)
 
     async def switch_to(self, guest: Running, layer: Layer, ledger: Mapping[str, Any]) -> None:
         """Follow the guest to a checkpoint."""

@@ -2,7 +2,8 @@
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from cellwall.model.grants import LIMIT, Grant, Wish
 from cellwall.model.limit_subjects import subject_of
@@ -33,6 +34,7 @@ class Settling:
         self.collecting = Collecting(home, settings, claim, tree)
         self.wishes: list[Wish] = []
         self.has_changed_any = False
+        self.is_repeating = False
         self._home = home
         self._settings = settings
         self._tree = tree
@@ -50,6 +52,16 @@ class Settling:
         self.granted = Granted(self._tree, self._settings, grants)
         self.review = Review(self._tree.shared, policy.storage_quota, policy.forbid, self.granted.is_shown)
         self.look_again()
+
+    @contextmanager
+    def repeating(self) -> Iterator[None]:
+        """Cells are being run again. Their files were kept and asked about before, and are applied later."""
+        self.is_repeating = True
+        try:
+            yield
+        finally:
+            self.is_repeating = False
+            self.look_again()
 
     def look_again(self) -> None:
         """Something that a grant covers may be pending, though no cell has changed it."""
@@ -70,7 +82,7 @@ class Settling:
     def is_due(self) -> bool:
         """Whether to apply what is granted now, with no cell having ended."""
         now, editor = time.monotonic(), self._editor
-        if not self.granted or now < self._applied_at + 2 * self._took:
+        if not self.granted or self.is_repeating or now < self._applied_at + 2 * self._took:
             return False
         if editor.last_change < self._applied_at and not editor.has_closed:
             return self._is_due or (
@@ -103,6 +115,10 @@ class Settling:
             tree.catch_up()
             changed, written, editor.changed, editor.written = editor.changed, editor.written, set(), set()
             editor.was_read, self.has_changed_any = set(), self.has_changed_any or bool(changed)
+            if self.is_repeating:
+                editor.keep_databases_whole(changed)
+                editor.has_closed, self._room.refusal = False, None
+                return Collection()
             changes = tree.shared.log.changes
             refused = {
                 below: why

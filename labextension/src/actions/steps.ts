@@ -5,7 +5,7 @@ import { InputDialog, Notification } from '@jupyterlab/apputils';
 import { Sandbox, Step, Undone } from '../api';
 import { NotebookSandbox } from '../notebook/model';
 import { Parts } from '../parts';
-import { count } from '../wording';
+import { cell, count, visible } from '../wording';
 import { operate } from './checkpoints';
 import { attempt, confirm } from './feedback';
 
@@ -19,13 +19,13 @@ export function nearestStep({ steps }: NotebookSandbox): Step | undefined {
 
 export function whereTo(step: Step): string {
   if (step.before_cell !== null) {
-    return `just before cell [${step.before_cell}]`;
+    return `just before ${cell(step.before_code ?? '')}`;
   }
   return step.is_blank ? 'a new interpreter' : `just after ${followed(step)}`;
 }
 
 export function followed(step: Step): string {
-  return step.after_cell === null ? step.after_code : `cell [${step.after_cell}]`;
+  return step.after_cell === null ? visible(step.after_code) : cell(step.after_code);
 }
 
 async function go(
@@ -39,7 +39,16 @@ async function go(
   }
   toasts.splice(0).forEach(toast => Notification.dismiss(toast));
   const actions = undone.can_redo ? [{ label: 'Redo', callback: () => void redo(parts, model) }] : [];
-  toasts.push(Notification.success(`The kernel is as it was ${undone.where}.`, { autoClose: 8000, actions }));
+  const [odd, ...alsoOdd] = undone.differed;
+  if (odd) {
+    const more = alsoOdd.length ? ` and ${count(alsoOdd.length, 'other')}` : '';
+    const message = `Rewound, but variables may differ: the output came out differently for ${odd}${more}.`;
+    toasts.push(Notification.warning(message, { autoClose: false, actions }));
+  } else {
+    toasts.push(
+      Notification.success(`The kernel is as it was ${undone.where}.`, { autoClose: 8000, actions })
+    );
+  }
   const [first, ...others] = undone.not_undone;
   if (first) {
     const more = others.length ? ` and ${count(others.length, 'other file')}` : '';
@@ -52,28 +61,48 @@ async function go(
   }
 }
 
-export function rewind(parts: Parts, model: NotebookSandbox, step: Step): Promise<void> {
-  return go(parts, model, sandbox => parts.api.undo(sandbox.id, { step: step.id }));
+function reruns(step: Step): string | undefined {
+  const [first, last] = [cell(step.reruns_from ?? ''), cell(step.after_code)];
+  const which = step.reruns === 1 ? `runs again: ${last}` : `run again, from ${first} to ${last}`;
+  return step.reruns
+    ? `To get there, ${count(step.reruns, 'quick cell')} ${which}. File changes happen only once, and you ` +
+        'are told if any output comes out differently.'
+    : undefined;
+}
+
+/** It asks first if there is a `warning`, or if cells must run again. */
+export async function rewind(
+  parts: Parts,
+  model: NotebookSandbox,
+  step: Step,
+  warning?: string
+): Promise<void> {
+  const facts = [warning, reruns(step)].filter(Boolean).join(' ');
+  const body = `The kernel returns to ${whereTo(step)}. ${facts} You can redo.`;
+  if (!facts || (await confirm('Undo Cells?', body, 'Undo', false))) {
+    await go(parts, model, sandbox => parts.api.undo(sandbox.id, { step: step.id }));
+  }
 }
 
 export function redo(parts: Parts, model: NotebookSandbox): Promise<void> {
   return go(parts, model, sandbox => parts.api.redo(sandbox.id));
 }
 
-/** It asks first if that goes back further than one cell. */
+/** It asks first if that takes back anything but one cell. */
 export async function undoLastCell(parts: Parts, model: NotebookSandbox): Promise<void> {
   await model.reloadSteps();
   const step = nearestStep(model);
-  const cells = step?.undo ?? 1;
-  if (!step || cells === 1) {
+  if (!step) {
     return go(parts, model, sandbox => parts.api.undo(sandbox.id, { n: 1 }));
   }
-  const body =
-    `The last cell has no step of its own, as after Run All. The nearest is from ${whereTo(step)}, ` +
-    `so this takes back ${count(cells, 'cell')}. You can redo them.`;
-  if (await confirm(`Undo ${cells} Cells?`, body, `Undo ${cells} cells`, false)) {
-    await rewind(parts, model, step);
+  const cells = step.undo ?? 1;
+  let warning: string | undefined;
+  if (cells > 1) {
+    warning = `No later state was kept, so this takes back ${count(cells, 'cell')}.`;
+  } else if (step.before_cell === null) {
+    warning = `This takes back ${visible(step.before_code ?? '')}${step.is_blank ? ', and all variables' : ''}.`;
   }
+  return rewind(parts, model, step, warning);
 }
 
 export async function nameStep({ api }: Parts, model: NotebookSandbox, step: Step): Promise<void> {

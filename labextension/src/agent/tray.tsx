@@ -5,7 +5,6 @@ import { ReactWidget } from '@jupyterlab/ui-components';
 import { BoxLayout, Widget } from '@lumino/widgets';
 import React, { useEffect, useLayoutEffect, useRef } from 'react';
 
-import { confirm } from '../actions/feedback';
 import { rewind } from '../actions/steps';
 import { Step } from '../api';
 import { Icon, TextButton } from '../controls';
@@ -31,12 +30,10 @@ function insert({ panel }: NotebookSandbox, run: AgentRun): void {
   void panel.content.scrollToItem(place).catch(() => undefined);
 }
 
-async function undo({ model, parts }: Props, step: Step): Promise<void> {
+function undo({ model, parts }: Props, step: Step): Promise<void> {
   const later = Number(step.undo) - 1;
-  const body = `This also takes back the ${later} ${later > 1 ? 'cells or calls' : 'cell or call'} that came after it. You can redo.`;
-  if (!later || (await confirm("Undo the Agent's Cell?", body, 'Undo', false))) {
-    await rewind(parts, model, step);
-  }
+  const warning = `This also takes back the ${later} ${later > 1 ? 'cells or calls' : 'cell or call'} that came after it.`;
+  return rewind(parts, model, step, later ? warning : undefined);
 }
 
 function Outputs({ model, run }: { model: NotebookSandbox; run: AgentRun }): JSX.Element {

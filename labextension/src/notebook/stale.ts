@@ -13,7 +13,8 @@ export function markStaleCells(model: NotebookSandbox, { monitor, preferences }:
     const { sandbox, runs } = model;
     // The server's last answer cannot know of a run that is newer than the question.
     const isNewer = executionState === 'running' || runs.ranSince(id, monitor.askedAt);
-    if (!sandbox?.cells_in_state || count === null || isNewer) {
+    // Another tab may have run it since, which this one does not show.
+    if (!sandbox?.cells_in_state || count === null || isNewer || sandbox.latest_in_state?.includes(id)) {
       return false;
     }
     const [shown, inState] = [runs.requestOf(id, count), sandbox.requests_in_state?.[id]];

@@ -1,20 +1,17 @@
-/** Undo in the notebook itself: the toolbar's button, a button on each cell with a step, and the bar after a loss. */
+/** Undo in the notebook itself: the toolbar's button, and one on each cell that has run. */
 
 import { Cell, CodeCell } from '@jupyterlab/cells';
 import { ReactWidget } from '@jupyterlab/ui-components';
-import { BoxLayout } from '@lumino/widgets';
 import React from 'react';
 
 import { nearestStep, rewind, undoLastCell, whereTo } from '../actions/steps';
 import { Step } from '../api';
-import { Icon, TextButton } from '../controls';
+import { Icon } from '../controls';
 import { undoIcon } from '../icons';
 import { Parts } from '../parts';
-import { count } from '../wording';
 import { NotebookSandbox } from './model';
 
 const REWIND = 'Rewind to before this cell';
-const BAR_HEIGHT = 36;
 
 export class UndoButton extends ReactWidget {
   constructor(
@@ -33,17 +30,20 @@ export class UndoButton extends ReactWidget {
     }
     const step = nearestStep(model);
     const isBusy = model.sandbox.state === 'busy';
-    const outcome = step ? `return the kernel to ${whereTo(step)}` : 'there is no step yet';
+    const outcome = step
+      ? `return the kernel to ${whereTo(step)}`
+      : (model.sandbox.steps_note ?? 'there is nothing to undo');
     return (
       <button
         type="button"
-        className="cw-button cw-mod-icon"
+        className="cw-button"
         aria-label="Undo last cell"
         title={`Undo last cell: ${isBusy ? 'wait for the running cell, or interrupt it' : outcome}`}
         disabled={!step || isBusy || !model.canOperate}
         onClick={() => void undoLastCell(this._parts, model)}
       >
         <Icon icon={undoIcon} />
+        Undo
       </button>
     );
   }
@@ -55,12 +55,32 @@ export function stepBefore(model: NotebookSandbox, cell: Cell | null): Step | un
   return model.steps.find(each => each.before_cell_id === cell?.model.id && each.before_cell === shown);
 }
 
+/** In a few words. Undefined if the cell can be rewound to. */
+export function whyNoRewind(model: NotebookSandbox, cell: Cell | null): string | undefined {
+  const { sandbox } = model;
+  if (!sandbox?.steps_kept) {
+    return sandbox?.profile ? 'steps are off' : 'the kernel is not running';
+  }
+  if (stepBefore(model, cell)) {
+    return model.canOperate ? undefined : 'wait for the operation under way';
+  }
+  if (!(cell instanceof CodeCell) || cell.model.executionCount === null) {
+    return 'it has not run';
+  }
+  if (cell.node.dataset.cellwallStale) {
+    return "it is not in the kernel's state";
+  }
+  return sandbox.steps_note
+    ? 'no step was taken before it'
+    : `it is not among the last ${sandbox.steps_kept} cells that this kernel ran`;
+}
+
 export function offerRewinds(model: NotebookSandbox, parts: Parts): void {
   const buttons = new WeakMap<Cell, HTMLButtonElement>();
 
   function buttonOn(cell: Cell): HTMLButtonElement {
     const button = document.createElement('button');
-    Object.assign(button, { type: 'button', className: 'cw-button cw-mod-icon cw-Rewind', title: REWIND });
+    Object.assign(button, { type: 'button', className: 'cw-button cw-mod-icon cw-Rewind' });
     button.setAttribute('aria-label', REWIND);
     button.append(undoIcon.element({ tag: 'span', className: 'cw-icon' }));
     button.onclick = () => {
@@ -73,61 +93,14 @@ export function offerRewinds(model: NotebookSandbox, parts: Parts): void {
 
   model.changed.connect(() => {
     for (const cell of model.panel.content.widgets) {
-      if (stepBefore(model, cell)) {
-        (buttons.get(cell) ?? buttonOn(cell)).disabled = !model.canOperate;
+      if (model.sandbox?.steps_kept && cell instanceof CodeCell && cell.model.executionCount !== null) {
+        const [button, why] = [buttons.get(cell) ?? buttonOn(cell), whyNoRewind(model, cell)];
+        button.disabled = !!why;
+        button.title = why ? `Cannot rewind to before this cell: ${why}` : REWIND;
       } else {
         buttons.get(cell)?.remove();
         buttons.delete(cell);
       }
     }
   });
-}
-
-export function offerUndoAfterLoss(model: NotebookSandbox, parts: Parts): void {
-  let isLost = false;
-  let shown: { bar: ReactWidget; step: string } | null = null;
-
-  function render(step: Step): JSX.Element {
-    const further = step.undo === 1 ? '' : `, ${count(step.undo ?? 0, 'cell')} back`;
-    const dismiss = () => {
-      isLost = false;
-      update();
-    };
-    return (
-      <section className="cw-Resume" aria-label="Lost variables">
-        <Icon icon={undoIcon} />
-        <span className="cw-Resume-text">
-          The kernel lost its variables. They were kept {whereTo(step)}
-          {further}.
-        </span>
-        <TextButton
-          primary
-          label="Bring them back"
-          onClick={() => model.canOperate && rewind(parts, model, step)}
-        />
-        <TextButton label="Dismiss" onClick={dismiss} />
-      </section>
-    );
-  }
-
-  function update(): void {
-    const step = isLost ? nearestStep(model) : undefined;
-    const offered = step?.is_blank ? undefined : step;
-    if (shown?.step !== offered?.id) {
-      shown?.bar.dispose();
-      shown = offered ? { bar: ReactWidget.create(render(offered)), step: offered.id } : null;
-      if (shown) {
-        shown.bar.node.style.minHeight = `${BAR_HEIGHT}px`;
-        BoxLayout.setSizeBasis(shown.bar, BAR_HEIGHT);
-        model.panel.contentHeader.addWidget(shown.bar);
-      }
-    }
-  }
-
-  parts.monitor.heard.connect((_, { event, sandbox }) => {
-    if (sandbox === model.sandbox?.id && /^(lost|undone|restored|ended)$/.test(event)) {
-      isLost = event === 'lost';
-    }
-  }, model);
-  model.changed.connect(update);
 }

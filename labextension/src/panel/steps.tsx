@@ -10,7 +10,7 @@ import { IconButton } from '../controls';
 import { forkIcon, undoIcon } from '../icons';
 import { NotebookSandbox } from '../notebook/model';
 import { Parts } from '../parts';
-import { moment, size } from '../wording';
+import { count, moment, size } from '../wording';
 
 function place({ undo }: Step): string | null {
   return undo === null ? 'undone' : undo === 0 ? 'now' : null;
@@ -19,8 +19,9 @@ function place({ undo }: Step): string | null {
 export function StepEntry({ model, parts, step }: { model: NotebookSandbox; parts: Parts; step: Step }) {
   const subject = step.is_blank ? 'a new interpreter' : `the step after ${followed(step)}`;
   const disabled = !model.canOperate;
-  const isStored = !step.is_blank && step.size !== null;
-  const facts = [moment(step.created), isStored && size(step.size ?? 0), place(step)];
+  const isStored = !step.is_blank && !step.reruns && step.size !== null;
+  const reruns = step.reruns > 0 && `runs ${count(step.reruns, 'cell')} again`;
+  const facts = [moment(step.created), isStored && size(step.size ?? 0), reruns, place(step)];
   return (
     <li className="cw-Item cw-Step" data-kind="step" data-place={place(step)}>
       <div className="cw-Item-head">

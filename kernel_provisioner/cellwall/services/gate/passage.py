@@ -18,6 +18,7 @@ from cellwall_guest.protocol.splices import Splice
 MOST_A_SECOND = 500
 LONGEST_SILENCE, LONGEST_LIFE = 3600, 24 * 3600
 OVER_LIMIT = "the sandbox has reached its network_limit"
+_RUN_AGAIN = "a cell that an undo runs again may not use the network"
 
 
 @dataclass(eq=False)
@@ -40,8 +41,13 @@ class Passage:
         setup: Callable[[], dict[str, Any]],
         most_bytes: Callable[[], int],
         on_refusal: Callable[[str, str, str | None], None],
+        may_pass: Callable[[], bool] = lambda: True,
     ) -> None:
-        """`on_refusal` is given a destination, half a sentence, and a destination to ask for."""
+        """`on_refusal` is given a destination, half a sentence, and a destination to ask for.
+
+        `may_pass` is called for each connection, and whenever bytes move.
+        """
+        self._may_pass = may_pass
         self.traffic = Traffic()
         self._setup = setup
         self._most_bytes = most_bytes
@@ -105,6 +111,8 @@ class Passage:
             return None
         if not self._is_granted(connection):
             return self._refuse(connection, "it is not granted", str(connection))
+        if not self._may_pass():
+            return self._refuse(connection, _RUN_AGAIN)
         if self.traffic.total >= self._most_bytes():
             return self._refuse(connection, OVER_LIMIT)
         if self._unanswered >= MOST_CONNECTIONS:
@@ -148,7 +156,9 @@ class Passage:
         tally, connection.moved = self.traffic.of(str(connection)), time.monotonic()
         tally.sent, tally.received = tally.sent + sent, tally.received + received
         self.traffic.total += sent + received
-        if self.traffic.total > self._most_bytes():
+        if not self._may_pass():
+            self._refuse(connection, _RUN_AGAIN)
+        elif self.traffic.total > self._most_bytes():
             self._refuse(connection, OVER_LIMIT)
 
     def _note_end(self, connection: _Connection) -> None:

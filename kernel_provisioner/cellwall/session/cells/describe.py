@@ -94,6 +94,7 @@ class Description:
             "steps_note": self._undo.note(),
             "cells_in_state": state.lineage.cells if state.was_rewound else None,
             "requests_in_state": state.lineage.requests if state.was_rewound else None,
+            "latest_in_state": state.lineage.shared_with(state.all_runs) if state.was_rewound else None,
             "lost": state.loss.to_json() if state.loss else None,
         }
 

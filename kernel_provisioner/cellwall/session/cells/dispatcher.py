@@ -124,6 +124,7 @@ class Dispatcher:
         earlier = [each for each in _messages(queue, "comm_msg") if each.content.get("comm_id") in comms]
         for each in earlier:
             queue.remove(each)
+        self._session.send(events.Used())
         for each in (*earlier, message):
             self._relay.send(guest, Request(each), self._subshells.in_guest.get(subshell or ""))
         return True

@@ -105,6 +105,7 @@ class CellNoted:
     """A cell belongs to the present state, whether or not it had code for the interpreter."""
 
     run: CellRun
+    is_rerun: bool = False  # An undo has run it again, which its notebook does not show.
 
 
 @dataclass(frozen=True)

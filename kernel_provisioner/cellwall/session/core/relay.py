@@ -225,6 +225,10 @@ class Relay:
             request.answer(Reply(passed, message.buffers, asks_to_exit, message.metadata == NO_FILE_CHANGED))
 
     def _on_output(self, guest: Guest, request: Request | None, message: GuestMessage) -> None:
+        if request is not None and request.is_unseen and not message.type.startswith("comm_"):
+            with suppress(ValueError):
+                request.note_output(message.type, parse_object(message.content))
+            return
         parent = request.message.header if request else message.parent
         budget = (request and request.budget) or self._between_cells
         cost = message.size + _MESSAGE_COST
@@ -265,6 +269,8 @@ class Relay:
         except ValueError as error:
             budget.left -= _SPARE_FOR_ERROR // 16
             return self._note(f"[Cellwall withheld an output: {error}.]\n", parent)
+        if request is not None:
+            request.note_output(raw.msg_type, raw.content)
         for output in self.filter.published(raw, str(parent.get("session"))):
             content = output.content
             if output.msg_type == "debug_event" and content.get("event") in (

@@ -11,6 +11,7 @@ from typing import Any
 from cellwall.model.errors import SandboxError
 from cellwall.model.grants import Wish
 from cellwall.model.messages import ClientMessage
+from cellwall.session.records.fingerprint import Fingerprint
 
 _REPLY_LAG = 3.0
 _MOST_LACKS = 50
@@ -55,6 +56,8 @@ class Request:
     message: ClientMessage
     budget: Budget | None = None  # Only cells have their own.
     wants_raw: bool = False  # The supervisor's own request: its reply is for no page, and is not filtered.
+    is_unseen: bool = False  # A cell that an undo runs again. Only its widgets' messages are published.
+    fingerprint: Fingerprint | None = None  # Of its output, if that is wanted.
     stage: Stage = Stage.NEW
     in_subshell: bool = False
     reply: Reply | None = None
@@ -66,6 +69,7 @@ class Request:
     # What the cell reached for and went on without, though nobody had said no. It fails for that.
     lacks: list[Wish] = field(default_factory=list)
     traceback: list[str] = field(default_factory=list)
+    _has_partner: bool = False
     _changed: asyncio.Event = field(default_factory=asyncio.Event)
 
     @property
@@ -89,6 +93,13 @@ class Request:
     def idle(self) -> bool:
         return self.stage is Stage.IDLE
 
+    @property
+    def is_repeatable(self) -> bool:
+        """Whether it ran to its end by itself, with nobody and nothing outside taking part."""
+        was_stopped = self.interrupted or self.stopped_for or self.lacks or (self.budget and self.budget.cut)
+        has_ended = self.reply is not None and not self.reply.asks_to_exit
+        return has_ended and not (was_stopped or self.in_subshell or self._has_partner)
+
     def advance(self, stage: Stage) -> bool:
         """Gives whether it could."""
         if stage not in _STAGES[self.stage]:
@@ -105,6 +116,17 @@ class Request:
 
     def note_question(self, *, is_open: bool) -> None:
         self.awaits_input = is_open
+        self.note_partner()
+
+    def note_partner(self) -> None:
+        """It has dealt with something that is not in a snapshot: a person, a page's new widget, `%store`."""
+        self._has_partner = True
+
+    def note_output(self, msg_type: str, content: dict[str, Any]) -> None:
+        if msg_type == "comm_open":
+            self.note_partner()
+        elif self.fingerprint is not None:
+            self.fingerprint.add(msg_type, content)
 
     def note_interrupt(self) -> None:
         self.interrupted = True

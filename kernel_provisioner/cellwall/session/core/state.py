@@ -40,10 +40,12 @@ class SessionState:
     moves: tuple[Move, ...] = ()  # Those under way, outermost first.
     sleep: CheckpointManifest | None = None  # Where the interpreter is stored while it is asleep.
     loss: SandboxError | None = None  # A loss of variables that no cell has reported yet.
+    is_lost: bool = False  # Whether the latest interpreter was lost, and none has taken its place.
     stop_cause: SandboxError | None = None
     used: bool = False  # Whether the latest interpreter got anything that the template lacks.
     was_rewound: bool = False  # Whether cells have run that the present state does not come from.
     lineage: Lineage = field(default_factory=Lineage)
+    all_runs: Lineage = field(default_factory=Lineage)  # As if nothing had been lost or taken back.
     cell_count: int = 0
     files_used: int = 0
     guest_limits: Mapping[str, int] = field(default_factory=dict)  # Set inside the guest at its start.
@@ -58,7 +60,7 @@ class SessionState:
         """The control API's word for this state. It tells idle from busy by other means."""
         if self.phase is Phase.AWAKE:
             return "idle"
-        return "stopped" if self.phase is Phase.STOPPED or self.loss else "hibernated"
+        return "stopped" if self.phase is Phase.STOPPED or self.loss or self.is_lost else "hibernated"
 
 
 class IllegalEvent(RuntimeError):
@@ -137,8 +139,9 @@ def _with_facts_of(event: Event, state: SessionState) -> SessionState:
             return replace(state, used=True, lineage=state.lineage.after(run) if run else state.lineage)
         case events.CountReached(count):
             return replace(state, cell_count=count) if count > state.cell_count else state
-        case events.CellNoted(run):
-            return replace(state, lineage=state.lineage.after(run))
+        case events.CellNoted(run, is_rerun):
+            all_runs = state.all_runs if is_rerun else state.all_runs.after(run)
+            return replace(state, lineage=state.lineage.after(run), all_runs=all_runs)
         case events.Used():
             return replace(state, used=True)
         case Move():
@@ -146,7 +149,7 @@ def _with_facts_of(event: Event, state: SessionState) -> SessionState:
         case events.MoveEnded():
             return replace(state, moves=state.moves[:-1])
         case events.Started(guest_limits):
-            return replace(state, used=False, guest_limits=guest_limits)
+            return replace(state, used=False, is_lost=False, guest_limits=guest_limits)
         case events.Woke() | events.Stopped():
             return replace(state, sleep=None)
         case events.Restored(lineage, guest_limits, cell_count):
@@ -154,6 +157,7 @@ def _with_facts_of(event: Event, state: SessionState) -> SessionState:
                 state,
                 sleep=None,
                 loss=None,
+                is_lost=False,
                 used=True,
                 was_rewound=True,
                 lineage=lineage,
@@ -161,13 +165,17 @@ def _with_facts_of(event: Event, state: SessionState) -> SessionState:
                 cell_count=max(state.cell_count, cell_count),
             )
         case events.Slept(sleep, earlier_loss):
-            return replace(state, sleep=sleep, loss=earlier_loss if state.phase is EMPTY else state.loss)
+            return replace(
+                state, sleep=sleep, loss=earlier_loss if state.phase is EMPTY else state.loss, is_lost=False
+            )
         case events.Released():
             return _without_interpreter(state)
         case events.Emptied():
-            return replace(_without_interpreter(state), loss=None, used=False, was_rewound=True)
+            return replace(
+                _without_interpreter(state), loss=None, is_lost=False, used=False, was_rewound=True
+            )
         case events.Lost(error):
-            return replace(_without_interpreter(state), loss=error)
+            return replace(_without_interpreter(state), loss=error, is_lost=True)
         case events.LossReported(error):
             return replace(state, loss=None) if error is state.loss else state
         case events.LossUnheard(error):

@@ -2,19 +2,29 @@
 
 import asyncio
 import logging
-from contextlib import suppress
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import Any
 
 from cellwall.model.errors import SandboxError
 from cellwall.model.events import EventFeed
+from cellwall.sandbox.guest import Guest
 from cellwall.session.core import events
+from cellwall.session.core.cell import Cell
+from cellwall.session.records.actions import Action, Recording, Step
 from cellwall.session.records.checkpoint_files import CheckpointFiles, Draft
-from cellwall.session.records.history import Action, History, Step
-from cellwall.session.records.step_pace import Pace
+from cellwall.session.records.fingerprint import Fingerprint
+from cellwall.session.records.history import History
+from cellwall.session.records.step_pace import SLOW, Pace
 from cellwall.store.checkpoints.manifests import CheckpointManifest, Kind, new_id
 from cellwall.workspace.files import Workspace
 
 _log = logging.getLogger(__name__)
 STEP_NAME = "step"
+_LONGEST_RECORDED = 100_000  # Characters of a cell.
+_MOST_RUNS = 50
 
 
 class StepStore:
@@ -23,7 +33,7 @@ class StepStore:
     ) -> None:
         # An undo needs two: the present state's, and the one before it.
         self.most = most and max(most, 2)
-        self.history = History()
+        self.history = History(self.most)
         self.pace = Pace()
         self.acted = asyncio.Event()
         self.needed: Step | None = None  # The one that an undo is on its way to.
@@ -33,33 +43,80 @@ class StepStore:
         self._feed = feed
         self._packing: dict[Step, asyncio.Task[None]] = {}
         self._packers_turn = asyncio.Lock()
+        self._acted_at = 0.0
+        # Whether, since the last cell ended, the interpreter has met something that a rerun would not repeat.
+        self._is_disturbed = False
+        self._is_rerunning = False
 
     def hear(self, event: events.Event, was_used: bool) -> None:
         """Every event of the session's. `was_used` is from the state before it."""
-        if not self.most:
+        if not self.most or self._is_rerunning:
             return
         history = self.history
         match event:
             case events.CodeSent(run) if run is not None:
                 self.keep_blank(was_used)
-                self.act(Action(run.first_line, run.count, run.cell_id))
+                self.act(
+                    Action(run.first_line, run.count, run.cell_id, runs=[replace(run, code=run.first_line)])
+                )
+            case events.CellNoted(run) if 0 < len(history.trail[-1].runs) < _MOST_RUNS:
+                history.trail[-1].runs.append(run)
             case events.CodeSent() | events.Used():
                 self.keep_blank(was_used)
-                history.present = None
+                history.present, self._is_disturbed = None, True
             case events.Lost() | events.Released():
                 history.present = None
+
+    def may_reach_outside(self) -> bool:
+        """Call as the guest does. The cell is then never run again, and one that is being is refused."""
+        self._is_disturbed = True
+        return not self._is_rerunning
+
+    def take_disturbance(self) -> bool:
+        was_disturbed, self._is_disturbed = self._is_disturbed, False
+        return was_disturbed
+
+    @contextmanager
+    def rerunning(self) -> Iterator[None]:
+        self._is_rerunning, self._is_disturbed = True, False
+        try:
+            yield
+        finally:
+            self._is_rerunning = False
+
+    def before_code(self, cell: Cell, guest: Guest) -> None:
+        if self.most and cell.counts:
+            cell.request.fingerprint = Fingerprint()
+
+    def record(self, cell: Cell, reply: dict[str, Any]) -> None:
+        """For a cell that has ended, if it was quick and running it again would do the same."""
+        request, action, message = cell.request, self.history.trail[-1], cell.message
+        if request.fingerprint is None or not (cell.counts and request.sent):
+            return
+        if not action.runs or action.runs[0].request != message.id:
+            self._is_disturbed = True  # Another action came while it ran.
+            return
+        seconds = time.monotonic() - self._acted_at
+        is_plain = cell.error is None and not cell.for_the_guest and len(cell.code) <= _LONGEST_RECORDED
+        if not self.take_disturbance() and is_plain and request.is_repeatable and seconds < SLOW:
+            content = message.content | {"code": cell.code, "stop_on_error": False, "allow_stdin": False}
+            metadata = message.metadata | {"cellwall_count": cell.count}
+            again = replace(message, identities=[], content=content, metadata=metadata, buffers=[])
+            action.recording = Recording(again, seconds, request.fingerprint.value)
 
     def advice_on_loss(self) -> str:
         """Call once for each loss. Gives a sentence to end its report with, which may be empty."""
         self.forget_those_gone()
-        if self.history.has_step:
+        if self.history.to_present() is not None:
             # No cell was running, so it is the loss itself that an undo takes back.
             self.history.act(Action("the loss"))
+        self.history.note_loss()
         return self.history.advice()
 
     def act(self, action: Action) -> None:
         if self.most:
             self.history.act(action)
+            self._acted_at = time.monotonic()
             self.acted.set()
 
     def keep_blank(self, was_used: bool) -> None:
@@ -103,7 +160,7 @@ class StepStore:
         self._feed.emit("steps")
 
     def _surplus(self) -> list[Step]:
-        return [each for each in self.history.surplus(self.most, self.needed) if each not in self._packing]
+        return [each for each in self.history.surplus(self.needed) if each not in self._packing]
 
     def _trim(self) -> None:
         self._drop(self._surplus())
@@ -115,10 +172,10 @@ class StepStore:
 
     async def stored(self, step: Step) -> bool:
         """Wait until it is packed. False if that failed, or if it has given way since."""
-        if step in self._packing:
-            await asyncio.wait([self._packing[step]])
+        if step.stored in self._packing:
+            await asyncio.wait([self._packing[step.stored]])
         self.forget_those_gone()
-        return step in self.history.steps
+        return step.stored in self.history.steps
 
     async def until_fewer_drafts_than(self, most: int) -> None:
         while len(self._packing) >= most:

@@ -20,8 +20,8 @@ from cellwall.session.core.session import Session
 from cellwall.session.core.step_store import StepStore
 from cellwall.session.core.subshells import Subshells
 from cellwall.session.moves.saves import Saves
+from cellwall.session.records.actions import Action
 from cellwall.session.records.checkpoint_files import CheckpointFiles, SessionRecord, explained
-from cellwall.session.records.history import Action
 from cellwall.session.records.lineage import Lineage
 from cellwall.store.checkpoints.manifests import CheckpointManifest, Kind
 from cellwall.store.checkpoints.names import BEFORE_RESTORE, LAST_SESSION
@@ -83,9 +83,11 @@ class Restores:
         async with session.moving(Move.RESTORING):
             session.refuse_if_stopped()
             manifest = await self._checkpoints.open(name, from_anywhere)
-            self._steps.keep_blank(session.state.used or session.guest is None)
+            if undo:  # Otherwise this is where the kernel begins, and an undo must not empty it.
+                self._steps.keep_blank(session.state.used or session.guest is None)
             way_back = (await self.switch_to(manifest, parent, keep)).way_back
             self._steps.act(Action(f"the restore of {manifest.name!r}"))
+            self._steps.history.forget_loss()
             if manifest.name == LAST_SESSION:
                 self._checkpoints.note_offer(manifest)
             if way_back is not None:

@@ -1,4 +1,4 @@
-"""Takes a step when a cell has ended and nothing else is waiting.
+"""Takes a step when a cell has ended and nothing else is waiting, or when an undo would need one.
 
 Only the snapshot itself holds up a cell. The files are linked before it, with no lock held, and a request
 that comes by then goes first. The pages are packed after it, while the kernel runs again.
@@ -18,11 +18,13 @@ from cellwall.model.units import format_duration
 from cellwall.sandbox.guest import Guest
 from cellwall.session.core import events
 from cellwall.session.core.activity import Activity
+from cellwall.session.core.cell import Cell
 from cellwall.session.core.session import Session
 from cellwall.session.core.step_store import STEP_NAME, StepStore
 from cellwall.session.moves.saves import Saves
+from cellwall.session.records.actions import Action
 from cellwall.session.records.checkpoint_files import CheckpointFiles, Draft
-from cellwall.session.records.history import Action
+from cellwall.session.records.step_pace import SLOW
 from cellwall.store.checkpoints.manifests import Kind
 from cellwall.store.home import Home
 from cellwall.workspace.files import Workspace
@@ -34,6 +36,8 @@ _LOOK_EVERY = 0.05
 _MOST_DRAFTS = 2
 _BEARABLE = 3.0
 _PATIENCE_WITH_PAGE = 2.0
+# So much an undo may have to run again, in seconds and in cells, before a step is worth holding a cell up.
+_MOST_RERUN, _MOST_RERUN_CELLS = 2.0, 500
 # gVisor's own memory grows as it saves, and that counts against the sandbox's limit.
 _MEMORY_TO_SPARE = 48 << 20
 _DISK_TO_SPARE = 256 << 20
@@ -124,6 +128,25 @@ class StepTaker:
             if not error.state_lost and is_still_due():
                 self._steps.problem = error.message
 
+    async def before_code(self, cell: Cell, guest: Guest) -> None:
+        """Keep the state before a cell within reach, also when cells leave no gap."""
+        session = self._session
+        if not (self._steps.most and cell.counts and session.state.used and self._is_owed()):
+            return
+        await self._let_requests_finish(_QUIET)
+        async with session.held():
+            if session.guest is guest and not session.has_open_requests() and self._is_owed():
+                with suppress(SandboxError):  # It is noted, and the cell meets a loss for itself.
+                    await self.take(guest)
+
+    def _is_owed(self) -> bool:
+        pace, reruns = self._steps.pace, self._history.to_present()
+        if reruns is None:
+            return (pace.cost < SLOW and not self._steps.problem) or not pace.wait()
+        seconds = sum(each.recording.seconds for each in reruns if each.recording)
+        is_much = seconds >= max(_MOST_RERUN, pace.cost) or len(reruns) >= _MOST_RERUN_CELLS
+        return is_much and not pace.wait()
+
     async def before_call(
         self, line: str | None = None, *, begins: bool = True, wakes: bool = True, is_watched: bool = False
     ) -> None:
@@ -141,16 +164,16 @@ class StepTaker:
                 guest = await session.wake()
                 is_due = wants_step and begins and session.state.used and not self._history.has_step
                 if is_due and is_watched:
-                    await self._let_requests_finish()
+                    await self._let_requests_finish(_PATIENCE_WITH_PAGE)
                 if is_due and not session.has_open_requests():
                     await self.take(guest)
             if line is not None and session.guest is not None:
                 session.send(events.Used())
                 steps.act(Action(line[:100]))
 
-    async def _let_requests_finish(self) -> None:
+    async def _let_requests_finish(self, patience: float) -> None:
         """A page sends short ones at any time, for completions and widgets."""
-        deadline = time.monotonic() + _PATIENCE_WITH_PAGE
+        deadline = time.monotonic() + patience
         while self._session.has_open_requests() and time.monotonic() < deadline:
             await asyncio.sleep(_LOOK_EVERY)
 

@@ -11,16 +11,24 @@ from cellwall.model.events import EventFeed
 from cellwall.session.core.events import Move
 from cellwall.session.core.session import Session
 from cellwall.session.core.step_store import StepStore
+from cellwall.session.moves.reruns import Reruns
 from cellwall.session.moves.restores import Restores, Switch
 from cellwall.session.moves.step_taker import StepTaker
+from cellwall.session.records.actions import Step
 from cellwall.session.records.checkpoint_files import CheckpointFiles, explained
-from cellwall.session.records.history import Step
 from cellwall.store.checkpoints.checkpoints import NameTaken
 from cellwall.store.checkpoints.names import check_own_name
 from cellwall.workspace.files import Workspace
 
 Json = dict[str, Any]
 _MOST_NAMED = 100
+
+
+def _size_of(step: Step) -> int | None:
+    """None while it is being packed."""
+    if step.manifest is not None:
+        return step.manifest.added + step.manifest.own_size
+    return None if step.blank is None and step.base is None else 0
 
 
 class Undo:
@@ -30,6 +38,7 @@ class Undo:
         taker: StepTaker,
         session: Session,
         restores: Restores,
+        reruns: Reruns,
         checkpoints: CheckpointFiles,
         workspace: Workspace,
         feed: EventFeed,
@@ -40,6 +49,7 @@ class Undo:
         self._taker = taker
         self._session = session
         self._restores = restores
+        self._reruns = reruns
         self._checkpoints = checkpoints
         self._workspace = workspace
         self._feed = feed
@@ -47,31 +57,34 @@ class Undo:
     def summaries(self) -> list[Json]:
         """The public form of each step, oldest first."""
         self._steps.forget_those_gone()
-        history, listed = self._history, []
-        ago = {step: number for number, step in history.on_the_way_back().items()}
-        for step in history.steps:
-            last, manifest = step.trail[-1], step.manifest
-            following = history.trail[-ago[step]] if ago.get(step) else None
-            listed.append(
-                {
-                    "id": step.id,
-                    "created": step.created,
-                    "size": manifest.added + manifest.own_size
-                    if manifest
-                    else None
-                    if step.blank is None
-                    else 0,
-                    "is_blank": step.blank is not None,
-                    "after_cell": last.count,
-                    "after_cell_id": last.cell_id,
-                    "after_code": last.line,
-                    "undo": ago.get(step),
-                    "before_cell": following and following.count,
-                    "before_cell_id": following and following.cell_id,
-                    "is_redo": step is history.way_back,
-                }
-            )
-        return listed
+        history, way = self._history, self._history.on_the_way_back()
+        derived = [each for _, each in sorted(way.items(), reverse=True) if each.base]
+        ago = {step: number for number, step in way.items()}
+        lost = history.before_loss
+        return [
+            self._summary(each, ago.get(each), is_before_loss=lost is not None and each.id == lost.id)
+            for each in sorted([*history.steps, *derived], key=lambda each: each.created)
+        ]
+
+    def _summary(self, step: Step, ago: int | None, *, is_before_loss: bool = False) -> Json:
+        last, following = step.trail[-1], self._history.trail[-ago] if ago else None
+        return {
+            "id": step.id,
+            "created": step.created,
+            "size": _size_of(step),
+            "is_blank": step.blank is not None,
+            "after_cell": last.count,
+            "after_cell_id": last.cell_id,
+            "after_code": last.line,
+            "undo": ago,
+            "before_cell": following and following.count,
+            "before_cell_id": following and following.cell_id,
+            "before_code": following and following.line,
+            "reruns": len(step.reruns),
+            "reruns_from": step.reruns[0].line if step.reruns else None,
+            "is_redo": step is self._history.way_back,
+            "before_loss": self._history.loss_id if is_before_loss else None,
+        }
 
     async def settled(self) -> list[Json]:
         """As `summaries`, once each step has its size."""
@@ -107,38 +120,48 @@ class Undo:
         self, choose: Callable[[], Step], parent: Mapping[str, Any], force: bool, is_redo: bool = False
     ) -> Json:
         session, steps, history = self._session, self._steps, self._history
-        async with session.moving(Move.RESTORING):
-            session.refuse_if_stopped()
-            step = steps.needed = await self._choose(choose)
-            # The present state is kept while the step is put together.
-            keeping = asyncio.create_task(self._keep_present(force))
+        async with session.held():
             try:
-                switch = await self._switch(step, parent, keeping)
-                if (sleep := switch.way_back) is not None:
-                    await steps.keep_or_discard(sleep, is_wanted=history.present is None)
+                with session.announced(Move.RESTORING):
+                    session.refuse_if_stopped()
+                    step = steps.needed = await self._choose(choose)
+                    switch, left = await self._leave_for(step.stored, parent, force)
+                    place = history.trail.index(last) if (last := step.trail[-1]) in history.trail else None
+                    following = () if place is None else history.trail[place + 1 :]
+                    undone = history.return_to(step, left, is_redo=is_redo)
+                differed = await self._reruns.run(step, switch.left_alone) if step.reruns else []
             finally:
-                await asyncio.gather(keeping, return_exceptions=True)
                 steps.needed = None
-            left = history.present if sleep else keeping.result()
-            ago = next((number for number, each in history.on_the_way_back().items() if each is step), None)
-            before = str(history.trail[-ago]) if ago else None
-            undone = history.return_to(step, left, is_redo=is_redo)
             waiting = await self._workspace.apply_granted()
         session.mailbox.tell(*(note for note in waiting.notes if note.startswith("Not applied")))
         stay = [f"{self._workspace.project}/{path}" for path in switch.left_alone[:_MOST_NAMED]]
         stay += [path for each in undone for path in each.exported]
         self._feed.emit("undone", step=step.id, cells=len(undone), redo=is_redo)
-        summary = next((each for each in self.summaries() if each["id"] == step.id), None)
-        where = f"just before {before}" if before else f"just after {step.trail[-1]}"
+        where = f"just before {following[0]}" if following else f"just after {last}"
         can_redo = left is not None and history.way_back is left
         return {
-            "step": summary,
+            "step": self._summary(step, 0),
             "where": where,
             "cells": len(undone),
             "can_redo": can_redo,
+            "reran": len(step.reruns),
+            "differed": [str(each) for each in differed[:_MOST_NAMED]],
             "not_undone": list(dict.fromkeys(stay)),
             "sent_to": list(dict.fromkeys(destination for each in undone for destination in each.sent_to)),
         }
+
+    async def _leave_for(
+        self, step: Step, parent: Mapping[str, Any], force: bool
+    ) -> tuple[Switch, Step | None]:
+        """Also gives the step of the state that is left, which is kept while `step` is put together."""
+        keeping = asyncio.create_task(self._keep_present(force))
+        try:
+            switch = await self._switch(step, parent, keeping)
+            if (sleep := switch.way_back) is not None:
+                await self._steps.keep_or_discard(sleep, is_wanted=self._history.present is None)
+        finally:
+            await asyncio.gather(keeping, return_exceptions=True)
+        return switch, self._history.present if sleep else keeping.result()
 
     async def _switch(
         self, step: Step, parent: Mapping[str, Any], keeping: "asyncio.Task[Step | None]"
@@ -183,6 +206,9 @@ class Undo:
         """Make a named checkpoint of a step, and give its summary."""
         name = check_own_name(typed)
         step = await self._choose(lambda: self._history.find(step_id))
+        if step.base is not None:
+            message = f"That step has no snapshot of its own. Return to it with `%undo --to {step.id}`, "
+            raise SandboxError(ErrorCode.INVALID_ARGUMENT, message + "and make a checkpoint there.")
         if step.manifest is None:
             message = "That step is a new interpreter, which needs no checkpoint: any new kernel is the same."
             raise SandboxError(ErrorCode.INVALID_ARGUMENT, message)

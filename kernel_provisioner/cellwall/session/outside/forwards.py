@@ -9,6 +9,7 @@ from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.loopback import is_from_this_user
 from cellwall.model.tasks import Tasks
 from cellwall.sandbox.connections import Connections
+from cellwall.session.core import events
 from cellwall.session.core.activity import Activity
 from cellwall.session.core.session import Session
 from cellwall_guest.protocol import calls, outside
@@ -50,6 +51,8 @@ class _Forward:
     def _join(self, connections: Connections, splice: Splice, connection: socket.socket) -> None:
         def count(written: int, read: int) -> None:
             self.moved += written + read
+            if self._session.guest is not None:
+                self._session.send(events.Used())
 
         def forget() -> None:
             del self._open[splice]

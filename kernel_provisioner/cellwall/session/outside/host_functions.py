@@ -44,7 +44,10 @@ class Provider:
 
 
 class HostFunctions:
-    def __init__(self, tasks: Tasks, activity: Activity, feed: EventFeed) -> None:
+    def __init__(
+        self, tasks: Tasks, activity: Activity, feed: EventFeed, may_call: Callable[[], bool] = lambda: True
+    ) -> None:
+        self._may_call = may_call
         self._activity = activity
         self._feed = feed
         self._providers: dict[str, Provider] = {}
@@ -116,6 +119,8 @@ class HostFunctions:
         args, kwargs = question.get("args"), question.get("kwargs")
         if not isinstance(args, list) or not isinstance(kwargs, dict):
             return reply(_failure("The call has no arguments."))
+        if not self._may_call():
+            return reply(_failure("A cell that an undo runs again may not call the host."))
         await self._places.acquire()
         return self._call(name, provider, {"args": args, "kwargs": kwargs}, reply)
 

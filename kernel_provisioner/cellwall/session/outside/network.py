@@ -64,7 +64,9 @@ class Network:
         self._grants = grants
         self._steps = steps
         self._feed = feed
-        self.passage = Passage(self._setup, lambda: settings.limits.network_limit, self._note_refusal)
+        self.passage = Passage(
+            self._setup, lambda: settings.limits.network_limit, self._note_refusal, steps.may_reach_outside
+        )
         self._openings: list[outside.Opening] = []
         self._shown: list[outside.Opening] | None = None  # What the guest has; None if that is not known.
         self._has_authorities, self._trusts_more = False, bool(named_bundles())

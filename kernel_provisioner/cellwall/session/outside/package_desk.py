@@ -16,6 +16,7 @@ from cellwall.sandbox.guest import Guest
 from cellwall.sandbox.guest_json import parse_object, printable
 from cellwall.services.packages.arguments import MOST_IN_A_FILE, Reader, Wanted
 from cellwall.session.core.cell import RunningCells
+from cellwall.session.core.step_store import StepStore
 from cellwall.session.grants.waiting import Waiting
 from cellwall.session.outside.packages import NeedsLeave, Packages
 from cellwall_guest.protocol import outside
@@ -45,7 +46,10 @@ class _Terminal:
 
 
 class PackageDesk:
-    def __init__(self, packages: Packages, running: RunningCells, waiting: Waiting, tasks: Tasks) -> None:
+    def __init__(
+        self, packages: Packages, running: RunningCells, waiting: Waiting, steps: StepStore, tasks: Tasks
+    ) -> None:
+        self._steps = steps
         self._packages = packages
         self._running = running
         self._waiting = waiting
@@ -96,6 +100,8 @@ class PackageDesk:
         arguments = (await terminal.hear()).get("install")
         if not isinstance(arguments, list) or not all(isinstance(each, str) for each in arguments):
             raise ValueError("The arguments are not a list of words")
+        if not self._steps.may_reach_outside():
+            raise ValueError("A cell that an undo runs again may not install packages")
         wanted = await Reader(terminal.read_file, self._packages.sealed(guest).python).wanted(arguments)
         installing = self._install_with_leave(guest, wanted, lambda text: terminal.tell(say=text))
         async with beside(installing) as work, beside(terminal.reader.read(1)) as hung_up:

@@ -7,7 +7,7 @@ import errno
 import json
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -39,11 +39,17 @@ class StoredValues:
 
     async def before_code(self, cell: Cell, guest: Guest) -> None:
         if cell.count is not None and self._concerns(cell.code):
-            cell.files.notes += await self._bring_in(guest)
+            await self._carry(cell, self._bring_in(guest))
 
     async def after_code(self, cell: Cell, guest: Guest) -> None:
         if cell.count is not None and cell.request.reply is not None and self._concerns(cell.code):
-            cell.files.notes += await self._take_out(guest)
+            await self._carry(cell, self._take_out(guest))
+
+    async def _carry(self, cell: Cell, work: Awaitable[list[str]]) -> None:
+        before = dict(self._compared)
+        cell.files.notes += await work
+        if self._compared != before:
+            cell.request.note_partner()
 
     def _concerns(self, code: str) -> bool:
         """A kernel that never mentions `%store` pays nothing. Once it has, any cell may call that code."""

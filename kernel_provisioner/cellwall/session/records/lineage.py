@@ -30,6 +30,10 @@ class Lineage:
     # By cell id, the message id of that run. Counts begin again at a restart, so they cannot tell runs apart.
     requests: Mapping[str, str] = field(default_factory=dict)
 
+    def shared_with(self, other: "Lineage") -> list[str]:
+        """The ids of the cells whose last run is the same in both."""
+        return [cell for cell, request in self.requests.items() if other.requests.get(cell) == request]
+
     def after(self, run: CellRun) -> "Lineage":
         cells, requests = self.cells, self.requests
         if run.cell_id is not None:

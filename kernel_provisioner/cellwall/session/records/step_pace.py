@@ -7,6 +7,7 @@ So a run of quick cells gets a step each, and a heap of many GiB gets one now an
 import time
 from collections.abc import Callable
 
+SLOW = 1.0  # Seconds. A cell that took so long is never run again for an undo.
 _SHARE = 0.1
 _MOST_SAVED = 10.0
 

@@ -10,13 +10,14 @@ import stat
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
 from cellwall.store.changes.applications import Past
 from cellwall.store.changes.log import FILE, FOLDER, GONE, LINK, Change, State
 from cellwall.store.stamps import is_unedited
-from cellwall.workspace.earlier.swapping import swapped
+from cellwall.workspace.earlier.swapping import Replacements, swapped
 from cellwall.workspace.inbound.editing import Editor
 from cellwall.workspace.inbound.tree import IN_PROJECT, Found, Tree, Version, is_cache, version_of
 from cellwall.workspace.rules import databases
@@ -121,11 +122,7 @@ class Footprint:
             ]
             crossing = _Crossing(self._tree)
             crossed = [crossing.cross(stretch, self._image) for stretch in way]
-            self._is_crossing = True
-            try:
-                replacements = crossing.replacements(self._editor)
-            finally:
-                self._is_crossing = False
+            replacements = self._replacements(crossing)
         try:
             with swapped(pending, replacements, {self._editor.cell: self._tree.me}):
                 yield sorted(crossing.left_alone)
@@ -137,6 +134,34 @@ class Footprint:
                 stretch.images, stretch.versions = stretch.images | images, stretch.versions | versions
             _free(crossing.wanted.values())
             self._last = target
+
+    def take_back(self, mark: str, paths: set[str]) -> None:
+        """For good, and only for these paths. The mark lies on the way up."""
+        pending, crossing, spent = self._tree.shared, _Crossing(self._tree), list[Image]()
+        assert pending is not None
+        if not paths or (target := self._marks.get(mark)) is None:
+            return
+        with pending.log.changing():
+            self.close_stretch()
+            for stretch in takewhile(lambda each: each is not target, self._last.way_up()):
+                part = Stretch(None)
+                for below in paths & stretch.images.keys():
+                    part.images[below], part.versions[below] = (
+                        stretch.images.pop(below),
+                        stretch.versions.pop(below),
+                    )
+                crossing.cross(part, self._image)
+                spent += part.images.values()
+            replacements = self._replacements(crossing)
+        with swapped(pending, replacements, {self._editor.cell: self._tree.me}):
+            _free([*spent, *crossing.taken])
+
+    def _replacements(self, crossing: "_Crossing") -> Replacements:
+        self._is_crossing = True
+        try:
+            return crossing.replacements(self._editor)
+        finally:
+            self._is_crossing = False
 
 
 def _free(images: Collection[Image]) -> None:

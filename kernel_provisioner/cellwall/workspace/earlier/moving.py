@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from cellwall.workspace.inbound import saved_nodes
 from cellwall.workspace.inbound.editing import Editor
 from cellwall.workspace.inbound.tree import Tree
 from cellwall.workspace.pending import Pending
+from cellwall.workspace.rules import databases
 
 
 class Moving:
@@ -47,6 +48,11 @@ class Moving:
                 self.footprint.keep_only({*marks, self._newest})
             finally:
                 self._tree.lock.release()
+
+    def take_back(self, mark: str, paths: Iterable[str]) -> None:
+        with self._tree.lock:
+            self._tree.catch_up()
+            self.footprint.take_back(mark, {each for path in paths for each in databases.family_of(path)})
 
     async def prepare(self, guest: Running, folder: CheckpointFolder) -> None:
         """The slow part of `keep`, while the guest still runs."""

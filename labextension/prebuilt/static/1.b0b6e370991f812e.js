@@ -879,6 +879,10 @@
 .cw-Undo {
   align-items: center;
 }
+.cw-Undo .cw-button {
+  padding: 0 4px;
+  font-size: var(--jp-ui-font-size1);
+}
 
 .cw-Rewind {
   position: absolute;
@@ -888,7 +892,10 @@
   opacity: 0.3;
 }
 .cw-button.cw-Rewind:disabled {
-  opacity: 0.15;
+  opacity: 0;
+}
+.jp-Cell:is(:hover, .jp-mod-active) > .cw-button.cw-Rewind:disabled {
+  opacity: 0.2;
 }
 .jp-Cell:is(:hover, .jp-mod-active) > .cw-Rewind:enabled,
 .cw-Rewind:focus-visible {

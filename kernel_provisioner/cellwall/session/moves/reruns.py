@@ -1,0 +1,90 @@
+"""Runs quick cells again, unseen, to get from a stored step to a state that has no snapshot.
+
+Their file changes were taken back with the step, and are made anew. Nothing of them leaves the sandbox
+meanwhile: no output, export or connection, and nothing is applied until all have run.
+"""
+
+import asyncio
+from collections.abc import Collection
+
+from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.in_force import Limits
+from cellwall.sandbox.guest import Guest
+from cellwall.session.core import events
+from cellwall.session.core.relay import Relay
+from cellwall.session.core.requests import Budget, Request
+from cellwall.session.core.session import Session
+from cellwall.session.core.step_store import StepStore
+from cellwall.session.records.actions import Action, Step
+from cellwall.session.records.fingerprint import Fingerprint
+from cellwall.workspace import files
+from cellwall.workspace.files import Workspace
+
+_PATIENCE = 30  # Seconds, for a cell that once took less than one.
+
+
+class Reruns:
+    def __init__(
+        self,
+        steps: StepStore,
+        session: Session,
+        relay: Relay,
+        workspace: Workspace,
+        limits: Limits,
+        slowness: float,
+    ) -> None:
+        self._steps = steps
+        self._session = session
+        self._relay = relay
+        self._workspace = workspace
+        self._limits = limits
+        self._patience = _PATIENCE * slowness
+
+    async def run(self, step: Step, left_alone: Collection[str]) -> list[Action]:
+        """From its base. Gives the cells whose output came out differently. The caller holds the session.
+
+        The files `left_alone` were not taken back to the base, so they must not be changed a second time.
+        """
+        session, workspace, differed = self._session, self._workspace, []
+        try:
+            with self._steps.rerunning(), workspace.settling.repeating():
+                guest = await session.wake()
+                with session.announced(events.Move.RESTORING):
+                    try:
+                        for cell in step.reruns:
+                            if not await self._comes_out_the_same(cell, guest):
+                                differed.append(cell)
+                            self._steps.history.act(cell)
+                    finally:
+                        await session.collect(session.guest, into=files.Collection())
+                        await workspace.take_back(step.stored.id, left_alone)
+        except SandboxError as error:
+            message = f"The undo had to run cells again, and did not get through them. {error}"
+            if self._steps.history.way_back is not None:
+                message += " `%redo` returns to before the undo."
+            raise SandboxError(error.code, message, state_lost=error.state_lost) from None
+        finally:
+            self._steps.acted.set()
+        return differed
+
+    async def _comes_out_the_same(self, cell: Action, guest: Guest) -> bool:
+        session, workspace = self._session, self._workspace
+        assert cell.recording is not None
+        # Under its first header, so that what its threads print later still goes to its cell.
+        request = Request(cell.recording.message, Budget(self._limits.output_limit), is_unseen=True)
+        request.fingerprint = fingerprint = Fingerprint()
+        await session.bring_inputs(guest)
+        await session.use(guest, events.CodeSent(cell.runs[0]))
+        with workspace.cell(cell.count, cell.cell_id):
+            self._relay.send(guest, request)
+            try:
+                async with asyncio.timeout(self._patience):
+                    await self._relay.finish(request)
+            except TimeoutError:
+                raise await guest.lose(ErrorCode.CELL_TIMEOUT, f"The kernel was stuck in {cell}") from None
+            if workspace.has_news(guest):
+                await session.collect(guest, into=files.Collection())
+        for run in cell.runs[1:]:
+            session.send(events.CellNoted(run, is_rerun=True))
+        was_refused = bool(workspace.stops.take()) | self._steps.take_disturbance()
+        return fingerprint.value == cell.recording.output and not was_refused
