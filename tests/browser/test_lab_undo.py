@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from browser.sandbox_ui import SandboxUi
@@ -93,6 +94,7 @@ def test_a_first_run_all_can_be_rewound_and_its_loss_stays_on_offer(lab, page):
     expect(ui.run(3)).to_contain_text("kept")
 
 
+@pytest.mark.thorough
 def test_undo_straight_after_a_restore_does_not_empty_the_kernel_unasked(lab, page):
     ui = SandboxUi.new(lab, page, "x = 'kept'", "x")
     ui.run(0)

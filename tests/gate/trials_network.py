@@ -236,6 +236,16 @@ def test_an_undo_says_what_was_sent(create, plain):
         assert sandbox.run_code("len(get('http://api.test/'))").text == "8"
 
 
+def test_an_undo_sends_nothing_again(kernels, plain, folder):
+    kernel, fetch = kernels.start(network=["api.test"], steps=5), "get('http://api.test/')"
+    cells = (f"{GET}text = {fetch}", f"import os\nif os.path.exists('flag.txt'): {fetch}", "del text")
+    for request in [kernel.submit(cell) for cell in cells]:
+        assert kernel.finish(request).status == "ok"
+    (folder / "flag.txt").write_text("")
+    kernel.ok("%undo")
+    assert (kernel.value("text"), len(plain.heard)) == (CSV, 1)
+
+
 def test_a_withdrawn_grant_closes_its_connections_and_no_restore_opens_them(kernel, plain):
     grant = kernel.control("grant", kind="network", subject="api.test")
     kernel.ok(GET + "import sys; stream = urllib.request.urlopen('http://api.test/drip')\n%checkpoint open")

@@ -119,7 +119,7 @@ def test_a_loss_offers_the_state_from_just_before_its_cell(kernels, profile, cel
     stepped(kernel, "x = 41")
     lost = kernel.run(cell)
     assert (lost.code, lost.error["state_lost"]) == (code, True)
-    assert "`%undo` returns to just before cell [2] (`x = 0; " in lost.traceback
+    assert "`%undo` returns to just before cell [2]" in lost.traceback
     assert kernel.value("%undo\nx") == 41
 
 

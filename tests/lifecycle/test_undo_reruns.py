@@ -89,6 +89,15 @@ def test_output_that_comes_out_differently_is_named(kernel):
     assert [each.partition(" (")[0] for each in undone["differed"]] == ["cell [2]"]
 
 
+@pytest.mark.gvisor_only
+def test_unseeded_numbers_of_a_new_interpreter_come_out_the_same(kernels):
+    kernel = kernels.start(steps=20, preload=["numpy.random"])
+    draw = "import random, numpy; drawn = random.random(), float(numpy.random.rand()); drawn"
+    first, _ = run_all(kernel, draw, "del drawn")
+    assert kernel.value("%undo\ndrawn") == first.value and len(set(first.value)) == 2
+    assert kernel.value(f"%undo 2\n{draw}") != first.value
+
+
 @pytest.mark.parametrize("writable", [[], ["*.txt"]], ids=["pending", "granted"])
 def test_file_changes_of_cells_that_run_again_happen_once(kernels, folder, writable):
     for name in ("log.txt", "edited.txt"):
@@ -132,6 +141,15 @@ def test_a_cell_that_crashes_when_run_again_fails_the_undo_and_leaves_the_way_ba
     failed = kernel.run("%undo")
     assert failed.error["state_lost"] and "`%redo` returns to before the undo" in failed.traceback
     assert kernel.value("%redo\nx") == 1
+
+
+def test_a_widget_lives_on_with_the_value_that_it_had(kernel):
+    made, *_ = run_all(
+        kernel, "import ipywidgets; w = ipywidgets.IntSlider(); w.model_id", "w.value = 1", "w.value = 2"
+    )
+    undone = kernel.ok("%undo")
+    assert kernel.value("w.model_id, w.value") == (made.value, 1)
+    assert undone.of("comm_close") == []
 
 
 def test_a_new_fork_has_nothing_to_undo(backend):

@@ -154,6 +154,8 @@ class SandboxKernel(IPythonKernel):
                 inputs.extend([""] * (count - len(inputs)))
         if SandboxStream.channel is not None and parent["content"].get("silent"):
             SandboxStream.channel.flush()  # The busy status is waiting for an execute_input.
+        if seed := parent["metadata"].pop("cellwall_seed", None):
+            refresh.seed_generators(bytes.fromhex(seed))
         if profile := parent["metadata"].pop("cellwall_profile", None):
             startup.run(self.parent, profile)
         await super().execute_request(stream, ident, parent)

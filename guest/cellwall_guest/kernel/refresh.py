@@ -44,13 +44,21 @@ def follow_mounts(board: Board, shell: Any) -> None:
         importlib.invalidate_caches()
 
 
-def _reseed() -> None:
-    random.seed()
+def seed_generators(seed: bytes) -> None:
+    """The global ones. The host chooses a first cell's seed, so that an undo can repeat that cell."""
     modules: dict[str, Any] = sys.modules
+    # Python and NumPy have the same algorithm, and must not give the same numbers.
+    source = random.Random(seed)
+    random.seed(source.getrandbits(256))
     if "numpy.random" in modules:
-        modules["numpy.random"].seed()
+        modules["numpy.random"].seed([source.getrandbits(32) for _ in range(8)])
     if "torch" in modules:
-        modules["torch"].seed()
+        modules["torch"].manual_seed(source.getrandbits(63))
+
+
+def _reseed() -> None:
+    seed_generators(os.urandom(32))
+    modules: dict[str, Any] = sys.modules
     if "tempfile" in modules:
         # Its generator is reseeded only when the process id changes, and a clone keeps its id.
         modules["tempfile"]._name_sequence = None

@@ -7,6 +7,7 @@ import { NotebookSandbox } from '../notebook/model';
 import { Parts } from '../parts';
 import { operate } from './checkpoints';
 import { attempt, confirm, warn, withProgress } from './feedback';
+import { confirmRewind, warnOfDifferences } from './steps';
 
 const CANNOT_REWIND =
   'The request is allowed. The cell cannot be rewound by itself, so what it did before it stopped would ' +
@@ -36,14 +37,21 @@ async function runAgain({ api }: Parts, model: NotebookSandbox, id: string): Pro
   }
   await model.reloadSteps();
   const step = model.steps.find(each => each.undo === 1 && each.before_cell_id === id);
-  const isReady = step
-    ? await operate(model, 'Rewinding', 'The cell was not rewound, or run again', sandbox =>
-        api.undo(sandbox.id, { step: step.id })
-      )
-    : await confirm('Run the Cell Again?', CANNOT_REWIND, 'Run again', false);
-  if (isReady) {
-    void NotebookActions.runCells(content, [cell], sessionContext);
+  if (
+    !(await (step ? confirmRewind(step) : confirm('Run the Cell Again?', CANNOT_REWIND, 'Run again', false)))
+  ) {
+    return;
   }
+  if (step) {
+    const undone = await operate(model, 'Rewinding', 'The cell was not rewound, or run again', sandbox =>
+      api.undo(sandbox.id, { step: step.id })
+    );
+    if (!undone) {
+      return;
+    }
+    warnOfDifferences(undone);
+  }
+  void NotebookActions.runCells(content, [cell], sessionContext);
 }
 
 export async function answer(

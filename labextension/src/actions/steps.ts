@@ -28,6 +28,14 @@ export function followed(step: Step): string {
   return step.after_cell === null ? visible(step.after_code) : cell(step.after_code);
 }
 
+/** Gives the toast, if cells that ran again showed something else than before. */
+export function warnOfDifferences(undone: Undone, actions: Notification.IAction[] = []): string | undefined {
+  const [first, ...others] = undone.differed;
+  const more = others.length ? ` and ${count(others.length, 'other')}` : '';
+  const message = `Rewound, but variables may differ: the output came out differently for ${first}${more}.`;
+  return first ? Notification.warning(message, { autoClose: false, actions }) : undefined;
+}
+
 async function go(
   parts: Parts,
   model: NotebookSandbox,
@@ -39,16 +47,10 @@ async function go(
   }
   toasts.splice(0).forEach(toast => Notification.dismiss(toast));
   const actions = undone.can_redo ? [{ label: 'Redo', callback: () => void redo(parts, model) }] : [];
-  const [odd, ...alsoOdd] = undone.differed;
-  if (odd) {
-    const more = alsoOdd.length ? ` and ${count(alsoOdd.length, 'other')}` : '';
-    const message = `Rewound, but variables may differ: the output came out differently for ${odd}${more}.`;
-    toasts.push(Notification.warning(message, { autoClose: false, actions }));
-  } else {
-    toasts.push(
-      Notification.success(`The kernel is as it was ${undone.where}.`, { autoClose: 8000, actions })
-    );
-  }
+  const message = `The kernel is as it was ${undone.where}.`;
+  toasts.push(
+    warnOfDifferences(undone, actions) ?? Notification.success(message, { autoClose: 8000, actions })
+  );
   const [first, ...others] = undone.not_undone;
   if (first) {
     const more = others.length ? ` and ${count(others.length, 'other file')}` : '';
@@ -70,16 +72,20 @@ function reruns(step: Step): string | undefined {
     : undefined;
 }
 
-/** It asks first if there is a `warning`, or if cells must run again. */
+/** It asks only if there is a `warning`, or if cells must run again. */
+export async function confirmRewind(step: Step, warning?: string): Promise<boolean> {
+  const facts = [warning, reruns(step)].filter(Boolean).join(' ');
+  const body = `The kernel returns to ${whereTo(step)}. ${facts} You can redo.`;
+  return !facts || confirm('Rewind the Kernel?', body, 'Undo', false);
+}
+
 export async function rewind(
   parts: Parts,
   model: NotebookSandbox,
   step: Step,
   warning?: string
 ): Promise<void> {
-  const facts = [warning, reruns(step)].filter(Boolean).join(' ');
-  const body = `The kernel returns to ${whereTo(step)}. ${facts} You can redo.`;
-  if (!facts || (await confirm('Undo Cells?', body, 'Undo', false))) {
+  if (await confirmRewind(step, warning)) {
     await go(parts, model, sandbox => parts.api.undo(sandbox.id, { step: step.id }));
   }
 }

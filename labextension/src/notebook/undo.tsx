@@ -43,7 +43,7 @@ export class UndoButton extends ReactWidget {
         onClick={() => void undoLastCell(this._parts, model)}
       >
         <Icon icon={undoIcon} />
-        Undo
+        <span className="cw-Undo-label">Undo</span>
       </button>
     );
   }

@@ -39,6 +39,7 @@ class Startup:
             if await self._waiting.wanted(Wish(READ, profile), cell):
                 await self._session.bring_inputs(guest)
                 cell.for_the_guest["cellwall_profile"] = profile
+                cell.request.note_partner()
             elif cell.request.lacks and not cell.request.interrupted:
                 raise failure_for(cell.request.lacks)
         self._is_owed = cell.request.interrupted

@@ -119,7 +119,7 @@ class Request:
         self.note_partner()
 
     def note_partner(self) -> None:
-        """It has dealt with something that is not in a snapshot: a person, a page's new widget, `%store`."""
+        """It has dealt with something that is not in a snapshot: a person, a new widget, a host's file."""
         self._has_partner = True
 
     def note_output(self, msg_type: str, content: dict[str, Any]) -> None:

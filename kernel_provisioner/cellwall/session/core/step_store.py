@@ -97,10 +97,10 @@ class StepStore:
             self._is_disturbed = True  # Another action came while it ran.
             return
         seconds = time.monotonic() - self._acted_at
-        is_plain = cell.error is None and not cell.for_the_guest and len(cell.code) <= _LONGEST_RECORDED
+        is_plain = cell.error is None and len(cell.code) <= _LONGEST_RECORDED
         if not self.take_disturbance() and is_plain and request.is_repeatable and seconds < SLOW:
             content = message.content | {"code": cell.code, "stop_on_error": False, "allow_stdin": False}
-            metadata = message.metadata | {"cellwall_count": cell.count}
+            metadata = message.metadata | cell.for_the_guest | {"cellwall_count": cell.count}
             again = replace(message, identities=[], content=content, metadata=metadata, buffers=[])
             action.recording = Recording(again, seconds, request.fingerprint.value)
 

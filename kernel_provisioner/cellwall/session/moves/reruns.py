@@ -81,7 +81,9 @@ class Reruns:
                 async with asyncio.timeout(self._patience):
                     await self._relay.finish(request)
             except TimeoutError:
-                raise await guest.lose(ErrorCode.CELL_TIMEOUT, f"The kernel was stuck in {cell}") from None
+                raise await guest.lose(
+                    ErrorCode.CELL_TIMEOUT, f"The kernel was stuck in {cell.name}"
+                ) from None
             if workspace.has_news(guest):
                 await session.collect(guest, into=files.Collection())
         for run in cell.runs[1:]:

@@ -6,6 +6,7 @@ that comes by then goes first. The pages are packed after it, while the kernel r
 
 import asyncio
 import logging
+import os
 import shutil
 import time
 from collections.abc import Callable, Mapping
@@ -131,7 +132,13 @@ class StepTaker:
     async def before_code(self, cell: Cell, guest: Guest) -> None:
         """Keep the state before a cell within reach, also when cells leave no gap."""
         session = self._session
-        if not (self._steps.most and cell.counts and session.state.used and self._is_owed()):
+        if not (self._steps.most and cell.counts):
+            return
+        if not session.state.used:
+            # A blank step has no snapshot to hold the state of its random generators.
+            cell.for_the_guest["cellwall_seed"] = os.urandom(32).hex()
+            return
+        if not self._is_owed():
             return
         await self._let_requests_finish(_QUIET)
         async with session.held():

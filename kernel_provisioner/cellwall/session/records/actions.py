@@ -34,13 +34,17 @@ class Action:
     exported: list[str] = field(default_factory=list)  # Host files that it wrote, which an undo leaves.
     sent_to: list[str] = field(default_factory=list)  # Destinations behind the gate.
 
+    @property
+    def name(self) -> str:
+        return self.line if self.count is None else f"cell [{self.count}]"
+
     def __str__(self) -> str:
         if self.count is None:
-            return self.line
+            return self.name
         # The notebook shows another number once the cell has been run again, so the number alone says little.
         line = "".join(each if each.isprintable() else " " for each in self.line).strip()
         shown = line if len(line) <= _SHOWN_OF_A_LINE else f"{line[:_SHOWN_OF_A_LINE]}…"
-        return f"cell [{self.count}]" + (f" (`{shown}`)" if shown else "")
+        return f"{self.name} (`{shown}`)" if shown else self.name
 
 
 @dataclass(eq=False)

@@ -140,7 +140,7 @@ class History:
         raise SandboxError(ErrorCode.STEP_NOT_FOUND, f"Nothing was undone. {problem}")
 
     def _offer(self, ago: int) -> str:
-        return f"`%undo{f' {ago}' if ago > 1 else ''}` returns to just before {self.trail[-ago]}"
+        return f"`%undo{f' {ago}' if ago > 1 else ''}` returns to just before {self.trail[-ago].name}"
 
     def advice(self) -> str:
         """A sentence to end the report of a loss with. It may be empty."""

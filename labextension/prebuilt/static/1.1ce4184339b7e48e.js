@@ -884,6 +884,16 @@
   font-size: var(--jp-ui-font-size1);
 }
 
+/* In a narrow notebook, the label would push the kernel's name and status into the overflow. */
+.jp-NotebookPanel-toolbar:has(.cw-Undo-label) {
+  container: cw-toolbar / inline-size;
+}
+@container cw-toolbar (max-width: 760px) {
+  .cw-Undo-label {
+    display: none;
+  }
+}
+
 .cw-Rewind {
   position: absolute;
   top: 7px;
