@@ -17,7 +17,7 @@ from cellwall.store.home import Home
 from driver import HEADER
 
 GROUPS = (
-    *("speed", "everyday", "cells", "scale", "checkpoints", "steps", "undo", "heap"),
+    *("speed", "everyday", "cells", "scale", "checkpoints", "steps", "undo", "rewinds", "heap"),
     *("files", "changes", "projects", "outside", "agents", "sealing", "microvm", "cluster"),
 )
 

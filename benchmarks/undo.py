@@ -16,11 +16,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from cellwall.client.control import ControlClient
 from cellwall.model import control_calls as api
 from cellwall.store.home import Home
-from cellwall.store.running import live_runs
-from driver import SANDBOX, Kernel, Row, alternate, kernel, timed
+from driver import SANDBOX, Kernel, Row, alternate, kernel
+from rewinds import control_of, run_all
 from steps import ANALYSIS, FRAME
 
 FIRST_RELEASE = "6207125"
@@ -67,8 +66,7 @@ class FirstRelease:
 
 
 def _until_stepped(started: Kernel) -> None:
-    runs = live_runs(Home.current())
-    control = ControlClient(next(path for path, each in runs.items() if each.id == started.manager.kernel_id))
+    control = control_of(started)
     while not any(
         each["undo"] == 0 and each["size"] is not None for each in asyncio.run(control.call(api.Steps()))
     ):
@@ -77,13 +75,7 @@ def _until_stepped(started: Kernel) -> None:
 
 
 def _run_all(started: Kernel, stepped: bool) -> float:
-    def work() -> None:
-        requests = [started.submit(cell) for cell in ANALYSIS]
-        started.wait_for_idle(requests[-1])
-        for _ in requests:
-            started.wait_for_reply()
-
-    seconds = timed(work)
+    seconds = run_all(started, ANALYSIS)
     if stepped:
         _until_stepped(started)
     return seconds

@@ -1,5 +1,7 @@
 """Undo to a cell that had no gap before it, which runs the quick cells since the last snapshot again."""
 
+import random
+
 import pytest
 
 from cellwall import Sandbox, SandboxError
@@ -159,3 +161,43 @@ def test_a_new_fork_has_nothing_to_undo(backend):
             with pytest.raises(SandboxError, match="nothing to undo"):
                 fork.undo()
             assert fork.run_code("x").text == "1"
+
+
+SET_UP = """
+import os, pathlib, random, shutil, sqlite3
+log, db, seen = open("log.txt", "a"), sqlite3.connect("t.db"), []
+db.execute("create table t (a)"); db.commit()
+def look():
+    files = {str(each): each.read_text() for each in sorted(pathlib.Path().rglob("*.txt"))}
+    return seen[:], files, db.execute("select * from t").fetchall()
+"""
+MOVES = [
+    "seen.append(random.random())",
+    "log.write(str(len(seen))); log.flush()",
+    "db.execute('insert into t values (?)', [random.random()]); db.commit()",
+    "with open('a.txt', 'a') as file: file.write(str(random.random()))",
+    "os.path.exists('a.txt') and os.makedirs('d', exist_ok=True) or None",
+    "os.path.exists('a.txt') and os.path.isdir('d') and os.replace('a.txt', 'd/b.txt')",
+    "shutil.rmtree('d', ignore_errors=True)",
+]
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("writable", [[], ["**"]], ids=["pending", "granted"])
+def test_random_runs_of_cells_are_undone_to_what_each_cell_saw(kernels, folder, request, writable):
+    dice, kernel = random.Random(request.config.option.seed), kernels.start(steps=50, writable=writable)
+    cells, past = [SET_UP], []
+    for _ in range(request.config.option.rounds or 12):
+        cells += dice.choices(MOVES, k=dice.randint(3, 8))
+        past += [each.value for each in run_all(kernel, *(f"{cell}\nlook()" for cell in cells))]
+        cells, count = [], dice.randint(1, min(6, len(past) - 1))
+        assert kernel.control("undo", n=count)["differed"] == []
+        if dice.random() < 0.3:
+            kernel.control("redo")
+        else:
+            del past[-count:]
+        past.append(kernel.value("look()"))
+        assert past[-1] == past[-2]
+        if writable:
+            on_disk = {str(each.relative_to(folder)): each.read_text() for each in folder.rglob("*.txt")}
+            assert on_disk == past[-1][1]
