@@ -2626,6 +2626,8 @@ export interface components {
             reran: number;
             /** @description Those of them whose output came out differently. */
             differed: string[];
+            /** @description Files that they read, and that have changed since their first run. */
+            changed_inputs: string[];
             /** @description Files that they changed and that stay as they are. */
             not_undone: string[];
             /** @description Destinations that they sent something to. */

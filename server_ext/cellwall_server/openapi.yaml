@@ -853,7 +853,7 @@ components:
     RedoOrder: { type: object, additionalProperties: false, properties: { force: *force } }
     Undone:
       type: object
-      required: [step, where, cells, can_redo, not_undone, reran, differed]
+      required: [step, where, cells, can_redo, not_undone, reran, differed, changed_inputs]
       properties:
         step: { oneOf: [{ $ref: "#/components/schemas/Step" }, { type: "null" }] }
         where: { type: string, examples: ["just before cell [4]"] }
@@ -861,6 +861,10 @@ components:
         can_redo: { type: boolean }
         reran: { type: integer, description: How many quick cells were run again. }
         differed: { type: array, items: { type: string }, description: Those of them whose output came out differently. }
+        changed_inputs:
+          type: array
+          items: { type: string }
+          description: Files that they read, and that have changed since their first run.
         not_undone: { type: array, items: { type: string }, description: Files that they changed and that stay as they are. }
         sent_to: { type: array, items: { type: string }, description: Destinations that they sent something to. }
     Artifact:

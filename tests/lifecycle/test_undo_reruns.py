@@ -92,6 +92,25 @@ def test_output_that_comes_out_differently_is_named(kernel):
 
 
 @pytest.mark.gvisor_only
+def test_a_file_that_changed_after_a_silent_cell_read_it_is_named(kernels, folder):
+    for name in ("data.csv", "same.csv", "helper.py"):
+        (folder / name).write_text("rate = 1")
+    kernel = kernels.start(steps=20, writable=["own.txt"])
+    run_all(
+        kernel,
+        "open('own.txt', 'w').write('a'); import helper",
+        "texts = [open(name).read() for name in ('data.csv', 'same.csv', 'own.txt')]",
+        "del texts",
+    )
+    for name in ("data.csv", "helper.py"):
+        (folder / name).write_text("rate = 2")
+    shown = kernel.ok("%undo").shown
+    assert "may not be as it was" in shown
+    assert f"and {folder}/helper.py, {folder}/data.csv had changed" in shown
+    assert kernel.value("%redo\nhelper.rate") == 1
+
+
+@pytest.mark.gvisor_only
 def test_unseeded_numbers_of_a_new_interpreter_come_out_the_same(kernels):
     kernel = kernels.start(steps=20, preload=["numpy.random"])
     draw = "import random, numpy; drawn = random.random(), float(numpy.random.rand()); drawn"
@@ -191,7 +210,8 @@ def test_random_runs_of_cells_are_undone_to_what_each_cell_saw(kernels, folder, 
         cells += dice.choices(MOVES, k=dice.randint(3, 8))
         past += [each.value for each in run_all(kernel, *(f"{cell}\nlook()" for cell in cells))]
         cells, count = [], dice.randint(1, min(6, len(past) - 1))
-        assert kernel.control("undo", n=count)["differed"] == []
+        undone = kernel.control("undo", n=count)
+        assert undone["differed"] == undone["changed_inputs"] == []
         if dice.random() < 0.3:
             kernel.control("redo")
         else:

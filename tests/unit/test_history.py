@@ -18,7 +18,7 @@ def history_of(pattern, most=20):
         if letter == "s":
             history.add(Step(str(history.trail[-1].count), history.trail))
         elif letter == "q":
-            history.trail[-1].recording = Recording(None, 0.1, 0)
+            history.trail[-1].recording = Recording(None, 0.1, 0, {})
         else:
             history.act(Action("code", int(letter)))
     return history

@@ -46,10 +46,14 @@ def not_taken_back(paths: Sequence[str]) -> str:
 def outcome(undone: Mapping[str, Any], redo: str) -> str:
     """`redo` is how its reader asks for one."""
     text, reran = f"Variables and files are as they were {undone['where']}.", undone["reran"]
+    doubts = []
+    if changed := undone["changed_inputs"]:
+        doubts.append(f"{_some(changed)} had changed since the first run")
     if differed := undone["differed"]:
+        doubts.append(f"the output of {_some(differed)} came out differently")
+    if doubts:
         text = f"The kernel is back {undone['where']}, but may not be as it was. To get there, "
-        text += f"{counted(reran, 'quick cell')} ran again, "
-        text += f"and the output of {_some(differed)} came out differently."
+        text += f"{counted(reran, 'quick cell')} ran again, and {', and '.join(doubts)}."
     elif reran:
         text += f" To get there, {counted(reran, 'quick cell')} ran again."
     if undone["can_redo"]:

@@ -38,10 +38,11 @@ class Undone:
     sent_to: list[str]  # Destinations that those calls sent something to, through the gate.
     reran: int  # How many quick cells were run again to get there.
     differed: list[str]  # Those of them whose output came out differently, in words.
+    changed_inputs: list[str]  # Files that they read, and that have changed since their first run.
 
     @classmethod
     def _from(cls, answer: Mapping[str, Any]) -> Self:
-        names = ("cells", "can_redo", "not_undone", "where", "sent_to", "reran", "differed")
+        names = ("cells", "can_redo", "not_undone", "where", "sent_to", "reran", "differed", "changed_inputs")
         return cls(*(answer[name] for name in names))
 
 

@@ -33,6 +33,7 @@ from cellwall.workspace.inbound.editable import EditableSources
 from cellwall.workspace.inbound.editing import Editor
 from cellwall.workspace.inbound.file_system import Access, Source
 from cellwall.workspace.inbound.mounting import Mounting
+from cellwall.workspace.inbound.opened import Opened
 from cellwall.workspace.inbound.room import Room
 from cellwall.workspace.inbound.stops import Stops
 from cellwall.workspace.inbound.withheld import Withheld
@@ -89,7 +90,8 @@ class Workspace:
         self.stops = Stops(self.tree)
         self.withheld = Withheld(self.tree)
         self._editor = Editor(self.tree, self.room, self.stops)
-        self._access = Access(self._editor, self.room, self.stops, self.withheld)
+        self.opened = Opened(self.tree)
+        self._access = Access(self._editor, self.room, self.stops, self.withheld, self.opened)
         self.settling = Settling(home, settings, claim, self.tree, self._access)
         self._find_project()
         self.showing = Showing(settings, self.tree, self._access, self.mounting, self.ledger, inputs)

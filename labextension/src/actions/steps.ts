@@ -28,12 +28,16 @@ export function followed(step: Step): string {
   return step.after_cell === null ? visible(step.after_code) : cell(step.after_code);
 }
 
-/** Gives the toast, if cells that ran again showed something else than before. */
+/** Gives the toast, if cells that ran again read or showed something else than before. */
 export function warnOfDifferences(undone: Undone, actions: Notification.IAction[] = []): string | undefined {
-  const [first, ...others] = undone.differed;
-  const more = others.length ? ` and ${count(others.length, 'other')}` : '';
-  const message = `Rewound, but variables may differ: the output came out differently for ${first}${more}.`;
-  return first ? Notification.warning(message, { autoClose: false, actions }) : undefined;
+  const some = ([first, ...others]: string[]) =>
+    visible(first) + (others.length ? ` and ${count(others.length, 'other')}` : '');
+  const { changed_inputs: files, differed: cells } = undone;
+  const why = files.length
+    ? `${some(files)} changed after a cell that ran again first read it`
+    : cells.length && `the output came out differently for ${some(cells)}`;
+  const message = `Rewound, but variables may differ: ${why}.`;
+  return why ? Notification.warning(message, { autoClose: false, actions }) : undefined;
 }
 
 async function go(
@@ -68,7 +72,7 @@ function reruns(step: Step): string | undefined {
   const which = step.reruns === 1 ? `runs again: ${last}` : `run again, from ${first} to ${last}`;
   return step.reruns
     ? `To get there, ${count(step.reruns, 'quick cell')} ${which}. File changes happen only once, and you ` +
-        'are told if any output comes out differently.'
+        'are told if a file that they read has changed or any output differs.'
     : undefined;
 }
 

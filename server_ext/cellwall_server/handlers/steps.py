@@ -37,10 +37,11 @@ class _Return(Handler):
 
     def answer_undone(self, undone: Json) -> None:
         # A path outside the server's root is none of a client's business, so only its last part is given.
-        paths = [
-            self.parts.notebooks.in_jupyter(each) or each.rpartition("/")[2] for each in undone["not_undone"]
-        ]
-        self.answer(undone | {"not_undone": paths})
+        paths = {
+            key: [self.parts.notebooks.in_jupyter(each) or each.rpartition("/")[2] for each in undone[key]]
+            for key in ("not_undone", "changed_inputs")
+        }
+        self.answer(undone | paths)
 
 
 class Undo(_Return):

@@ -87,6 +87,7 @@ class StepStore:
     def before_code(self, cell: Cell, guest: Guest) -> None:
         if self.most and cell.counts:
             cell.request.fingerprint = Fingerprint()
+            self._workspace.opened.forget()
 
     def record(self, cell: Cell, reply: dict[str, Any]) -> None:
         """For a cell that has ended, if it was quick and running it again would do the same."""
@@ -97,12 +98,13 @@ class StepStore:
             self._is_disturbed = True  # Another action came while it ran.
             return
         seconds = time.monotonic() - self._acted_at
-        is_plain = cell.error is None and len(cell.code) <= _LONGEST_RECORDED
-        if not self.take_disturbance() and is_plain and request.is_repeatable and seconds < SLOW:
+        is_plain = cell.error is None and len(cell.code) <= _LONGEST_RECORDED and request.is_repeatable
+        inputs = self._workspace.opened.versions()
+        if not self.take_disturbance() and is_plain and seconds < SLOW and inputs is not None:
             content = message.content | {"code": cell.code, "stop_on_error": False, "allow_stdin": False}
             metadata = message.metadata | cell.for_the_guest | {"cellwall_count": cell.count}
             again = replace(message, identities=[], content=content, metadata=metadata, buffers=[])
-            action.recording = Recording(again, seconds, request.fingerprint.value)
+            action.recording = Recording(again, seconds, request.fingerprint.value, inputs)
 
     def advice_on_loss(self) -> str:
         """Call once for each loss. Gives a sentence to end its report with, which may be empty."""

@@ -6,6 +6,7 @@ meanwhile: no output, export or connection, and nothing is applied until all hav
 
 import asyncio
 from collections.abc import Collection
+from dataclasses import dataclass, field
 
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.in_force import Limits
@@ -21,6 +22,14 @@ from cellwall.workspace import files
 from cellwall.workspace.files import Workspace
 
 _PATIENCE = 30  # Seconds, for a cell that once took less than one.
+
+
+@dataclass
+class Differences:
+    """From the cells' first runs."""
+
+    cells: list[Action] = field(default_factory=list)  # Those whose output came out differently.
+    inputs: list[str] = field(default_factory=list)  # Host files that they read, and that have changed.
 
 
 class Reruns:
@@ -40,20 +49,19 @@ class Reruns:
         self._limits = limits
         self._patience = _PATIENCE * slowness
 
-    async def run(self, step: Step, left_alone: Collection[str]) -> list[Action]:
-        """From its base. Gives the cells whose output came out differently. The caller holds the session.
+    async def run(self, step: Step, left_alone: Collection[str]) -> Differences:
+        """From its base. The caller holds the session.
 
         The files `left_alone` were not taken back to the base, so they must not be changed a second time.
         """
-        session, workspace, differed = self._session, self._workspace, []
+        session, workspace, found = self._session, self._workspace, Differences()
         try:
             with self._steps.rerunning(), workspace.settling.repeating():
                 guest = await session.wake()
                 with session.announced(events.Move.RESTORING):
                     try:
                         for cell in step.reruns:
-                            if not await self._comes_out_the_same(cell, guest):
-                                differed.append(cell)
+                            await self._repeat(cell, guest, found)
                             self._steps.history.act(cell)
                     finally:
                         await session.collect(session.guest, into=files.Collection())
@@ -65,9 +73,9 @@ class Reruns:
             raise SandboxError(error.code, message, state_lost=error.state_lost) from None
         finally:
             self._steps.acted.set()
-        return differed
+        return found
 
-    async def _comes_out_the_same(self, cell: Action, guest: Guest) -> bool:
+    async def _repeat(self, cell: Action, guest: Guest, found: Differences) -> None:
         session, workspace = self._session, self._workspace
         assert cell.recording is not None
         # Under its first header, so that what its threads print later still goes to its cell.
@@ -75,6 +83,7 @@ class Reruns:
         request.fingerprint = fingerprint = Fingerprint()
         await session.bring_inputs(guest)
         await session.use(guest, events.CodeSent(cell.runs[0]))
+        workspace.opened.forget()
         with workspace.cell(cell.count, cell.cell_id):
             self._relay.send(guest, request)
             try:
@@ -89,4 +98,6 @@ class Reruns:
         for run in cell.runs[1:]:
             session.send(events.CellNoted(run, is_rerun=True))
         was_refused = bool(workspace.stops.take()) | self._steps.take_disturbance()
-        return fingerprint.value == cell.recording.output and not was_refused
+        if was_refused or fingerprint.value != cell.recording.output:
+            found.cells.append(cell)
+        found.inputs += workspace.opened.changed_since(cell.recording.inputs)

@@ -11,7 +11,7 @@ from cellwall.model.events import EventFeed
 from cellwall.session.core.events import Move
 from cellwall.session.core.session import Session
 from cellwall.session.core.step_store import StepStore
-from cellwall.session.moves.reruns import Reruns
+from cellwall.session.moves.reruns import Differences, Reruns
 from cellwall.session.moves.restores import Restores, Switch
 from cellwall.session.moves.step_taker import StepTaker
 from cellwall.session.records.actions import Step
@@ -129,7 +129,7 @@ class Undo:
                     place = history.trail.index(last) if (last := step.trail[-1]) in history.trail else None
                     following = () if place is None else history.trail[place + 1 :]
                     undone = history.return_to(step, left, is_redo=is_redo)
-                differed = await self._reruns.run(step, switch.left_alone) if step.reruns else []
+                found = await self._reruns.run(step, switch.left_alone) if step.reruns else Differences()
             finally:
                 steps.needed = None
             waiting = await self._workspace.apply_granted()
@@ -145,7 +145,8 @@ class Undo:
             "cells": len(undone),
             "can_redo": can_redo,
             "reran": len(step.reruns),
-            "differed": [str(each) for each in differed[:_MOST_NAMED]],
+            "differed": [str(each) for each in found.cells[:_MOST_NAMED]],
+            "changed_inputs": list(dict.fromkeys(found.inputs))[:_MOST_NAMED],
             "not_undone": list(dict.fromkeys(stay)),
             "sent_to": list(dict.fromkeys(destination for each in undone for destination in each.sent_to)),
         }

@@ -1,6 +1,7 @@
 """What an undo counts and where it leads: actions, and the states between them. No I/O."""
 
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,6 +19,7 @@ class Recording:
     message: ClientMessage  # With the code that the interpreter was sent.
     seconds: float
     output: int  # Its `Fingerprint`.
+    inputs: Mapping[int, int]  # The versions of the files that it read, from `Opened`.
     ended: float = field(default_factory=time.time)
 
 

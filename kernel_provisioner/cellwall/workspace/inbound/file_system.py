@@ -16,6 +16,7 @@ from cellwall.store.changes.log import State
 from cellwall.store.disk import copy_between
 from cellwall.workspace.inbound.editing import Editor
 from cellwall.workspace.inbound.nodes import ROOT, Node, Nodes
+from cellwall.workspace.inbound.opened import Opened
 from cellwall.workspace.inbound.room import Room
 from cellwall.workspace.inbound.stops import Stop, Stops
 from cellwall.workspace.inbound.tree import IN_PROJECT, PLAIN_FOLDER, Found, Tree, below_of
@@ -43,6 +44,7 @@ class Access:
     room: Room
     stops: Stops
     withheld: Withheld
+    opened: Opened
 
 
 def _is_a_look(flags: int) -> bool:
@@ -232,6 +234,8 @@ class FileSystem:
         is_cached = True
         if node.found.is_file and not self.is_own(node) and not _is_a_look(flags):
             is_cached = self._open_file(node, flags)
+            if flags & os.O_ACCMODE != os.O_WRONLY and self.access is not None:
+                self.access.opened.note(node.path, node.found)
         return self.add_handle(self.nodes.new_number(), node, flags), is_cached
 
     def _open_file(self, node: Node, flags: int) -> bool:
