@@ -14,6 +14,7 @@ export type Profile = Schemas['Profile'];
 export type Sandbox = Schemas['Sandbox'];
 export type Checkpoint = Schemas['Checkpoint'];
 export type Step = Schemas['Step'];
+export type Transcript = Schemas['Transcript'];
 export type Undone = Schemas['Undone'];
 export type Artifact = Schemas['Artifact'];
 export type ArtifactKey = Schemas['ArtifactKey'];
@@ -80,6 +81,10 @@ export class Api {
   restore(id: string, checkpoint: string, undo: boolean): Promise<Restored> {
     const body: Schemas['RestoreOrder'] = { checkpoint, undo };
     return this._json('POST', this._url(`sandboxes/${id}/restore`), body);
+  }
+
+  transcripts(id: string, after?: string): Promise<{ cursor: string; cells: Transcript[] }> {
+    return this._json('GET', this._url(`sandboxes/${id}/transcripts`, { after, no_track_activity: '1' }));
   }
 
   steps(id: string): Promise<Step[]> {

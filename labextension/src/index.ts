@@ -9,12 +9,15 @@ import { Api } from './api';
 import { cardFactory } from './card/renderer';
 import { addCommands } from './commands';
 import { Monitor } from './monitor';
+import { announceCells } from './notebook/announce';
 import { Badge } from './notebook/badge';
 import { offerUndoAfterLoss } from './notebook/lost';
 import { NotebookSandbox } from './notebook/model';
 import { offerResume } from './notebook/resume';
 import { markStaleCells } from './notebook/stale';
+import { Transcripts } from './notebook/transcripts';
 import { offerRewinds, UndoButton } from './notebook/undo';
+import { showUnseenOutput } from './notebook/unseen';
 import { wakeOnTyping } from './notebook/waking';
 import { Frames } from './outputs/frames';
 import { greetSupervisor } from './outputs/greeting';
@@ -57,7 +60,10 @@ async function activate(
       offerUndoAfterLoss(model, parts);
       wakeOnTyping(model);
       showRequests(model, parts);
-      showAgent(model, parts);
+      const transcripts = new Transcripts(model, api);
+      showAgent(model, parts, transcripts);
+      showUnseenOutput(model, transcripts);
+      announceCells(model, parts);
       greetSupervisor(model, frames);
     }
     return model;

@@ -1338,6 +1338,55 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/sandboxes/{sandbox}/transcripts": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description Its kernel id. */
+                sandbox: components["parameters"]["sandbox"];
+            };
+            cookie?: never;
+        };
+        /** List what a kernel's cells have shown, if an agent ran them or their page has been closed. */
+        get: {
+            parameters: {
+                query?: {
+                    /** @description An earlier `cursor`, to get only what is new. */
+                    after?: string;
+                };
+                header?: never;
+                path: {
+                    /** @description Its kernel id. */
+                    sandbox: components["parameters"]["sandbox"];
+                };
+                cookie?: never;
+            };
+            requestBody?: never;
+            responses: {
+                /** @description The cells, oldest first. */
+                200: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content: {
+                        "application/json": {
+                            cursor: string;
+                            cells: components["schemas"]["Transcript"][];
+                        };
+                    };
+                };
+                default: components["responses"]["Error"];
+            };
+        };
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/sandboxes/{sandbox}/steps": {
         parameters: {
             query?: never;
@@ -2567,6 +2616,26 @@ export interface components {
             after_cell_id: string | null;
             /** @description That cell's first line. */
             after_code: string;
+        };
+        Transcript: {
+            /** @description The message id of the execute_request. */
+            request: string;
+            /** @description Of the page that ran it. Null for an agent's cell. */
+            session: string | null;
+            cell_id: string | null;
+            code: string;
+            count: number;
+            /** @description When it last showed something or ended, in seconds since 1970. */
+            changed: number;
+            is_running: boolean;
+            /** @description Whether the start of its output gave way. */
+            is_cut: boolean;
+            outputs: {
+                type: string;
+                content: {
+                    [key: string]: unknown;
+                };
+            }[];
         };
         Step: {
             id: string;

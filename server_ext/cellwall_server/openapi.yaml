@@ -287,6 +287,24 @@ paths:
     delete:
       summary: Withdraw a grant.
       responses: { "204": *done, default: *error }
+  /sandboxes/{sandbox}/transcripts:
+    parameters: [*id]
+    get:
+      summary: List what a kernel's cells have shown, if an agent ran them or their page has been closed.
+      parameters:
+        - { name: after, in: query, schema: { type: string }, description: "An earlier `cursor`, to get only what is new." }
+      responses:
+        "200":
+          description: The cells, oldest first.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [cursor, cells]
+                properties:
+                  cursor: { type: string }
+                  cells: { type: array, items: { $ref: "#/components/schemas/Transcript" } }
+        default: *error
   /sandboxes/{sandbox}/steps:
     parameters: [*id]
     get:
@@ -818,6 +836,25 @@ components:
         after_cell: { type: integer, description: The execution count of the cell that it followed. }
         after_cell_id: { type: [string, "null"] }
         after_code: { type: string, description: That cell's first line. }
+    Transcript:
+      type: object
+      required: [request, session, cell_id, code, count, changed, is_running, is_cut, outputs]
+      properties:
+        request: { type: string, description: The message id of the execute_request. }
+        session: { type: [string, "null"], description: Of the page that ran it. Null for an agent's cell. }
+        cell_id: { type: [string, "null"] }
+        code: { type: string }
+        count: { type: integer }
+        changed: { type: number, description: "When it last showed something or ended, in seconds since 1970." }
+        is_running: { type: boolean }
+        is_cut: { type: boolean, description: Whether the start of its output gave way. }
+        outputs:
+          type: array
+          items:
+            type: object
+            required: [type, content]
+            description: A message of Jupyter's iopub channel.
+            properties: { type: { type: string }, content: { type: object, additionalProperties: true } }
     Step:
       type: object
       required:

@@ -21,6 +21,7 @@ from cellwall_server.handlers import (
     sockets,
     specification,
     steps,
+    transcripts,
 )
 from cellwall_server.handlers.base import Handler, Parts
 
@@ -32,6 +33,7 @@ ROUTES: dict[str, type[Handler]] = {
     "/sandboxes/{sandbox}": sandboxes.Sandbox,
     "/sandboxes/{sandbox}/execute": execute.Execute,
     "/sandboxes/{sandbox}/interrupt": execute.Interrupt,
+    "/sandboxes/{sandbox}/transcripts": transcripts.Transcripts,
     "/sandboxes/{sandbox}/commands": commands.Commands,
     "/sandboxes/{sandbox}/commands/{pid}": commands.Command,
     "/sandboxes/{sandbox}/commands/{pid}/wait": commands.Wait,

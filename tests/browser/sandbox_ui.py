@@ -16,7 +16,7 @@ _JUPYTERS_OWN = re.compile(
     r"|Failed to restore the file browser|Cannot read properties of undefined \(reading 'schema'\)"  # Notebook.
 )
 # The browser logs each 404, also the one for a list that was asked for just as its kernel stopped.
-_KERNEL_HAS_GONE = re.compile(r"Failed to load resource.* 404 .*/sandboxes/[^/]+/steps\b")
+_KERNEL_HAS_GONE = re.compile(r"Failed to load resource.* 404 .*/sandboxes/[^/]+/(steps|transcripts)\b")
 
 
 def console_errors(page):

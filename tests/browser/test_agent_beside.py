@@ -36,6 +36,8 @@ def test_its_cells_are_shown_inserted_and_undone_and_its_restore_is_told(lab, pa
         assert running.result().error is None
     expect(tray.locator("table")).to_be_visible()
     ui.screenshot("agent")
+    ui.notebook.open()
+    expect(tray.locator("table")).to_be_visible()
     ui.press("Undo: agent's cell [2]", tray)
     ui.answer("Undo", saying="the 1 cell or call that came after it")
     expect(page.get_by_role("alert").filter(has_text="just before cell [2]").last).to_be_visible()

@@ -54,6 +54,13 @@ class SetIdleTimeout(ControlCall[None], name="set_idle_timeout"):
     timeout: object
 
 
+@dataclass(frozen=True)
+class Transcripts(ControlCall[Json], name="transcripts", route="GET /transcripts"):
+    """What agents' cells have shown, and those of pages that have been closed."""
+
+    after: str | None = None  # The `cursor` of an earlier answer.
+
+
 class FollowMoves(ControlCall[None], name="follow_moves"):
     """It checks whether its notebook or folder has been moved."""
 

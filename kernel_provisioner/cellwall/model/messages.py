@@ -13,6 +13,8 @@ from cellwall_guest.protocol.frames import Lane
 LONGEST_CELL = 16 << 20
 # As the target of a comm_info_request. A page with our extension sends the first, and its server the second.
 GREETING, FAREWELL = "cellwall.frames.v1", "cellwall.farewell.v1"
+# Likewise, with `cell_id` and `code`: a page is about to have its server run that cell.
+ANNOUNCEMENT = "cellwall.cell.v1"
 DEBUG_INFO = {"type": "request", "seq": 0, "command": "debugInfo"}
 
 

@@ -154,7 +154,7 @@ def assemble(
     asking = Asking(profile.ask, grants, limits, workspace, feed, remembers=claim.is_kernel)
     waiting = Waiting(session, relay, running, pages := Pages(), asking, grants)
     workspace.withheld.ask = waiting.wanted_by_thread
-    display = CellDisplay(clients, session, checkpoints, claim)
+    display = CellDisplay(clients, session, checkpoints, claim, pages)
     secrets = _secrets_of(settings, workspace)
     network = Network(home, settings, secrets, claim, session, grants, waiting, running, steps, feed)
     variables = Variables(settings, grants, waiting, network, workspace, is_remote=claim.is_remote)

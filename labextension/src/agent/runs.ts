@@ -1,43 +1,33 @@
-/** The cells that agents run in a notebook's kernel, with their outputs, as they pass on the kernel's channel. */
+/** The cells that agents have run in a notebook's kernel, with their outputs. */
 
-import { IOutput } from '@jupyterlab/nbformat';
-import { NotebookPanel } from '@jupyterlab/notebook';
 import { OutputAreaModel } from '@jupyterlab/outputarea';
-import { KernelMessage } from '@jupyterlab/services';
 import { Signal } from '@lumino/signaling';
 
-/** The host writes this into the header of an agent's request. A cell cannot choose its outputs' parent. */
-const AGENT = 'cellwall-agent';
+import { Transcript } from '../api';
+import { NotebookSandbox } from '../notebook/model';
+import { Playback, Transcripts } from '../notebook/transcripts';
+
 const MOST = 50;
 
 export class AgentRun {
   readonly outputs = new OutputAreaModel({ trusted: true });
+  readonly request: string;
+  readonly code: string;
+  /** Null once the kernel has restarted, when the numbers begin again. */
+  count: number | null = null;
   isRunning = true;
-  private _displays = new Map<string, number>();
+  private _playback: Playback;
 
-  constructor(
-    readonly request: string,
-    readonly code: string,
-    /** Null once the kernel has restarted, when the numbers begin again. */
-    public count: number | null
-  ) {}
+  constructor(first: Transcript) {
+    [this.request, this.code] = [first.request, first.code];
+    this._playback = new Playback(this.outputs, first);
+  }
 
-  take(msg: KernelMessage.IIOPubMessage): void {
-    const type = msg.header.msg_type;
-    const display = (msg.content as { transient?: { display_id?: string } }).transient?.display_id ?? '';
-    if (KernelMessage.isStatusMsg(msg)) {
-      this.isRunning = msg.content.execution_state === 'busy';
-    } else if (KernelMessage.isClearOutputMsg(msg)) {
-      this.outputs.clear(msg.content.wait);
-      this._displays.clear();
-    } else if (type === 'update_display_data' && this._displays.has(display)) {
-      const output = { ...msg.content, output_type: 'display_data' } as IOutput;
-      this.outputs.set(this._displays.get(display) ?? 0, output);
-    } else if (/^(stream|display_data|execute_result|error)$/.test(type)) {
-      const length = this.outputs.add({ ...msg.content, output_type: type });
-      if (display) {
-        this._displays.set(display, length - 1);
-      }
+  take(transcript: Transcript): void {
+    const isOwn = transcript.request === this.request;
+    this._playback.take(transcript, isOwn);
+    if (isOwn) {
+      [this.count, this.isRunning] = [transcript.count, transcript.is_running];
     }
   }
 }
@@ -46,20 +36,36 @@ export class AgentRuns {
   /** Oldest first. */
   readonly all: AgentRun[] = [];
   readonly changed = new Signal<this, void>(this);
+  private _met = new Set<string>();
 
-  constructor({ sessionContext, disposed }: NotebookPanel, isWanted: () => boolean) {
-    sessionContext.iopubMessage.connect(
-      (_, msg) => isWanted() && this._hear(msg as KernelMessage.IIOPubMessage),
-      this
-    );
-    sessionContext.kernelChanged.connect(() => this._end(), this);
-    sessionContext.statusChanged.connect((_, status) => /restarting|dead/.test(status) && this._end(), this);
-    disposed.connect(() => Signal.clearData(this));
+  constructor(
+    private _model: NotebookSandbox,
+    transcripts: Transcripts
+  ) {
+    transcripts.heard.connect((_, news) => this._hear(news), this);
+    transcripts.ended.connect(() => this._end(), this);
   }
 
   clear(): void {
+    try {
+      sessionStorage.setItem(this._key, this.all.at(-1)?.request ?? '');
+    } catch {
+      // The storage is full or forbidden, so a reload brings them back.
+    }
     this.all.length = 0;
     this.changed.emit();
+  }
+
+  private get _key(): string {
+    return `cellwall-tray-cleared:${this._model.sandbox?.id}`;
+  }
+
+  private _lastCleared(): string | null {
+    try {
+      return sessionStorage.getItem(this._key);
+    } catch {
+      return null;
+    }
   }
 
   private _end(): void {
@@ -67,17 +73,18 @@ export class AgentRuns {
     this.changed.emit();
   }
 
-  private _hear(msg: KernelMessage.IIOPubMessage): void {
-    const { username, msg_id } = msg.parent_header as Partial<KernelMessage.IHeader>;
-    if (username !== AGENT || !msg_id) {
-      return;
-    }
-    const run = this.all.find(each => each.request === msg_id);
-    if (!run && KernelMessage.isExecuteInputMsg(msg)) {
-      this.all.push(new AgentRun(msg_id, msg.content.code, msg.content.execution_count));
-      this.all.splice(0, this.all.length - MOST);
-    }
-    run?.take(msg);
+  private _hear(news: Transcript[]): void {
+    const agents = news.filter(each => each.session === null);
+    const cleared = this._lastCleared();
+    const first = Math.max(agents.findIndex(each => each.request === cleared) + 1, agents.length - MOST);
+    agents.forEach((transcript, index) => {
+      if (index >= first && !this._met.has(transcript.request)) {
+        this.all.push(new AgentRun(transcript));
+      }
+      this._met.add(transcript.request);
+      this.all.forEach(run => run.take(transcript));
+    });
+    this.all.splice(0, this.all.length - MOST);
     this.changed.emit();
   }
 }

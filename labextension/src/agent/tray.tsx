@@ -10,6 +10,7 @@ import { Step } from '../api';
 import { Icon, TextButton } from '../controls';
 import { restoreIcon } from '../icons';
 import { NotebookSandbox } from '../notebook/model';
+import { Transcripts } from '../notebook/transcripts';
 import { Parts } from '../parts';
 import { count } from '../wording';
 import { AgentRun, AgentRuns } from './runs';
@@ -158,8 +159,8 @@ function showNotice(model: NotebookSandbox): void {
   });
 }
 
-export function showAgent(model: NotebookSandbox, parts: Parts): void {
-  const runs = new AgentRuns(model.panel, () => model.isSandboxed);
+export function showAgent(model: NotebookSandbox, parts: Parts, transcripts: Transcripts): void {
+  const runs = new AgentRuns(model, transcripts);
   let tray: Tray | undefined;
   runs.changed.connect(() => {
     if (runs.all.length && !tray) {

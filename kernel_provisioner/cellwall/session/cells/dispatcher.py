@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from cellwall.model.errors import SandboxError
-from cellwall.model.messages import FAREWELL, GREETING, ClientMessage
+from cellwall.model.messages import ANNOUNCEMENT, FAREWELL, GREETING, ClientMessage
 from cellwall.model.tasks import Tasks
 from cellwall.sandbox.guest import Guest
 from cellwall.session.cells.cells import Cells
@@ -136,6 +136,8 @@ class Dispatcher:
             case "comm_info_request" if message.content.get("target_name") == GREETING:
                 self._relay.filter.meet_page(str(message.header.get("session")))
                 return {"status": "ok", "comms": {}}
+            case "comm_info_request" if message.content.get("target_name") == ANNOUNCEMENT:
+                return {"status": "ok", "comms": {}}
             case "interrupt_request":
                 self._cells.interrupt()
                 return {"status": "ok"}
@@ -199,13 +201,14 @@ class Dispatcher:
 
     async def _run_cell(self, message: ClientMessage, queue: deque[ClientMessage | _Turn]) -> None:
         timeout = self._cell_timeout()
-        cell = self._cells.new(message, timeout)
+        cell = self._cells.new(self._pages.identified(message), timeout)
         reply = await self._cells.run(cell)
         loss = cell.error if cell.error and cell.error.state_lost else None
         if reply["status"] == "ok" or not (cell.stops_on_error or loss):
             return
         for waiting in _messages(queue, "execute_request"):
             queue.remove(waiting)
+            waiting = self._pages.identified(waiting)
             if cell.stops_on_error:
                 self._cells.abort(waiting)
             else:

@@ -8,8 +8,10 @@ from cellwall.sandbox.guest import Guest
 from cellwall.session.core import events
 from cellwall.session.core.cell import Cell
 from cellwall.session.core.clients import Clients
+from cellwall.session.core.pages import Pages
 from cellwall.session.core.session import Session
 from cellwall.session.records.checkpoint_files import CheckpointFiles
+from cellwall.session.records.transcripts import Transcripts
 from cellwall.store.checkpoints.names import LAST_SESSION
 from cellwall.workspace.claim import Claim
 from cellwall.workspace.files import Collection
@@ -22,7 +24,11 @@ class CellDisplay:
         session: Session,
         checkpoints: CheckpointFiles,
         claim: Claim,
+        pages: Pages,
     ) -> None:
+        self.transcripts = Transcripts(pages.is_open)
+        clients.keep = self.transcripts.hear
+        self._pages = pages
         self._clients = clients
         self._session = session
         self._checkpoints = checkpoints
@@ -32,6 +38,9 @@ class CellDisplay:
 
     def begin(self, cell: Cell, count: int) -> None:
         header = cell.message.header
+        is_pages = cell.id is not None and self._pages.has_sent(cell.message)
+        if self._claim.is_kernel and cell.counts and (is_pages or not cell.message.identities):
+            self.transcripts.begin(cell.message, cell.id, count)
         self._clients.status("busy", header)
         if not cell.silent:
             content = {"code": cell.message.content.get("code"), "execution_count": count}
@@ -123,4 +132,5 @@ class CellDisplay:
         metadata = {"started": cell.started, "status": reply["status"], "cellwall": cell.summary()}
         self._clients.reply(cell.message, reply, metadata)
         cell.reply = reply
+        self.transcripts.end(cell.message.id, reply.get("execution_count"))
         self._clients.status("idle", cell.message.header)

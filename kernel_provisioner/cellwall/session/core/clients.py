@@ -46,6 +46,7 @@ class Channels(Protocol):
 class Clients:
     def __init__(self, sockets: Channels | None) -> None:
         self.sockets = sockets
+        self.keep: Callable[[str, Fields, str], None] = lambda msg_type, content, request: None
         self._taps: dict[str, tuple[Tap, Callable[[], int]]] = {}
 
     @contextmanager
@@ -75,6 +76,7 @@ class Clients:
     ) -> None:
         if self.sockets is not None:
             self.sockets.publish(msg_type, content, parent, metadata, buffers)
+            self.keep(msg_type, content, parent.get("msg_id", ""))
         if tap := self._taps.get(parent.get("msg_id", "")):
             tap[0](msg_type, content)
 

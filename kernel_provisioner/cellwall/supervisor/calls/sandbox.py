@@ -15,7 +15,7 @@ from cellwall.workspace.claim import Claim
 from cellwall_guest.protocol.frames import Lane
 
 _MAX_WATCH_BACKLOG = 8 << 20
-_AGENT = "cellwall-agent"  # JupyterLab knows an agent's cell by this name in its header.
+_AGENT = "cellwall-agent"  # Other clients know an agent's cell by this name in its header.
 
 
 class SandboxCalls:
@@ -90,6 +90,9 @@ class SandboxCalls:
                 # Nobody has heard of this loss, so the next cell must tell of it.
                 self._session.send(events.LossUnheard(cell.error))
         return {"reply": reply, "cellwall": cell.summary()}
+
+    async def transcripts(self, asked: api.Transcripts, caller: Caller) -> Mapping[str, Any]:
+        return self._display.transcripts.after(asked.after)
 
     async def interrupt(self, asked: api.Interrupt, caller: Caller) -> None:
         self._cells.interrupt()
