@@ -1,7 +1,7 @@
 """What the SDK tells of a step and of an undo."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Self
 
@@ -36,9 +36,11 @@ class Undone:
     not_undone: list[str]  # Files that those calls changed and that stay as they are.
     where: str  # The present state in words, such as "just before cell [4]".
     sent_to: list[str]  # Destinations that those calls sent something to, through the gate.
-    reran: int  # How many quick cells were run again to get there.
-    differed: list[str]  # Those of them whose output came out differently, in words.
-    changed_inputs: list[str]  # Files that they read, and that have changed since their first run.
+    reran: int = 0  # How many quick cells were run again to get there.
+    # Those of them whose output came out differently, in words.
+    differed: list[str] = field(default_factory=list)
+    # Files that they read, and that have changed since their first run.
+    changed_inputs: list[str] = field(default_factory=list)
 
     @classmethod
     def _from(cls, answer: Mapping[str, Any]) -> Self:

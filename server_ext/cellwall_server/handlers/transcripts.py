@@ -5,8 +5,8 @@ from cellwall_server.handlers.base import Handler
 
 
 class Transcripts(Handler):
-    # Jupyter asks the same of whoever listens on a kernel's channels.
-    needs = {"GET": ("execute", "kernels")}
+    # Outputs are a notebook's contents.
+    needs = {"GET": ("read", "kernels", "contents")}
 
     async def get(self, sandbox: str) -> None:
         self.answer(await self.call(sandbox, api.Transcripts(after=self.query("after"))))
