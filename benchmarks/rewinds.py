@@ -24,6 +24,8 @@ from driver import (
 from steps import ANALYSIS, FRAME
 
 SMALL_CELLS = [f"x{number} = {number} ** 2; x{number}" for number in range(200)]
+# The worst case: each is just too slow to be run again, so a snapshot follows it.
+SLOW_CELLS = ["import time; time.sleep(1)"] * 5
 
 
 def run_all(started: Kernel, cells: list[str]) -> float:
@@ -41,9 +43,9 @@ def control_of(started: Kernel) -> ControlClient:
     return ControlClient(next(path for path, each in runs.items() if each.id == started.manager.kernel_id))
 
 
-def _small_cells(started: Kernel) -> float:
+def _settled_run(started: Kernel, cells: list[str]) -> float:
     settle()
-    return run_all(started, SMALL_CELLS)
+    return run_all(started, cells)
 
 
 def _stock_start(scratch: Path) -> float:
@@ -66,7 +68,13 @@ def rows(scratch: Path) -> Iterator[Row]:
         kernel(SANDBOX, scratch, share="none", steps=20) as on,
     ):
         name = "Run All of 200 small cells, against `steps=0`"
-        yield alternate(name, lambda: _small_cells(off), lambda: _small_cells(on), 15, 1.1)
+        yield alternate(
+            name, lambda: _settled_run(off, SMALL_CELLS), lambda: _settled_run(on, SMALL_CELLS), 15, 1.1
+        )
+        name = "… of 5 cells of a second each"
+        yield alternate(
+            name, lambda: _settled_run(off, SLOW_CELLS), lambda: _settled_run(on, SLOW_CELLS), 3, 1.1
+        )
     with as_in_a_server():
         for name, cells in (
             (
