@@ -194,7 +194,7 @@ def test_steps_give_way_to_a_checkpoint_and_an_undo_with_no_way_back_must_be_for
         assert len(sandbox.steps()) == 3
         sandbox.run_code("x = os.urandom(20 << 20)")
         sandbox.checkpoint("mine")
-        kept = [each.undo for each in sandbox.steps()]
+        kept = [each.undo for each in sandbox.steps() if not each.reruns]
         assert 0 in kept and 2 not in kept
         sandbox.run_code("x = os.urandom(70 << 20)")
         with pytest.raises(SandboxError, match=r"storage_quota.*--force"):
