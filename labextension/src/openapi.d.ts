@@ -1338,6 +1338,55 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/sandboxes/{sandbox}/transcripts": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description Its kernel id. */
+                sandbox: components["parameters"]["sandbox"];
+            };
+            cookie?: never;
+        };
+        /** List what a kernel's cells have shown, if an agent ran them or their page has been closed. */
+        get: {
+            parameters: {
+                query?: {
+                    /** @description An earlier `cursor`, to get only what is new. */
+                    after?: string;
+                };
+                header?: never;
+                path: {
+                    /** @description Its kernel id. */
+                    sandbox: components["parameters"]["sandbox"];
+                };
+                cookie?: never;
+            };
+            requestBody?: never;
+            responses: {
+                /** @description The cells, oldest first. */
+                200: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content: {
+                        "application/json": {
+                            cursor: string;
+                            cells: components["schemas"]["Transcript"][];
+                        };
+                    };
+                };
+                default: components["responses"]["Error"];
+            };
+        };
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/sandboxes/{sandbox}/steps": {
         parameters: {
             query?: never;
@@ -2524,6 +2573,8 @@ export interface components {
             requests_in_state: {
                 [key: string]: string;
             } | null;
+            /** @description Those of the cell ids whose latest run in this kernel, by any client, is the one in the state. */
+            latest_in_state?: string[] | null;
             lost: components["schemas"]["Error"] | null;
         };
         /** @description Every profile key, of which these are the limits. Sizes in bytes and times in seconds. `env` by name only. */
@@ -2566,6 +2617,26 @@ export interface components {
             /** @description That cell's first line. */
             after_code: string;
         };
+        Transcript: {
+            /** @description The message id of the execute_request. */
+            request: string;
+            /** @description Of the page that ran it. Null for an agent's cell. */
+            session: string | null;
+            cell_id: string | null;
+            code: string;
+            count: number;
+            /** @description When it last showed something or ended, in seconds since 1970. */
+            changed: number;
+            is_running: boolean;
+            /** @description Whether the start of its output gave way. */
+            is_cut: boolean;
+            outputs: {
+                type: string;
+                content: {
+                    [key: string]: unknown;
+                };
+            }[];
+        };
         Step: {
             id: string;
             /** @description Seconds since 1970. */
@@ -2584,6 +2655,14 @@ export interface components {
             /** @description The cell that came next on the way to the present state. */
             before_cell: number | null;
             before_cell_id: string | null;
+            /** @description That cell's first line, or what else came next. */
+            before_code: string | null;
+            /** @description How many quick cells are run again to reach it. If any, it has no snapshot to name or fork. */
+            reruns: number;
+            /** @description The first line of the first of them. */
+            reruns_from: string | null;
+            /** @description An id of the latest loss, if this step has the variables that it took, until that is undone. */
+            before_loss: string | null;
             /** @description Whether a redo returns to it. */
             is_redo: boolean;
         };
@@ -2612,6 +2691,12 @@ export interface components {
             /** @description How many were taken back. */
             cells: number;
             can_redo: boolean;
+            /** @description How many quick cells were run again. */
+            reran: number;
+            /** @description Those of them whose output came out differently. */
+            differed: string[];
+            /** @description Files that they read, and that have changed since their first run. */
+            changed_inputs: string[];
             /** @description Files that they changed and that stay as they are. */
             not_undone: string[];
             /** @description Destinations that they sent something to. */

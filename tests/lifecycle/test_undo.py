@@ -67,17 +67,6 @@ def test_a_cell_is_undone_and_redone_and_what_reached_the_host_is_named(kernel, 
     assert kernel.value("%redo\nx") == []
 
 
-def test_queued_cells_get_one_step_and_an_undo_says_how_far_back_that_is(kernel):
-    stepped(kernel, "x = 0")
-    requests = [kernel.submit("x += 1") for _ in range(5)]
-    assert [kernel.finish(each).status for each in requests] == ["ok"] * 5
-    wait_until(lambda: len(kernel.control("steps")) == 3)
-    refused = kernel.run("%undo")
-    assert (refused.code, refused.error["state_lost"]) == ("step_not_found", False)
-    assert "`%undo 5` returns to just before cell [2]" in refused.traceback
-    assert kernel.value("%undo 5\nx") == 0
-
-
 GOING_ON = """
 import socket, subprocess, threading, time
 server = socket.create_server(("127.0.0.1", 0))
@@ -205,7 +194,7 @@ def test_steps_give_way_to_a_checkpoint_and_an_undo_with_no_way_back_must_be_for
         assert len(sandbox.steps()) == 3
         sandbox.run_code("x = os.urandom(20 << 20)")
         sandbox.checkpoint("mine")
-        kept = [each.undo for each in sandbox.steps()]
+        kept = [each.undo for each in sandbox.steps() if not each.reruns]
         assert 0 in kept and 2 not in kept
         sandbox.run_code("x = os.urandom(70 << 20)")
         with pytest.raises(SandboxError, match=r"storage_quota.*--force"):

@@ -48,6 +48,7 @@ from cellwall.session.moves.endings import Endings
 from cellwall.session.moves.idleness import IdleWatch
 from cellwall.session.moves.lifetime import Lifetime
 from cellwall.session.moves.naps import Naps
+from cellwall.session.moves.reruns import Reruns
 from cellwall.session.moves.restores import Restores
 from cellwall.session.moves.saves import Saves
 from cellwall.session.moves.step_taker import StepTaker
@@ -147,7 +148,8 @@ def assemble(
     restores = Restores(session, saves, checkpoints, starter, workspace, relay, subshells, steps, feed)
     endings = Endings(session, saves, checkpoints, relay, claim, steps, feed)
     step_taker = StepTaker(steps, session, saves, checkpoints, activity, workspace, settings, home)
-    undo = Undo(steps, step_taker, session, restores, checkpoints, workspace, feed)
+    reruns = Reruns(steps, session, relay, workspace, settings.limits, slowness)
+    undo = Undo(steps, step_taker, session, restores, reruns, checkpoints, workspace, feed)
 
     limits, prompt = LimitGrants(starter, settings), Prompt(clients, relay)
     grants = Grants(home, settings, session, workspace, ledger, limits, feed)
@@ -155,7 +157,7 @@ def assemble(
     pages, look_up = Pages(), HeldLookUp()
     waiting = Waiting(session, relay, running, pages, asking, grants, activity, look_up)
     workspace.withheld.ask = waiting.wanted_by_thread
-    display = CellDisplay(clients, session, checkpoints, claim)
+    display = CellDisplay(clients, session, checkpoints, claim, pages)
     secrets = _secrets_of(settings, workspace)
     network = Network(home, settings, secrets, claim, session, grants, waiting, running, steps, feed)
     variables = Variables(settings, grants, waiting, network, workspace, is_remote=claim.is_remote)
@@ -203,6 +205,7 @@ def assemble(
         session=session,
         saves=saves,
         restores=restores,
+        steps=steps,
         step_taker=step_taker,
         undo=undo,
         endings=endings,
@@ -227,14 +230,14 @@ def assemble(
         packages=packages,
         forwards=forwards,
         commands=Commands(session, activity, step_taker, settings, feed, slowness),
-        functions=HostFunctions(tasks, activity, feed),
+        functions=HostFunctions(tasks, activity, feed, steps.may_reach_outside),
         lifetime=Lifetime(settings),
         display=display,
         feed=feed,
         audit=Audit(session, starter, settings, claim, secrets),
         workspace=workspace,
         network=network,
-        package_desk=PackageDesk(packages, running, waiting, tasks),
+        package_desk=PackageDesk(packages, running, waiting, steps, tasks),
         variables=variables,
         memory_hold=MemoryHold(settings.limits, limits, waiting, tasks),
         ask_desk=AskDesk(session, workspace, waiting, variables),

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -33,6 +33,7 @@ from cellwall.workspace.inbound.editable import EditableSources
 from cellwall.workspace.inbound.editing import Editor
 from cellwall.workspace.inbound.file_system import Access, Source
 from cellwall.workspace.inbound.mounting import Mounting
+from cellwall.workspace.inbound.opened import Opened
 from cellwall.workspace.inbound.room import Room
 from cellwall.workspace.inbound.stops import Stops
 from cellwall.workspace.inbound.withheld import Withheld
@@ -89,7 +90,8 @@ class Workspace:
         self.stops = Stops(self.tree)
         self.withheld = Withheld(self.tree)
         self._editor = Editor(self.tree, self.room, self.stops)
-        self._access = Access(self._editor, self.room, self.stops, self.withheld)
+        self.opened = Opened(self.tree)
+        self._access = Access(self._editor, self.room, self.stops, self.withheld, self.opened)
         self.settling = Settling(home, settings, claim, self.tree, self._access)
         self._find_project()
         self.showing = Showing(settings, self.tree, self._access, self.mounting, self.ledger, inputs)
@@ -331,7 +333,7 @@ class Workspace:
         report, notes = await guest.agent.call(calls.ListChanges(MOST_IN_A_REPORT)), Notes()
         self.room.is_full |= bool(report.is_full)
         collection = Collection()
-        if report.home:
+        if report.home and not self.settling.is_repeating:
             limits = self._settings.limits.artifact_limit, self._settings.policy.storage_quota
             kept = await fetch_from_home(guest.agent, self._home, report.home, self.tree.me, limits, notes)
             collection = await asyncio.to_thread(self.settling.collecting.publish_from_home, kept, notes)
@@ -386,6 +388,11 @@ class Workspace:
         async with self.turn, self.moving.going_to(None, None, ledger, mark) as left_alone:
             self.ledger.load(ledger)
         return left_alone
+
+    async def take_back(self, mark: str, paths: Iterable[str]) -> None:
+        """What cells have done to these paths since that mark."""
+        async with self.turn:
+            await asyncio.to_thread(self.moving.take_back, mark, paths)
 
     async def switch_to(self, guest: Running, layer: Layer, ledger: Mapping[str, Any]) -> None:
         """Follow the guest to a checkpoint."""

@@ -5,12 +5,12 @@ import { ReactWidget } from '@jupyterlab/ui-components';
 import { BoxLayout, Widget } from '@lumino/widgets';
 import React, { useEffect, useLayoutEffect, useRef } from 'react';
 
-import { confirm } from '../actions/feedback';
 import { rewind } from '../actions/steps';
 import { Step } from '../api';
 import { Icon, TextButton } from '../controls';
 import { restoreIcon } from '../icons';
 import { NotebookSandbox } from '../notebook/model';
+import { Transcripts } from '../notebook/transcripts';
 import { Parts } from '../parts';
 import { count } from '../wording';
 import { AgentRun, AgentRuns } from './runs';
@@ -31,12 +31,10 @@ function insert({ panel }: NotebookSandbox, run: AgentRun): void {
   void panel.content.scrollToItem(place).catch(() => undefined);
 }
 
-async function undo({ model, parts }: Props, step: Step): Promise<void> {
+function undo({ model, parts }: Props, step: Step): Promise<void> {
   const later = Number(step.undo) - 1;
-  const body = `This also takes back the ${later} ${later > 1 ? 'cells or calls' : 'cell or call'} that came after it. You can redo.`;
-  if (!later || (await confirm("Undo the Agent's Cell?", body, 'Undo', false))) {
-    await rewind(parts, model, step);
-  }
+  const warning = `This also takes back the ${later} ${later > 1 ? 'cells or calls' : 'cell or call'} that came after it.`;
+  return rewind(parts, model, step, later ? warning : undefined);
 }
 
 function Outputs({ model, run }: { model: NotebookSandbox; run: AgentRun }): JSX.Element {
@@ -161,8 +159,8 @@ function showNotice(model: NotebookSandbox): void {
   });
 }
 
-export function showAgent(model: NotebookSandbox, parts: Parts): void {
-  const runs = new AgentRuns(model.panel, () => model.isSandboxed);
+export function showAgent(model: NotebookSandbox, parts: Parts, transcripts: Transcripts): void {
+  const runs = new AgentRuns(model, transcripts);
   let tray: Tray | undefined;
   runs.changed.connect(() => {
     if (runs.all.length && !tray) {

@@ -879,6 +879,20 @@
 .cw-Undo {
   align-items: center;
 }
+.cw-Undo .cw-button {
+  padding: 0 4px;
+  font-size: var(--jp-ui-font-size1);
+}
+
+/* In a narrow notebook, the label would push the kernel's name and status into the overflow. */
+.jp-NotebookPanel-toolbar:has(.cw-Undo-label) {
+  container: cw-toolbar / inline-size;
+}
+@container cw-toolbar (max-width: 760px) {
+  .cw-Undo-label {
+    display: none;
+  }
+}
 
 .cw-Rewind {
   position: absolute;
@@ -888,7 +902,10 @@
   opacity: 0.3;
 }
 .cw-button.cw-Rewind:disabled {
-  opacity: 0.15;
+  opacity: 0;
+}
+.jp-Cell:is(:hover, .jp-mod-active) > .cw-button.cw-Rewind:disabled {
+  opacity: 0.2;
 }
 .jp-Cell:is(:hover, .jp-mod-active) > .cw-Rewind:enabled,
 .cw-Rewind:focus-visible {
