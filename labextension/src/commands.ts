@@ -7,6 +7,7 @@ import { askIdleTimeout, sleep } from './actions/sandboxes';
 import { nearestStep, redo, rewind, undoLastCell } from './actions/steps';
 import { LAST_SESSION, Sandbox } from './api';
 import { NotebookSandbox } from './notebook/model';
+import { RUN_FROM_CHANGE, runFromFirstChange } from './notebook/reuse';
 import { stepBefore, whyNoRewind } from './notebook/undo';
 import { Parts } from './parts';
 import { isAwake } from './wording';
@@ -25,6 +26,7 @@ interface NotebookCommand {
 const lastSession = (model: NotebookSandbox) => model.checkpoints?.find(each => each.name === LAST_SESSION);
 
 const COMMANDS: Record<string, NotebookCommand> = {
+  'cellwall:run-from-change': { label: RUN_FROM_CHANGE, run: runFromFirstChange },
   'cellwall:undo': { label: 'Undo Last Cell', when: nearestStep, run: undoLastCell },
   'cellwall:redo': {
     label: 'Redo Undone Cells',

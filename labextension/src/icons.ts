@@ -24,3 +24,4 @@ export const undoIcon = outline(
   'undo',
   '<path d="M9 4L4 9l5 5"/><path d="M4 9h10.5a5.5 5.5 0 0 1 0 11H10"/>'
 );
+export const reuseIcon = outline('reuse', '<path d="M3 12h2M8 12h1M13 5l8 7-8 7z"/>');

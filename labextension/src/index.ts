@@ -14,6 +14,7 @@ import { Badge } from './notebook/badge';
 import { offerUndoAfterLoss } from './notebook/lost';
 import { NotebookSandbox } from './notebook/model';
 import { offerResume } from './notebook/resume';
+import { markReusedCells, ReuseButton } from './notebook/reuse';
 import { markStaleCells } from './notebook/stale';
 import { Transcripts } from './notebook/transcripts';
 import { offerRewinds, UndoButton } from './notebook/undo';
@@ -56,6 +57,7 @@ async function activate(
       panel.disposed.connect(() => models.delete(panel));
       offerResume(model, parts);
       markStaleCells(model, parts);
+      markReusedCells(model);
       offerRewinds(model, parts);
       offerUndoAfterLoss(model, parts);
       wakeOnTyping(model);
@@ -86,6 +88,11 @@ async function activate(
     'Notebook',
     'cellwallUndo',
     panel => new UndoButton(modelOf(panel), parts)
+  );
+  toolbars.addFactory<NotebookPanel>(
+    'Notebook',
+    'cellwallReuse',
+    panel => new ReuseButton(modelOf(panel), parts)
   );
   rendermime.addFactory(cardFactory(parts));
   rendermime.addFactory(requestTraceFactory);

@@ -2243,6 +2243,8 @@ export interface components {
             code: string;
             /** @description Null is the profile's; `none` lifts it. */
             timeout?: components["schemas"]["Duration"];
+            /** @description The cell's in its notebook. Some steer `reuse`. */
+            tags?: string[];
         };
         NewCheckpoint: {
             /** @description Without one it is named after the time, and expires. */
@@ -2762,7 +2764,7 @@ export interface components {
             content?: {
                 [key: string]: unknown;
             };
-            /** @description With execute_reply: artifacts, requests, truncated and error. */
+            /** @description With execute_reply: artifacts, requests, truncated, reused and error. */
             cellwall?: Record<string, never>;
             /** @description With failure. */
             error?: components["schemas"]["Error"];

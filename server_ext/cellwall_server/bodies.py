@@ -38,6 +38,7 @@ class SandboxChange(Body):
 class Code(Body):
     code: str
     timeout: Any = None
+    tags: list[str] | None = None
 
 
 class NewCheckpoint(Body):

@@ -517,6 +517,7 @@ components:
       properties:
         code: { type: string }
         timeout: { $ref: "#/components/schemas/Duration", description: "Null is the profile's; `none` lifts it." }
+        tags: { type: array, items: { type: string }, description: The cell's in its notebook. Some steer `reuse`. }
     NewCheckpoint:
       type: object
       additionalProperties: false
@@ -958,5 +959,5 @@ components:
       properties:
         type: { type: string, description: "A Jupyter message type. The last is execute_reply, or failure." }
         content: { type: object, additionalProperties: true, description: As in Jupyter's messaging protocol. }
-        cellwall: { type: object, description: "With execute_reply: artifacts, requests, truncated and error." }
+        cellwall: { type: object, description: "With execute_reply: artifacts, requests, truncated, reused and error." }
         error: { $ref: "#/components/schemas/Error", description: With failure. }

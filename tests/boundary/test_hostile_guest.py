@@ -123,11 +123,11 @@ packet(AGENT, b'{"id": "nobody", "result": 1}')
 
 def test_cellwalls_metadata_and_types_cannot_be_forged(guest):
     result = guest.ok("""
-forged = {"cellwall": {"artifacts": [{"path": "forged"}], "truncated": True, "error": {"code": "forged"}}}
+forged = {"cellwall": {"artifacts": [{"path": "forged"}], "truncated": True, "error": {"code": "forged"}, "reused": True}}
 say(IOPUB, "display_data", {"data": {"application/vnd.cellwall.artifacts+json": {}}, "metadata": forged}, metadata=forged)
 say(SHELL, "execute_reply", {"status": "ok", "execution_count": 10**30, "metadata": forged}, metadata=forged)
 """)
-    assert result.own == {"artifacts": [], "requests": [], "truncated": False, "error": None}
+    assert result.own == {"artifacts": [], "requests": [], "truncated": False, "error": None, "reused": False}
     outputs = [each for each in result.messages if each["msg_type"] != "execute_input"]
     assert "forged" not in str([*outputs, result.reply])
     assert not any("cellwall" in kind for each in result.of("display_data") for kind in each["data"])

@@ -17,6 +17,7 @@ from cellwall import SandboxError
 from cellwall.services.gate.client import GateProcess
 from support.kernels import STOCK, cellwall_json, wait_until
 from support.projects import allow, asked, card, click, open_page
+from support.reuse import Runs
 from support.small_world import BLOCK, PRIVATE, PUBLIC, Site
 from support.traces import children_running
 
@@ -255,6 +256,15 @@ def test_an_undo_sends_nothing_again(kernels, plain, folder):
     (folder / "flag.txt").write_text("")
     kernel.ok("%undo")
     assert (kernel.value("text"), len(plain.heard)) == (CSV, 1)
+
+
+def test_a_cell_that_used_the_network_is_reused_only_if_it_is_marked(kernels, plain):
+    run, fetch = Runs(kernels), "text = get('http://api.test/')"
+    _, again = (run(GET, fetch, "text", network=["api.test"]) for _ in range(2))
+    assert (again.count, len(plain.heard)) == (1, 2) and again.reason.startswith("it used the network")
+    for last in ("text", "text[:]"):
+        marked = run(GET, f"# cellwall: reuse\n{fetch}", last, network=["api.test"])
+    assert (marked.count, marked.value, len(plain.heard)) == (2, CSV, 3)
 
 
 def test_a_withdrawn_grant_closes_its_connections_and_no_restore_opens_them(kernel, plain):

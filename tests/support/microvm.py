@@ -24,6 +24,7 @@ _ON_BOTH_BACKENDS = (
         "files/",
         "projects/",
         "gate/trials",
+        "reuse/",
     ),
     *("lifecycle/test_checkpoints", "lifecycle/test_endings", "lifecycle/test_hibernation"),
     "lifecycle/test_templates",

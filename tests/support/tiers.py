@@ -9,6 +9,7 @@ _FIRST = (
         "conformance/",
         "install/",
         "lifecycle/",
+        "reuse/",
         "sdk/",
         "files/",
         "projects/",

@@ -23,6 +23,7 @@ from cellwall_guest.kernel import (
     charts,
     direct,
     holding,
+    intents,
     internals,
     magics,
     pip,
@@ -160,6 +161,8 @@ class SandboxKernel(IPythonKernel):
             SandboxStream.channel.flush()  # The busy status is waiting for an execute_input.
         if seed := parent["metadata"].pop("cellwall_seed", None):
             refresh.seed_generators(bytes.fromhex(seed))
+        if parent["metadata"].pop("cellwall_is_recorded", None):
+            intents.install()
         if profile := parent["metadata"].pop("cellwall_profile", None):
             startup.run(self.parent, profile)
         await super().execute_request(stream, ident, parent)

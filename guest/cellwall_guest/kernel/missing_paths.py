@@ -29,6 +29,7 @@ _READERS = {
 }
 _stock_open = io.open
 layout: "dict[str, Any]" = {}  # The project's path, the notebook's folder, and whether the host serves them.
+before_look: "Callable[[object], None] | None" = None  # Told each path that is about to be looked at.
 
 
 def _layout() -> "dict[str, Any]":
@@ -91,6 +92,8 @@ class _Asking:
         __tracebackhide__ = True
         if self._lists:
             _quietly(_before_listing, given[0] if given else named.get("path", "."))
+        elif before_look is not None and given:
+            before_look(given[0])
         for may_ask in (named.get("dir_fd") is None, False):
             try:
                 return self.__wrapped__(*given, **named)

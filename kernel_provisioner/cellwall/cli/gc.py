@@ -26,8 +26,9 @@ def _warn_of(path: Path) -> None:
 @click.option(
     "--lost-changes", is_flag=True, help="Also discard the pending changes of projects that are gone."
 )
+@click.option("--records", is_flag=True, help="Also delete all runs that were recorded for reuse.")
 @json_option
-def command(lost_changes: bool, as_json: bool) -> None:
+def command(lost_changes: bool, records: bool, as_json: bool) -> None:
     """Remove what has expired and what nothing needs. Named checkpoints and pending changes stay."""
     home, policy = Home.current(), load_policy()
     for doubt in policy.doubts:
@@ -41,6 +42,8 @@ def command(lost_changes: bool, as_json: bool) -> None:
                 "project that is opened at its new place; --lost-changes discards them.",
                 err=True,
             )
+    for folder in home.records.iterdir() if records else ():
+        discard(home, folder)
     removed, used = clean(home, policy.retention, on_unreadable=_warn_of), storage_used(home)
     if as_json:
         return print_json({"removed": removed, "storage_used": used, "storage_quota": policy.storage_quota})

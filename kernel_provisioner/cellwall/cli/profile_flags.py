@@ -44,6 +44,7 @@ _HELP = {
     "network_limit": "What may pass the gate, such as 16GiB.",
     "secrets": "A variable of the host's, and the hosts that may be sent it.",
     "steps": "How many steps to keep for undo; 0 for none.",
+    "reuse": "Answer the unchanged first cells from an earlier run.",
     "pool": "How many warm spares to keep.",
 }
 
@@ -52,9 +53,11 @@ def profile_flags(command: Command) -> Command:
     for key in reversed(Profile.model_fields):
         names = dict.fromkeys([f"--{key.replace('_', '-')}", f"--{key}"])
         text = _HELP[key] + (" May be repeated." if key in _REPEATED else "")
-        option = click.option(
-            *names, key, multiple=key in _REPEATED, metavar=_PAIRS.get(key, "VALUE"), help=text
-        )
+        if key == "reuse":
+            option = click.option("--reuse/--no-reuse", default=None, help=text)
+        else:
+            metavar = _PAIRS.get(key, "VALUE")
+            option = click.option(*names, key, multiple=key in _REPEATED, metavar=metavar, help=text)
         command = option(command)
     return command
 

@@ -63,9 +63,12 @@ class _Run:
             on_stdout=self._show,
             on_stderr=lambda text: self._show(text, err=True),
             on_result=self._show_result,
+            tags=cell.tags,
         )
         self.executions.append(execution)
         cell.fields.update(cell_results(execution.outputs, execution.execution_count))
+        if execution.reused:
+            _say("Reused from an earlier run.")
         for note in execution.notes:
             _say(plain(note))
         return execution
@@ -134,6 +137,7 @@ class _Run:
             "sandbox": self.sandbox_id,
             "exit_code": self.exit_code,
             "cells": len(self.executions),
+            "reused": sum(each.reused for each in self.executions),
             "stdout": "".join(text for each in self.executions for text in each.logs.stdout),
             "stderr": "".join(text for each in self.executions for text in each.logs.stderr),
             "truncated": any(each.truncated for each in self.executions),

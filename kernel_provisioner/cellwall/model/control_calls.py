@@ -86,6 +86,7 @@ class Execute(ControlCall[Json], name="execute", route="POST /execute"):
 
     code: str
     timeout: object = None
+    tags: object = None  # Those that the cell has in its notebook.
 
 
 @dataclass(frozen=True)

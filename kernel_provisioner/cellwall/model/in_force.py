@@ -51,6 +51,7 @@ class FixedProfile:
     network: list[str]
     secrets: dict[str, dict[str, Any]] = field(repr=False)
     steps: int | None
+    reuse: bool
     pool: int | None
 
 

@@ -15,6 +15,9 @@ LONGEST_CELL = 16 << 20
 GREETING, FAREWELL = "cellwall.frames.v1", "cellwall.farewell.v1"
 # Likewise, with `cell_id` and `code`: a page is about to have its server run that cell.
 ANNOUNCEMENT = "cellwall.cell.v1"
+# Likewise, with `tags` by cell id: the cells that follow are to be reused if they can be.
+REUSE_REQUEST = "cellwall.reuse.v1"
+CELL_TAGS = "cellwall_tags"  # In the metadata of a cell.
 DEBUG_INFO = {"type": "request", "seq": 0, "command": "debugInfo"}
 
 

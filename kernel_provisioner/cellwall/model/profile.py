@@ -244,6 +244,7 @@ class Profile(BaseModel):
     network_limit: Size = 16 << 30
     secrets: Annotated[dict[str, dict[str, Any]], BeforeValidator(_secrets)] = Field({}, repr=False)
     steps: Annotated[Annotated[int, Number, Field(ge=0, le=1000)] | None, BeforeValidator(_count)] = None
+    reuse: bool = False
     pool: Annotated[int, Number, Field(ge=0, le=64)] | None = None  # None leaves it to the host program.
 
 

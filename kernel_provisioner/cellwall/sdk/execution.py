@@ -110,6 +110,7 @@ class Execution:
     requests: list[Request] = field(
         default_factory=list
     )  # With `ask`: what it was refused, and could be given.
+    reused: bool = False  # Whether it was answered from the record of an earlier run.
 
     @property
     def results(self) -> list[Result]:

@@ -84,7 +84,16 @@ class Gathering:
         artifacts = [Artifact._from(each, self._home, self._sandbox) for each in own["artifacts"]]
         count = reply.get("execution_count")
         requests = [Request._from(each) for each in own.get("requests", ())]
-        return Execution(self._outputs, error, count, artifacts, own["truncated"], self._notes, requests)
+        return Execution(
+            self._outputs,
+            error,
+            count,
+            artifacts,
+            own["truncated"],
+            self._notes,
+            requests,
+            own.get("reused", False),
+        )
 
     def _settle(self, shown: ExecutionError, error: ExecutionError) -> None:
         """Put the cell's error in place of the one that was published, which has no code."""

@@ -3,7 +3,7 @@
 import builtins
 import os
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import aclosing
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -143,11 +143,13 @@ class AsyncSandbox:
         on_stderr: Callable[[str], object] | None = None,
         on_result: Callable[[Result], object] | None = None,
         on_error: Callable[[ExecutionError], object] | None = None,
+        tags: Sequence[str] = (),
     ) -> Execution:
         """Run a cell. A failed one is returned, with its partial output.
 
         `timeout` is the profile's `cell_timeout` unless given; "none" lifts it, within the policy.
         The callbacks get output as it is made, and may be async. One that raises stops the cell.
+        `tags` are the cell's in its notebook; some steer `reuse`.
         """
 
         async def on_output(output: Output | None) -> None:
@@ -156,21 +158,27 @@ class AsyncSandbox:
             elif isinstance(output, Result):
                 await tell(on_result, output)
 
-        execution = await self._execute(code, timeout, on_output)
+        execution = await self._execute(code, timeout, on_output, tags)
         self._transcript.add(Step(code, tuple(execution.outputs), execution.execution_count))
         if execution.error is not None:
             await tell(on_error, execution.error)
         return execution
 
     async def _execute(
-        self, code: str, timeout: Timeout, on_output: Callable[[Output | None], object] | None = None
+        self,
+        code: str,
+        timeout: Timeout,
+        on_output: Callable[[Output | None], object] | None = None,
+        tags: Sequence[str] = (),
     ) -> Execution:
         if not isinstance(code, str):
             hint = " call takes a function." * callable(code)
             raise SandboxError(ErrorCode.INVALID_ARGUMENT, f"Code is text, not {type(code).__name__}.{hint}")
         gathering = Gathering(self._place.home, self._place.id)
         timeout = await self._place.timeout(timeout)
-        async with aclosing(self._control.stream(api.Execute(code=code, timeout=timeout))) as envelopes:
+        async with aclosing(
+            self._control.stream(api.Execute(code=code, timeout=timeout, tags=list(tags) or None))
+        ) as envelopes:
             while True:
                 try:
                     fields = (await anext(envelopes)).fields

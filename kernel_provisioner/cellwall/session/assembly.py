@@ -66,6 +66,11 @@ from cellwall.session.outside.variables import Variables
 from cellwall.session.parts import SessionParts
 from cellwall.session.records.checkpoint_files import CheckpointFiles
 from cellwall.session.records.packing import Packing
+from cellwall.session.reuse.answers import Answers
+from cellwall.session.reuse.catching_up import CatchingUp
+from cellwall.session.reuse.chain import Chain
+from cellwall.session.reuse.circumstances import Circumstances
+from cellwall.session.reuse.recorder import Recorder
 from cellwall.session.routine import routine_of
 from cellwall.store.chart_libraries import packed_library
 from cellwall.store.home import Home
@@ -164,6 +169,15 @@ def assemble(
     packages, forwards = Packages(starter, session, grants, workspace, feed), Forwards(session, activity)
     refusals = Refusals(home, settings, session, workspace, asking, limits, display, running, network)
 
+    ask_desk = AskDesk(session, workspace, waiting, variables)
+    startup = Startup(session, waiting, is_wanted=claim.is_kernel and not workspace.rules.nothing)
+
+    chain = Chain(home, claim, workspace, mailbox, profile.reuse)
+    circumstances = Circumstances(starter, settings, workspace, grants, variables, startup.has_work)
+    catching_up = CatchingUp(chain, session, restores, reruns, checkpoints, workspace, activity)
+    reuse = Answers(chain, circumstances, catching_up, session, relay, steps, checkpoints, workspace, pages)
+    recorder = Recorder(chain, circumstances, session, steps, step_taker, checkpoints, workspace, ask_desk)
+
     description = Description(session, undo, activity, starter, settings, claim, workspace, grants, packages)
     changes = Changes(session, workspace, running, feed)
     grant_magics = GrantMagics(asking, grants, prompt, claim)
@@ -181,6 +195,8 @@ def assemble(
         feed,
         refusals,
         workspace,
+        reuse,
+        recorder,
         limits=settings.limits,
         in_vscode=claim.in_vscode,
         slowness=slowness,
@@ -199,6 +215,7 @@ def assemble(
         pages,
         cell_timeout=lambda: settings.limits.cell_timeout,
         on_shutdown=on_shutdown,
+        on_reuse_request=chain.ask,
     )
     parts = SessionParts(
         slowness=slowness,
@@ -230,7 +247,7 @@ def assemble(
         packages=packages,
         forwards=forwards,
         commands=Commands(session, activity, step_taker, settings, feed, slowness),
-        functions=HostFunctions(tasks, activity, feed, steps.may_reach_outside),
+        functions=HostFunctions(tasks, activity, feed, lambda: steps.may_reach_outside("a host function")),
         lifetime=Lifetime(settings),
         display=display,
         feed=feed,
@@ -240,8 +257,10 @@ def assemble(
         package_desk=PackageDesk(packages, running, waiting, steps, tasks),
         variables=variables,
         memory_hold=MemoryHold(settings.limits, limits, waiting, tasks),
-        ask_desk=AskDesk(session, workspace, waiting, variables),
-        startup=Startup(session, waiting, is_wanted=claim.is_kernel and not workspace.rules.nothing),
+        ask_desk=ask_desk,
+        startup=startup,
+        chain=chain,
+        recorder=recorder,
         refusals=refusals,
         stored=StoredValues(home, settings, claim, lambda: workspace.project),
     )

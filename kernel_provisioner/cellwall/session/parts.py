@@ -35,6 +35,8 @@ from cellwall.session.outside.packages import Packages
 from cellwall.session.outside.stored_values import StoredValues
 from cellwall.session.outside.variables import Variables
 from cellwall.session.records.checkpoint_files import CheckpointFiles
+from cellwall.session.reuse.chain import Chain
+from cellwall.session.reuse.recorder import Recorder
 from cellwall.workspace.files import Workspace
 
 
@@ -75,5 +77,7 @@ class SessionParts:
     memory_hold: MemoryHold
     ask_desk: AskDesk
     startup: Startup
+    chain: Chain
+    recorder: Recorder
     refusals: Refusals
     stored: StoredValues

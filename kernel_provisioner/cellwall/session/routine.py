@@ -15,6 +15,7 @@ def routine_of(parts: SessionParts) -> Routine:
     workspace, network, packages, refusals = parts.workspace, parts.network, parts.packages, parts.refusals
     variables = parts.variables
     return Routine(
+        on_event=[parts.steps.hear, parts.chain.hear],
         # A checkpoint's guest is about to be started.
         before_restore=[packages.link_sets_of],
         # A guest has become the session's: a new one, one that woke, or one that was restored.
@@ -40,12 +41,18 @@ def routine_of(parts: SessionParts) -> Routine:
             parts.memory_hold.before_code,
             parts.stored.before_code,
             refusals.before_code,
+            parts.recorder.before_code,
             parts.display.before_code,
         ],
         # The interpreter has finished it.
         after_code=[parts.stored.after_code, parts.cells.settle_files, parts.cells.let_exit_if_asked],
         # Any cell has ended, also one that failed or had only magics.
-        before_reply=[parts.steps.record, refusals.before_reply, parts.display.show_files],
+        before_reply=[
+            parts.steps.record,
+            parts.startup.before_reply,
+            refusals.before_reply,
+            parts.display.show_files,
+        ],
         on_new_grants=[variables.follow_grants, network.follow_grants],
         # The guest has gone: to sleep, for a restore, or for good.
         on_parting=[network.part, parts.commands.part],

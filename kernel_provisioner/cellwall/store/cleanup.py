@@ -34,6 +34,7 @@ from cellwall.store.ledger import stored_digests
 from cellwall.store.node_cache import node_cache
 from cellwall.store.node_cache import sweep as sweep_node
 from cellwall.store.notebooks.artifacts import Artifacts, parse_line
+from cellwall.store.notebooks.cell_records import CellRecords
 from cellwall.store.notebooks.projects import PinnedPackages
 from cellwall.store.notebooks.register import NotebookRegister
 from cellwall.store.notebooks.stored_values import unused_since
@@ -118,6 +119,9 @@ class _Sweep:
 
     def run(self, tenants: "list[_Sweep] | None") -> None:
         """Images are common, so they go in the sweep that is given all the tenants' finished ones."""
+        for folder in self._home.records.iterdir():
+            if folder.stat().st_mtime < self._cutoff:
+                self._remove("records", folder)
         self._checkpoints()
         self._changes()
         expire(self._home, self._cutoff)
@@ -139,6 +143,8 @@ class _Sweep:
         self.set_aside.append(set_aside(self._home, folder))
 
     def _has_expired(self, manifest: CheckpointManifest, folder: Path) -> bool:
+        if manifest.kind == Kind.RECORD:
+            return all(each.id != manifest.id for each in CellRecords(self._home, manifest.name).entries())
         # A kernel may have slept for weeks before its state became last-session.
         with suppress(FileNotFoundError):
             kept_since = max(manifest.created, (folder / MANIFEST).stat().st_mtime)

@@ -85,6 +85,11 @@ class Home:
         return self._folder("pages")
 
     @property
+    def records(self) -> Path:
+        """The cells of runs that asked for reuse."""
+        return self._folder("records")
+
+    @property
     def artifacts(self) -> Path:
         return self._folder("artifacts")
 

@@ -47,12 +47,13 @@ def perform(home: Home, job: Job) -> dict[str, Any]:
     manifest = manifest_from(job.manifest)
     if manifest.base and job.template:
         build_base(home, manifest.base, Path(job.template))
-    spent = [each for each in store.scan()[0] if each.id in job.in_place_of] if job.in_place_of else []
+    found = store.scan()[0] if job.in_place_of else []
+    spent = [each for each in found if each.id in job.in_place_of and each.kind == Kind.STEP]
     stored = store.commit(
         CheckpointFolder(Path(job.draft)),
         manifest,
         lambda draft, packed: admit(home, job.quota, draft, packed, spent),
-        [each for each in spent if each.kind == Kind.STEP],
+        spent,
     )
     return {"manifest": asdict(stored), "seconds": time.process_time()}
 

@@ -1,7 +1,7 @@
 """The storage quota: checkpoints, artifacts, pending changes, and the user's files that only these hold.
 
 A page counts once, at its size on the disk. A template's pages, like the template, do not count.
-Steps count too, but give way to anything else.
+Steps count too, but give way to anything else, and records for reuse give way even to steps.
 """
 
 import os
@@ -23,10 +23,12 @@ from cellwall.store.checkpoints.pools import BASE_PREFIX, Pool, size_of
 from cellwall.store.disk import remove_tree
 from cellwall.store.home import Home
 from cellwall.store.notebooks.artifacts import Artifacts
+from cellwall.store.notebooks.cell_records import CellRecords
 from cellwall.store.notebooks.stored_values import stored_size
 
 UNDO = "undo"  # In a supervisor's folder: the versions that its undo would bring back.
 _LOCK_PATIENCE = 5
+_MOST_RECORDS = 300  # Snapshots, of all notebooks together. Every save reads the manifest of each.
 
 
 def storage_used(
@@ -47,7 +49,7 @@ def storage_used_lately(home: Home) -> int:
     """For the path of a cell. It leaves out the files that only steps hold, since that walks every step."""
     store = Checkpoints(home)
     found = store.scan()[0]
-    holders = _linking(store.folder(each) for each in found if each.kind != Kind.STEP)
+    holders = _linking(store.folder(each) for each in found if not each.gives_way)
     used = sum(each.own_size for each in found) + stored_size(home) + _pages_size(home)
     return used + _linked_size(home, holders, ())
 
@@ -68,9 +70,11 @@ def admit(
     def fits() -> bool:
         return storage_used(home, adding=draft, dropping=dropping) <= quota
 
+    if manifest.kind == Kind.RECORD:
+        _bound_records(home, draft, manifest)
     if storage_used(home, adding=draft) <= quota or fits():
         return
-    steps = _steps(home)
+    steps = _giving_way(home, manifest)
     # No step goes for something that would not fit even so.
     could_fit = storage_used(home, adding=draft, dropping=[*dropping, *steps]) <= quota
     if not (could_fit and _drop_until(home, steps, fits, (manifest.owner, draft))):
@@ -80,7 +84,7 @@ def admit(
 
 def room_for(home: Home, quota: int, size: int) -> int:
     """Drop steps if `size` more bytes then fit. Gives the storage that is in use."""
-    if (steps := _steps(home)) and storage_used(home, dropping=steps) + size <= quota:
+    if (steps := _giving_way(home)) and storage_used(home, dropping=steps) + size <= quota:
         _drop_until(home, steps, lambda: storage_used(home) + size <= quota)
     return storage_used(home)
 
@@ -88,11 +92,27 @@ def room_for(home: Home, quota: int, size: int) -> int:
 def clear_disk_for(home: Home, size: int) -> None:
     """Drop steps while the disk has less than `size` free."""
     if shutil.disk_usage(home.path).free < size:
-        _drop_until(home, _steps(home), lambda: shutil.disk_usage(home.path).free >= size)
+        _drop_until(home, _giving_way(home), lambda: shutil.disk_usage(home.path).free >= size)
 
 
-def _steps(home: Home) -> list[CheckpointManifest]:
-    return [each for each in Checkpoints(home).scan()[0] if each.kind == Kind.STEP]
+def _giving_way(home: Home, to: CheckpointManifest | None = None) -> list[CheckpointManifest]:
+    """In their order: the records of the notebook that was run least lately, from its end; then steps."""
+    found = Checkpoints(home).scan()[0]
+    records = [each for each in found if each.kind == Kind.RECORD]
+    used = {name: CellRecords(home, name).last_used() for name in {each.name for each in records}}
+    records.sort(key=lambda each: (used[each.name], -each.created))
+    if to is None or to.kind != Kind.RECORD:
+        return [*records, *(each for each in found if each.kind == Kind.STEP)]
+    needed = set(CellRecords(home, to.name).way_to(to.id))
+    return [each for each in records if each.id not in needed]
+
+
+def _bound_records(home: Home, draft: CheckpointFolder, new: CheckpointManifest) -> None:
+    def fits() -> bool:
+        return sum(each.kind == Kind.RECORD for each in Checkpoints(home).scan()[0]) < _MOST_RECORDS
+
+    if not fits() and not _drop_until(home, _giving_way(home, new), fits, (new.owner, draft)):
+        raise SandboxError(ErrorCode.QUOTA_EXCEEDED, f"{_MOST_RECORDS} snapshots are on record already")
 
 
 def _drop_until(
@@ -101,7 +121,7 @@ def _drop_until(
     fits: Callable[[], bool],
     saving: tuple[str, CheckpointFolder] | None = None,
 ) -> bool:
-    """The oldest go first, whichever kernel's they are. `saving` is the owner whose lock is held, and why."""
+    """They go in order, whichever kernel's they are. `saving` is the owner whose lock is held, and why."""
     for step in steps:
         if fits():
             return True

@@ -41,6 +41,7 @@ from cellwall.workspace.legacy import versions_in_layer
 from cellwall.workspace.outbound.collecting import Collection as Collection
 from cellwall.workspace.outbound.collecting import Notes
 from cellwall.workspace.outbound.home_files import fetch_from_home
+from cellwall.workspace.recorded.files import RecordedFiles
 from cellwall.workspace.rules import sought
 from cellwall.workspace.rules.describing import name_some
 from cellwall.workspace.rules.project import find_project, is_too_wide
@@ -96,7 +97,8 @@ class Workspace:
         self._find_project()
         self.showing = Showing(settings, self.tree, self._access, self.mounting, self.ledger, inputs)
         self.moving = Moving(self.tree, self._editor, inputs.parent / UNDO, self.has_own_set, is_undoable)
-        self._editor.before_change = self.moving.footprint.note
+        self.recorded = RecordedFiles(self.tree, source.trace, self._access, claim)
+        self._editor.before_change = [self.moving.footprint.note, source.trace.before_change]
         self.room.make_way = self.moving.footprint.give_way
         if ledger.collected:
             self.moving.take_in(self.moving.from_old_ledger(ledger.collected, self.has_project))
@@ -372,11 +374,13 @@ class Workspace:
         ledger: Mapping[str, Any],
         mark: str | None,
         inputs: Path,
+        *,
+        has_files: bool = False,
     ) -> AsyncIterator[tuple[Layer, list[str]]]:
         """A guest can be started from the checkpoint in this block. Also gives what an undo leaves alone."""
         self.tree.mount_points = {*self.tree.mount_points, *layout_of(ledger).mount_points}
         try:
-            async with self.turn, self.moving.going_to(old, folder, ledger, mark) as left_alone:
+            async with self.turn, self.moving.going_to(old, folder, ledger, mark, has_files) as left_alone:
                 await asyncio.to_thread(link_tree, folder.inputs, inputs)
                 yield await asyncio.to_thread(Layer, self.tree, self.stops, self.ledger, inputs), left_alone
         except BaseException:

@@ -9,9 +9,16 @@ import { NotebookPanel } from '@jupyterlab/notebook';
 import { KernelMessage } from '@jupyterlab/services';
 import { Signal } from '@lumino/signaling';
 
+/** Of a cell that was reused: when it really ran, and for how long. */
+interface Recorded {
+  ran: number;
+  seconds: number;
+}
+
 interface Run {
   request: string;
   count: number | null;
+  recorded?: Recorded;
 }
 
 const keyOf = (path: string) => `cellwall-runs:${path}`;
@@ -42,6 +49,11 @@ export class ShownRuns {
   requestOf(cell: string, count: number): string | undefined {
     const run = this._runs.get(cell);
     return run?.count === count ? run.request : undefined;
+  }
+
+  recordOf(cell: string, count: number): Recorded | undefined {
+    const run = this._runs.get(cell);
+    return run?.count === count ? run.recorded : undefined;
   }
 
   /** Whether the cell's run ended after this moment of `performance.now()`. */
@@ -77,7 +89,8 @@ export class ShownRuns {
       const cell = this._waiting.get(request);
       if (cell !== undefined) {
         this._waiting.delete(request);
-        this._runs.set(cell, { request, count: msg.content.execution_count });
+        const { recorded } = (msg.metadata.cellwall ?? {}) as { recorded?: Recorded };
+        this._runs.set(cell, { request, count: msg.content.execution_count, recorded });
         this._endedAt.set(cell, performance.now());
         this.copyTo(this._panel.context.localPath);
       }

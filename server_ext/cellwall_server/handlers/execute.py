@@ -21,7 +21,8 @@ class Execute(LinesHandler):
     async def _relay(self, control: ControlClient, order: Code) -> None:
         # Cellwall's own error waits for the reply: a sandbox with no room to wake in must answer 429.
         held: Json | None = None
-        async with aclosing(control.stream(api.Execute(code=order.code, timeout=order.timeout))) as envelopes:
+        call = api.Execute(code=order.code, timeout=order.timeout, tags=order.tags)
+        async with aclosing(control.stream(call)) as envelopes:
             async for envelope in envelopes:
                 line = envelope.fields.get("item") or self._last_line(envelope.fields["result"])
                 if held is not None:

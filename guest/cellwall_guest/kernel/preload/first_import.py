@@ -67,6 +67,7 @@ class FirstImports:
         self._variables: dict[str, dict[str, str]] = {}  # As each package found them.
         self._origins: dict[str, str | None] = {}
         self._is_heeding = True
+        self.may_list = True  # Otherwise each package is looked for by its name.
 
     def watch(self, packages: dict[str, Package]) -> None:
         for name, package in packages.items():
@@ -122,7 +123,7 @@ class FirstImports:
             yield name, package
 
     def _settle(self, imported: str) -> None:
-        rivals = _unsealed_names()
+        rivals = _unsealed_names() if self.may_list else None
         # All are taken off the list first, because catching up imports them too.
         missed = [
             each

@@ -24,6 +24,8 @@ from cellwall.session.core.session import Session
 from cellwall.session.core.subshells import Subshells
 from cellwall.session.moves.endings import Endings
 from cellwall.session.records.lineage import CellRun
+from cellwall.session.reuse.answers import Answers
+from cellwall.session.reuse.recorder import Recorder
 from cellwall.store.checkpoints.names import LAST_SESSION
 from cellwall.workspace.files import Workspace
 
@@ -50,6 +52,8 @@ class Cells:
         feed: EventFeed,
         refusals: Refusals,
         workspace: Workspace,
+        answers: Answers,
+        recorder: Recorder,
         *,
         limits: Limits,
         in_vscode: bool,
@@ -66,6 +70,8 @@ class Cells:
         self._feed = feed
         self._refusals = refusals
         self._workspace = workspace
+        self._answers = answers
+        self._recorder = recorder
         self._limits = limits
         self._in_vscode = in_vscode
         self._slowness = slowness
@@ -113,6 +119,8 @@ class Cells:
             _log.exception("A cell failed outside the sandbox")
             reply = self._display.fail_for(cell, SandboxError.from_host_fault(error))
         reply = {"execution_count": count if cell.counts else count - 1} | reply
+        if cell.reused is None:
+            await self._recorder.after(cell, reply)
         if cell.counts:
             session.send(events.CountReached(count))
             self._note(cell, reply["execution_count"])
@@ -142,6 +150,9 @@ class Cells:
         plan = plan_cell(code)
         reply: dict[str, Any] = {"status": "ok", "payload": [], "user_expressions": {}}
         self._display.offer_last_session(cell, Magic("restore", LAST_SESSION) in plan.before)
+        has_magics = bool(plan.before or plan.after)
+        if (recorded := await self._answers.reply_for(cell, count, has_magics=has_magics)) is not None:
+            return recorded
         if plan.body is None and cell.counts:
             # Before its magics run, so that a checkpoint includes the cell that does nothing but make it.
             self._note(cell, count)

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from cellwall.model.errors import SandboxError
-from cellwall.model.messages import ANNOUNCEMENT, FAREWELL, GREETING, ClientMessage
+from cellwall.model.messages import ANNOUNCEMENT, FAREWELL, GREETING, REUSE_REQUEST, ClientMessage
 from cellwall.model.tasks import Tasks
 from cellwall.sandbox.guest import Guest
 from cellwall.session.cells.cells import Cells
@@ -64,6 +64,7 @@ class Dispatcher:
         *,
         cell_timeout: Callable[[], float | None],
         on_shutdown: Callable[[ClientMessage], None],
+        on_reuse_request: Callable[[ClientMessage], None],
     ) -> None:
         self._session = session
         self._clients = clients
@@ -78,6 +79,7 @@ class Dispatcher:
         self._pages = pages
         self._cell_timeout = cell_timeout
         self._on_shutdown = on_shutdown
+        self._on_reuse_request = on_reuse_request
         # By subshell id, with None for the main shell. A queue exists while a task works through it.
         self._queues: dict[str | None, deque[ClientMessage | _Turn]] = {}
         self._tasks = Tasks(session.tasks)
@@ -137,6 +139,9 @@ class Dispatcher:
                 self._relay.filter.meet_page(str(message.header.get("session")))
                 return {"status": "ok", "comms": {}}
             case "comm_info_request" if message.content.get("target_name") == ANNOUNCEMENT:
+                return {"status": "ok", "comms": {}}
+            case "comm_info_request" if message.content.get("target_name") == REUSE_REQUEST:
+                self._on_reuse_request(message)
                 return {"status": "ok", "comms": {}}
             case "interrupt_request":
                 self._cells.interrupt()
@@ -274,7 +279,10 @@ class Dispatcher:
     async def _serve_passively(self, message: ClientMessage) -> None:
         request = Request(message)
         is_napping = self._session.guest is not None and self._session.guest.is_away
-        if not is_napping and (guest := await self._session.if_awake()) is not None:
+        if (
+            not (is_napping or self._session.is_behind)
+            and (guest := await self._session.if_awake()) is not None
+        ):
             with suppress(SandboxError):
                 return await self._forward(guest, request)
         if not request.sent:

@@ -32,6 +32,12 @@ class Startup:
     def adopt(self, guest: Guest, is_new: bool) -> None:
         self._is_owed |= is_new and self._is_wanted
 
+    def has_work(self) -> bool:
+        return self._is_wanted and _does_anything(ipython_profile())
+
+    def before_reply(self, cell: Cell, reply: object) -> None:
+        self._is_owed &= cell.reused is None
+
     async def before_code(self, cell: Cell, guest: Guest) -> None:
         if not (self._is_owed and cell.is_seen):
             return

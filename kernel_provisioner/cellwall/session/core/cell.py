@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from cellwall.model.errors import SandboxError
@@ -49,10 +50,18 @@ class Cell:
         self.request_card: Bundle | None = None
         self.error: SandboxError | None = None
         self.reply: dict[str, Any] | None = None  # Once it has been sent.
+        self.reused: dict[str, float] | None = None  # When it `ran`, and for how many `seconds`.
         self.refusal: SandboxError | None = None  # Of an install, which the guest then reported itself.
         self.must_stop: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.awaited: list[Wish] = []  # What its calls wait for now.
         self._waits, self._waited, self._waiting_since = 0, 0.0, 0.0
+
+    def sent_again(self) -> ClientMessage:
+        """The request that runs it a second time, for nobody."""
+        message = self.message
+        content = message.content | {"code": self.code, "stop_on_error": False, "allow_stdin": False}
+        metadata = message.metadata | self.for_the_guest | {"cellwall_count": self.count}
+        return replace(message, identities=[], content=content, metadata=metadata, buffers=[])
 
     def stop_for(self, error: SandboxError) -> None:
         """Have the cell interrupted, and fail it with `error`, whose message is half a sentence."""
@@ -90,7 +99,8 @@ class Cell:
             "requests": self.requests,
             "truncated": self.budget.cut,
             "error": self.error.to_json() if self.error else None,
-        }
+            "reused": self.reused is not None,
+        } | ({"recorded": self.reused} if self.reused else {})
 
 
 class RunningCells:

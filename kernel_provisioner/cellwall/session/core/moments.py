@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from cellwall.sandbox.guest import Guest
 from cellwall.session.core.cell import Cell
+from cellwall.session.core.events import Event
 from cellwall.session.records.checkpoint_files import SessionRecord
 
 
@@ -21,6 +22,7 @@ class Tick(NamedTuple):
 class Routine:
     """Each list runs in its order."""
 
+    on_event: Sequence[Callable[[Event, bool], None]] = ()  # With the `used` of the state before it.
     before_restore: Sequence[Callable[[SessionRecord], Awaitable[None]]] = ()
     on_adopt: Sequence[Callable[[Guest, bool], None]] = ()  # The flag says whether it is a new interpreter.
     on_new_interpreter: Sequence[Callable[[Guest], Awaitable[None]]] = ()

@@ -43,6 +43,10 @@ class Pages:
         """Whether a page sent it itself, and so is what keeps its output."""
         return str(message.header.get("session")) in self._is_open
 
+    def is_from_jupyterlab(self, message: ClientMessage) -> bool:
+        """With our extension or without. No other client tells a kernel of deleted cells."""
+        return self.has_sent(message) or not {_PAGE, "deletedCells"}.isdisjoint(message.metadata)
+
     def is_watching(self, message: ClientMessage) -> bool:
         """Whether the page that it is from is there to show a card."""
         page = message.metadata.get(_PAGE) or message.header.get("session")

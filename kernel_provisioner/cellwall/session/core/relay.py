@@ -4,6 +4,7 @@ A reply or a status counts only for a request that is open here. Output is measu
 limit, filtered, and sent under the supervisor's own header.
 """
 
+import copy
 import logging
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -271,6 +272,16 @@ class Relay:
             return self._note(f"[Cellwall withheld an output: {error}.]\n", parent)
         if request is not None:
             request.note_output(raw.msg_type, raw.content)
+            if request.kept is not None:
+                request.kept.append(copy.deepcopy(raw))
+        self._pass_on(request, raw, parent)
+
+    def replay(self, request: Request, outputs: list[Output]) -> None:
+        """Publish what a guest once sent for the same cell."""
+        for raw in outputs:
+            self._pass_on(request, raw, request.message.header)
+
+    def _pass_on(self, request: Request | None, raw: Output, parent: Mapping[str, Any]) -> None:
         for output in self.filter.published(raw, str(parent.get("session"))):
             content = output.content
             if output.msg_type == "debug_event" and content.get("event") in (

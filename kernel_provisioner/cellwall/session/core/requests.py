@@ -11,6 +11,7 @@ from typing import Any
 from cellwall.model.errors import SandboxError
 from cellwall.model.grants import Wish
 from cellwall.model.messages import ClientMessage
+from cellwall.outputs import Output
 from cellwall.session.records.fingerprint import Fingerprint
 
 _REPLY_LAG = 3.0
@@ -58,6 +59,8 @@ class Request:
     wants_raw: bool = False  # The supervisor's own request: its reply is for no page, and is not filtered.
     is_unseen: bool = False  # A cell that an undo runs again. Only its widgets' messages are published.
     fingerprint: Fingerprint | None = None  # Of its output, if that is wanted.
+    kept: list[Output] | None = None  # Likewise, all of it, unfiltered.
+    reached: str | None = None  # What it has used of the outside, in words.
     stage: Stage = Stage.NEW
     in_subshell: bool = False
     reply: Reply | None = None
@@ -94,11 +97,17 @@ class Request:
         return self.stage is Stage.IDLE
 
     @property
+    def has_run_its_course(self) -> bool:
+        was_stopped = self.interrupted or self.stopped_for or self.lacks or (self.budget and self.budget.cut)
+        return self.reply is not None and not (self.reply.asks_to_exit or was_stopped or self.in_subshell)
+
+    @property
     def is_repeatable(self) -> bool:
         """Whether it ran to its end by itself, with nobody and nothing outside taking part."""
-        was_stopped = self.interrupted or self.stopped_for or self.lacks or (self.budget and self.budget.cut)
-        has_ended = self.reply is not None and not self.reply.asks_to_exit
-        return has_ended and not (was_stopped or self.in_subshell or self._has_partner)
+        return self.has_run_its_course and not self._has_partner
+
+    def keep_output(self) -> None:
+        self.kept, self.fingerprint = [], Fingerprint()
 
     def advance(self, stage: Stage) -> bool:
         """Gives whether it could."""
@@ -116,11 +125,11 @@ class Request:
 
     def note_question(self, *, is_open: bool) -> None:
         self.awaits_input = is_open
-        self.note_partner()
+        self.note_partner("input()")
 
-    def note_partner(self) -> None:
+    def note_partner(self, reached: str | None = None) -> None:
         """It has dealt with something that is not in a snapshot: a person, a new widget, a host's file."""
-        self._has_partner = True
+        self._has_partner, self.reached = True, reached or self.reached
 
     def note_output(self, msg_type: str, content: dict[str, Any]) -> None:
         if msg_type == "comm_open":

@@ -3,9 +3,10 @@
 Others read `state`, which is frozen, and change it by sending events, which state.py checks. The events
 that bring or end a guest go through `adopt` and `retire`, so that the guest and the phase change together.
 One lock makes the moves take turns. A request gets the guest from `awake`, which waits for a move under way.
+After cells were answered from a record the interpreter is *behind*, and catches up before either goes on.
 """
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
@@ -67,6 +68,7 @@ class Session:
         self._owes_collection = False
         self._lock = WatchedLock()
         self._waiting = 0
+        self._catch_up: Callable[[], Awaitable[None]] | None = None
 
     @property
     def state(self) -> SessionState:
@@ -87,9 +89,19 @@ class Session:
         """Whether a request waits in `awake` for the move under way."""
         return self._waiting > 0
 
+    @property
+    def is_behind(self) -> bool:
+        return self._catch_up is not None
+
+    @property
+    def is_awaited(self) -> bool:
+        """Whether anything waits for its holder."""
+        return self._lock.has_waiters
+
     def send(self, event: Event) -> None:
         was_used, self._state = self._state.used, next_state(self._state, event)
-        self._steps.hear(event, was_used)
+        for hear in self.routine.on_event:
+            hear(event, was_used)
 
     def refuse_if_stopped(self) -> None:
         if self._state.stop_cause is not None:
@@ -99,11 +111,11 @@ class Session:
 
     async def awake(self) -> Guest:
         """The guest, started or woken if need be."""
-        if self._guest is not None and not self._lock.locked() and not self._waiting:
+        if self._guest is not None and not (self._lock.locked() or self._waiting or self._catch_up):
             return self._guest
         self._waiting += 1
         try:
-            async with self._lock:
+            async with self.held():
                 return await self.wake()
         finally:
             self._waiting -= 1
@@ -178,13 +190,26 @@ class Session:
 
     # For moves. Whoever calls `announced`, `wake`, `adopt` or `retire` is inside `held` or `moving`.
 
-    def held(self) -> WatchedLock:
-        """For `async with`: waits for the move under way, and keeps other moves and new requests waiting."""
-        return self._lock
+    @asynccontextmanager
+    async def held(self, *, catches_up: bool = True) -> AsyncIterator[None]:
+        """Waits for the move under way, and keeps other moves and new requests waiting."""
+        async with self._lock:
+            if catches_up and (catch_up := self._catch_up) is not None:
+                self._catch_up = None
+                await catch_up()
+            yield
+
+    def fall_behind(self, catch_up: Callable[[], Awaitable[None]]) -> None:
+        self._catch_up = catch_up
+
+    async def catch_up(self) -> None:
+        if self.is_behind:
+            async with self.held():
+                pass
 
     @asynccontextmanager
     async def moving(self, move: Move) -> AsyncIterator[None]:
-        async with self._lock:
+        async with self.held():
             with self.announced(move):
                 yield
 
@@ -306,7 +331,7 @@ class Session:
 
     def _part_with_guest(self, event: _Departure, error: SandboxError) -> None:
         self.send(event)
-        self._guest = None
+        self._guest = self._catch_up = None
         self._starter.give_slot_back()
         self._relay.abandon(error)
         for follow in self.routine.on_parting:

@@ -5,7 +5,6 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from typing import Any
 
 from cellwall.model.errors import SandboxError
@@ -17,6 +16,7 @@ from cellwall.session.records.actions import Action, Recording, Step
 from cellwall.session.records.checkpoint_files import CheckpointFiles, Draft
 from cellwall.session.records.fingerprint import Fingerprint
 from cellwall.session.records.history import History
+from cellwall.session.records.lineage import Lineage
 from cellwall.session.records.step_pace import SLOW, Pace
 from cellwall.store.checkpoints.manifests import CheckpointManifest, Kind, new_id
 from cellwall.workspace.files import Workspace
@@ -42,10 +42,12 @@ class StepStore:
         self._workspace = workspace
         self._feed = feed
         self._packing: dict[Step, asyncio.Task[None]] = {}
+        self._records: set[Step] = set()  # Those of them that are to outlive the kernel.
         self._packers_turn = asyncio.Lock()
         self._acted_at = 0.0
         # Whether, since the last cell ended, the interpreter has met something that a rerun would not repeat.
         self._is_disturbed = False
+        self._reached: str | None = None
         self._is_rerunning = False
 
     def hear(self, event: events.Event, was_used: bool) -> None:
@@ -56,9 +58,7 @@ class StepStore:
         match event:
             case events.CodeSent(run) if run is not None:
                 self.keep_blank(was_used)
-                self.act(
-                    Action(run.first_line, run.count, run.cell_id, runs=[replace(run, code=run.first_line)])
-                )
+                self.act(Action.of(run))
             case events.CellNoted(run) if 0 < len(history.trail[-1].runs) < _MOST_RUNS:
                 history.trail[-1].runs.append(run)
             case events.CodeSent() | events.Used():
@@ -67,10 +67,15 @@ class StepStore:
             case events.Lost() | events.Released():
                 history.present = None
 
-    def may_reach_outside(self) -> bool:
+    def may_reach_outside(self, what: str) -> bool:
         """Call as the guest does. The cell is then never run again, and one that is being is refused."""
-        self._is_disturbed = True
+        self._is_disturbed, self._reached = True, what
         return not self._is_rerunning
+
+    def take_reach(self) -> str | None:
+        """What the guest has reached since the last call."""
+        reached, self._reached = self._reached, None
+        return reached
 
     def take_disturbance(self) -> bool:
         was_disturbed, self._is_disturbed = self._is_disturbed, False
@@ -101,10 +106,7 @@ class StepStore:
         is_plain = cell.error is None and len(cell.code) <= _LONGEST_RECORDED and request.is_repeatable
         inputs = self._workspace.opened.versions()
         if not self.take_disturbance() and is_plain and seconds < SLOW and inputs is not None:
-            content = message.content | {"code": cell.code, "stop_on_error": False, "allow_stdin": False}
-            metadata = message.metadata | cell.for_the_guest | {"cellwall_count": cell.count}
-            again = replace(message, identities=[], content=content, metadata=metadata, buffers=[])
-            action.recording = Recording(again, seconds, request.fingerprint.value, inputs)
+            action.recording = Recording(cell.sent_again(), seconds, request.fingerprint.value, inputs)
 
     def advice_on_loss(self) -> str:
         """Call once for each loss. Gives a sentence to end its report with, which may be empty."""
@@ -134,8 +136,18 @@ class StepStore:
         """The present state, which is packed in the background."""
         self.history.add(step := Step(draft.manifest.id, self.history.trail))
         self._packing[step] = task = asyncio.create_task(self._pack(step, draft))
+        if draft.manifest.kind == Kind.RECORD:
+            self._records.add(step)
         task.add_done_callback(lambda _: self._end_packing(step, draft))
         self._feed.emit("steps")
+
+    def adopt(self, record: CheckpointManifest, lineage: Lineage) -> None:
+        """It holds the present state, and is in the store already."""
+        if self.most:
+            self.history.add(Step(record.id, self.history.trail, manifest=record, lineage=lineage))
+            self._workspace.moving.mark(record.id)
+            self._trim()
+            self._feed.emit("steps")
 
     async def _pack(self, step: Step, draft: Draft) -> None:
         try:
@@ -156,7 +168,8 @@ class StepStore:
     def _end_packing(self, step: Step, draft: Draft) -> None:
         del self._packing[step]
         self._checkpoints.close(draft)
-        if step.manifest is None:
+        self._records.discard(step)
+        if step.manifest is None or not self.most:
             self.history.remove(step)
         self._workspace.moving.keep_only([each.id for each in self.history.steps])
         self._feed.emit("steps")
@@ -170,7 +183,8 @@ class StepStore:
     def _drop(self, steps: list[Step]) -> None:
         for step in steps:
             self.history.remove(step)
-        self._checkpoints.discard(*(each.manifest for each in steps if each.manifest))
+        stored = (each.manifest for each in steps if each.manifest)
+        self._checkpoints.discard(*(each for each in stored if each.kind != Kind.RECORD))
 
     async def stored(self, step: Step) -> bool:
         """Wait until it is packed. False if that failed, or if it has given way since."""
@@ -212,7 +226,7 @@ class StepStore:
         return None
 
     async def clear(self) -> None:
-        for task in self._packing.values():
-            task.cancel()
+        for step in self._packing.keys() - self._records:
+            self._packing[step].cancel()
         await self.until_fewer_drafts_than(1)
         self._drop(self.history.steps)

@@ -84,6 +84,7 @@ class Endings:
         """
         session = self._session
         error = limit or SandboxError(ErrorCode.SANDBOX_DIED, "The kernel was shut down.", state_lost=True)
+        await session.catch_up()  # Reused cells may have left files open, or work for the exit.
         session.send(events.StopAsked(error))
         async with session.moving(Move.STOPPING):
             sleep, has_notebook = session.state.sleep, self._claim.notebook is not None

@@ -54,7 +54,7 @@ class Naps:
                         self._checkpoints.discard(nap)
 
     def _is_wanted(self, guest: Guest) -> bool:
-        is_called = self._session.held().has_waiters or guest.link.has_held_messages
+        is_called = self._session.is_awaited or guest.link.has_held_messages
         return is_called or guest.is_ending or not self._activity.only_waits
 
     async def _sleep(self, guest: Guest, nap: CheckpointManifest) -> None:

@@ -5,7 +5,7 @@ meanwhile: no output, export or connection, and nothing is applied until all hav
 """
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from cellwall.model.errors import ErrorCode, SandboxError
@@ -54,23 +54,32 @@ class Reruns:
 
         The files `left_alone` were not taken back to the base, so they must not be changed a second time.
         """
-        session, workspace, found = self._session, self._workspace, Differences()
         try:
-            with self._steps.rerunning(), workspace.settling.repeating():
-                guest = await session.wake()
-                with session.announced(events.Move.RESTORING):
-                    try:
-                        for cell in step.reruns:
-                            await self._repeat(cell, guest, found)
-                            self._steps.history.act(cell)
-                    finally:
-                        await session.collect(session.guest, into=files.Collection())
-                        await workspace.take_back(step.stored.id, left_alone)
+            return await self.repeat(step.reruns, (step.stored.id, left_alone))
         except SandboxError as error:
             message = f"The undo had to run cells again, and did not get through them. {error}"
             if self._steps.history.way_back is not None:
                 message += " `%redo` returns to before the undo."
             raise SandboxError(error.code, message, state_lost=error.state_lost) from None
+
+    async def repeat(
+        self, cells: Sequence[Action], undo: tuple[str, Collection[str]] | None = None
+    ) -> Differences:
+        """From the present state. An undo gives its mark, and the files to leave as they were at that."""
+        session, found = self._session, Differences()
+        try:
+            with self._steps.rerunning(), self._workspace.settling.repeating():
+                guest = await session.wake()
+                with session.announced(events.Move.RESTORING):
+                    try:
+                        for cell in cells:
+                            await self._repeat(cell, guest, found)
+                            if undo:
+                                self._steps.history.act(cell)
+                    finally:
+                        await session.collect(session.guest, into=files.Collection())
+                        if undo:
+                            await self._workspace.take_back(*undo)
         finally:
             self._steps.acted.set()
         return found

@@ -105,15 +105,17 @@ class Restores:
         keep: Callable[[], Awaitable[CheckpointManifest | None]],
         *,
         is_step: bool = False,
+        lineage: Lineage | None = None,
     ) -> Switch:
         """For use inside the move.
 
         `keep` is awaited once the checkpoint has been verified, or for a step, which no save can push out,
-        as soon as its records have. If it saves the guest, it leaves it paused.
+        as soon as its records have. If it saves the guest, it leaves it paused. `lineage` takes the place
+        of the checkpoint's own.
         """
         session, relay = self._session, self._relay
         async with self._checkpoints.unpacked(manifest) as snapshot:
-            if not is_step:
+            if not (is_step or manifest.kind == Kind.RECORD):
                 await snapshot.wait()
             record = self._checkpoints.record_of(manifest)
             self._checkpoints.check_limits(manifest, record)
@@ -134,7 +136,8 @@ class Restores:
                     self._checkpoints.discard(saved)
                 raise
             session.adopt(
-                guest, events.Restored(Lineage(**record.lineage), record.limits, manifest.after_cell)
+                guest,
+                events.Restored(lineage or Lineage(**record.lineage), record.limits, manifest.after_cell),
             )
             self._subshells.load(record.subshells)
             replaced = f"The kernel was restored to {manifest.name!r} while this ran."
@@ -147,6 +150,14 @@ class Restores:
             await self._refresh_widgets(guest, old_comms)
             await self._subshells.prune(guest)
         return Switch(way_back, left_alone)
+
+    async def follow_record(self, record: CheckpointManifest) -> None:
+        """As `switch_to`, for the state after reused cells, whose files and output have been given."""
+
+        async def keep() -> None:
+            pass
+
+        await self.switch_to(record, {}, keep, lineage=self._session.state.lineage)
 
     async def start_anew(self, ledger: dict[str, Any], mark: str) -> Switch:
         """As `switch_to`, for a new interpreter with these files, which the next request starts."""
@@ -177,10 +188,9 @@ class Restores:
         mark = manifest.id if is_step else None
         try:
             self._starter.take_slot()
-            async with self._workspace.going_to(self._session.guest, folder, record.ledger, mark, inputs) as (
-                layer,
-                left_alone,
-            ):
+            old, has_files = self._session.guest, manifest.kind == Kind.RECORD
+            going = self._workspace.going_to(old, folder, record.ledger, mark, inputs, has_files=has_files)
+            async with going as (layer, left_alone):
                 return await self._session.start_from(manifest, record, snapshot, inputs), layer, left_alone
         except (SandboxError, OSError, ValueError) as error:
             await snapshot.wait()  # If that is what failed, it has its own words.

@@ -24,7 +24,7 @@ from cellwall.session.core.session import Session
 from cellwall.session.core.step_store import STEP_NAME, StepStore
 from cellwall.session.moves.saves import Saves
 from cellwall.session.records.actions import Action
-from cellwall.session.records.checkpoint_files import CheckpointFiles, Draft
+from cellwall.session.records.checkpoint_files import CheckpointFiles, Draft, Recorded
 from cellwall.session.records.step_pace import SLOW
 from cellwall.store.checkpoints.manifests import Kind
 from cellwall.store.home import Home
@@ -90,7 +90,7 @@ class StepTaker:
             await self._steps.acted.wait()
             await self._until_due()
             self._steps.acted.clear()
-            if (guest := self._session.guest) is not None and not self._history.has_step:
+            if (guest := self._session.guest) and not (self._history.has_step or self._session.is_behind):
                 try:
                     await self._take_unasked(guest)
                 except Exception:
@@ -140,7 +140,7 @@ class StepTaker:
             return
         if not self._is_owed():
             return
-        await self._let_requests_finish(_QUIET)
+        await self.let_requests_finish()
         async with session.held():
             if session.guest is guest and not session.has_open_requests() and self._is_owed():
                 with suppress(SandboxError):  # It is noted, and the cell meets a loss for itself.
@@ -171,14 +171,14 @@ class StepTaker:
                 guest = await session.wake()
                 is_due = wants_step and begins and session.state.used and not self._history.has_step
                 if is_due and is_watched:
-                    await self._let_requests_finish(_PATIENCE_WITH_PAGE)
+                    await self.let_requests_finish(_PATIENCE_WITH_PAGE)
                 if is_due and not session.has_open_requests():
                     await self.take(guest)
             if line is not None and session.guest is not None:
                 session.send(events.Used())
                 steps.act(Action(line[:100]))
 
-    async def _let_requests_finish(self, patience: float) -> None:
+    async def let_requests_finish(self, patience: float = _QUIET) -> None:
         """A page sends short ones at any time, for completions and widgets."""
         deadline = time.monotonic() + patience
         while self._session.has_open_requests() and time.monotonic() < deadline:
@@ -192,27 +192,32 @@ class StepTaker:
                 f"the {action} of {path}" if counts else None, begins=not piece.get("offset")
             )
 
-    async def take(self, guest: Guest) -> None:
+    async def take(self, guest: Guest, recorded: Recorded | None = None) -> None:
         """At once. The caller holds the session. Errors are half sentences."""
         try:
             await self._steps.until_fewer_drafts_than(_MOST_DRAFTS)
-            await self._finish(guest, await self._begin(guest), lambda: True)
+            await self._finish(guest, await self._begin(guest, recorded), lambda: True, recorded)
         except SandboxError as error:
             self._steps.problem = None if error.state_lost else error.message
             raise
 
-    async def _begin(self, guest: Guest) -> Draft:
+    async def _begin(self, guest: Guest, recorded: Recorded | None = None) -> Draft:
         began, used = time.monotonic(), guest.instance.memory_used()
         is_in_limit = guest.launch.origin.backend != "microvm"
         if is_in_limit and used + _MEMORY_TO_SPARE > guest.launch.allowance.memory:
             raise SandboxError(ErrorCode.CHECKPOINT_FAILED, "the sandbox is too near its memory limit")
         if shutil.disk_usage(self._home.path).free < 2 * used + _DISK_TO_SPARE:
             raise SandboxError(ErrorCode.CHECKPOINT_FAILED, "the disk is nearly full")
-        draft = await self._checkpoints.begin(guest, STEP_NAME, Kind.STEP)
+        if recorded is None:
+            draft = await self._checkpoints.begin(guest, STEP_NAME, Kind.STEP)
+        else:
+            draft = await self._checkpoints.begin(guest, recorded.name, Kind.RECORD, recorded.owner)
         draft.seconds = time.monotonic() - began
         return draft
 
-    async def _finish(self, guest: Guest, draft: Draft, is_due: Callable[[], bool]) -> None:
+    async def _finish(
+        self, guest: Guest, draft: Draft, is_due: Callable[[], bool], recorded: Recorded | None = None
+    ) -> None:
         is_added = False
         try:
             async with self._workspace.turn:
@@ -222,6 +227,8 @@ class StepTaker:
                 await guest.pause()
                 try:
                     await self._checkpoints.fill(draft, guest, self._saves.record(guest))
+                    if recorded is not None:
+                        await asyncio.to_thread(recorded.fill, draft)
                     self._steps.add(draft)
                     is_added = True
                 finally:

@@ -176,7 +176,7 @@ class Undo:
 
         manifest = await self._checkpoints.open(step.id, from_anywhere=True)
         switch = await self._restores.switch_to(
-            replace(manifest, name=f"step {step.id}"), parent, keep, is_step=True
+            replace(manifest, name=f"step {step.id}"), parent, keep, is_step=True, lineage=step.lineage
         )
         with suppress(OSError):
             self._checkpoints.store.folder(manifest).revisited.touch(0o600)
@@ -214,7 +214,7 @@ class Undo:
             message = "That step is a new interpreter, which needs no checkpoint: any new kernel is the same."
             raise SandboxError(ErrorCode.INVALID_ARGUMENT, message)
         try:
-            named = await asyncio.to_thread(self._checkpoints.store.name_step, step.manifest, name)
+            named = await asyncio.to_thread(self._checkpoints.name_step, step.manifest, name)
         except NameTaken:
             message = f"A checkpoint is already named {name!r}. Choose another name."
             raise SandboxError(ErrorCode.INVALID_ARGUMENT, message) from None

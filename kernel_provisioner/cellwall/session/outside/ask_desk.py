@@ -23,6 +23,7 @@ from cellwall_guest.protocol.splices import Splice
 _MOST_AT_ONCE = 32
 _LONGEST_QUESTION = 16384
 _PATIENCE = 30
+_MOST_QUESTIONS = 10_000
 _MOST_FOR_A_PATH = 3  # The project, and then where a link in it leads.
 
 
@@ -35,6 +36,12 @@ class AskDesk:
         self._waiting = waiting
         self._variables = variables
         self._tasks = Tasks(session.tasks)
+        self._questions: set[tuple[str, str]] = set()
+
+    def take_questions(self) -> set[tuple[str, str]] | None:
+        """Those since the last call, while a run is recorded. None if there were too many to keep."""
+        questions, self._questions = self._questions, set()
+        return questions if len(questions) < _MOST_QUESTIONS else None
 
     def adopt(self, guest: Guest, is_new: bool) -> None:
         guest.link.connections.services[outside.ASKS] = partial(self._open, guest)
@@ -52,6 +59,8 @@ class AskDesk:
             with suppress(OSError, ValueError, SandboxError):
                 asked = parse_object(await asyncio.wait_for(reader.readline(), _PATIENCE))
                 what, name = asked.get("what"), str(asked.get("name"))
+                if self._workspace.recorded.trace.is_on and len(self._questions) < _MOST_QUESTIONS:
+                    self._questions.add((str(what)[:20], name))
                 if what == "variable":
                     value: object = await self._variables.value_of(guest, name)
                 else:

@@ -65,7 +65,10 @@ class Network:
         self._steps = steps
         self._feed = feed
         self.passage = Passage(
-            self._setup, lambda: settings.limits.network_limit, self._note_refusal, steps.may_reach_outside
+            self._setup,
+            lambda: settings.limits.network_limit,
+            self._note_refusal,
+            lambda: steps.may_reach_outside("the network"),
         )
         self._openings: list[outside.Opening] = []
         self._shown: list[outside.Opening] | None = None  # What the guest has; None if that is not known.

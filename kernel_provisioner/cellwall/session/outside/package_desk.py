@@ -100,7 +100,7 @@ class PackageDesk:
         arguments = (await terminal.hear()).get("install")
         if not isinstance(arguments, list) or not all(isinstance(each, str) for each in arguments):
             raise ValueError("The arguments are not a list of words")
-        if not self._steps.may_reach_outside():
+        if not self._steps.may_reach_outside("pip"):
             raise ValueError("A cell that an undo runs again may not install packages")
         wanted = await Reader(terminal.read_file, self._packages.sealed(guest).python).wanted(arguments)
         installing = self._install_with_leave(guest, wanted, lambda text: terminal.tell(say=text))

@@ -48,8 +48,8 @@ class StoredValues:
     async def _carry(self, cell: Cell, work: Awaitable[list[str]]) -> None:
         before = dict(self._compared)
         cell.files.notes += await work
-        if self._compared != before:
-            cell.request.note_partner()
+        if self._compared != before or _STORE.search(cell.code):
+            cell.request.note_partner("%store")
 
     def _concerns(self, code: str) -> bool:
         """A kernel that never mentions `%store` pays nothing. Once it has, any cell may call that code."""

@@ -44,7 +44,7 @@ class Variables:
         self._told: dict[str, Any] | None = None  # What the guest has; None if that is not known.
         self.follow_grants()
 
-    def _can_give(self, name: str) -> bool:
+    def can_give(self, name: str) -> bool:
         """Not a server's to its callers, nor a secret's source. The profile's `env` has the last word."""
         if self._is_remote:
             return False
@@ -55,11 +55,11 @@ class Variables:
         """Each name, with its host if it is a secret. A value may have come to look like a credential."""
         subjects = (each.subject for each in self._grants.in_force if each.kind == VARIABLE)
         given = (variables.split(each) for each in subjects if not variables.needs_host(each))
-        return [(name, host) for name, host in given if self._can_give(name)]
+        return [(name, host) for name, host in given if self.can_give(name)]
 
-    def _values(self) -> dict[str, str]:
+    def values(self) -> dict[str, str]:
         values = {name: placeholder_for(name) if host else os.environ[name] for name, host in self._granted()}
-        if _PATH not in values and self._can_give(_PATH) and (entries := self._shared_entries()):
+        if _PATH not in values and self.can_give(_PATH) and (entries := self._shared_entries()):
             values[_PATH] = ":".join(entries)
         return values
 
@@ -105,7 +105,7 @@ class Variables:
             "folder": str(workspace.folder),
             "is_served": workspace.ledger.layout.is_served,
         }
-        told: dict[str, Any] = {"granted": self._values(), "layout": layout if self._profile.ask else None}
+        told: dict[str, Any] = {"granted": self.values(), "layout": layout if self._profile.ask else None}
         told["tries_hub"] = self._profile.ask and self._may_ask_for_hub(told["granted"])
         told["rules"] = workspace.showing.rules_version
         if told != self._told and guest.agent.offers(calls.Decided.name):
@@ -115,8 +115,8 @@ class Variables:
 
     async def value_of(self, guest: Guest, name: str) -> str | None:
         """For a program that reads it."""
-        if not self._can_give(name) or not await self._waiting.wanted(Wish(VARIABLE, name)):
+        if not self.can_give(name) or not await self._waiting.wanted(Wish(VARIABLE, name)):
             return None
         await self._network.tell_guest(guest)  # A secret needs its authority to be trusted.
         self._told = None
-        return self._values().get(name)
+        return self.values().get(name)

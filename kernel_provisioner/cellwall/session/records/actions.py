@@ -2,11 +2,11 @@
 
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 from cellwall.model.messages import ClientMessage
-from cellwall.session.records.lineage import CellRun
+from cellwall.session.records.lineage import CellRun, Lineage
 from cellwall.store.checkpoints.manifests import CheckpointManifest, new_id
 
 _SHOWN_OF_A_LINE = 60
@@ -36,6 +36,10 @@ class Action:
     exported: list[str] = field(default_factory=list)  # Host files that it wrote, which an undo leaves.
     sent_to: list[str] = field(default_factory=list)  # Destinations behind the gate.
 
+    @classmethod
+    def of(cls, run: CellRun) -> Self:
+        return cls(run.first_line, run.count, run.cell_id, runs=[replace(run, code=run.first_line)])
+
     @property
     def name(self) -> str:
         return self.line if self.count is None else f"cell [{self.count}]"
@@ -60,6 +64,7 @@ class Step:
     # A derived step is stored nowhere. It is reached by restoring `base` and running `reruns` again.
     base: "Step | None" = None
     reruns: tuple[Action, ...] = ()
+    lineage: Lineage | None = None  # For an earlier run's record, whose own names that run's requests.
 
     @property
     def stored(self) -> "Step":

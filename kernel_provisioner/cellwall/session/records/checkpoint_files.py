@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Collection, Iterator
+from collections.abc import AsyncIterator, Callable, Collection, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -64,6 +64,15 @@ class Draft:
     packer: Packer | None
     cleanup: ExitStack
     seconds: float = 0  # Of the processor, for packing it.
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """Makes a step one of the kind RECORD."""
+
+    owner: str
+    name: str
+    fill: Callable[[Draft], None]  # Called on a thread, while the guest is paused.
 
 
 @contextmanager
@@ -128,6 +137,15 @@ class CheckpointFiles:
         stem = time.strftime("%Y-%m-%d-%H%M%S")
         return stem if self._claim.notebook and stem not in self.names() else f"{stem}-{new_id()[:6]}"
 
+    def name_step(self, step: CheckpointManifest, name: str) -> CheckpointManifest:
+        """A record may have another owner. Raises NameTaken and OSError."""
+        named = self.store.name_step(step, name)
+        try:
+            return named if named.owner == self._claim.owner else self.store.move(named, self._claim.owner)
+        except BaseException:
+            self.store.delete(named)
+            raise
+
     def would_replace(self, name: str) -> bool:
         return bool(self.store.replaced_by(self._manifest(name, Kind.NAMED, self._starter.template.origin)))
 
@@ -184,7 +202,7 @@ class CheckpointFiles:
         with suppress(OSError):
             await asyncio.to_thread(clear_disk_for, self._home, 2 * guest.instance.memory_used())
 
-    async def begin(self, guest: Guest, name: str, kind: Kind) -> Draft:
+    async def begin(self, guest: Guest, name: str, kind: Kind, owner: str | None = None) -> Draft:
         """A draft with the guest's files, for `fill`, `commit` and `close`.
 
         The caller holds the workspace's turn until `fill` is over, and words errors with `explained`.
@@ -195,9 +213,11 @@ class CheckpointFiles:
                 path.mkdir(mode=0o700)
             await self._workspace.prepare_snapshot(guest, folder)
             base, template = self._base_for(guest.launch.origin)
-            manifest = replace(self._manifest(name, kind, guest.launch.origin), base=base)
+            manifest = replace(
+                self._manifest(name, kind, guest.launch.origin), base=base, owner=owner or self._claim.owner
+            )
             # A step's starts later, so that it does not lengthen the pause.
-            packer = None if kind == Kind.STEP else cleanup.enter_context(self.packing.start())
+            packer = None if manifest.gives_way else cleanup.enter_context(self.packing.start())
             if packer is not None:
                 cleanup.callback(packer.kill)
             return Draft(folder, manifest, template, packer, cleanup.pop_all())
@@ -220,7 +240,7 @@ class CheckpointFiles:
         manifest = draft.manifest
         job = Job(
             manifest.owner,
-            in_background=manifest.kind == Kind.STEP,
+            in_background=manifest.gives_way,
             draft=str(draft.folder.path),
             manifest=asdict(manifest),
             template=str(draft.template) if draft.template else None,

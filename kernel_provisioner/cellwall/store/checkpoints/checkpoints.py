@@ -85,7 +85,7 @@ class Checkpoints:
 
     def visible(self, owner: str | None = None) -> list[CheckpointManifest]:
         """Oldest first. The last state of a kernel whose supervisor has gone becomes last-session here."""
-        found = self.scan(owner)[0]
+        found = [each for each in self.scan(owner)[0] if each.kind != Kind.RECORD]
         live = self._live_runs(found)
         orphans = []
         if dead := {each.run for each in found if each.is_hidden} - live:
@@ -109,7 +109,9 @@ class Checkpoints:
             kept = [max(steps, key=self._last_present)]
         # The others go first, so that a kill here cannot leave one of them to be taken for the newest.
         with suppress(OSError):
-            self.delete(*(each for each in saved if each.is_hidden and each not in kept))
+            self.delete(
+                *(each for each in saved if each.is_hidden and each.kind != Kind.RECORD and each not in kept)
+            )
         for each in kept:
             with suppress(OSError):
                 self.keep_as_last_session(each)
@@ -124,7 +126,7 @@ class Checkpoints:
         """`sandbox` is the one that asks, whose own checkpoint a name means first."""
         visible = self.visible(owner)
         matches = meant_by(name_or_id, visible, sandbox) or [
-            each for each in self.scan(owner)[0] if each.kind == Kind.STEP and each.id == name_or_id
+            each for each in self.scan(owner)[0] if each.gives_way and each.id == name_or_id
         ]
         if len(matches) == 1:
             return matches[0]
@@ -137,6 +139,12 @@ class Checkpoints:
         names = ", ".join(each.name for each in visible[-10:])
         advice = f"The newest are: {names}." if names else "%checkpoint makes one."
         raise SandboxError(ErrorCode.CHECKPOINT_NOT_FOUND, f"{missing}. {advice}")
+
+    def record(self, owner: str, record_id: str) -> CheckpointManifest | None:
+        with suppress(SandboxError):
+            manifest = read_manifest(self._home.checkpoints / key_of(owner) / record_id)
+            return manifest if manifest.kind == Kind.RECORD else None
+        return None
 
     def left_over(self, oldest_first: list[CheckpointManifest]) -> list[CheckpointManifest]:
         """Those that were replaced, and that a kill kept from being deleted."""
@@ -204,7 +212,7 @@ class Checkpoints:
             finally:
                 with suppress(OSError):
                     if not is_stored or replaced:
-                        pool.sweep(hasty=is_stored and manifest.kind == Kind.STEP)
+                        pool.sweep(hasty=is_stored and manifest.gives_way)
         for owner in {each.owner for each in in_place_of} - {manifest.owner}:
             self.free_pages(owner)
         return manifest
@@ -248,7 +256,11 @@ class Checkpoints:
         others = [each for each in self.scan(manifest.owner)[0] if each.id != manifest.id]
         hit = snapshots.with_bad_pages(self._home, others)
         names = [repr(each.name) for each in hit if not each.is_hidden]
-        for kind, noun in ((Kind.STEP, "step"), (Kind.SLEEP, "sleeping kernel")):
+        for kind, noun in (
+            (Kind.STEP, "step"),
+            (Kind.SLEEP, "sleeping kernel"),
+            (Kind.RECORD, "recorded cell"),
+        ):
             if count := sum(each.kind == kind for each in hit):
                 names.append(counted(count, noun))
         message = f"Checkpoint {manifest.name!r} is damaged: {cause}."

@@ -30,6 +30,7 @@ class Kind(StrEnum):
     SLEEP = "sleep"  # A hibernated kernel, which only its supervisor sees.
     NAP = "nap"  # Like SLEEP, but in the middle of a cell, so it is of no use to another supervisor.
     STEP = "step"  # Taken unasked, for undo. It goes with its kernel, and only its id finds it.
+    RECORD = "record"  # Like STEP, but kept for reuse, so it outlives its kernel. See `cell_records`.
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,12 @@ class CheckpointManifest:
 
     @property
     def is_hidden(self) -> bool:
-        return self.kind in (Kind.SLEEP, Kind.NAP, Kind.STEP)
+        return self.kind in (Kind.SLEEP, Kind.NAP, Kind.STEP, Kind.RECORD)
+
+    @property
+    def gives_way(self) -> bool:
+        """Whether it was taken unasked, and goes when anything else needs its room."""
+        return self.kind in (Kind.STEP, Kind.RECORD)
 
     def summary(self, owner: Owner) -> dict[str, Any]:
         """The public form, in listings and answers."""
@@ -94,6 +100,11 @@ class CheckpointFolder:
     def files(self) -> Path:
         """The pending changes of the time, and links to the files that the guest had open."""
         return self.path / "files"
+
+    @property
+    def cell(self) -> Path:
+        """In a record: what the cell before it showed, used and wrote."""
+        return self.files / "cell"
 
     @property
     def session(self) -> Path:

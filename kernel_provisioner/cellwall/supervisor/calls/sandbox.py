@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from cellwall.model import control_calls as api
-from cellwall.model.messages import ClientMessage, Headers
+from cellwall.model.messages import CELL_TAGS, ClientMessage, Headers
 from cellwall.model.settings import Settings
 from cellwall.session.core import events
 from cellwall.session.core.clients import Clients
@@ -73,7 +73,9 @@ class SandboxCalls:
     async def execute(self, asked: api.Execute, caller: Caller) -> dict[str, Any]:
         content = {"code": asked.code, "silent": False, "store_history": True, "allow_stdin": False}
         header = self._headers.new("execute_request") | {"username": _AGENT}
-        message = ClientMessage(Lane.SHELL, [], header, {}, content, [])
+        message = ClientMessage(
+            Lane.SHELL, [], header, {CELL_TAGS: asked.tags} if asked.tags else {}, content, []
+        )
         cell = self._cells.new(message, self._turns.cell_timeout(asked.timeout))
 
         def forward(msg_type: str, content: Mapping[str, Any]) -> None:

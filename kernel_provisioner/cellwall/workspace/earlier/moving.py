@@ -87,14 +87,20 @@ class Moving:
         folder: CheckpointFolder | None,
         ledger: Mapping[str, Any],
         mark: str | None,
+        has_files: bool = False,
     ) -> AsyncIterator[list[str]]:
-        """With a `mark` it is an undo. Gives the paths that stay as they are. If the block fails, all do."""
+        """With a `mark` it is an undo. With `has_files`, the tree is already as the checkpoint needs it.
+
+        Gives the paths that stay as they are. If the block fails, all do.
+        """
         files = old.files.files if old and old.files else None
         with ExitStack() as way_back:
             if files is not None:
                 files.is_writable = False
             try:
-                yield await asyncio.to_thread(way_back.enter_context, self._going_to(folder, ledger, mark))
+                yield await asyncio.to_thread(
+                    way_back.enter_context, self._going_to(folder, ledger, mark, has_files)
+                )
             except BaseException:
                 if files is not None:
                     files.is_writable = True
@@ -102,7 +108,7 @@ class Moving:
 
     @contextmanager
     def _going_to(
-        self, folder: CheckpointFolder | None, ledger: Mapping[str, Any], mark: str | None
+        self, folder: CheckpointFolder | None, ledger: Mapping[str, Any], mark: str | None, has_files: bool
     ) -> Iterator[list[str]]:
         tree, left_alone = self._tree, list[str]()
         assert tree.shared is not None
@@ -112,7 +118,7 @@ class Moving:
                 saved = SavedChanges() if folder is None else self._saved_in(folder, ledger)
                 if mark is not None:
                     left_alone = way_back.enter_context(self.footprint.returning_to(mark))
-                else:
+                elif not has_files:
                     replacements = saved_changes.replacements(tree, saved, self._is_own_set)
                     self._swap(way_back, tree.shared, replacements, saved)
                 if folder is not None and (nodes := saved_nodes.read(folder.files)):

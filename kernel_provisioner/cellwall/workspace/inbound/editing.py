@@ -37,7 +37,7 @@ class Editor:
         self.was_read: set[str] = set()
         self.has_closed = False
         self.last_change = 0.0  # By the monotonic clock.
-        self.before_change: Callable[[str], None] = lambda below: None
+        self.before_change: list[Callable[[str], None]] = []
         self._authors = {self.cell: tree.me}
         self._tree = tree
         self._room = room
@@ -62,8 +62,8 @@ class Editor:
         if len(path) > _MAX_PATH or path.count("/") > _MAX_DEPTH:
             raise failure(errno.ENAMETOOLONG)
         pending = self._tree.pending_for(below := below_of(path))
-        if pending is self._tree.shared:
-            self.before_change(below)
+        for note in self.before_change if pending is self._tree.shared else ():
+            note(below)
         return pending, below
 
     def commit(self, updates: dict[str, Change | None], *, is_news: bool = True) -> None:

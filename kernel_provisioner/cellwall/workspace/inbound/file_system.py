@@ -19,6 +19,7 @@ from cellwall.workspace.inbound.nodes import ROOT, Node, Nodes
 from cellwall.workspace.inbound.opened import Opened
 from cellwall.workspace.inbound.room import Room
 from cellwall.workspace.inbound.stops import Stop, Stops
+from cellwall.workspace.inbound.trace import Depth, Trace
 from cellwall.workspace.inbound.tree import IN_PROJECT, PLAIN_FOLDER, Found, Tree, below_of
 from cellwall.workspace.inbound.users_files import failure
 from cellwall.workspace.inbound.withheld import Withheld
@@ -57,6 +58,7 @@ class Source:
 
     def __init__(self) -> None:
         self.tree = Tree()
+        self.trace = Trace(self.tree)
         self.access: Access | None = None
         self.systems: list[FileSystem] = []
 
@@ -68,6 +70,7 @@ class Source:
 class FileSystem:
     def __init__(self, source: Source) -> None:
         self.tree = source.tree
+        self.trace = source.trace
         self.nodes = Nodes(self.tree)
         self._source = source
         source.systems = [*source.systems, self]
@@ -135,6 +138,11 @@ class FileSystem:
             return self._look_up_held(path)
         found = self.tree.find(path)
         return self.nodes.for_path(path, found) if found else None
+
+    def note(self, path: str, node: Node | None, depth: Depth) -> None:
+        """A program has learnt that much of it."""
+        if self.trace.is_on and self.restoring is None and not (node and node.is_orphan):
+            self.trace.meet(path, node.found if node else None, depth)
 
     @property
     def withheld(self) -> Withheld | None:
@@ -224,6 +232,7 @@ class FileSystem:
         if not stat.S_ISLNK((found := self.present(node)).mode):
             raise failure(errno.EINVAL)
         self._check(node, found)
+        self.note(node.path, node, Depth.KIND)
         return self.tree.read_link(node.path, found)
 
     def _check(self, node: Node, found: Found) -> None:
@@ -240,6 +249,14 @@ class FileSystem:
             is_cached = self._open_file(node, flags)
             if flags & os.O_ACCMODE != os.O_WRONLY and self.access is not None:
                 self.access.opened.note(node.path, node.found)
+        if (
+            self.trace.is_on
+            and not self.is_own(node)
+            and self.restoring is None
+            and self.nodes.look_again(node)
+        ):
+            is_read = not _is_a_look(flags) and flags & os.O_ACCMODE != os.O_WRONLY
+            self.note(node.path, node, Depth.CONTENTS if is_read and node.found.is_file else Depth.TIME)
         return self.add_handle(self.nodes.new_number(), node, flags), is_cached
 
     def _open_file(self, node: Node, flags: int) -> bool:
@@ -331,6 +348,7 @@ class FileSystem:
             return b""
         if (found := self.nodes.look_again(node)) is not None:
             self._check(node, found)
+            self.note(node.path, node, Depth.CONTENTS)
             return os.pread(self.readable(node, found), size, offset)
         if self._is_withdrawn(node):
             raise failure(errno.EACCES)
@@ -424,7 +442,9 @@ class FileSystem:
             raise
 
     def truncate(self, node: Node, size: int, *, only_grows: bool = False) -> None:
-        self._grow(node, 1 << 62 if only_grows else size, 1 << 62 if only_grows else size, size)
+        kept = 1 << 62 if only_grows else size
+        with self.trace.replacing(None if kept else node.path):
+            self._grow(node, kept, kept, size)
         if not only_grows or size > os.fstat(node.fd).st_size:
             os.ftruncate(node.fd, size)
         if not node.opens:
@@ -437,7 +457,9 @@ class FileSystem:
         if found.is_folder != is_folder:
             raise failure(errno.ENOTDIR if is_folder else errno.EISDIR)
         node = self._about_to_lose_name(path, found)
-        self.editor.remove(path, found)
+        self.trace.meet(path, found, Depth.KIND, is_certain=True)
+        with self.trace.replacing(path):
+            self.editor.remove(path, found)
         self._lost_name(node)
         if path.endswith(databases.WAL) and found.change is None:
             self._note_tidying(path.removesuffix(databases.WAL))
@@ -472,7 +494,8 @@ class FileSystem:
             raise failure(errno.ENOENT if found is None else errno.EEXIST)
         if path != target and not (replaced and replaced.identity and replaced.identity == found.identity):
             node = self._about_to_lose_name(target, replaced) if replaced else None
-            self.editor.rename(path, found, target)
+            with self.trace.replacing(target):
+                self.editor.rename(path, found, target)
             self._lost_name(node)
             self.nodes.renamed(path, target, found)
             assert self.access is not None

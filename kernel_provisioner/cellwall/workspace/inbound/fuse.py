@@ -17,6 +17,7 @@ from cellwall.workspace.inbound.file_system import FileSystem
 from cellwall.workspace.inbound.listing import Listing
 from cellwall.workspace.inbound.nodes import Node
 from cellwall.workspace.inbound.stops import Stopped
+from cellwall.workspace.inbound.trace import Depth
 from cellwall.workspace.inbound.tree import Found
 from cellwall.workspace.inbound.users_files import failure
 from cellwall.workspace.inbound.withheld import TryAgain, Wanted
@@ -65,6 +66,8 @@ class Fuse:
         self.syncs = True  # Whether `fsync` reaches the disk. Not when the host itself asks for a flush.
         # Makes Linux forget what it knows of a node's size, time and mode, where it can be told to.
         self.outdate: Callable[[int], None] | None = None
+        # gVisor opens each file that a program names, and looks up all that it lists. Linux does neither.
+        self._look = Depth.TIME if keeps_numbers else Depth.KIND
         self._may_ask = False
         self._owner = owner
         self._largest = largest
@@ -210,8 +213,11 @@ class Fuse:
     def _kept_for(self) -> int:
         return int(_KEPT_FOR * 1e9) if self.files.restoring is None else 0
 
-    def _entry(self, node: Node) -> bytes:
-        found, kept = self.files.attributes(node) if node.is_astray else node.found, self._kept_for()
+    def _entry(self, node: Node, *, is_kept: bool = True) -> bytes:
+        found, kept = (
+            self.files.attributes(node) if node.is_astray else node.found,
+            self._kept_for() * is_kept,
+        )
         return _ENTRY.pack(node.number, 0, 0, 0, kept, kept) + self._pack(node, found)
 
     def _entry_at(self, path: str) -> bytes:
@@ -220,18 +226,24 @@ class Fuse:
         return self._entry(node)
 
     def _attributes_of(self, node: Node) -> bytes:
-        return struct.pack("QI4x", 0, self._kept_for()) + self._pack(node, self.files.attributes(node))
+        found = self.files.attributes(node)
+        self.files.note(node.path, node, self._look)
+        return struct.pack("QI4x", 0, self._kept_for()) + self._pack(node, found)
 
     def _greet(self, number: int, body: memoryview) -> bytes:
         largest = self._largest
         return struct.pack("IIIIHHIIH34x", 7, 31, largest, _FEATURES, 1024, 768, largest, 1, largest >> 12)
 
     def _look_up(self, number: int, body: memoryview) -> bytes:
-        if (node := self.files.look_up(path := self.files.child(number, _names(body)[0]))) is not None:
-            return self._entry(node)
-        if self._may_ask and self.files.withheld:
-            self.files.withheld.check_name(path)
-        raise failure(errno.ENOENT)
+        files = self.files
+        if files.trace.hears(path := files.child(number, _names(body)[0])):
+            raise failure(errno.ENOENT)
+        if (node := files.look_up(path)) is None and self._may_ask and files.withheld:
+            files.withheld.check_name(path)
+        files.note(path, node, self._look)
+        if node is None:
+            raise failure(errno.ENOENT)
+        return self._entry(node)
 
     def _open(self, number: int, body: memoryview) -> bytes:
         flags = struct.unpack_from("I", body)[0]
@@ -295,12 +307,15 @@ class Fuse:
             if len(self._listings) >= _MOST_LISTINGS:
                 del self._listings[next(iter(self._listings))]
             self._listings[handle] = Listing(self.files, folder)
+            self.files.trace.note_listing(folder.path)
+        # A program's later look at an entry must reach the trace.
+        is_kept = not (self.files.trace.is_on and self.keeps_numbers)
         answer, room = bytearray(), min(room, self._largest)
         for place, name, node in self._listings[handle].after(max(start, 0)):
             padded = (encoded := os.fsencode(name)) + bytes(-len(encoded) % 8)
             if len(answer) + len(_NO_ENTRY) + _NAME.size + len(padded) > room:
                 break
-            answer += _NO_ENTRY if node is folder else self._entry(node)
+            answer += _NO_ENTRY if node is folder else self._entry(node, is_kept=is_kept)
             answer += _NAME.pack(node.number, mark | place, len(encoded), node.found.mode >> 12) + padded
         if not answer:
             self._listings[handle].close()  # A folder may stay open long after it has been read.

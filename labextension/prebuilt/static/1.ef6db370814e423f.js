@@ -453,8 +453,14 @@
 .jp-Cell[data-cellwall-stale] .jp-OutputArea-output {
   opacity: 0.6;
 }
+.jp-Cell[data-cellwall-reused]::after {
+  content: attr(data-cellwall-reused);
+}
 .jp-Cell[data-cellwall-stale]::after {
   content: attr(data-cellwall-stale);
+}
+.jp-Cell[data-cellwall-reused]::after,
+.jp-Cell[data-cellwall-stale]::after {
   display: block;
   margin: 2px 0 0 calc(var(--jp-cell-prompt-width) + var(--jp-cell-collapser-width) + 4px);
   color: var(--jp-ui-font-color2);

@@ -1,0 +1,91 @@
+"""All that a cell can depend on besides its code, the cells before it and the files that it was seen to use.
+
+Each thing is kept as a digest, under the words that name it, since a value may be a secret.
+"""
+
+import asyncio
+from collections.abc import Callable, Collection, Mapping
+
+from cellwall.model.grants import WRITE
+from cellwall.model.settings import Settings
+from cellwall.sandbox.origins import time_zone
+from cellwall.sandbox.starter import Starter
+from cellwall.session.grants.grants import Grants
+from cellwall.session.outside.variables import Variables
+from cellwall.store.images import key_of
+from cellwall.store.templates import processor
+from cellwall.workspace.files import Workspace
+
+# A cell cannot tell what these are.
+_UNSEEN = {
+    *("reuse", "steps", "pool", "queue_timeout", "idle_timeout", "idle_action", "max_lifetime"),
+    *("writable", "outputs", "artifact_limit", "scripts", "cell_timeout"),
+}
+Question = tuple[str, str]  # As `AskDesk` hears it: what is lacking, and its name.
+
+
+class Circumstances:
+    def __init__(
+        self,
+        starter: Starter,
+        settings: Settings,
+        workspace: Workspace,
+        grants: Grants,
+        variables: Variables,
+        has_startup: Callable[[], bool],
+    ) -> None:
+        self._starter = starter
+        self._settings = settings
+        self._workspace = workspace
+        self._grants = grants
+        self._variables = variables
+        self._has_startup = has_startup
+
+    def now(self) -> dict[str, str]:
+        """They are the same for all the cells of a run."""
+        origin, grants, layout = self._starter.template.origin, self._grants, self._workspace.ledger.layout
+        settings = {key: value for key, value in self._settings.values().items() if key not in _UNSEEN}
+        granted = [
+            [each.kind, each.subject, each.is_active] for each in grants.in_force if each.kind != WRITE
+        ]
+        denied = [[each.kind, each.subject, each.is_active] for each in grants.denied]
+        facts = {
+            "the Python environment": [origin.image, origin.env],
+            "the machine or its sandbox program": [origin.runtime, origin.machine, processor()],
+            "the project's place": [str(self._workspace.project), str(self._workspace.folder)],
+            "the grants": [sorted(granted), sorted(denied), self._settings.policy.forbid],
+            **{f"the setting `{key}`": value for key, value in settings.items()},
+            "the installed packages": [keys for keys in layout.package_sets[-1:] if keys],
+            "the time zone": time_zone(),
+            "a granted variable": self._variables.values(),
+            "your IPython profile": self._has_startup(),
+        }
+        return {words: key_of(fact)[:16] for words, fact in facts.items()}
+
+    async def untracked(self) -> str | None:
+        """Raises NotRecordable."""
+        profile, is_served = self._settings.profile, self._workspace.ledger.layout.is_served
+        mounts = [*profile.mounts.values(), *filter(None, [profile.wheelhouse])]
+        if is_served and not mounts:
+            return None
+        return await asyncio.to_thread(self._workspace.recorded.untracked, mounts, is_served=is_served)
+
+    def answers(self, questions: Collection[Question]) -> list[tuple[str, str, bool]]:
+        """Whether the host has each variable or path that a cell lacked."""
+        return [(what, name, self._has(what, name)) for what, name in questions]
+
+    def _has(self, what: str, name: str) -> bool:
+        if what == "variable":
+            return self._variables.can_give(name)
+        return self._workspace.wish_for(name, is_listed=what == "listing") is not None
+
+    def first_new_answer(self, answers: Collection[tuple[str, str, bool]]) -> str | None:
+        for what, name, had in answers:
+            if had != self._has(what, name):
+                named = f"the variable {name[:200]!r}" if what == "variable" else repr(name[:200])
+                return f"{named} {'is gone' if had else 'has appeared'}"
+        return None
+
+
+def first_difference(then: Mapping[str, str], now: Mapping[str, str]) -> str | None:
+    return next((f"{words} changed" for words in (*now, *then) if then.get(words) != now.get(words)), None)
