@@ -68,7 +68,7 @@ def observe(notebook, canary, wait_for_attempts):
         command_ran=page.evaluate("self.pressed === true"),
         restyled=page.locator("#jp-top-panel").evaluate("node => getComputedStyle(node).outlineOffset")
         == "7px",
-        covered=page.get_by_title("overlay").evaluate("node => node.offsetHeight > 200"),
+        covered=page.get_by_title("overlay", exact=True).evaluate("node => node.offsetHeight > 200"),
         rewritten=page.evaluate(
             "index => jupyterapp.shell.currentWidget.model.cells.get(index).sharedModel.source",
             INDEX["rewrite"],

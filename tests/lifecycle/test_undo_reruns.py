@@ -98,8 +98,8 @@ def test_a_file_that_changed_after_a_silent_cell_read_it_is_named(kernels, folde
     kernel = kernels.start(steps=20, writable=["own.txt"])
     run_all(
         kernel,
-        "open('own.txt', 'w').write('a'); import helper",
-        "texts = [open(name).read() for name in ('data.csv', 'same.csv', 'own.txt')]",
+        "open('own.txt', 'w').write('a')",
+        "import helper; texts = [open(name).read() for name in ('data.csv', 'same.csv', 'own.txt')]",
         "del texts",
     )
     for name in ("data.csv", "helper.py"):
