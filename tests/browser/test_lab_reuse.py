@@ -45,6 +45,8 @@ def test_unchanged_cells_are_reused_and_marked_but_never_by_a_plain_restart(lab,
     expect(marked).to_have_count(2)
     expect(last).to_contain_text(token)
     ui.expect_stale()
+    for index in range(4):
+        expect(ui.cells.nth(index).get_by_role("button", name="Rewind to before this cell")).to_be_enabled()
     ui.screenshot("reused")
     ui.notebook.output(1).locator(".noUi-handle").press("ArrowRight")
     expect(ui.notebook.output(1).locator(".widget-readout")).to_have_text("4")

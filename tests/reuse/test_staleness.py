@@ -146,6 +146,7 @@ def test_only_a_clean_run_is_recorded_or_reused(run):
     assert kernel.value("x") == 3
 
 
+@pytest.mark.gvisor_only
 def test_without_fuse_any_change_to_what_is_shared_ends_it(run, folder, monkeypatch):
     monkeypatch.setenv("CELLWALL_FUSE", "off")
     write(folder, {"a.txt": "a", "unused.txt": "", "analysis.ipynb": "{}"})

@@ -106,6 +106,8 @@ class HostFunctions:
             question = parse_object(line)
         except ValueError as error:
             return reply(_failure(f"The call cannot be read: {error}."))
+        if not self._may_call():
+            return reply(_failure("A cell that is being run again may not call the host."))
         present = sorted(name for name, each in self._providers.items() if each.is_there)
         if "list" in question:
             return reply({"value": present})
@@ -119,8 +121,6 @@ class HostFunctions:
         args, kwargs = question.get("args"), question.get("kwargs")
         if not isinstance(args, list) or not isinstance(kwargs, dict):
             return reply(_failure("The call has no arguments."))
-        if not self._may_call():
-            return reply(_failure("A cell that an undo runs again may not call the host."))
         await self._places.acquire()
         return self._call(name, provider, {"args": args, "kwargs": kwargs}, reply)
 

@@ -50,7 +50,7 @@ class Notes:
     listed: dict[tuple[str, bool], Listed] = field(default_factory=dict)
     changed_in: dict[str, list[str]] = field(default_factory=dict)  # The names in `changed`, by folder.
     changed: set[str] = field(default_factory=set)
-    unsteady: str | None = None  # A path that somebody else changed meanwhile.
+    unsteady: set[str] = field(default_factory=set)  # Paths that somebody else changed meanwhile.
 
 
 def aspect_of(tree: Tree, path: str, found: Found | None) -> Aspect:
@@ -145,11 +145,11 @@ class Trace:
                 return
             met = table[path] = Met(depth, aspect)
         elif at_depth(met.aspect, met.depth) != at_depth(aspect, met.depth):
-            notes.unsteady = path
+            notes.unsteady.add(path)
         elif depth > met.depth:
             met.depth, met.aspect = depth, aspect
         if self.known.get(path, aspect) != aspect:
-            notes.unsteady = path
+            notes.unsteady.add(path)
         if depth is Depth.CONTENTS and met.proof is None and found is not None and found.is_file:
             met.proof = proof_of(self._tree, path, found)
 
@@ -167,7 +167,7 @@ class Trace:
         if (key := (folder, for_packages)) not in notes.listed:
             notes.listed[key] = Listed(names, [*notes.changed_in.get(folder, ())])
         elif untouched(notes.listed[key].names) != names:
-            notes.unsteady = folder
+            notes.unsteady.add(folder)
 
     @contextmanager
     def replacing(self, path: str | None) -> Iterator[None]:

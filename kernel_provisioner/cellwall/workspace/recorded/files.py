@@ -71,6 +71,8 @@ class RecordedFiles:
             finally:
                 self.trace.is_on = was_on
             self._know(inputs, left)
+            if folder is not None:  # Its snapshot takes the place of the guest that was traced so far.
+                self.trace.take()
         return None
 
     def untracked(self, mounts: Collection[str], *, is_served: bool) -> str:

@@ -99,8 +99,9 @@ class InputCheck:
         """A look at the `notebook` itself counts for nothing, since it is saved all the time."""
         if len(notes.met) > MOST_NAMES:
             raise NotRecordable(f"it used more than {MOST_NAMES:,} files")
-        if notes.unsteady not in (None, notebook):
-            raise NotRecordable(f"{self.shown(notes.unsteady or '')} changed while it ran")
+        for path in notes.unsteady:
+            if path != notebook or (path in notes.met and notes.met[path].depth is Depth.CONTENTS):
+                raise NotRecordable(f"{self.shown(path)} changed while it ran")
         names, room = [], _MOST_DIGESTED
         for path, met in notes.met.items():
             if path == notebook and met.depth is Depth.TIME:
