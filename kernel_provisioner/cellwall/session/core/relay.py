@@ -4,9 +4,8 @@ A reply or a status counts only for a request that is open here. Output is measu
 limit, filtered, and sent under the supervisor's own header.
 """
 
-import copy
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -272,16 +271,7 @@ class Relay:
             return self._note(f"[Cellwall withheld an output: {error}.]\n", parent)
         if request is not None:
             request.note_output(raw.msg_type, raw.content)
-            if request.kept is not None:
-                request.kept.append(copy.deepcopy(raw))
-        self._pass_on(request, raw, parent)
-
-    def replay(self, request: Request, outputs: list[Output]) -> None:
-        """Publish what a guest once sent for the same cell."""
-        for raw in outputs:
-            self._pass_on(request, raw, request.message.header)
-
-    def _pass_on(self, request: Request | None, raw: Output, parent: Mapping[str, Any]) -> None:
+            request.keep(message)
         for output in self.filter.published(raw, str(parent.get("session"))):
             content = output.content
             if output.msg_type == "debug_event" and content.get("event") in (
@@ -296,6 +286,11 @@ class Relay:
                     continue
                 content = self.with_hint(content)
             self._clients.publish(output.msg_type, content, parent, output.metadata, output.buffers)
+
+    def replay(self, guest: Guest, request: Request, outputs: Iterable[GuestMessage]) -> None:
+        """What a guest once sent for the same cell goes the same way again."""
+        for message in outputs:
+            self._on_output(guest, request, message)
 
     def with_hint(self, error: dict[str, Any]) -> dict[str, Any]:
         hint = self._hint_for(error.get("ename", ""), error.get("evalue", ""))

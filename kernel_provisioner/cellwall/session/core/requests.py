@@ -11,7 +11,7 @@ from typing import Any
 from cellwall.model.errors import SandboxError
 from cellwall.model.grants import Wish
 from cellwall.model.messages import ClientMessage
-from cellwall.outputs import Output
+from cellwall.sandbox.guest_json import GuestMessage
 from cellwall.session.records.fingerprint import Fingerprint
 
 _REPLY_LAG = 3.0
@@ -59,7 +59,7 @@ class Request:
     wants_raw: bool = False  # The supervisor's own request: its reply is for no page, and is not filtered.
     is_unseen: bool = False  # A cell that an undo runs again. Only its widgets' messages are published.
     fingerprint: Fingerprint | None = None  # Of its output, if that is wanted.
-    kept: list[Output] | None = None  # Likewise, all of it, unfiltered.
+    kept: list[GuestMessage] | None = None  # Likewise, all of it, unfiltered.
     reached: str | None = None  # What it has used of the outside, in words.
     stage: Stage = Stage.NEW
     in_subshell: bool = False
@@ -108,6 +108,10 @@ class Request:
 
     def keep_output(self) -> None:
         self.kept, self.fingerprint = [], Fingerprint()
+
+    def keep(self, output: GuestMessage) -> None:
+        if self.kept is not None:
+            self.kept.append(replace(output, parent={}))
 
     def advance(self, stage: Stage) -> bool:
         """Gives whether it could."""

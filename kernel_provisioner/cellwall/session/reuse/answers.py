@@ -137,7 +137,7 @@ class Answers:
             self._catching_up.owe_state(entry, manifest)
         else:
             self._catching_up.owe_cell(entry, self._to_run_again(cell, run, recorded))
-        self._relay.replay(cell.request, recorded.shown())
+        self._relay.replay(guest, cell.request, recorded.shown())
         cell.reused = {"ran": recorded.ran, "seconds": recorded.seconds}
         self._answered_at = time.monotonic()
         return recorded.reply

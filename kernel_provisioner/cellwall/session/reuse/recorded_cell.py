@@ -2,12 +2,12 @@
 
 import base64
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from cellwall.outputs import Output
+from cellwall.sandbox.guest_json import GuestMessage
 from cellwall.store.disk import read_record, write_record
 from cellwall.store.notebooks.cell_records import FORMAT
 
@@ -19,7 +19,7 @@ class RecordedCell:
     count: int
     ran: float
     seconds: float
-    outputs: list[Any]  # As the guest sent them, so that they are filtered for whoever gets them.
+    outputs: list[list[str]]  # As the guest sent them, so that they are filtered for whoever gets them.
     reply: dict[str, Any]
     for_the_guest: dict[str, Any]
     fingerprint: int
@@ -28,22 +28,19 @@ class RecordedCell:
     answers: list[tuple[str, str, bool]]
 
     @staticmethod
-    def stored_form(outputs: Iterable[Output]) -> list[Any]:
+    def stored_form(outputs: Iterable[GuestMessage]) -> list[list[str]]:
         return [
             [
-                each.msg_type,
-                each.content,
-                each.metadata,
-                [base64.b64encode(one).decode() for one in each.buffers],
+                each.type,
+                *(base64.b64encode(part).decode() for part in (each.metadata, each.content, *each.buffers)),
             ]
             for each in outputs
         ]
 
-    def shown(self) -> list[Output]:
-        return [
-            Output(msg_type, content, metadata, [*map(base64.b64decode, buffers)])
-            for msg_type, content, metadata, buffers in self.outputs
-        ]
+    def shown(self) -> Iterator[GuestMessage]:
+        for msg_type, *parts in self.outputs:
+            metadata, content, *buffers = map(base64.b64decode, parts)
+            yield GuestMessage(msg_type, {}, metadata, content, buffers)
 
     @property
     def size(self) -> int:
