@@ -1,12 +1,13 @@
 """What reuse saves on a notebook that takes long, and what its first run costs.
 
 The notebook also runs outside the sandbox, so read it first. No cell of it may fail.
-Usage, in a CELLWALL_HOME that is set up: python benchmarks/reuse.py [--rounds N] NOTEBOOK
+Usage, in a CELLWALL_HOME that is set up: python benchmarks/reuse.py [--rounds N] [NOTEBOOK]
 """
 
 import argparse
 import statistics
 import subprocess
+import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -15,6 +16,7 @@ from typing import Any
 import nbformat
 
 from driver import HEADER, SANDBOX, STOCK, Row, kernel, settle
+from steps import ANALYSIS, FRAME
 
 
 def cells_of(path: Path) -> list[str]:
@@ -46,8 +48,8 @@ def halfway(stock: Sequence[float]) -> int:
     return 1 + min(range(len(stock) - 1), key=lambda place: abs(stock[place] - stock[-1] / 2))
 
 
-def rows_of(path: Path, rounds: int) -> Iterator[Row]:
-    cells, folder, reusing = cells_of(path), path.parent, {"reuse": True, "steps": 20}
+def rows_of(title: str, cells: list[str], folder: Path, rounds: int) -> Iterator[Row]:
+    reusing = {"reuse": True, "steps": 20}
     stock, plain, first, last, half = ([] for _ in range(5))
     ends(SANDBOX, folder, cells[:1])
     for _ in range(rounds):
@@ -59,7 +61,7 @@ def rows_of(path: Path, rounds: int) -> Iterator[Row]:
         middle = halfway(stock[0])
         half.append(ends(SANDBOX, folder, edited(cells, middle), middle, **reusing)[-1])
     own = statistics.median(each[-1] - each[-2] for each in stock)
-    name = f"{path.stem}, its last cell of {len(cells)} edited, which itself takes {own:.1f} s, against stock"
+    name = f"{title}, its last cell of {len(cells)} edited, which itself takes {own:.1f} s, against stock"
     yield Row(name, [each[-1] for each in stock], last, 0.05)
     name = f"… cell {middle + 1} edited, against stock from that cell on"
     yield Row(name, [each[-1] - each[middle - 1] for each in stock], half, 1.15)
@@ -68,12 +70,19 @@ def rows_of(path: Path, rounds: int) -> Iterator[Row]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("notebook", type=Path)
+    parser.add_argument(
+        "notebook", type=Path, nargs="?", help="by default, a short analysis of a 100 MB frame"
+    )
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     print(HEADER, flush=True)
-    for row in rows_of(options.notebook.resolve(), options.rounds):
-        print(row, flush=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        if (path := options.notebook) is None:
+            rows = rows_of("The analysis", [FRAME, *ANALYSIS], Path(scratch), options.rounds)
+        else:
+            rows = rows_of(path.stem, cells_of(path), path.resolve().parent, options.rounds)
+        for row in rows:
+            print(row, flush=True)
 
 
 if __name__ == "__main__":

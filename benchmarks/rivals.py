@@ -5,6 +5,7 @@ Usage, in a CELLWALL_HOME that is set up: python benchmarks/rivals.py [NOTEBOOK]
 """
 
 import argparse
+import importlib
 import os
 import random
 import re
@@ -57,9 +58,18 @@ def undo_rows(folder: Path) -> Iterator[Row]:
     yield Row("Undo to any cell of it, to the next result, against Kishu's checkout", their_undos, undos)
 
 
+def _for_marimo(cell: str, cells: Sequence[str]) -> str:
+    """It takes no `import *`, and its converter would turn a timed line into a comment."""
+
+    def spelt_out(found: re.Match[str]) -> str:
+        used = set(re.findall(r"\w+", "\n".join(cells))) & set(importlib.import_module(found[1]).__all__)
+        return f"from {found[1]} import {', '.join(sorted(used))}"
+
+    return re.sub(r"(?m)^%%?time\b *", "", re.sub(r"from +(\w+) +import +\*", spelt_out, cell))
+
+
 def _with_marimo(folder: Path, cells: Sequence[str]) -> float:
-    """Its converter would turn a timed line into a comment."""
-    _write(folder / "cells.ipynb", [re.sub(r"(?m)^%%?time\b *", "", each) for each in cells])
+    _write(folder / "cells.ipynb", [_for_marimo(each, cells) for each in cells])
     script = subprocess.check_output(
         [sys.executable, "-m", "marimo", "convert", folder / "cells.ipynb"], text=True
     )

@@ -20,6 +20,7 @@ from cellwall.store.home import Home
 from cluster.plugin import PROFILE
 from support.kernels import SANDBOX, cellwall_json, wait_until
 from support.projects import allow, pending, write
+from support.reuse import NONCE, Runs
 from support.small_world import Site
 from support.stored import spoil_pages
 from support.traces import cgroups_of, is_alive
@@ -211,6 +212,14 @@ def test_changes_stay_pending_and_what_a_node_cannot_keep_is_said_by_name(kernel
     write(folder, {"both.csv": "person"})
     refused = second.run("open('both.csv').read()")
     assert refused.status == "error" and "cellwall changes apply" in refused.shown
+
+
+def test_cells_are_reused_until_anything_that_is_shared_changes(kernels, profile, folder):
+    run, cell = Runs(kernels), f"token = {NONCE}; token"
+    first, second = run(cell, **profile), run(cell, "token", **profile)
+    assert (second.count, second.value) == (1, first.value)
+    write(folder, {"unused.csv": "1"})
+    assert run(cell, **profile).count == 0
 
 
 def test_the_callers_gate_and_packages_serve_a_sandbox_on_a_node(kernels, profile, tmp_path):

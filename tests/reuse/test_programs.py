@@ -66,3 +66,20 @@ def test_a_host_function_ends_it_in_the_sdk(folder, own_home, monkeypatch):
             second = sandbox.run_code("host.price()")
         assert (first.reused, second.reused, second.text) == (price == 2, False, str(price))
     assert "it used a host function" in second.notes[0]
+
+
+@pytest.mark.parametrize("fuse", ["on", "off"])
+def test_a_sandbox_gets_the_files_of_reused_cells_and_so_does_its_fork(folder, own_home, monkeypatch, fuse):
+    monkeypatch.chdir(folder)
+    monkeypatch.setenv("CELLWALL_FUSE", fuse)
+    cells = [f"open('a.txt', 'w').write(token := {NONCE})", "open('a.txt', 'a').write('!')"]
+    for last in ("token", "token "):
+        with Sandbox.create(reuse=True, preload=[], steps=5) as sandbox:
+            runs = [sandbox.run_code(each) for each in cells]
+            step = sandbox.steps()[-1]
+            assert sandbox.run_code(f"open('a.txt').read() == {last} + '!'").text == "True"
+            with Sandbox.create(checkpoint=step.id, preload=[]) as fork:
+                assert fork.run_code("open('a.txt').read() == token + '!'").text == "True"
+    assert [(each.reused, len(each.artifacts)) for each in runs] == [(True, 1)] * 2, [
+        each.notes for each in runs
+    ]

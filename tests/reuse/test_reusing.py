@@ -65,6 +65,17 @@ def test_files_written_whole_are_outputs_and_come_back(run, folder, writable):
         assert files_in(folder) == before
 
 
+def test_a_database_that_the_run_makes_anew_is_reused_across_its_cells(run):
+    cells = [
+        "import sqlite3; open('work.db', 'w').close(); db = sqlite3.connect('work.db')",
+        f"db.execute('pragma journal_mode=wal'); db.execute('create table t(x)'); token = {NONCE}",
+        "db.execute('insert into t values (?)', [token]); db.commit()",
+    ]
+    ending = "db.execute('insert into t values (1)'); db.commit()\nrows = db.execute('select * from t').fetchall()\n"
+    runs = [run(*cells, f"{ending}db.close(); rows, {number}", writable=["**"]) for number in range(2)]
+    assert runs[1].count == 3 and runs[1].value[0] == runs[0].value[0] and len(runs[0].value[0]) == 2
+
+
 def test_threads_open_files_and_widgets_are_live_afterwards(run, folder):
     cells = [
         "import ipywidgets, queue, sqlite3, threading\nasked, told = queue.Queue(), queue.Queue()\n"
@@ -111,7 +122,7 @@ def test_reused_cells_can_be_undone_saved_and_put_to_sleep(run, folder):
     step = next(each for each in kernel.control("steps") if each["before_cell"] == 4)
     kernel.ok(f"%steps name {step['id']} three")
     assert kernel.value(f"%undo 3\n{look}") == ([1, 2], False)
-    assert kernel.value(f"%restore three\n{look}")[0] == [1, 2, 3]
+    assert kernel.value(f"%restore three\n{look}") == ([1, 2, 3], True)
     kernel.shut_down()
     assert run(*cells, steps=20, notebook=None).count == 4
 

@@ -105,17 +105,18 @@ class Restores:
         keep: Callable[[], Awaitable[CheckpointManifest | None]],
         *,
         is_step: bool = False,
+        has_files: bool = False,
         lineage: Lineage | None = None,
     ) -> Switch:
         """For use inside the move.
 
         `keep` is awaited once the checkpoint has been verified, or for a step, which no save can push out,
         as soon as its records have. If it saves the guest, it leaves it paused. `lineage` takes the place
-        of the checkpoint's own.
+        of the checkpoint's own, and with `has_files` so do the present files.
         """
         session, relay = self._session, self._relay
         async with self._checkpoints.unpacked(manifest) as snapshot:
-            if not (is_step or manifest.kind == Kind.RECORD):
+            if not (is_step or has_files):
                 await snapshot.wait()
             record = self._checkpoints.record_of(manifest)
             self._checkpoints.check_limits(manifest, record)
@@ -126,7 +127,7 @@ class Restores:
             # Before the start, since the new guest may send output as soon as it runs.
             relay.filter.load(record.filter)
             try:
-                guest, layer, left_alone = await self._start(manifest, record, snapshot, is_step)
+                guest, layer, left_alone = await self._start(manifest, record, snapshot, is_step, has_files)
             except Exception:
                 relay.filter.load(old_filter)
                 if old is None:
@@ -157,7 +158,7 @@ class Restores:
         async def keep() -> None:
             pass
 
-        await self.switch_to(record, {}, keep, lineage=self._session.state.lineage)
+        await self.switch_to(record, {}, keep, has_files=True, lineage=self._session.state.lineage)
 
     async def start_anew(self, ledger: dict[str, Any], mark: str) -> Switch:
         """As `switch_to`, for a new interpreter with these files, which the next request starts."""
@@ -182,13 +183,18 @@ class Restores:
         return None
 
     async def _start(
-        self, manifest: CheckpointManifest, record: SessionRecord, snapshot: Arriving, is_step: bool
+        self,
+        manifest: CheckpointManifest,
+        record: SessionRecord,
+        snapshot: Arriving,
+        is_step: bool,
+        has_files: bool,
     ) -> tuple[Guest, Layer, list[str]]:
         inputs, folder = self._starter.new_inputs_path(), self._checkpoints.store.folder(manifest)
         mark = manifest.id if is_step else None
         try:
             self._starter.take_slot()
-            old, has_files = self._session.guest, manifest.kind == Kind.RECORD
+            old = self._session.guest
             going = self._workspace.going_to(old, folder, record.ledger, mark, inputs, has_files=has_files)
             async with going as (layer, left_alone):
                 return await self._session.start_from(manifest, record, snapshot, inputs), layer, left_alone

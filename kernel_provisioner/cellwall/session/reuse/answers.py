@@ -115,19 +115,17 @@ class Answers:
 
     async def _answer_with(self, entry: Entry, cell: Cell, count: int, guest: Guest) -> dict[str, Any]:
         session, workspace, steps = self._session, self._workspace, self._steps
-        try:
-            recorded, manifest = await asyncio.to_thread(self._read, entry)
-            await self._check(recorded, count)
-            steps.keep_blank(session.state.used)
-            with workspace.cell(count, cell.id):
+        with workspace.cell(count, cell.id):
+            try:
+                recorded, manifest = await asyncio.to_thread(self._read, entry)
+                await self._check(recorded, count)
+                steps.keep_blank(session.state.used)
                 folder = self._checkpoints.store.folder(manifest).cell if manifest else None
                 async with workspace.turn:
                     if why := await asyncio.to_thread(workspace.recorded.give, recorded.files, folder):
                         raise _Unusable(why)
-                if recorded.files["left"]:
-                    await session.collect(guest, count, cell.files, asks=False)
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise _Unusable(f"its record cannot be read ({error})") from None
+            except (OSError, ValueError, KeyError, TypeError) as error:
+                raise _Unusable(f"its record cannot be read ({error})") from None
         run = CellRun(count, cell.id, cell.message.id, cell.message.content["code"])
         await session.use(guest, events.CodeSent(run))
         self._chain.ids.append(entry.id)
@@ -139,16 +137,19 @@ class Answers:
             self._catching_up.owe_cell(entry, self._to_run_again(cell, run, recorded))
         self._relay.replay(guest, cell.request, recorded.shown())
         cell.reused = {"ran": recorded.ran, "seconds": recorded.seconds}
+        if recorded.files["left"]:
+            await session.collect(guest, count, cell.files, asks=False)
         self._answered_at = time.monotonic()
         return recorded.reply
 
     async def _check(self, recorded: RecordedCell, count: int) -> None:
         if recorded.count != count:
             raise _Unusable("it had another prompt number")
-        if recorded.untracked != await self._circumstances.untracked():
+        has_paused = time.monotonic() > self._answered_at + _STILL_HOLDS
+        if recorded.untracked != await self._circumstances.untracked(afresh=has_paused):
             raise _Unusable("a file changed in a mount or a folder whose reads Cellwall cannot see")
         why = await asyncio.to_thread(self._circumstances.first_new_answer, recorded.answers)
-        if not why and time.monotonic() > self._answered_at + _STILL_HOLDS:
+        if not why and has_paused:
             why = await asyncio.to_thread(self._workspace.recorded.first_change)
         if why:
             raise _Unusable(why)

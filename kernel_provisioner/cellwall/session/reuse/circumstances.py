@@ -5,6 +5,7 @@ Each thing is kept as a digest, under the words that name it, since a value may 
 
 import asyncio
 from collections.abc import Callable, Collection, Mapping
+from functools import cache
 
 from cellwall.model.grants import WRITE
 from cellwall.model.settings import Settings
@@ -15,6 +16,7 @@ from cellwall.session.outside.variables import Variables
 from cellwall.store.images import key_of
 from cellwall.store.templates import processor
 from cellwall.workspace.files import Workspace
+from cellwall.workspace.recorded import untracked
 
 # A cell cannot tell what these are.
 _UNSEEN = {
@@ -40,6 +42,8 @@ class Circumstances:
         self._grants = grants
         self._variables = variables
         self._has_startup = has_startup
+        self._mounted: str | None = None
+        self._processor = cache(processor)
 
     def now(self) -> dict[str, str]:
         """They are the same for all the cells of a run."""
@@ -51,7 +55,7 @@ class Circumstances:
         denied = [[each.kind, each.subject, each.is_active] for each in grants.denied]
         facts = {
             "the Python environment": [origin.image, origin.env],
-            "the machine or its sandbox program": [origin.runtime, origin.machine, processor()],
+            "the machine or its sandbox program": [origin.runtime, origin.machine, self._processor()],
             "the project's place": [str(self._workspace.project), str(self._workspace.folder)],
             "the grants": [sorted(granted), sorted(denied), self._settings.policy.forbid],
             **{f"the setting `{key}`": value for key, value in settings.items()},
@@ -62,13 +66,18 @@ class Circumstances:
         }
         return {words: key_of(fact)[:16] for words, fact in facts.items()}
 
-    async def untracked(self) -> str | None:
-        """Raises NotRecordable."""
-        profile, is_served = self._settings.profile, self._workspace.ledger.layout.is_served
+    async def untracked(self, *, afresh: bool = False) -> list[str | None]:
+        """Digests of all that the guest can read without the host's seeing it. Raises NotRecordable.
+
+        A recording looks at the mounts only once: after any change, they never have that digest again.
+        """
+        profile, workspace = self._settings.profile, self._workspace
         mounts = [*profile.mounts.values(), *filter(None, [profile.wheelhouse])]
-        if is_served and not mounts:
-            return None
-        return await asyncio.to_thread(self._workspace.recorded.untracked, mounts, is_served=is_served)
+        if mounts and (afresh or self._mounted is None):
+            self._mounted = await asyncio.to_thread(untracked.digest_of_mounts, mounts)
+        if workspace.ledger.layout.is_served:
+            return [self._mounted, None]
+        return [self._mounted, await asyncio.to_thread(workspace.recorded.digest_of_all)]
 
     def answers(self, questions: Collection[Question]) -> list[tuple[str, str, bool]]:
         """Whether the host has each variable or path that a cell lacked."""

@@ -24,7 +24,7 @@ class RecordedCell:
     for_the_guest: dict[str, Any]
     fingerprint: int
     files: dict[str, Any]  # For `RecordedFiles`.
-    untracked: str | None  # This and the next are for `Circumstances`.
+    untracked: list[str | None]  # This and the next are for `Circumstances`.
     answers: list[tuple[str, str, bool]]
 
     @staticmethod

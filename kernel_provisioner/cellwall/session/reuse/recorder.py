@@ -55,7 +55,7 @@ class Recorder:
         self._workspace = workspace
         self._ask_desk = ask_desk
         self._before: dict[str, str] = {}
-        self._untracked: str | None = None
+        self._untracked: list[str | None] = []
         self._began = 0.0
         self._spent: list[CheckpointManifest] = []  # The snapshots of records that were pruned.
         self._unsaved = 0.0  # The seconds of the cells since the last snapshot.

@@ -96,6 +96,7 @@ class Trace:
     def __init__(self, tree: Tree) -> None:
         self.is_on = False
         self.known: dict[str, Aspect] = {}  # The files that earlier cells of the run looked at or wrote.
+        self.own: set[str] = set()  # Those that they wrote, whose contents the record itself vouches for.
         self._tree = tree
         self._notes = Notes()
         self._intents: set[str] = set()
@@ -119,7 +120,7 @@ class Trace:
 
     def stop(self) -> None:
         """Needs no lock."""
-        self.is_on, self.known, self._notes = False, {}, Notes()
+        self.is_on, self.known, self.own, self._notes = False, {}, set(), Notes()
 
     def hears(self, path: str) -> bool:
         """Whether this look-up is only the guest's way of saying what it is about to do."""
@@ -139,6 +140,7 @@ class Trace:
             return
         is_certain = is_certain or depth is Depth.CONTENTS or not self._is_intended(path)
         table = notes.met if is_certain else self._intended
+        depth = min(depth, Depth.TIME) if path in self.own else depth
         aspect, met = aspect_of(self._tree, path, found), table.get(path)
         if met is None:
             if len(notes.met) > MOST_NAMES or len(table) > MOST_NAMES:

@@ -1,23 +1,17 @@
 """Takes a cell's files for the record, and gives a later run the same. It does blocking I/O."""
 
-import os
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Collection, Mapping
 from dataclasses import asdict
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from cellwall.store.images import key_of
 from cellwall.workspace.claim import Claim
 from cellwall.workspace.inbound.file_system import Access
 from cellwall.workspace.inbound.trace import Depth, Trace, aspect_of
-from cellwall.workspace.inbound.tree import IN_PROJECT, Tree, is_cache
-from cellwall.workspace.recorded import outputs
-from cellwall.workspace.recorded.inputs import InputCheck, Inputs, NotRecordable
+from cellwall.workspace.inbound.tree import IN_PROJECT, Tree
+from cellwall.workspace.recorded import outputs, untracked
+from cellwall.workspace.recorded.inputs import InputCheck, Inputs
 from cellwall.workspace.recorded.outputs import Left
-
-_MOST_UNTRACKED = 20_000
 
 
 class RecordedFiles:
@@ -47,6 +41,7 @@ class RecordedFiles:
         known |= {each.path: each.aspect for each in inputs.names if each.depth >= Depth.TIME}
         for path in (IN_PROJECT + each.below for each in left):
             known[path] = aspect_of(tree, path, tree.find(path))
+            self.trace.own.add(path)
 
     def first_change(self) -> str | None:
         """Among the files that the run's cells have used so far."""
@@ -75,32 +70,8 @@ class RecordedFiles:
                 self.trace.take()
         return None
 
-    def untracked(self, mounts: Collection[str], *, is_served: bool) -> str:
-        """A digest of all that the guest can read without the host's seeing it. Raises NotRecordable."""
-        everything = [*islice(_stamps_in(mounts), _MOST_UNTRACKED + 1)]
-        if not is_served:
-            with self._tree.lock:
-                self._tree.catch_up()
-                everything += islice(self._shared(), _MOST_UNTRACKED + 1)
-        if len(everything) > _MOST_UNTRACKED:
-            raise NotRecordable(
-                f"it can read more than {_MOST_UNTRACKED:,} files without Cellwall's seeing which"
-            )
-        return key_of(sorted(everything))
-
-    def _shared(self) -> Iterator[str]:
-        tree, notebook = self._tree, self._notebook
-        for top in tree.users.branches:
-            with suppress(OSError):
-                for path, found in tree.walk(top, root) if (root := tree.find(top)) else ():
-                    if path != notebook and not is_cache(path):
-                        yield repr([path, aspect_of(tree, path, found)])
-
-
-def _stamps_in(mounts: Collection[str]) -> Iterator[str]:
-    for mount in mounts:
-        for folder, folders, files in os.walk(mount):
-            for path in (f"{folder}/{name}" for name in (*folders, *files)):
-                with suppress(OSError):
-                    status = os.lstat(path)
-                    yield repr([path, status.st_size, status.st_mtime_ns, status.st_ctime_ns])
+    def digest_of_all(self) -> str:
+        """Raises NotRecordable."""
+        with self._tree.lock:
+            self._tree.catch_up()
+            return untracked.digest_of_tree(self._tree, self._notebook)
