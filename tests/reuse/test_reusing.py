@@ -2,6 +2,7 @@
 
 import pytest
 
+from cellwall.model.messages import REUSE_REQUEST
 from support.kernels import cellwall
 from support.projects import files_in, write
 from support.reuse import NONCE, run_cells
@@ -26,6 +27,21 @@ def test_it_is_off_by_default_and_keeps_nothing_then(run, own_home):
     assert second.count == 0 and first.results[0].shown == ""
     assert run(NONCE, reuse=False).value != second.value == run(NONCE).value
     assert len(list(own_home.records.glob("*/*"))) == 1
+
+
+def test_jupyterlab_reuses_only_when_its_command_asks_whatever_the_setting(run):
+    def from_lab(*, asks):
+        kernel = run.start()
+        if asks:
+            kernel.ask("comm_info_request", {"target_name": REUSE_REQUEST})
+        metadata = {"cellId": "a", "deletedCells": []}
+        value = kernel.finish(
+            kernel.send("execute_request", {"code": NONCE, "silent": False}, metadata=metadata)
+        ).value
+        kernel.shut_down()
+        return value
+
+    assert from_lab(asks=False) != from_lab(asks=False) == from_lab(asks=True)
 
 
 def test_a_failed_run_resumes_at_its_failure(run, folder):

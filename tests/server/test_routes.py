@@ -54,6 +54,7 @@ def test_every_profile_key_is_open_or_known_to_reach_the_host():
         "project",
         "wheelhouse",
         "pool",
+        "reuse",  # Its records outlive the sandbox, and would serve the next caller.
         *("packages", "network", "network_limit", "secrets"),
     }
     assert Profile.model_fields.keys() - bodies.OPEN_PROFILE_KEYS == closed
