@@ -6,9 +6,7 @@ import pytest
 
 from cellwall import Sandbox, SandboxError
 from support.kernels import wait_until
-
-# Its value is the same only in the very run that made it.
-NONCE = "__import__('os').urandom(8).hex()"
+from support.reuse import NONCE
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ from typing import Any
 
 from cellwall_guest.protocol import paths
 
-_INSTALLED = tuple(f"{each}/lib" for each in (sys.prefix, sys.base_prefix))
-_NOT_OWN = (*_INSTALLED, paths.PROGRAM, paths.PACKAGES, "<frozen ")
+INSTALLED = tuple(f"{each}/lib" for each in (sys.prefix, sys.base_prefix))
+_NOT_OWN = (*INSTALLED, paths.PROGRAM, paths.PACKAGES, "<frozen ")
 
 
 def is_own_code(frame: FrameType | None, go_betweens: Container[str]) -> bool:

@@ -14,10 +14,10 @@ from types import FrameType
 from typing import Any
 
 from cellwall_guest.kernel import missing_paths
+from cellwall_guest.kernel.callers import INSTALLED
 from cellwall_guest.kernel.preload.first_import import first_imports
 from cellwall_guest.protocol import intents, paths
 
-_SEALED = tuple(f"{each}/lib" for each in (sys.prefix, sys.base_prefix))
 # These look for a name only so as to write it. With `exist_ok=False` they do depend on its absence.
 _WRITERS = {
     ("os", "makedirs"),
@@ -91,7 +91,7 @@ class _Names:
 
 def _looking(stock: Callable[[Any], None]) -> Callable[[Any], None]:
     def fill_cache(finder: Any) -> None:
-        if finder.path.startswith((*_SEALED, paths.PROGRAM, paths.PACKAGES)):
+        if finder.path.startswith((*INSTALLED, paths.PROGRAM, paths.PACKAGES)):
             stock(finder)
         else:
             finder._path_cache = _Names(finder.path)

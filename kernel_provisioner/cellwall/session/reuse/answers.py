@@ -89,7 +89,8 @@ class Answers:
                 if not self._chain.is_reusing or session.state.loss is not None:
                     raise _Unusable("the interpreter was replaced")
                 following = [each for each in records.entries() if each.parent == self._chain.last]
-                same = [each for each in following if each.key == self._chain.key_of(cell)]
+                key = self._chain.key_of(cell)
+                same = [each for each in following if each.key == key]
                 reasons = []
                 for entry in sorted(same, key=records.last_used, reverse=True):
                     try:

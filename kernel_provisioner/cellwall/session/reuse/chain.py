@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import cached_property
 
 from cellwall.model.mailbox import Mailbox
 from cellwall.model.messages import CELL_TAGS, ClientMessage
@@ -35,18 +36,15 @@ class Chain:
         self._claim = claim
         self._workspace = workspace
         self._mailbox = mailbox
-        self._records: CellRecords | None = None
 
     @property
     def last(self) -> str:
         return self.ids[-1] if self.ids else START
 
-    @property
+    @cached_property
     def records(self) -> CellRecords:
         """A notebook has its own. So has each folder, for the kernels that do not know their notebook."""
-        if self._records is None:
-            self._records = CellRecords(self._home, key_of(str(self._claim.folder), self._claim.key))
-        return self._records
+        return CellRecords(self._home, key_of(str(self._claim.folder), self._claim.key))
 
     @property
     def owner(self) -> str:

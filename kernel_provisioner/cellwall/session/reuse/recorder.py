@@ -164,8 +164,7 @@ class Recorder:
         if records.prune(outdated, chain.ids):
             kept, store = {each.id for each in records.entries()}, self._checkpoints.store
             saved = (each for each in store.scan(chain.owner)[0] if each.kind == Kind.RECORD)
-            spent = [each for each in saved if each.name == records.name and each.id not in kept]
-            self._spent += spent
+            self._spent += [each for each in saved if each.name == records.name and each.id not in kept]
 
     def _is_replaced(self, entry: Entry) -> bool:
         """One that was made under other settings may serve again."""

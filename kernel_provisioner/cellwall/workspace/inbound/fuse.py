@@ -214,10 +214,8 @@ class Fuse:
         return int(_KEPT_FOR * 1e9) if self.files.restoring is None else 0
 
     def _entry(self, node: Node, *, is_kept: bool = True) -> bytes:
-        found, kept = (
-            self.files.attributes(node) if node.is_astray else node.found,
-            self._kept_for() * is_kept,
-        )
+        found = self.files.attributes(node) if node.is_astray else node.found
+        kept = self._kept_for() if is_kept else 0
         return _ENTRY.pack(node.number, 0, 0, 0, kept, kept) + self._pack(node, found)
 
     def _entry_at(self, path: str) -> bytes:

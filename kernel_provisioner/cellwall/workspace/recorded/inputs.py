@@ -3,6 +3,7 @@
 The caller holds the tree's lock, and has caught up. Each reason is half a sentence.
 """
 
+import hashlib
 import os
 from collections.abc import Mapping
 from contextlib import suppress
@@ -63,11 +64,8 @@ class Inputs:
 
 def digest_of(fd: int) -> str:
     """Closes it."""
-    digest = xxh3_128()
     with open(fd, "rb", buffering=0) as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()
+        return hashlib.file_digest(file, xxh3_128).hexdigest()
 
 
 class InputCheck:
