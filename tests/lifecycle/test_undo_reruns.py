@@ -101,11 +101,23 @@ def test_a_file_that_changed_after_a_silent_cell_read_it_is_named(kernels, folde
         "del texts",
     )
     for name in ("data.csv", "helper.py"):
-        (folder / name).write_text("rate = 2")
+        # Another size, since Python keeps its bytecode for an edit of the same size in the same second.
+        (folder / name).write_text("rate = 20")
     shown = kernel.ok("%undo").shown
     assert "may not be as it was" in shown
     assert f"and {folder}/helper.py, {folder}/data.csv had changed" in shown
     assert kernel.value("%redo\nhelper.rate") == 1
+
+
+@pytest.mark.gvisor_only
+def test_a_changed_module_is_named_though_the_first_run_read_only_its_bytecode(kernel, folder):
+    (folder / "helper.py").write_text("rate = 1")
+    kernel.ok("import py_compile, time; py_compile.compile('helper.py'); time.sleep(1)")
+    run_all(kernel, "import helper", "x = 1")
+    (folder / "helper.py").write_text("rate = 20")
+    undone = kernel.control("undo")
+    assert undone["changed_inputs"] == [f"{folder}/helper.py"] * undone["reran"]
+    assert kernel.value("helper.rate") == (20 if undone["reran"] else 1)
 
 
 @pytest.mark.gvisor_only

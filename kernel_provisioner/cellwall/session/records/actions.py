@@ -1,13 +1,13 @@
 """What an undo counts and where it leads: actions, and the states between them. No I/O."""
 
 import time
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from cellwall.model.messages import ClientMessage
 from cellwall.session.records.lineage import CellRun, Lineage
 from cellwall.store.checkpoints.manifests import CheckpointManifest, new_id
+from cellwall.workspace.inbound.opened import Versions
 
 _SHOWN_OF_A_LINE = 60
 
@@ -19,7 +19,7 @@ class Recording:
     message: ClientMessage  # With the code that the interpreter was sent.
     seconds: float
     output: int  # Its `Fingerprint`.
-    inputs: Mapping[int, int]  # The versions of the files that it read, from `Opened`.
+    inputs: Versions  # Of the files that it read.
     ended: float = field(default_factory=time.time)
 
 

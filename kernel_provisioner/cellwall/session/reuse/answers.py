@@ -26,6 +26,7 @@ from cellwall.session.reuse.recorded_cell import RecordedCell
 from cellwall.store.checkpoints.manifests import CheckpointManifest
 from cellwall.store.notebooks.cell_records import Entry
 from cellwall.workspace.files import Workspace
+from cellwall.workspace.inbound.opened import Versions
 from cellwall.workspace.recorded.inputs import NotRecordable
 
 _STILL_HOLDS = 1.0  # Seconds. After a longer pause, the earlier cells' files are checked again.
@@ -158,5 +159,5 @@ class Answers:
     def _to_run_again(self, cell: Cell, run: CellRun, recorded: RecordedCell) -> Action:
         cell.code, cell.count, cell.for_the_guest = run.code or "", run.count, recorded.for_the_guest
         action = self._steps.history.trail[-1] if self._steps.most else Action.of(run)
-        action.recording = Recording(cell.sent_again(), recorded.seconds, recorded.fingerprint, {})
+        action.recording = Recording(cell.sent_again(), recorded.seconds, recorded.fingerprint, Versions())
         return action
