@@ -30,7 +30,7 @@ def rows(scratch: Path) -> Iterator[Row]:
         home = Home(scratch / f"home-{number}")
         os.sync()
         copies.append(timed(copy))
-        seals.append(timed(lambda home=home: seal(home, python, [], silent)))
+        seals.append(timed(lambda home=home: seal(home, python, [], silent, None)))
     yield Row(
         f"Seal a {_megabytes(environment) / 1000:.1f} GB environment, against `cp -a` and `sync`",
         copies,
@@ -43,7 +43,10 @@ def rows(scratch: Path) -> Iterator[Row]:
     for number in range(20):
         (package / f"module{number}.py").write_text(f"DATA = {os.urandom(25_000).hex()!r}")
     yield Row(
-        "Seal again with one more package of 1 MB", [], [timed(lambda: seal(home, python, [], silent))], 10
+        "Seal again with one more package of 1 MB",
+        [],
+        [timed(lambda: seal(home, python, [], silent, None))],
+        10,
     )
     yield Row(
         "… more disk, while the old image is still in use", [], [_megabytes(home.path) - before], unit="MB"

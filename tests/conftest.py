@@ -102,7 +102,7 @@ def own_home(tmp_path, monkeypatch):
     """A state folder that no other test uses, which borrows the shared images. Never clean it up."""
     shared, home = Home.current(), Home(tmp_path / "state")
     (home.locks / "cleaned").touch()
-    for name in ("runtimes", "objects", "images", "environments", "templates"):
+    for name in ("runtimes", "objects", "images", "environments", "prefixes", "templates"):
         (home.path / name).symlink_to(getattr(shared, name))
     monkeypatch.setenv("CELLWALL_HOME", str(home.path))
     yield home

@@ -2466,7 +2466,7 @@ export interface components {
             size: number;
         };
         /** @enum {unknown} */
-        Kind: "read" | "write" | "limit" | "package" | "network" | "variable" | "project";
+        Kind: "read" | "write" | "limit" | "package" | "network" | "variable" | "tool" | "environment" | "project";
         Request: {
             id: string;
             kind: components["schemas"]["Kind"];

@@ -111,7 +111,9 @@ class Answer(Body):
 
 
 class NewGrant(Body):
-    kind: Literal["read", "write", "limit", "package", "network", "variable", "project"]
+    kind: Literal[
+        "read", "write", "limit", "package", "network", "variable", "tool", "environment", "project"
+    ]
     subject: str = Field(min_length=1)
     remember: bool = False
 

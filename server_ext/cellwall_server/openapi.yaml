@@ -715,7 +715,7 @@ components:
         sha256: { type: string, description: Of that file. Empty if its index gives none. }
         size: { type: integer, description: Unpacked. }
     Kind:
-      enum: [read, write, limit, package, network, variable, project]
+      enum: [read, write, limit, package, network, variable, tool, environment, project]
     Request:
       type: object
       required: [id, kind, subject, shown, title, exposes, cell_id, needs_rerun, is_waiting, line, needs_host, trust_covers]

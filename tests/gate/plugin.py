@@ -4,6 +4,7 @@ import pytest
 
 from cellwall import Sandbox
 from support.small_world import PUBLIC, Site, World
+from support.wheels import repack
 
 
 @pytest.fixture(scope="session")
@@ -38,6 +39,22 @@ def index(secure, tmp_path, monkeypatch):
     (tmp_path / "pip.conf").write_text("[global]\nindex-url = https://me:index-password@index.test/simple\n")
     monkeypatch.setenv("PIP_CONFIG_FILE", str(tmp_path / "pip.conf"))
     return secure
+
+
+@pytest.fixture(scope="session")
+def real_wheels(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("real")
+    for name in ("ipykernel", "setuptools"):
+        repack(folder, name)
+    return folder
+
+
+@pytest.fixture
+def stocked(index, real_wheels):
+    """The index, with ipykernel and setuptools."""
+    for each in real_wheels.iterdir():
+        (index.wheels / each.name).symlink_to(each)
+    return index
 
 
 @pytest.fixture

@@ -56,7 +56,7 @@ def test_a_changed_environment_is_sealed_at_the_next_start(empty_home, environme
 @pytest.mark.thorough
 def test_new_bytecode_alone_makes_no_new_image(empty_home, environment):
     def image():
-        return seal(empty_home, environment.python, [], silent, rescan=True).digest
+        return seal(empty_home, environment.python, [], silent, None, rescan=True).digest
 
     environment.install("added", "Y = 3")
     first = image()

@@ -7,6 +7,7 @@ import pytest
 
 from cellwall import SandboxError
 from cellwall.sealing.probe import probe
+from cellwall.store.home import Home
 from support.environments import make_conda_environment, make_uv_environment
 from support.standard_library import absent_from, names_in, names_used
 
@@ -38,7 +39,7 @@ def test_the_host_does_without_the_modules_that_builds_often_lack():
 def test_a_python_without_a_module_that_the_guest_needs_is_refused(environment, module):
     (environment.packages / "lacking.pth").write_text(f"import sys; sys.modules['_{module}'] = None")
     with pytest.raises(SandboxError, match=f"was built without a working {module}"):
-        probe(environment.python)
+        probe(Home.current(), environment.python)
 
 
 @pytest.mark.thorough

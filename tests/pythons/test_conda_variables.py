@@ -58,7 +58,7 @@ def test_a_change_of_variables_or_of_native_packages_seals_again(prefix, environ
     def sealed_after(path, text):
         path.write_text(text)
         assert current_image(home, environment.python, []) is None
-        return seal(home, environment.python, [], silent).env
+        return seal(home, environment.python, [], silent, None).env
 
     assert sealed_after(script, 'export DATA="$CONDA_PREFIX/share/a"')["DATA"] == guest_path(
         f"{prefix}/share/a"

@@ -18,7 +18,7 @@ def test_an_environment_without_ipykernel_is_refused_unsealed_with_a_command_tha
         kernels.start(python=python)
     assert not environment_record(Home.current(), python, []).exists()
     subprocess.run(refusal.value.message.partition("Run: ")[2], shell=True, check=True)
-    assert probe(python).packages["ipykernel"].startswith("7.")
+    assert probe(Home.current(), python).packages["ipykernel"].startswith("7.")
 
 
 @pytest.mark.parametrize("release", ["6.28.0", "8.0.0a1"])
@@ -27,7 +27,7 @@ def test_an_ipykernel_that_is_too_old_or_too_new_is_refused(environment, release
     with pytest.raises(
         SandboxError, match=f"has ipykernel {release}, and Cellwall needs 6.29 or 7. Run: pip"
     ):
-        probe(environment.python)
+        probe(Home.current(), environment.python)
 
 
 def test_a_virtual_environment_gets_its_own_pip_or_else_the_one_outside(tmp_path):

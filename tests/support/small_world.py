@@ -48,7 +48,14 @@ class World:
             if each.startswith(("PIP_", "UV_", "HF_")) or each.lower().endswith("_proxy")
         ]:
             del os.environ[name]
-        os.environ |= dict.fromkeys(("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"), str(trusted))
+        bundles = (
+            "SSL_CERT_FILE",
+            "REQUESTS_CA_BUNDLE",
+            "CURL_CA_BUNDLE",
+            "CONDA_SSL_VERIFY",
+            "MAMBA_SSL_VERIFY",
+        )
+        os.environ |= dict.fromkeys(bundles, str(trusted))
         os.environ |= {"PIP_CONFIG_FILE": os.devnull, "UV_NO_CONFIG": "1"}
         self._resolver = socket.socket(type=socket.SOCK_DGRAM)
         self._resolver.bind(("127.0.0.1", 53))
@@ -97,6 +104,9 @@ class _Pages(BaseHTTPRequestHandler):
                 self.wfile.write(BLOCK)
         elif page in ("events", "drip"):
             self.stream(page)
+        elif page == "static":
+            path = site.wheels / rest.partition("?")[0]
+            self.answer(path.read_bytes()) if path.is_file() else self.answer(b"", 404)
         elif page in ("simple", "files"):
             self.index(page, rest.strip("/"))
         else:

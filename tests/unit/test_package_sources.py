@@ -1,13 +1,14 @@
 """The real uv, with indexes that are folders. Each has its own version of the package `corp`."""
 
 import os
+import platform
 import sys
 import tarfile
 
 import pytest
 
-from cellwall import SandboxError
-from cellwall.services.packages.uv import Uv
+from cellwall.services.packages.index import uv_setup
+from cellwall.services.packages.uv import NoWheel, Uv
 from support.projects import write
 from support.wheels import make_wheel
 
@@ -37,8 +38,8 @@ def index(tmp_path):
 def plan(tmp_path):
     def run(*wanted, project=None):
         (scratch := tmp_path / os.urandom(4).hex()).mkdir()
-        uv = Uv(sys.executable, project, scratch, lambda: None)
-        return uv.plan(list(wanted), [], scratch / "present", False)
+        uv = Uv(uv_setup(sys.executable, project, scratch), platform.python_version(), scratch, lambda: None)
+        return uv.plan(list(wanted), [], scratch / "present", [])
 
     return run
 
@@ -73,6 +74,6 @@ def test_no_setting_makes_uv_build_a_package(tmp_path, plan, setting):
     write(tmp_path, source | {"user/uv/uv.toml": f'no-index = true\nfind-links = ["{tmp_path}"]\n{setting}'})
     with tarfile.open(tmp_path / "corp-1.0.tar.gz", "w:gz") as archive:
         archive.add(tmp_path / "corp-1.0", "corp-1.0")
-    with pytest.raises(SandboxError, match="no wheel"):
+    with pytest.raises(NoWheel, match="corp"):
         plan("corp")
     assert not (tmp_path / "ran").exists()

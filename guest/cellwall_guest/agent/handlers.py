@@ -34,7 +34,12 @@ def outside_handlers(gateway: Gateway, packages: PackageSets, board: Board) -> H
         packages.show(folder)
         board.add_news()
 
-    return {calls.Decided: gateway.decided, calls.OpenGate: open_gate, calls.ShowPackages: show_packages}
+    return {
+        calls.Decided: gateway.decided,
+        calls.OpenGate: open_gate,
+        calls.ShowPackages: show_packages,
+        calls.MountSets: packages.mount,
+    }
 
 
 def handlers(platform: Platform, view: View, layer: Layer, board: Board, kernel: KernelProcess) -> Handlers:

@@ -85,6 +85,8 @@ class View:
         """Put a new sandbox's one bounded disk behind every place that can be written."""
         self.mount_scratch(_SCRATCH)
         self.mount_workspace()
+        if os.path.isdir(stand_ins := f"{paths.MOUNTS}/{paths.STAND_INS}"):
+            bind(stand_ins, self.make_folder(paths.OFFERED), read_only=True)
         if installable:
             overlay(sys.prefix, f"{paths.DISK}/packages", inside(sys.prefix))
 
@@ -142,6 +144,16 @@ class View:
         with suppress(FileNotFoundError):
             os.unlink(own) if os.path.islink(own) else os.rmdir(own)
         os.symlink(os.path.relpath(target, folder or "/"), own)
+
+    def add_file(self, place: str, source: str) -> None:
+        """Show a file or a link where the view has none."""
+        folder, name = place.rsplit("/", 1)
+        own = f"{self._addable(folder)}/{name}"
+        if os.path.islink(source):
+            os.symlink(os.readlink(source), own)
+        else:
+            os.close(os.open(own, os.O_CREAT))
+            bind(source, inside(place), read_only=True)
 
     def unlink(self, place: str) -> None:
         folder, name = place.rsplit("/", 1)

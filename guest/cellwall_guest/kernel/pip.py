@@ -1,25 +1,29 @@
 """The sandbox's `pip`, `uv` and their magics. An install is the host's work, and this is its terminal.
 
 Lines of JSON pass each way. The host reads the arguments, and asks for any file that they name.
+For a path, a URL or a repository it has this side make the wheel, which then follows its line.
 """
 
 import base64
 import importlib.util
 import json
 import os
+import re
 import shlex
 import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from cellwall_guest.protocol import outside, paths
 from cellwall_guest.protocol.sealed import install_advice
 
-_MOST_READ = 256 * 1024
+_MOST_READ = 1 << 20
 _ONLY_PIP = "Only `pip install` can fetch packages in a Cellwall sandbox. Use `%pip install NAME`."
 
 
@@ -31,19 +35,38 @@ def _file(path: str) -> dict[str, str]:
         return {"error": error.strerror or ""}
 
 
+def _send(desk: socket.socket, told: dict[str, Any]) -> None:
+    desk.sendall(json.dumps(told).encode() + b"\n")
+
+
 def _ask_host(arguments: list[str]) -> str | None:
     """Gives why it failed. Hanging up, as an interrupt does, stops the host's work."""
-    with socket.socket(socket.AF_UNIX) as desk:
+    from cellwall_guest.kernel.sources import Making, Unmade
+
+    with socket.socket(socket.AF_UNIX) as desk, tempfile.TemporaryDirectory() as scratch:
         desk.connect(outside.PACKAGE_DESK)
-        desk.sendall(json.dumps({"install": arguments}).encode() + b"\n")
+        _send(desk, {"install": arguments})
         with desk.makefile("rb") as lines:
             for told in map(json.loads, lines):
-                if "say" in told:
-                    print(told["say"], flush=True)
-                elif "read" in told:
-                    desk.sendall(json.dumps(_file(told["read"])).encode() + b"\n")
-                else:
-                    return str(told["failure"]) if told["failure"] else None
+                try:
+                    if "say" in told:
+                        print(told["say"], flush=True)
+                    elif "read" in told:
+                        _send(desk, _file(told["read"]))
+                    elif "obtain" in told:
+                        making = Making(told["obtain"], Path(tempfile.mkdtemp(dir=scratch)))
+                        _send(desk, {"identity": making.identity, "origin": making.origin})
+                    elif "build" not in told:
+                        return str(told["failure"]) if told["failure"] else None
+                    elif isinstance(made := making.build(**told["build"]), list):
+                        _send(desk, {"needs": made})
+                    else:
+                        _send(desk, {"wheel": made.name, "size": made.stat().st_size})
+                        with made.open("rb") as wheel, suppress(ConnectionError):  # The host then says why.
+                            while data := wheel.read(1 << 18):
+                                desk.sendall(data)
+                except Unmade as error:
+                    _send(desk, {"error": str(error)})
     return "The install was cut off. Run it again."
 
 
@@ -87,7 +110,7 @@ def install(shell: Any, after_install: Callable[[], None]) -> None:
         Usage: %pip install package
         """
         try:
-            arguments = shlex.split(line, comments=True)
+            arguments = shlex.split(re.sub(r"(^|\s)#.*", "", line))
         except ValueError as error:
             raise UsageError(f"{error} in {line!r}.") from None
         if "install" not in arguments and "download" not in arguments:

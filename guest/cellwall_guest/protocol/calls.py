@@ -202,6 +202,11 @@ class ShowPackages(Call[None], name="packages"):
     folder: str  # Of the set, under `paths.PACKAGE_SETS`.
 
 
+@dataclass(frozen=True)
+class MountSets(Call[None], name="mount_sets"):
+    """Let a build read the sets of packages, before any has been shown."""
+
+
 # From the host: files as the kernel's user sees them. A relative path starts at the workspace.
 
 

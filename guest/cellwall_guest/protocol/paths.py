@@ -16,6 +16,9 @@ PROGRAM = "/opt/cellwall"
 AUTHORITIES = "/run/gate/authorities.pem"  # Whom TLS clients trust.
 SEALED_AUTHORITIES = f"{PROGRAM}/authorities.pem"
 PACKAGES = "/run/packages/site"  # What was installed since sealing. It leads to one of the host's sets.
+SETS = "/run/packages/sets"
+FOR_PREFIX, FOR_ROOT = ".prefix", ".root"  # Folders of a set, whose files belong in sys.prefix and in /.
+OFFERED = "/run/offered"  # Last on PATH: a stand-in that asks, for each program of the host's.
 UPLOAD_PREFIX = ".cellwall-upload-"  # Of a file that is still arriving.
 
 # As the agent sees them. The kernel's root is VIEW, so the rest is out of its reach.
@@ -34,7 +37,7 @@ PROJECT = "project"  # Its name in the tree.
 HELD, HELD_PLACE = "held", "/run/held"  # In the tree, and as the kernel sees it; see `kernel.holding`.
 UNMOUNTED = "/run/granted"  # The whole tree, read-only: the way to a folder that has no mount of its own yet.
 HELD_FOLDER, HELD_MARKS = "folder", ("low", "high")
-PACKAGE_SETS = "packages"  # Under MOUNTS.
+PACKAGE_SETS, STAND_INS = "packages", "offered"  # Under MOUNTS.
 
 # Mounted over at run time, so an image can keep nothing beneath them.
 RESERVED = (WORKSPACE, HOME, WHEELHOUSE, PRIVATE, "/tmp", "/var/tmp", "/run", "/dev", "/proc", "/sys")

@@ -36,6 +36,8 @@ def command(
     cellwall allow limit memory=16GiB
     cellwall allow package tabulate
     cellwall allow network db.internal:5432
+    cellwall allow tool ffmpeg
+    cellwall allow environment uv.lock
     cellwall allow variable STAGE
     cellwall allow variable API_KEY@api.example.com     as a secret
     """

@@ -127,13 +127,13 @@ def _examine(values: dict[str, Any]) -> Iterator[Finding]:
             yield from (Finding("node", *each) for each in check_nodes(home, settings))
         subject = "sandbox"
         yield from _try_sandbox(home, values | {"share": "folder", "outputs": "none", "ask": False})
-        if image := current_image(home, profile.python, profile.tools):
+        if image := current_image(home, profile.interpreter, profile.tools):
             detail = f"{len(image.packages)} packages, {format_size(image.size)}, in {home.path}."
             if is_slow := image.uncompiled > 0.3:
                 detail += (
                     f" {image.uncompiled:.0%} of its modules have no bytecode, so imports are slow. Run "
-                    f"`{shlex.quote(profile.python)} -m compileall -q` on its site-packages, then "
-                    f"`cellwall setup --python {shlex.quote(profile.python)}`."
+                    f"`{shlex.quote(profile.interpreter)} -m compileall -q` on its site-packages, then "
+                    f"`cellwall setup --python {shlex.quote(profile.interpreter)}`."
                 )
             yield Finding("image", "weak" if is_slow else "ok", detail)
     except SandboxError as error:

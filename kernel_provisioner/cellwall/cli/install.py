@@ -12,6 +12,8 @@ from jupyter_core import paths as jupyter_paths
 
 from cellwall.cli.profile_flags import profile_flags, profile_values
 from cellwall.model.settings import Settings
+from cellwall.sealing.probe import probe
+from cellwall.store.home import Home
 
 _PATH_KEYS = ("python", "mounts", "wheelhouse")
 
@@ -43,6 +45,8 @@ def kernelspec_for(title: str, values: dict[str, Any], folder: Path) -> dict[str
 def install_kernelspec(slug: str, title: str, values: dict[str, Any], prefix: Path | None) -> Path:
     """For the user, or under `prefix`. Gives its folder."""
     profile = Settings.for_a_kernel(values, "the flags").profile
+    if profile.interpreter != sys.executable:
+        probe(Home.current(), profile.interpreter)
     values = values | {key: getattr(profile, key) for key in _PATH_KEYS if key in values}
     folder = (
         (prefix.absolute() / "share" / "jupyter" if prefix else Path(jupyter_paths.jupyter_data_dir()))

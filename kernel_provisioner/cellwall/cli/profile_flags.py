@@ -15,7 +15,7 @@ _HELP = {
     "accel": "For a microVM: kvm, or tcg, which is for testing.",
     "cluster": "For ray: the head's host:port.",
     "queue_timeout": "For ray: how long to wait for room, such as 60s.",
-    "python": "The environment to seal.",
+    "python": "The environment to seal, or `project` for the project's own.",
     "tools": "A host program to seal too, such as git.",
     "preload": "A module to import in the template, or none.",
     "env": "A variable for the guest.",

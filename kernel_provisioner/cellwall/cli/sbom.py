@@ -13,8 +13,8 @@ from cellwall.cli.remembered import current_project
 from cellwall.model import control_calls as api
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.settings import Settings
+from cellwall.sandbox.prepare import sealed_image
 from cellwall.sealing.bill import with_packages
-from cellwall.sealing.seal import seal
 from cellwall.store.disk import locked
 from cellwall.store.home import Home
 from cellwall.store.images import BILL
@@ -49,7 +49,7 @@ def command(image: str | None, sandbox: str | None, **flags: Any) -> None:
         elif image is None:
             profile = Settings.check(profile_values(flags), "the flags").profile
             with progress_bar() as progress:
-                image = seal(home, profile.python, profile.tools, progress).digest
+                image = sealed_image(home, profile, progress).digest
             keys = {
                 key for each in PinnedPackages(home, str(current_project())).all().values() for key in each
             }

@@ -17,9 +17,8 @@ from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.progress import Progress
 from cellwall.model.settings import Settings
 from cellwall.model.units import format_size
-from cellwall.sandbox.prepare import prepare
+from cellwall.sandbox.prepare import prepare, sealed_image
 from cellwall.sandbox.trial import try_runtime
-from cellwall.sealing.seal import seal
 from cellwall.store.cleanup import clean
 from cellwall.store.disk import locked
 from cellwall.store.home import Home
@@ -47,7 +46,7 @@ def _install_runsc(
     if settings.profile.backend == "gvisor" and (problem := namespace_problem()):
         raise SandboxError(ErrorCode.BACKEND_UNAVAILABLE, problem)
     with locked(home.common.locks / "store", shared=True):
-        seal(home, settings.profile.python, settings.profile.tools, progress, rescan=True)
+        sealed_image(home, settings.profile, progress, rescan=True)
     return install_runtime(
         home,
         progress,

@@ -129,7 +129,10 @@ class _Server:
 def _packages(plan: Plan) -> dict[str, str]:
     """Without sealing, which a client would not wait for."""
     profile = plan.settings.profile
-    return (current_image(Home.current(), profile.python, profile.tools) or probe(profile.python)).packages
+    return (
+        current_image(Home.current(), profile.interpreter, profile.tools)
+        or probe(Home.current(), profile.interpreter)
+    ).packages
 
 
 def _leave_on_signals(tidy: Callable[[], None] = lambda: None) -> None:

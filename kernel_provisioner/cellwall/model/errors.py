@@ -68,7 +68,7 @@ class SandboxError(Exception):
 
     @classmethod
     def from_json(cls, value: Mapping[str, Any]) -> Self:
-        details = {name: value[name] for name in value.keys() & {"reason", "errno", "result"}}
+        details = {name: value[name] for name in value.keys() & {"reason", "errno", "result", "sources"}}
         return cls(ErrorCode(value["code"]), value["message"], value.get("state_lost", False), **details)
 
 

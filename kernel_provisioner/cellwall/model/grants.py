@@ -8,14 +8,15 @@ from dataclasses import asdict, dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any
 
+from cellwall.model import environments
 from cellwall.model.legible import shown as shown
 from cellwall.model.requirements import name_of
 from cellwall_guest.protocol import outside
 
 READ, WRITE, LIMIT, PACKAGE, NETWORK = "read", "write", "limit", "package", "network"
-VARIABLE = "variable"
+VARIABLE, TOOL, ENVIRONMENT = "variable", "tool", "environment"
 TRUST = "project"  # Reading the project, and applying its data files.
-KINDS = (READ, WRITE, LIMIT, PACKAGE, NETWORK, VARIABLE, TRUST)
+KINDS = (READ, WRITE, LIMIT, PACKAGE, NETWORK, VARIABLE, TOOL, ENVIRONMENT, TRUST)
 FORBIDDABLE = (*KINDS, "ask")
 KERNEL, PROJECT = "kernel", "project"
 ALL = "all:"  # Before a folder or a glob that may be written: code and configuration too.
@@ -29,8 +30,8 @@ def is_within(path: str, folder: str) -> bool:
 class Wish:
     """What a refusal shows to be lacking.
 
-    The subject is a resolved host path, `limit=value`, a destination, requirements with spaces between, or
-    a variable's name, which for a secret is followed by @ and its host.
+    The subject is a resolved host path, `limit=value`, a destination, requirements with spaces between, a
+    program's name, one of `environments`, or a variable's name, which for a secret ends in @ and its host.
     """
 
     kind: str
@@ -55,6 +56,9 @@ class Wish:
     def covers(self, other: "Wish") -> bool:
         if self.kind != other.kind:
             return False
+        if self.kind == ENVIRONMENT:
+            mine, theirs = environments.split(self.subject), environments.split(other.subject)
+            return mine[0] == theirs[0] and mine[1] >= theirs[1]
         if self.covers_code:
             return is_within(other.path, self.path)
         if self.kind == WRITE and not (self.is_active or other.is_active):
@@ -65,6 +69,8 @@ class Wish:
         """Whether a yes or a no to it is one to the other too."""
         if self.kind == other.kind == VARIABLE:
             return self.subject.partition("@")[0] == other.subject.partition("@")[0]
+        if self.kind == other.kind == ENVIRONMENT:
+            return environments.split(self.subject)[0] == environments.split(other.subject)[0]
         if self.kind == other.kind == PACKAGE:
             return {*map(name_of, self.subject.split())} >= {*map(name_of, other.subject.split())}
         return any(mine.covers(theirs) for mine in self.parts for theirs in other.parts)
@@ -131,6 +137,8 @@ def _names_in(kind: str, subject: str) -> list[str]:
         return [outside.join(host, each) for each in (0, *([port] if port else outside.WEB_PORTS))]
     if kind == PACKAGE:
         return [name_of(each) for each in subject.split()]
+    if kind == ENVIRONMENT:
+        return [os.path.basename(environments.split(subject)[0])]
     if kind == VARIABLE:
         return [subject.partition("@")[0]]
     return [subject.partition("=")[0] if kind == LIMIT else subject.removeprefix(ALL)]

@@ -1,7 +1,10 @@
 """Settings that have been checked, as plain values. `profile.py` and `policy.py` check them."""
 
+import sys
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
+
+PROJECTS_OWN = "project"  # As the setting `python`.
 
 
 @dataclass
@@ -53,6 +56,11 @@ class FixedProfile:
     steps: int | None
     reuse: bool
     pool: int | None
+
+    @property
+    def interpreter(self) -> str:
+        """Jupyter's own stands in until the project is known."""
+        return sys.executable if self.python == PROJECTS_OWN else self.python
 
 
 @dataclass(frozen=True)

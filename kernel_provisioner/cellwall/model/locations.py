@@ -12,6 +12,10 @@ SYSTEM_AUTHORITIES = (
     "/etc/ssl/ca-bundle.pem",
     "/etc/ssl/cert.pem",
 )
+PROJECT_MARKERS = (
+    *(".git", ".hg", ".jj", ".dvc", ".here", "pyproject.toml", "setup.py", "setup.cfg"),
+    *("pixi.toml", "Pipfile", "environment.yml", "environment.yaml"),
+)
 
 
 def state_folder() -> Path:

@@ -21,6 +21,7 @@ from pydantic import (
 from cellwall.model import destinations, requirements
 from cellwall.model import secrets as secret_settings
 from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.in_force import PROJECTS_OWN
 from cellwall.model.locations import is_home_or_above, state_folder
 from cellwall.model.units import format_size, parse_duration, parse_size
 from cellwall_guest.protocol import paths
@@ -92,6 +93,8 @@ def _project(value: object) -> str:
 
 
 def _python(value: object) -> str:
+    if _word(value) == PROJECTS_OWN:
+        return PROJECTS_OWN
     path = Path(str(value)).expanduser().absolute()
     path = path / "bin" / "python" if path.is_dir() else path
     if not os.access(path, os.X_OK):

@@ -5,12 +5,13 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from packaging.markers import Marker
     from packaging.requirements import Requirement
 
 ANY = "any"
 MOST_AT_ONCE = 200
 _LONGEST = 300
-_FILE = re.compile(r"\.(whl|zip|egg|tar|tgz|tbz|gz|bz2|xz|zst|lz|lzma|tlz|txz|py|txt|toml|cfg)$", re.I)
+ARCHIVE = re.compile(r"\.(whl|zip|egg|tar|tgz|tbz|gz|bz2|xz|zst|lz|lzma|tlz|txz)$", re.I)
 
 
 def name_of(requirement: str) -> str:
@@ -26,10 +27,10 @@ def parse(typed: object) -> "Requirement":
     shown = ascii(typed)[:100]
     is_source = re.search(r"[/\\@]|^[.~]", text.partition(";")[0])
     try:
-        if is_source or _FILE.search((requirement := Requirement(text)).name):
-            raise ValueError(
-                f"{shown} is a URL, a path or a repository. Packages come only by name, from the index"
-            )
+        if is_source or ARCHIVE.search((requirement := Requirement(text)).name):
+            raise ValueError(f"{shown} is a URL, a path or a repository, and only a name will do here")
+        if requirement.name.lower().endswith(".txt"):
+            raise ValueError(f"{shown} is a file. To install what it lists, put -r before it")
     except InvalidRequirement:
         raise ValueError(f"{shown} is not a requirement, such as tabulate or 'pandas>=2'") from None
     if not all(re.fullmatch(r"[A-Za-z0-9.*+!_-]+", each.version) for each in requirement.specifier):
@@ -53,6 +54,17 @@ def listed(typed: object) -> list[str]:
             f"give {ANY!r}, or up to {MOST_AT_ONCE} requirements such as ['tabulate', 'polars>=1']"
         )
     return list(dict.fromkeys(written(parse(each)) for each in typed))
+
+
+def markers_of(python: str) -> dict[str, str]:
+    """Those in which this full release of Python differs from the host's."""
+    version = python.rpartition(".")[0]
+    return {"python_full_version": python, "implementation_version": python, "python_version": version}
+
+
+def applies(marker: "Marker | None", python: str, extras: Iterable[str] = ()) -> bool:
+    release = markers_of(python)
+    return marker is None or any(marker.evaluate(release | {"extra": each}) for each in ("", *extras))
 
 
 def covering(wanted: str, allowed: Iterable[str]) -> str | None:

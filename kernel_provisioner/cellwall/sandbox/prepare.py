@@ -16,23 +16,30 @@ from pathlib import Path
 from cellwall.backends.choice import backend_for
 from cellwall.backends.protocol import Backend, Launch
 from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.in_force import FixedProfile
 from cellwall.model.messages import DEBUG_INFO
 from cellwall.model.progress import Progress
 from cellwall.model.settings import Settings
 from cellwall.sandbox.guest import Guest
 from cellwall.sandbox.keeper import kept_run_folder
 from cellwall.sandbox.origins import allowance_of, origin_of
-from cellwall.sandbox.rehearsal import rehearse
+from cellwall.sandbox.rehearsal import rehearse, try_tools
+from cellwall.sandbox.workshop import Workshop
 from cellwall.sealing.seal import seal
 from cellwall.store import templates
 from cellwall.store.disk import discard, locked, partial_folder, rename_durably, sync_path, write_record
 from cellwall.store.home import Home
+from cellwall.store.images import Image
 from cellwall.store.templates import Template, find_template, template_folder
 from cellwall_guest import linux
 from cellwall_guest.protocol.frames import Lane
 
 _BOOT_PATIENCE = 600
 _BOOT_MEMORY = 4 << 30
+
+
+def sealed_image(home: Home, profile: FixedProfile, progress: Progress, *, rescan: bool = False) -> Image:
+    return seal(home, profile.interpreter, profile.tools, progress, Workshop(home).ask, rescan=rescan)
 
 
 def prepare(
@@ -52,9 +59,7 @@ def prepare(
     backend = backend_for(settings, home)
     with locked(home.common.locks / "store", shared=True):
         runtime = runtime or backend.runtime()
-        origin = origin_of(
-            profile, backend, runtime, seal(home, profile.python, profile.tools, progress, rescan=rescan)
-        )
+        origin = origin_of(profile, backend, runtime, sealed_image(home, profile, progress, rescan=rescan))
         folder = template_folder(home, origin)
         with locked(home.common.locks / f"template-{folder.name}"):
             if (template := find_template(home, origin)) and template.identity != suspect:
@@ -71,7 +76,7 @@ def prepare(
                     launch = Launch(
                         origin, None, run.path, run.path / "inputs", {}, allowance, settings.limits.disk
                     )
-                    asyncio.run(_build(backend, launch, partial / "template", profile.python))
+                    asyncio.run(_build(backend, launch, partial / "template", profile))
                     discard(home, folder)
                     rename_durably(partial / "template", folder)
             except OSError as error:
@@ -83,7 +88,7 @@ def prepare(
     return template
 
 
-async def _build(backend: Backend, launch: Launch, folder: Path, python: str) -> None:
+async def _build(backend: Backend, launch: Launch, folder: Path, profile: FixedProfile) -> None:
     folder.mkdir(mode=0o700)
     guest = Guest(backend, launch, 1 << 20)
     try:
@@ -91,7 +96,8 @@ async def _build(backend: Backend, launch: Launch, folder: Path, python: str) ->
         await guest.link.greet(_BOOT_PATIENCE)
         kernel_info = await guest.ask(Lane.SHELL, "kernel_info_request", {}, _BOOT_PATIENCE)
         debug_info = await guest.ask(Lane.CONTROL, "debug_request", DEBUG_INFO)
-        await rehearse(guest, python)
+        await rehearse(guest, profile.interpreter)
+        await try_tools(guest, profile.tools)
         await guest.pause()
         await guest.snapshot(folder)
     except TimeoutError:

@@ -1,10 +1,11 @@
-"""Tries each kind of request on a kernel that is to become a template.
+"""Tries each kind of request, and each of `tools`, on a kernel that is to become a template.
 
 ipykernel gives no reply to a request that it does not route or whose handler raises. If a release changes
 how handlers are found or called, it is better met here than by a caller that waits for ever.
 """
 
 import asyncio
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,9 +14,11 @@ from cellwall.model.tasks import beside
 from cellwall.sandbox.guest import Guest
 from cellwall.sandbox.guest_json import printable
 from cellwall.sealing.installer import install_command
+from cellwall_guest.protocol import paths
 from cellwall_guest.protocol.frames import Lane
 from cellwall_guest.protocol.sealed import KNOWN_TO_WORK
 
+_TRIAL_PATIENCE = 120
 _REQUESTS: list[tuple[Lane, str, dict[str, Any]]] = [
     # A first cell also imports modules that every later one needs.
     (Lane.SHELL, "execute_request", {"code": "pass", "silent": True}),
@@ -36,6 +39,18 @@ async def rehearse(guest: Guest, python: str) -> None:
                 f"Cellwall cannot use this environment's ipykernel: {msg_type} got {outcome}. "
                 f"Upgrade Cellwall, or run: {install_command(python)} '{KNOWN_TO_WORK['ipykernel']}'",
             )
+
+
+async def try_tools(guest: Guest, tools: list[str]) -> None:
+    for name in tools:
+        path = f"{paths.PROGRAM}/bin/{os.path.basename(name)}"
+        trial = f"__import__('cellwall_guest.kernel.tools').kernel.tools.why_unusable({path!r})"
+        request = {"code": "", "silent": True, "user_expressions": {"why": trial}}
+        reply = await guest.ask(Lane.SHELL, "execute_request", request, _TRIAL_PATIENCE)
+        why = reply.get("user_expressions", {}).get("why", {}).get("data", {}).get("text/plain")
+        if why != "''":
+            message = f"tools: {name!r} does not work in the sandbox: {printable(why)}."
+            raise SandboxError(ErrorCode.INVALID_ARGUMENT, message)
 
 
 async def _reply_if_any(

@@ -19,6 +19,7 @@ from cellwall.model.settings import Settings
 from cellwall.sandbox.guest import Guest, GuestListener
 from cellwall.sandbox.guest_json import printable
 from cellwall.sandbox.origins import allowance_of, origin_of, time_zone
+from cellwall.sandbox.stand_ins import stand_ins
 from cellwall.store.disk import try_lock
 from cellwall.store.home import Home
 from cellwall.store.images import current_image, environment_record, key_of
@@ -97,6 +98,15 @@ class Starter:
     def preload_nothing(self) -> None:
         self.settings = replace(self.settings, profile=replace(self.settings.profile, preload=[]))
 
+    @property
+    def python(self) -> str:
+        return self.settings.profile.interpreter
+
+    def use_python(self, python: str) -> None:
+        """For the sandboxes that are started from now on."""
+        self.settings = replace(self.settings, profile=replace(self.settings.profile, python=python))
+        self._is_outgrown = True
+
     def note_new_limits(self) -> None:
         """A grant has changed them. A sandbox that was started before has the old limits."""
         old, self.backend = self.backend, self._new_backend()
@@ -137,7 +147,7 @@ class Starter:
     def _current_origin(self) -> Origin | None:
         """None if the environment has changed since it was sealed."""
         profile, runtime = self.settings.profile, self.backend.runtime()
-        image = current_image(self.home, profile.python, profile.tools, self.live_folder)
+        image = current_image(self.home, profile.interpreter, profile.tools, self.live_folder)
         return origin_of(profile, self.backend, runtime, image) if image else None
 
     def has_gone_bad(self, booting: "asyncio.Task[Guest | None]") -> bool:
@@ -166,7 +176,7 @@ class Starter:
                 template = open_template(Path(answer["template"]))
                 self.built_template = True
             assert template is not None
-            os.utime(environment_record(self.home, profile.python, profile.tools))
+            os.utime(environment_record(self.home, profile.interpreter, profile.tools))
             self.run.pin(template.folder.name, template.origin.image, template.origin.runtime)
         return template
 
@@ -285,6 +295,11 @@ class Starter:
                 )
             mounts[key_of(place)] = folder
         mounts[paths.PACKAGE_SETS] = str(self.package_sets)
+        # A cluster's node would be sent each stand-in, and a server's callers are not to learn its programs.
+        profile, is_own = self.settings.profile, self.home == self.home.common
+        mounts[paths.STAND_INS] = (
+            stand_ins(self.home) if profile.ask and profile.backend != "ray" and is_own else None
+        )
         allowance, disk = allowance_of(self.settings), self.settings.limits.disk
         launch = Launch(origin, snapshot, self.run.path, inputs, mounts, allowance, disk, files=files)
         if pool is None:

@@ -2,8 +2,6 @@
 
 import platform
 import re
-import shutil
-import subprocess
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -13,9 +11,8 @@ from typing import Any
 from urllib.parse import quote, urlencode
 
 from cellwall.sealing.conda import conda_packages
-from cellwall.sealing.probe import Environment
-
-_DPKG_FORMAT = "${Package}\\t${Version}\\t${Architecture}\\n${db-fsys:Files}"
+from cellwall.sealing.debian import DebianPackages
+from cellwall.sealing.environment import Environment
 
 
 def _component(kind: str, name: str, release: str, purl: str) -> dict[str, str]:
@@ -39,26 +36,20 @@ def _conda_packages(environment: Environment) -> Iterator[dict[str, str]]:
         yield _component("library", each.name, each.version, purl)
 
 
-def _debian_packages(host_files: Iterable[str]) -> Iterator[dict[str, str]]:
-    """Those that have a file in the image. Nothing, on a host without dpkg."""
-    if (query := shutil.which("dpkg-query", path="/usr/bin:/bin")) is None:
-        return
+def _debian_packages(debian: DebianPackages, host_files: Iterable[str]) -> Iterator[dict[str, str]]:
+    """Those that have a file in the image."""
     # dpkg may know a file of a merged /usr by either of its paths.
-    sealed = {path.removeprefix("/usr") for path in host_files}
+    sealed = {f" {start}{path.removeprefix('/usr')}" for path in host_files for start in ("", "/usr")}
     system: dict[str, str] = {}
     with suppress(OSError):
         system = platform.freedesktop_os_release()
     vendor = system.get("ID", "debian")
     distro = f"&distro={vendor}-{system['VERSION_ID']}" if "VERSION_ID" in system else ""
-    listing = subprocess.run([query, "-W", "-f", _DPKG_FORMAT], capture_output=True, stdin=subprocess.DEVNULL)
-    package: list[str] = []
-    for line in listing.stdout.decode(errors="replace").splitlines():
-        if not line.startswith(" "):
-            package = line.split("\t")
-        elif len(package) == 3 and line[1:].removeprefix("/usr") in sealed:
-            (name, release, machine), package = package, []
-            purl = f"pkg:deb/{vendor}/{quote(name)}@{quote(release, safe=':')}?arch={machine}{distro}"
-            yield _component("library", name, release, purl)
+    for each in debian.all:
+        if not sealed.isdisjoint(each.listing.splitlines()):
+            release = f"{quote(each.name)}@{quote(each.version, safe=':')}"
+            purl = f"pkg:deb/{vendor}/{release}?arch={each.architecture}{distro}"
+            yield _component("library", each.name, each.version, purl)
 
 
 def with_packages(bill: dict[str, Any], added: Iterable[dict[str, Any]]) -> dict[str, Any]:
@@ -72,7 +63,9 @@ def with_packages(bill: dict[str, Any], added: Iterable[dict[str, Any]]) -> dict
     return bill | {"serialNumber": uuid.uuid4().urn, "components": [*bill["components"], *components]}
 
 
-def bill_of_materials(digest: str, environment: Environment, host_files: Iterable[str]) -> dict[str, Any]:
+def bill_of_materials(
+    digest: str, environment: Environment, debian: DebianPackages, host_files: Iterable[str]
+) -> dict[str, Any]:
     image = {
         "type": "container",
         "bom-ref": digest,
@@ -94,7 +87,7 @@ def bill_of_materials(digest: str, environment: Environment, host_files: Iterabl
         "components": [
             *_python_packages(environment),
             *_conda_packages(environment),
-            *_debian_packages(host_files),
+            *_debian_packages(debian, host_files),
         ],
         # Libraries inside wheels, and those of other package managers, are not seen.
         "compositions": [{"aggregate": "incomplete", "assemblies": [digest]}],

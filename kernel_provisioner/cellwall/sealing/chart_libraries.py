@@ -4,7 +4,7 @@ import gzip
 import subprocess
 from contextlib import suppress
 
-from cellwall.sealing.probe import Environment
+from cellwall.sealing.environment import Environment
 from cellwall.store.chart_libraries import library_path
 from cellwall.store.disk import partial_folder
 from cellwall.store.home import Home
@@ -18,7 +18,7 @@ _PATIENCE = 120
 
 def keep_chart_libraries(home: Home, environment: Environment) -> None:
     """One that cannot be had stops no kernel. Its charts then say what is missing."""
-    for name, source in _SOURCES.items():
+    for name, source in () if environment.is_brought else _SOURCES.items():
         if (path := library_path(home, name, environment.packages)) is None or path.exists():
             continue
         command = [environment.executable, "-E", "-c", f"open(1, 'wb').write({source}.encode())"]

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import Any
 
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.sealing.libraries import SYSTEM_PATH
+from cellwall.store.disk import read_within
 
 # Installing a package, or `conda env config vars set`, changes an entry in one of these.
 RECORDS = ("conda-meta", "etc/conda/activate.d", "etc/conda/env_vars.d")
@@ -25,6 +27,8 @@ done
 exec /usr/bin/env -0
 """
 _SHELLS_OWN = ("_", "PWD", "OLDPWD")
+# Runs a command in a sandbox, with these variables, this folder and this patience. Gives its two outputs.
+Apart = Callable[[list[str], dict[str, str], str, float], tuple[bytes, bytes]]
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,7 @@ def is_conda(prefix: str) -> bool:
 def conda_packages(prefix: str) -> list[CondaPackage]:
     packages = []
     for path in sorted(Path(prefix).glob("conda-meta/*.json")):
-        record = _object(path)
+        record = _object(prefix, path)
         name, version, build, subdir, channel = (
             str(record.get(key) or "") for key in ("name", "version", "build", "subdir", "channel")
         )
@@ -54,54 +58,54 @@ def conda_packages(prefix: str) -> list[CondaPackage]:
     return packages
 
 
-def activated_paths(prefix: str) -> dict[str, list[str]]:
+def activated_paths(prefix: str, apart: Apart | None = None) -> dict[str, list[str]]:
     """Each variable that activation points into the environment, with the paths that it lists there.
 
     Activation also sets switches and, with `conda env config vars`, often tokens. Those are left out, and so
-    is any part of a list that is not an existing path in the environment.
+    is any part of a list that is not an existing path in the environment. `apart` is for a hostile one.
     """
     found, roots = {}, {prefix, os.path.realpath(prefix)}
-    for name, value in _activate(prefix).items():
+    for name, value in _activate(prefix, apart).items():
         inside = [
             path
             for path in map(os.path.normpath, value.split(os.pathsep))
             if any(map(Path(path).is_relative_to, roots)) and os.path.exists(path)
         ]
-        if inside and name not in _SHELLS_OWN:
+        if inside and name and name not in _SHELLS_OWN:
             found[name] = inside
     return found
 
 
-def _activate(prefix: str) -> dict[str, str]:
-    """Activate as conda does, but from no variables, so that the result does not depend on the caller's.
-
-    The scripts are the environment's own code, trusted like the interpreter and its .pth files.
-    """
-    variables: dict[str, Any] = {}
+def _activate(prefix: str, apart: Apart | None) -> dict[str, str]:
+    """Activate as conda does, but from no variables, so that the result does not depend on the caller's."""
+    found: dict[str, Any] = {}
     for path in sorted(Path(prefix).glob("etc/conda/env_vars.d/*")):
-        variables |= _object(path)
-    variables |= _object(Path(prefix, "conda-meta/state")).get("env_vars", {})
-    variables |= {"CONDA_PREFIX": prefix, "PATH": f"{prefix}/bin:{SYSTEM_PATH}"}
-    shell = shutil.which("bash", path=SYSTEM_PATH) or "/bin/sh"
+        found |= _object(prefix, path)
+    if isinstance(chosen := _object(prefix, Path(prefix, "conda-meta/state")).get("env_vars"), dict):
+        found |= chosen
+    found |= {"CONDA_PREFIX": prefix, "PATH": f"{prefix}/bin:{SYSTEM_PATH}"}
+    command = [shutil.which("bash", path=SYSTEM_PATH) or "/bin/sh", "-c", _ACTIVATE]
+    variables = {name: str(value) for name, value in found.items()}
+    try:
+        output, errors = (apart or _run_here)(command, variables, prefix, _PATIENCE)
+    except (subprocess.TimeoutExpired, TimeoutError):
+        raise _refusal(prefix, f"did not finish in {_PATIENCE} s.") from None
+    if not output:
+        raise _refusal(prefix, f"ended the shell. {errors.decode(errors='replace')[-300:]}")
+    return dict(entry.partition("=")[::2] for entry in os.fsdecode(output).split("\0"))
+
+
+def _run_here(
+    command: list[str], variables: dict[str, str], prefix: str, patience: float
+) -> tuple[bytes, bytes]:
+    """For an environment of the user's own, whose scripts are trusted like its interpreter."""
     # Files rather than pipes, which a program that a script leaves running would hold open.
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
-        try:
-            subprocess.run(
-                [shell, "-c", _ACTIVATE],
-                env={name: str(value) for name, value in variables.items()},
-                cwd="/",
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=errors,
-                timeout=_PATIENCE,
-            )
-        except subprocess.TimeoutExpired:
-            raise _refusal(prefix, f"did not finish in {_PATIENCE} s.") from None
+        streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": errors}
+        subprocess.run(command, env=variables, cwd="/", timeout=patience, **streams)
         output.seek(0)
         errors.seek(0)
-        if not (listing := os.fsdecode(output.read())):
-            raise _refusal(prefix, f"ended the shell. {errors.read().decode(errors='replace')[-300:]}")
-    return dict(entry.partition("=")[::2] for entry in listing.split("\0"))
+        return output.read(), errors.read()
 
 
 def _refusal(prefix: str, problem: str) -> SandboxError:
@@ -109,8 +113,8 @@ def _refusal(prefix: str, problem: str) -> SandboxError:
     return SandboxError(ErrorCode.INVALID_ARGUMENT, message.strip())
 
 
-def _object(path: Path) -> dict[str, Any]:
+def _object(prefix: str, path: Path) -> dict[str, Any]:
     with suppress(OSError, ValueError):
-        if isinstance(value := json.loads(path.read_bytes()), dict):
+        if isinstance(value := json.loads(read_within(Path(prefix), path)), dict):
             return value
     return {}

@@ -5,9 +5,10 @@ import os
 import stat
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from cellwall.model.credentials import is_credential_name
-from cellwall.sealing.libraries import Libraries, read_linkage
+from cellwall.sealing.libraries import Libraries, is_library, read_linkage
 from cellwall_guest.protocol import paths
 
 _MOVED = "/opt/sealed"
@@ -45,21 +46,53 @@ class Contents:
         self.folders: set[str] = set()
         self.libraries = Libraries()
         self.singles: set[str] = set()  # Host files that were added one by one, not with a tree.
+        self._hostile: list[str] = []
+        self._interpreter = ""
         self._trees: set[str] = set()
         self._unlinked: list[str] = []
+        self._followed: dict[str, str] = {}
 
-    def add(self, path: str, skip: Callable[[str], bool] = lambda path: False) -> None:
+    def distrust(self, folders: list[str], interpreter: str) -> None:
+        """A link in one of these then brings in nothing from outside it, but for the interpreter."""
+        self._hostile, self._interpreter = [f"{os.path.realpath(each)}/" for each in folders], interpreter
+
+    def add(
+        self,
+        path: str,
+        skip: Callable[[str], bool] = lambda path: False,
+        *,
+        is_watched: bool = True,
+        is_whole: bool = True,
+    ) -> None:
         """Add a file or a tree, with every link on the way to it. What does not exist is passed over."""
-        real = self._follow(path) if os.path.exists(path) else None
+        real = self._follow(path) if os.path.exists(path) and not self._leads_out(path) else None
         if real is not None and os.path.isdir(real):
-            self._add_tree(real, skip)
+            if is_whole:
+                self._add_tree(real, skip)
         elif real is not None and guest_path(real) not in self.entries:
-            self.singles.add(path)
+            if is_watched:
+                self.singles.add(path)
             self._add_file(real, os.stat(real))
 
+    def put(self, place: str, file: HostFile) -> None:
+        self.entries[place] = file
+        if file.status.st_mode & 0o100 or ".so" in os.path.basename(place):
+            self._unlinked.append(file.path)
+
+    def _leads_out(self, path: str) -> bool:
+        if not self._hostile:
+            return False
+        real = os.path.realpath(path)
+        above = (f"{os.path.realpath(each)}/" for each in Path(path).parents)
+        roots = {root for each in above for root in self._hostile if each.startswith(root)}
+        return bool(roots) and real != self._interpreter and not f"{real}/".startswith(tuple(roots))
+
     def _follow(self, path: str) -> str:
-        real = "/"
-        for name in path.split("/"):
+        folder, name = os.path.split(path)
+        if folder != path and folder not in self._followed:
+            self._followed[folder] = self._follow(folder)
+        real = self._followed.get(folder, "/")
+        if name:
             step = os.path.normpath(os.path.join(real, name))
             if os.path.islink(step):
                 target = os.readlink(step)
@@ -76,9 +109,7 @@ class Contents:
 
     def _add_file(self, path: str, status: os.stat_result) -> None:
         if stat.S_ISREG(status.st_mode):
-            self.entries[guest_path(path)] = HostFile(path, status)
-            if status.st_mode & 0o100 or ".so" in os.path.basename(path):
-                self._unlinked.append(path)
+            self.put(guest_path(path), HostFile(path, status))
 
     def _add_tree(self, folder: str, skip: Callable[[str], bool]) -> None:
         if folder in self._trees or not os.access(folder, os.R_OK | os.X_OK):
@@ -96,7 +127,7 @@ class Contents:
                 self._add_file(entry.path, entry.stat())
 
     def _add_link(self, path: str, skip: Callable[[str], bool]) -> None:
-        if not os.path.exists(path):
+        if not os.path.exists(path) or self._leads_out(path):
             return
         real = self._follow(path)
         if os.path.isdir(real):
@@ -106,11 +137,11 @@ class Contents:
         elif not is_credential_name(os.path.basename(real)):
             self._add_file(real, os.stat(real))
 
-    def add_linked_libraries(self, python: str) -> None:
+    def add_linked_libraries(self, python: str | None) -> None:
         """Add what the programs and libraries so far link, and what those link in turn."""
         # A library that is loaded into Python is also served by Python's own search path, and some of conda's
         # rely on that. Which program will load a library is not known, so both answers are taken.
-        interpreter = read_linkage(os.path.realpath(python))
+        interpreter = python and read_linkage(os.path.realpath(python))
         inherited = interpreter.search if interpreter else []
         done: set[str] = set()
         asked: set[tuple[str, ...]] = set()
@@ -120,7 +151,7 @@ class Contents:
             done.add(path)
             if linkage is None:
                 continue
-            if linkage.loader:
+            if linkage.loader and is_library(linkage.loader):
                 self.add(linkage.loader)
             searches = [linkage.search] if linkage.loader else [linkage.search, linkage.search + inherited]
             for name, search in itertools.product(linkage.needed, searches):

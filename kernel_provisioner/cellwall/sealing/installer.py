@@ -2,15 +2,16 @@
 
 import re
 import shlex
-from contextlib import suppress
 from pathlib import Path
+
+from cellwall.store.disk import read_within
 
 
 def install_command(python: str) -> str:
     """The command, short of the packages' names, that installs into this interpreter's environment."""
     program = shlex.quote(python)
     prefix = Path(python).parent.parent
-    if settings := _text(prefix / "pyvenv.cfg"):
+    if settings := read_within(prefix, prefix / "pyvenv.cfg"):
         if re.search(r"^uv *=", settings, re.MULTILINE):
             return f"uv pip install --compile-bytecode --python {program}"
         if not any(prefix.glob("lib/python*/site-packages/pip")):
@@ -18,13 +19,9 @@ def install_command(python: str) -> str:
     elif ((prefix := Path(python).resolve().parent.parent) / "conda-meta").is_dir():
         # Each change to the environment is recorded there with its command line.
         tools = re.findall(
-            r"^# cmd: \S*?\b(micromamba|mamba|conda) ", _text(prefix / "conda-meta/history"), re.MULTILINE
+            r"^# cmd: \S*?\b(micromamba|mamba|conda) ",
+            read_within(prefix, prefix / "conda-meta/history"),
+            re.MULTILINE,
         )
         return f"{tools[-1] if tools else 'conda'} install --prefix {shlex.quote(str(prefix))}"
     return f"{program} -m pip install"
-
-
-def _text(path: Path) -> str:
-    with suppress(OSError):
-        return path.read_text(errors="replace")
-    return ""

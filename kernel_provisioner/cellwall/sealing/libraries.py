@@ -5,6 +5,7 @@ import os
 import shutil
 import struct
 import subprocess
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
@@ -27,8 +28,14 @@ def read_linkage(path: str) -> Linkage | None:
                 return None
             with mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
                 return _parse(data, os.path.dirname(path))
-    except (OSError, struct.error, StopIteration, KeyError, OverflowError):
+    except (OSError, struct.error, StopIteration, KeyError, OverflowError, ValueError):
         return None
+
+
+def is_library(path: str) -> bool:
+    """A hostile program may name any file of the host's as one."""
+    real = os.path.realpath(path) if path.startswith("/") else ""
+    return ".so" in os.path.basename(real) and os.path.isfile(real) and read_linkage(real) is not None
 
 
 def _parse(data: mmap.mmap, origin: str) -> Linkage:
@@ -72,14 +79,26 @@ class Libraries:
                 if " => " in line:
                     self._cache.setdefault(line.split()[0], []).append(line.split(" => ")[1])
 
+    def needed_by(self, files: Iterable[str], but: Collection[str]) -> list[str]:
+        """The system's libraries that these link, and those that they link in turn."""
+        pending = list(files)
+        found: dict[str, str | None] = dict.fromkeys([*but, *map(os.path.basename, pending)])
+        while pending:
+            linkage = read_linkage(pending.pop())
+            for name in linkage.needed if linkage else ():
+                if name not in found and not name.startswith(("ld-", "libpython")):
+                    found[name] = path = next(filter(is_library, self._cache.get(name, ())), None)
+                    pending += filter(None, [path])
+        return list(filter(None, found.values()))
+
     def find(self, name: str, search: list[str]) -> str | None:
         usual = [os.path.join(folder, name) for folder in search] + self._cache.get(name, [])
         usual += [os.path.join(folder, name) for folder in ("/lib64", "/usr/lib64", "/lib", "/usr/lib")]
         for path in usual:
-            if path.startswith("/") and read_linkage(path):
+            if is_library(path):
                 return path
         for folder in self._from_variable:
-            if folder.startswith("/") and read_linkage(path := os.path.join(folder, name)):
+            if is_library(path := os.path.join(folder, name)):
                 if folder not in self.variable_needed:
                     self.variable_needed.append(folder)
                 return path

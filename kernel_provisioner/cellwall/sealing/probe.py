@@ -3,14 +3,21 @@
 import json
 import re
 import subprocess
-from dataclasses import dataclass
+from dataclasses import replace
 
 from cellwall.model.errors import ErrorCode, SandboxError
-from cellwall.sealing.conda import is_conda
+from cellwall.sealing.brought import is_brought, read_environment
+from cellwall.sealing.environment import Environment, is_usable_ipykernel, why_too_old
 from cellwall.sealing.installer import install_command
+from cellwall.sealing.supplement import versions_in
+from cellwall.store.home import Home
+from cellwall.store.supplements import supplement_of
 
 _QUESTION = """
-import importlib.metadata, json, site, sys, sysconfig
+import sys
+if sys.version_info < (3, 8):  # It could not run the rest.
+    print("too old %d %d" % sys.version_info[:2])
+import importlib.metadata, json, site, sysconfig
 lacking = []
 for name in ("ctypes", "sqlite3", "zlib"):
     try:
@@ -35,54 +42,38 @@ print("\\n" + json.dumps({
     "time_zones": (sysconfig.get_config_var("TZPATH") or "").split(":"),
 }))
 """
-_OLDEST_IPYKERNEL, _TOO_NEW_IPYKERNEL = [6, 29], [8]
 
 
-@dataclass(frozen=True)
-class Environment:
-    version: list[int]
-    executable: str
-    prefix: str
-    base_prefix: str
-    stdlib: str
-    path: list[str]
-    user_base: str | None
-    editable: list[str]
-    packages: dict[str, str]
-    lacking: list[str]  # Modules that the guest needs, and that a build of Python can be without.
-    time_zones: list[str]  # The folders that `zoneinfo` was built to search.
-
-    @property
-    def conda_prefix(self) -> str | None:
-        """The conda environment whose packages it has: its own, or one that it inherits them from."""
-        inherits = f"{self.stdlib}/site-packages" in self.path
-        return next(filter(is_conda, [self.prefix, self.base_prefix] if inherits else [self.prefix]), None)
+def _refusal(python: str, problem: str) -> SandboxError:
+    return SandboxError(ErrorCode.INVALID_ARGUMENT, f"python: {python} {problem}")
 
 
-def probe(python: str) -> Environment:
-    def refuse(problem: str) -> SandboxError:
-        return SandboxError(ErrorCode.INVALID_ARGUMENT, f"python: {python} {problem}")
-
+def _ask(python: str) -> Environment:
     try:
         # -E, because PYTHONPATH belongs to the host's environment. In /, no planted module is imported.
         command = [python, "-E", "-c", _QUESTION]
         done = subprocess.run(command, cwd="/", capture_output=True, timeout=60, stdin=subprocess.DEVNULL)
-        environment = Environment(**json.loads(done.stdout.splitlines()[-1]))
+        if old := re.match(rb"too old (\d+) (\d+)", done.stdout):
+            raise _refusal(python, f"is {why_too_old([int(old[1]), int(old[2])])}.")
+        return Environment(**json.loads(done.stdout.splitlines()[-1]))
     except (OSError, subprocess.TimeoutExpired) as error:
-        raise refuse(f"cannot be run: {error}") from None
+        raise _refusal(python, f"cannot be run: {error}") from None
     except (ValueError, IndexError, TypeError):
         said = done.stderr.decode(errors="replace").strip()[-300:]
-        raise refuse(f"did not answer as a Python interpreter does. {said}") from None
-    if environment.version < [3, 11]:
-        raise refuse(f"is Python {'.'.join(map(str, environment.version))}; Cellwall needs 3.11 or later.")
+        raise _refusal(python, f"did not answer as a Python interpreter does. {said}") from None
+
+
+def probe(home: Home, python: str) -> Environment:
+    """One that a project brought is only read. It is first run in the sandbox that becomes its template."""
+    environment = read_environment(python) if is_brought(home, python) else _ask(python)
+    if why := why_too_old(environment.version):
+        raise _refusal(python, f"is {why}.")
     if environment.lacking:
-        raise refuse(f"was built without a working {' or '.join(environment.lacking)}. Use another build.")
-    release = environment.packages.get("ipykernel")
-    if (
-        not _OLDEST_IPYKERNEL
-        <= [int(each) for each in re.findall(r"\d+", release or "")]
-        < _TOO_NEW_IPYKERNEL
-    ):
+        lacking = " or ".join(environment.lacking)
+        raise _refusal(python, f"was built without a working {lacking}. Use another build.")
+    packages = environment.packages | versions_in(supplement_of(home, python))
+    if not is_usable_ipykernel(release := packages.get("ipykernel")):
         problem = f"has ipykernel {release}, and Cellwall needs 6.29 or 7" if release else "lacks ipykernel"
-        raise refuse(f"{problem}. Run: {install_command(environment.executable)} 'ipykernel>=7.3,<8'")
-    return environment
+        command = install_command(environment.executable)
+        raise _refusal(python, f"{problem}. Run: {command} 'ipykernel>=7.3,<8'")
+    return replace(environment, packages=packages)

@@ -10,19 +10,21 @@ from pathlib import Path
 import cellwall_guest
 from cellwall.model.credentials import is_credential_name
 from cellwall.sealing import conda
+from cellwall.sealing.brought import installation_of
 from cellwall.sealing.contents import Contents, Link, MadeFile, guest_path
+from cellwall.sealing.environment import Environment
 from cellwall.sealing.installer import install_command
 from cellwall.sealing.libraries import SYSTEM_PATH
-from cellwall.sealing.probe import Environment
 from cellwall.store.images import Source, Watch
 from cellwall_guest.protocol import paths, sealed
 
 _SYSTEM_PREFIXES = ("/", "/usr", "/usr/local")
 # Never the whole prefix: etc/ and pip.conf can hold tokens, and a project's own files may lie beside.
-_PREFIX_PARTS = ("bin", "lib", "lib64", "libexec", "share", "fonts", "etc/fonts", "pyvenv.cfg")
+_PREFIX_PARTS = ("bin", "lib", "lib64", "libexec", "share", "include", "fonts", "etc/fonts", "pyvenv.cfg")
+_OF_CONDAS_COMPILERS = ("compiler_compat", f"{os.uname().machine}-conda-linux-gnu")
 # A variable of conda's may bring in another folder of the prefix, but none beneath these.
 _NEVER_SEALED = ("etc", "ssl", "conda-meta", "envs", "pkgs")
-# Conda's packages also carry what only a compiler or a reader of manuals would open.
+# Conda's packages also carry what only a build system or a reader of manuals would open.
 _UNUSED_IN_CONDA = ("lib/cmake", "lib/pkgconfig", "share/doc", "share/gtk-doc", "share/info", "share/man")
 _TRUST_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO")
 _OWN_PACKAGES = ("cellwall", "cellwall_guest", "cellwall_server")
@@ -35,6 +37,7 @@ programs = {
     "kernel": "kernel.app",
     "pip": "kernel.pip",
     "fetching": "kernel.fetching",
+    "tool": "kernel.tools",
 }
 main = importlib.import_module("cellwall_guest." + programs[sys.argv[1]]).main
 del sys.path[0]
@@ -56,6 +59,9 @@ _AT_EVERY_START = (
     f"import os, site, sys; os.getuid() == {paths.UID} and {paths.PACKAGES!r} not in sys.path and ("
     "sys.path.insert(next(n for n, each in enumerate(sys.path) if each.endswith('-packages')), "
     f"{paths.PACKAGES!r}), site.addsitedir({paths.PACKAGES!r}))\n"
+    # pip itself has no index here.
+    "import os, sys; sys.orig_argv[1:4] == ['-m', 'pip', 'install'] and "
+    f"os.execv('{paths.PROGRAM}/bin/pip', ['pip', *sys.orig_argv[3:]])\n"
 )
 
 
@@ -78,13 +84,22 @@ def add_python(
     def is_unused(path: str) -> bool:
         return path in unused or (path.endswith(".a") and path.startswith(tuple(archives)))
 
+    if environment.is_brought:
+        folders = {environment.prefix, environment.base_prefix} - {*_SYSTEM_PREFIXES}
+        code = [each for each in environment.path if not _is_installed(each, environment)]
+        contents.distrust(
+            [*folders, *code, *environment.editable], installation_of(environment.executable).executable
+        )
     contents.add(environment.executable)
+    for pattern in (f"include/{os.path.basename(stdlib)}", f"include/*-linux-gnu/{os.path.basename(stdlib)}"):
+        for headers in Path(environment.base_prefix).glob(pattern):
+            contents.add(str(headers))
     # A prefix such as the home folder is no environment of its own, whatever was installed there.
     own = {environment.prefix} - {*_SYSTEM_PREFIXES, os.path.expanduser("~")}
     if conda_prefix and conda_prefix != os.path.expanduser("~"):
         own.add(conda_prefix)
     for prefix in sorted(own):
-        for part in _PREFIX_PARTS:
+        for part in (*_PREFIX_PARTS, *_OF_CONDAS_COMPILERS):
             contents.add(os.path.join(prefix, part), is_unused)
     named = _named_folders(conda_prefix, activated) if conda_prefix else []
     for folder in named:
@@ -110,6 +125,9 @@ def add_python(
             _AT_EVERY_START.encode()
         )
     _add_record(contents, environment)
+    # Packages that are added later put their data there.
+    prefix = guest_path(os.path.realpath(environment.prefix))
+    contents.folders |= {f"{prefix}/{part}" for part in ("etc", "include", "share")} - contents.entries.keys()
     records = conda_records(environment)
     return Watch(folders=[*installed, *records, *named], trees=[str(_GUEST)], files=[]), sources
 
@@ -215,4 +233,4 @@ def guest_variables(
     own = dict.fromkeys(_TRUST_VARIABLES, paths.AUTHORITIES) | {
         "CURL_HOME": os.path.dirname(paths.AUTHORITIES)
     }
-    return moved | own | {"PATH": f"{paths.PROGRAM}/bin:{paths.PACKAGES}/bin:{moved['PATH']}"}
+    return moved | own | {"PATH": f"{paths.PROGRAM}/bin:{paths.PACKAGES}/bin:{moved['PATH']}:{paths.OFFERED}"}

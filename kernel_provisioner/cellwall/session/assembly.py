@@ -16,12 +16,14 @@ from cellwall.model.messages import ClientMessage
 from cellwall.model.order import Order
 from cellwall.model.settings import Settings
 from cellwall.model.tasks import Tasks
+from cellwall.sandbox.guest import Guest
 from cellwall.sandbox.starter import Starter
 from cellwall.session.audit import Audit
 from cellwall.session.cells.cells import Cells
 from cellwall.session.cells.describe import Description
 from cellwall.session.cells.dispatcher import Dispatcher
 from cellwall.session.cells.display import CellDisplay
+from cellwall.session.cells.environment import ProjectEnvironment
 from cellwall.session.cells.grant_magics import GrantMagics
 from cellwall.session.cells.magics import Magics
 from cellwall.session.cells.refusals import Refusals
@@ -58,10 +60,14 @@ from cellwall.session.outside.changes import Changes
 from cellwall.session.outside.commands import Commands
 from cellwall.session.outside.forwards import Forwards
 from cellwall.session.outside.host_functions import HostFunctions
+from cellwall.session.outside.installs import Install
 from cellwall.session.outside.network import Network
 from cellwall.session.outside.package_desk import PackageDesk
+from cellwall.session.outside.package_sets import PackageSets
 from cellwall.session.outside.packages import Packages
 from cellwall.session.outside.stored_values import StoredValues
+from cellwall.session.outside.terminal import Terminal
+from cellwall.session.outside.tools import Tools
 from cellwall.session.outside.variables import Variables
 from cellwall.session.parts import SessionParts
 from cellwall.session.records.checkpoint_files import CheckpointFiles
@@ -130,7 +136,7 @@ def assemble(
         mailbox.tell(*settings.policy.doubts)
 
     def hint(name: str, value: str) -> str | None:
-        return hint_for(name, value, profile.python) or path_hint_for(
+        return hint_for(name, value, starter.python) or path_hint_for(
             name, value, profile.mounts, claim.folder, workspace.rules, workspace.is_shared
         )
 
@@ -166,10 +172,19 @@ def assemble(
     secrets = _secrets_of(settings, workspace)
     network = Network(home, settings, secrets, claim, session, grants, waiting, running, steps, feed)
     variables = Variables(settings, grants, waiting, network, workspace, is_remote=claim.is_remote)
-    packages, forwards = Packages(starter, session, grants, workspace, feed), Forwards(session, activity)
+    sets, forwards = PackageSets(starter, session, ledger, feed), Forwards(session, activity)
+    packages = Packages(starter, session, sets, grants, workspace)
+    tools = Tools(home, session, sets, grants, waiting, steps, workspace)
+    environment = ProjectEnvironment(
+        starter, claim, session, workspace, packages, grants, asking, waiting, display
+    )
+
+    def new_install(guest: Guest, terminal: Terminal) -> Install:
+        return Install(home, guest, terminal, packages, waiting, claim.owner, settings.policy.storage_quota)
+
     refusals = Refusals(home, settings, session, workspace, asking, limits, display, running, network)
 
-    ask_desk = AskDesk(session, workspace, waiting, variables)
+    ask_desk = AskDesk(session, workspace, waiting, variables, tools)
     startup = Startup(session, waiting, is_wanted=claim.is_kernel and not workspace.rules.nothing)
 
     chain = Chain(home, claim, workspace, mailbox, profile.reuse)
@@ -197,6 +212,7 @@ def assemble(
         workspace,
         reuse,
         recorder,
+        environment,
         limits=settings.limits,
         in_vscode=claim.in_vscode,
         slowness=slowness,
@@ -254,7 +270,10 @@ def assemble(
         audit=Audit(session, starter, settings, claim, secrets),
         workspace=workspace,
         network=network,
-        package_desk=PackageDesk(packages, running, waiting, steps, tasks),
+        package_desk=PackageDesk(new_install, running, steps, tasks),
+        package_sets=sets,
+        tools=tools,
+        environment=environment,
         variables=variables,
         memory_hold=MemoryHold(settings.limits, limits, waiting, tasks),
         ask_desk=ask_desk,

@@ -8,6 +8,7 @@ from cellwall.session.cells.cells import Cells
 from cellwall.session.cells.describe import Description
 from cellwall.session.cells.dispatcher import Dispatcher
 from cellwall.session.cells.display import CellDisplay
+from cellwall.session.cells.environment import ProjectEnvironment
 from cellwall.session.cells.refusals import Refusals
 from cellwall.session.cells.startup import Startup
 from cellwall.session.core.activity import Activity
@@ -31,8 +32,10 @@ from cellwall.session.outside.forwards import Forwards
 from cellwall.session.outside.host_functions import HostFunctions
 from cellwall.session.outside.network import Network
 from cellwall.session.outside.package_desk import PackageDesk
+from cellwall.session.outside.package_sets import PackageSets
 from cellwall.session.outside.packages import Packages
 from cellwall.session.outside.stored_values import StoredValues
+from cellwall.session.outside.tools import Tools
 from cellwall.session.outside.variables import Variables
 from cellwall.session.records.checkpoint_files import CheckpointFiles
 from cellwall.session.reuse.chain import Chain
@@ -73,6 +76,9 @@ class SessionParts:
     workspace: Workspace
     network: Network
     package_desk: PackageDesk
+    package_sets: PackageSets
+    tools: Tools
+    environment: ProjectEnvironment
     variables: Variables
     memory_hold: MemoryHold
     ask_desk: AskDesk

@@ -17,7 +17,7 @@ def routine_of(parts: SessionParts) -> Routine:
     return Routine(
         on_event=[parts.steps.hear, parts.chain.hear],
         # A checkpoint's guest is about to be started.
-        before_restore=[packages.link_sets_of],
+        before_restore=[parts.package_sets.link_sets_of],
         # A guest has become the session's: a new one, one that woke, or one that was restored.
         on_adopt=[
             network.adopt,
@@ -32,7 +32,13 @@ def routine_of(parts: SessionParts) -> Routine:
         # Files are about to be shown to the guest, or its changes to be applied.
         before_files=[workspace.look_for_moves, parts.grants.refresh],
         # Before a cell, a command or a file call, and after the list above.
-        before_work=[workspace.sync, network.tell_guest, variables.tell_guest, packages.log_installs],
+        before_work=[
+            workspace.sync,
+            network.tell_guest,
+            variables.tell_guest,
+            parts.tools.show_granted,
+            parts.package_sets.log_installs,
+        ],
         # A cell's code is about to be sent to the interpreter.
         before_code=[
             parts.step_taker.before_code,

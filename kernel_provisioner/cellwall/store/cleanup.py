@@ -35,10 +35,11 @@ from cellwall.store.node_cache import node_cache
 from cellwall.store.node_cache import sweep as sweep_node
 from cellwall.store.notebooks.artifacts import Artifacts, parse_line
 from cellwall.store.notebooks.cell_records import CellRecords
-from cellwall.store.notebooks.projects import PinnedPackages
+from cellwall.store.notebooks.projects import MadeEnvironments, PinnedPackages
 from cellwall.store.notebooks.register import NotebookRegister
 from cellwall.store.notebooks.stored_values import unused_since
 from cellwall.store.running import reap_abandoned, scan_runs
+from cellwall.store.supplements import supplement_of, supplement_record
 
 _DAY = 86400
 # A stored file is in no log until the end of the cell's collection.
@@ -135,6 +136,7 @@ class _Sweep:
                 self._pins.update(*(each._pins for each in tenants))
                 with runtimes_locked(self._home):
                     self._images()
+                self._prefixes([self._home, *(each._home for each in tenants)])
             self._bases()
             self._packages()
 
@@ -196,9 +198,32 @@ class _Sweep:
     def _packages(self) -> None:
         with suppress(OSError, ValueError):  # A record that cannot be read may need any.
             needed = self._pins | PinnedPackages.keys_of_all_projects(self._home)
+            for made in MadeEnvironments.of_all_projects(self._home):
+                needed |= {
+                    *(made.built or ()),
+                    *(each.parent.name for each in supplement_of(self._home, made.python)),
+                }
             for folder in () if self.unreadable else list(self._home.packages.iterdir()):
                 if folder.name not in needed and folder.stat().st_mtime < self._cutoff:
                     self._remove("packages", folder)
+
+    def _prefixes(self, homes: list[Home]) -> None:
+        """An image holds a copy of all that it needs, so only a project's record keeps one."""
+        with suppress(OSError, ValueError):
+            used = {
+                Path(each.python).parents[1].name
+                for home in homes
+                for each in MadeEnvironments.of_all_projects(home)
+            }
+            for folder in list(self._home.prefixes.glob("*/")):
+                if folder.name not in used and folder.stat().st_mtime < min(self._cutoff, time.time() - _DAY):
+                    folder.with_suffix(".whole").unlink(missing_ok=True)
+                    supplement_record(self._home, f"{folder}/bin/python").unlink(missing_ok=True)
+                    self._remove("environments", folder)
+        caches = [*(each.conda for each in homes), *(() if self._runs else self._home.offered.iterdir())]
+        for folder in caches:
+            if folder.stat().st_mtime < self._cutoff and any(folder.iterdir()):
+                self.set_aside.append(set_aside(self._home, folder))
 
     def _artifacts(self) -> None:
         store = Artifacts(self._home)

@@ -118,6 +118,15 @@ def discard(home: Home, folder: Path) -> None:
     remove_tree(set_aside(home, folder))
 
 
+def read_within(root: Path, path: Path) -> str:
+    """A text file of a hostile folder's. It is empty if it is none, is too large, or leads out of `root`."""
+    with suppress(OSError, ValueError, RuntimeError):
+        real = path.resolve()
+        if real.is_relative_to(root.resolve()) and real.is_file() and real.stat().st_size <= 64 << 20:
+            return real.read_text("utf-8-sig", errors="replace")
+    return ""
+
+
 def sync_path(path: Path) -> None:
     fd = os.open(path, os.O_RDONLY)
     try:

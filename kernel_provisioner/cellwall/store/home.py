@@ -67,6 +67,21 @@ class Home:
         return self.common._folder("environments")
 
     @property
+    def prefixes(self) -> Path:
+        """The Python environments that were made from projects' files."""
+        return self.common._folder("prefixes")
+
+    @property
+    def conda(self) -> Path:
+        """The packages that were downloaded for those. The user's own cache may hold private ones."""
+        return self._folder("conda")
+
+    @property
+    def offered(self) -> Path:
+        """For each set of programs on the host's PATH, the stand-ins that ask for them."""
+        return self.common._folder("offered")
+
+    @property
     def templates(self) -> Path:
         return self.common._folder("templates")
 

@@ -84,6 +84,7 @@ class Supervisor:
             on_moved=self._note_notebook_moved,
         )
         self._workspace = workspace = parts.workspace
+        parts.environment.use_if_made()
         if parts.packages.replace_sealed_ones():
             starter.preload_nothing()
         starter.live_folder = str(workspace.project) if workspace.mounting.wants_project else None
@@ -112,6 +113,8 @@ class Supervisor:
                 await self._parts.session.begin_with(guest)
             if checkpoint is not None:
                 await self._parts.restores.restore(checkpoint, {}, from_anywhere=True)
+            elif not claim.is_kernel:  # Its first call may be a command.
+                await self._parts.environment.settle(None, self._parts.cells.run_aside)
         self._parts.feed.watch(self._parts.audit.hear)
         await self._control.listen(run.path)
 

@@ -75,7 +75,8 @@ class Workspace:
         ]
         withheld = [*settings.policy.forbid, *(f"{READ}:{each}" for each in self.secret_files)]
         self.mounting = Mounting(self.tree, Forbidden(withheld), home.path.resolve())
-        self.editable = EditableSources(sources_of(home, profile.python, profile.tools))
+        self.python = profile.interpreter  # The project's own may take its place.
+        self.editable = EditableSources(sources_of(home, self.python, profile.tools))
         self._on_moved = on_moved
         self._home = home
         self._settings = settings
@@ -280,7 +281,7 @@ class Workspace:
         """Give a new guest its files."""
         profile = self._settings.profile
         # The environment may have been sealed only since this kernel was claimed.
-        found = EditableSources(sources_of(self._home, profile.python, profile.tools))
+        found = EditableSources(sources_of(self._home, self.python, profile.tools))
         if found.sources != self.editable.sources:
             self.editable = found
             self._share()

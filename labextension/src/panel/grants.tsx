@@ -18,6 +18,8 @@ const KINDS = {
   package: 'Package',
   network: 'Network',
   variable: 'Variable',
+  tool: 'Tool',
+  environment: 'Environment',
   project: 'Trust'
 };
 const BY_NAME = {

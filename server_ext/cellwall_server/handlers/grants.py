@@ -7,7 +7,7 @@ from http import HTTPStatus
 from cellwall.model import control_calls as api
 from cellwall.model.destinations import Reach, address_of, parse_destination, reach_of
 from cellwall.model.errors import ErrorCode, SandboxError
-from cellwall.model.grants import ALL, TRUST, VARIABLE, WRITE
+from cellwall.model.grants import ALL, ENVIRONMENT, READ, TOOL, TRUST, VARIABLE, WRITE
 from cellwall_server.bodies import Answer, NewGrant
 from cellwall_server.handlers.base import Handler
 from cellwall_server.views import Json, grant_view, request_view
@@ -22,10 +22,10 @@ class _GrantHandler(Handler):
     async def require_rights_for(self, sandbox: str, kind: str) -> None:
         if (await self.call(sandbox, api.Info())).get("is_remote"):
             self.parts.programs.refuse_grant(kind)
-        elif kind == VARIABLE and not self.parts.kernels.is_a_persons(sandbox):
-            message = "A program that started a sandbox here cannot be given the server's variables."
+        elif kind in (VARIABLE, TOOL, ENVIRONMENT) and not self.parts.kernels.is_a_persons(sandbox):
+            message = f"A program that started a sandbox here cannot be given the server's {kind}s."
             raise SandboxError(ErrorCode.NOT_ALLOWED, message)
-        for action in _FILE_RIGHTS.get(kind, ()):
+        for action in _FILE_RIGHTS.get(READ if kind == ENVIRONMENT else kind, ()):
             await self.require(action, "contents")
 
     async def below_root(self, sandbox: str, kind: str, subject: str) -> str:

@@ -1,1 +1,1 @@
-"""Fetches wheels for a sandbox. The host runs none of their code."""
+"""Fetches and builds wheels for a sandbox. The host runs none of their code."""

@@ -5,7 +5,6 @@ import os
 from dataclasses import dataclass
 from functools import lru_cache
 
-from cellwall.model.in_force import FixedProfile
 from cellwall.model.requirements import name_of
 from cellwall.sealing.contents import guest_path
 from cellwall.store.disk import read_record
@@ -24,9 +23,9 @@ class Sealed:
         return self.python.rpartition(".")[0]
 
     @staticmethod
-    def of(home: Home, image: str, profile: FixedProfile) -> "Sealed":
+    def of(home: Home, image: str, python: str, tools: list[str]) -> "Sealed":
         """Raises OSError or ValueError."""
-        return _read(home, image, profile.python, tuple(profile.tools))
+        return _read(home, image, python, tuple(tools))
 
 
 @lru_cache(2)

@@ -8,11 +8,16 @@ import configparser
 import json
 import os
 import re
+import sys
 import tomllib
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.services.packages.logins import use_authorities, use_keyring, with_login, with_stored_login
 
 _SOURCES = ("index", "index-url", "extra-index-url", "find-links", "no-index")
 _KEPT_FOR_PIP = (*_SOURCES, "index-strategy", "keyring-provider", "exclude-newer")  # In its table `pip`.
@@ -70,8 +75,10 @@ def _uv_files() -> dict[str, Path]:
     return {variable: found[0] for variable, each in places.items() if (found := _files(each))}
 
 
-def _vetted(variable: str, path: Path, project: Path | None, scratch: Path, env: dict[str, str]) -> set[str]:
-    """Gives the keys that count. If any are left out, `env` is made to lead to a copy."""
+def _vetted(
+    variable: str, path: Path, project: Path | None, scratch: Path, env: dict[str, str]
+) -> dict[str, Any]:
+    """Gives the settings that count. If any are left out, `env` is made to lead to a copy."""
     try:
         written = {} if _is_planted(path, project) else tomllib.loads(path.read_text("utf-8-sig"))
     except (OSError, ValueError) as error:
@@ -86,14 +93,14 @@ def _vetted(variable: str, path: Path, project: Path | None, scratch: Path, env:
         if variable == "XDG_CONFIG_HOME" and written:  # keyring has its settings there too.
             for other in set(path.parents[1].iterdir()) - {path.parent}:
                 (scratch / variable / other.name).symlink_to(other)
-    return {*kept, *(kept["pip"] if isinstance(pip, dict) else ())}
+    return kept | (kept["pip"] if isinstance(pip, dict) else {})
 
 
-def _pip_settings(python: str, project: Path | None) -> dict[str, str]:
+def _pip_settings(python: str | None, project: Path | None) -> dict[str, str]:
     (system, user), chosen = _config_folders(), os.environ.get("PIP_CONFIG_FILE")
     settings: dict[str, str] = {}
     users = [] if chosen and os.path.exists(chosen) else ["~/.pip/pip.conf", f"{user}/pip/pip.conf"]
-    own = str(Path(python).parent.parent / "pip.conf")
+    own = python and str(Path(python).parent.parent / "pip.conf")
     candidates = [*(f"{each}/pip/pip.conf" for each in system), "/etc/pip.conf", *users, own, chosen]
     parser = configparser.RawConfigParser(strict=False)
     files = [each for each in _files(candidates) if not _is_planted(each, project)]
@@ -134,14 +141,73 @@ def _toml(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
-def uv_setup(python: str, project: Path | None, scratch: Path) -> tuple[list[str], dict[str, str]]:
-    """The options and the variables to run uv with, in `/`. pip's sources count only if uv has none."""
+@dataclass(frozen=True)
+class Setup:
+    options: list[str]
+    env: dict[str, str]  # For uv, which is run in `/`.
+    files: list[dict[str, Any]]  # What uv's files say, the user's first.
+
+    def _listed(self, variable: str, key: str, between: str | None = None) -> list[str]:
+        return [*filter(None, self.env.get(variable, "").split(between))] + [
+            each for settings in self.files for each in settings.get(key, ())
+        ]
+
+    def setting(self, key: str) -> Any:
+        variable = self.env.get(f"UV_{key.upper().replace('-', '_')}")
+        return variable or next((each[key] for each in self.files if key in each), None)
+
+    def _with_login(self, address: str, name: str = "") -> str:
+        if named := re.fullmatch(r"([\w.-]+)=(.+)", address):
+            name, address = named.groups()
+        start = f"UV_INDEX_{re.sub('[^A-Z0-9]', '_', name.upper())}_"
+        login = [self.env.get(start + each, "") for each in ("USERNAME", "PASSWORD")]
+        address = with_login(address, *login) if any(login) else address
+        return (
+            with_stored_login(address, self.env)
+            if self.setting("keyring-provider") == "subprocess"
+            else address
+        )
+
+    @cached_property
+    def indexes(self) -> list[str | None]:
+        """In uv's order. None is the public one."""
+        if "--no-index" in self.options or self.setting("no-index"):
+            return []
+        tables = [each for settings in self.files for each in settings.get("index", ())]
+        named = [(self._with_login(each["url"], each.get("name", "")), each) for each in tables]
+        first = [*self.env.get("UV_INDEX", "").split()]
+        first += [url for url, each in named if not (each.get("default") or each.get("explicit"))]
+        last = self.env.get("UV_DEFAULT_INDEX") or self.env.get("UV_INDEX_URL")
+        last = last or next((url for url, each in named if each.get("default")), self.setting("index-url"))
+        found = [*first, *self._listed("UV_EXTRA_INDEX_URL", "extra-index-url"), last]
+        return [each and self._with_login(each) for each in found]
+
+    @property
+    def links(self) -> list[str]:
+        return self._listed("UV_FIND_LINKS", "find-links", ",")
+
+    @property
+    def insecure_hosts(self) -> list[str]:
+        return self._listed("UV_INSECURE_HOST", "allow-insecure-host")
+
+
+def without_project(project: Path | None) -> dict[str, str]:
+    """This process's variables, with no folder of the project's on PATH."""
+    folders = (each for each in os.get_exec_path() if each.startswith("/"))
+    own = os.path.dirname(sys.executable)
+    kept = (each for each in folders if each == own or not _is_planted(Path(each), project))
+    return dict(os.environ, PATH=os.pathsep.join(kept))
+
+
+def uv_setup(python: str | None, project: Path | None, scratch: Path) -> Setup:
+    """pip's sources count only if uv has none. `python` is one whose pip.conf can be trusted."""
     env = {
         name: value
-        for name, value in os.environ.items()
+        for name, value in without_project(project).items()
         if name.startswith(_KEPT_VARIABLES) or not name.startswith(("UV_", "PYTHON", "VIRTUAL_ENV", "CONDA_"))
     }
-    keys = {key for each in _uv_files().items() for key in _vetted(*each, project, scratch, env)}
+    files = [_vetted(*each, project, scratch, env) for each in _uv_files().items()][::-1]
+    keys = {key for each in files for key in each}
     pip, options = _pip_settings(python, project), []
     if keys.isdisjoint(_SOURCES) and env.keys().isdisjoint(_SOURCE_VARIABLES):
         env |= _from_pip(pip)
@@ -149,13 +215,12 @@ def uv_setup(python: str, project: Path | None, scratch: Path) -> tuple[list[str
             env.setdefault("UV_INDEX_STRATEGY", "unsafe-best-match")  # As pip chooses between indexes.
         if pip.get("no-index", "").lower() in _TRUE:
             options.append("--no-index")
+        if pip.get("keyring-provider") != "disabled" and "keyring-provider" not in keys:
+            use_keyring(env, python)
     if pip.get("trusted-host") and "allow-insecure-host" not in keys:
         env.setdefault("UV_INSECURE_HOST", " ".join(pip["trusted-host"].split()))
-    for key, names in {
-        "cert": ["SSL_CERT_FILE"],
-        "client-cert": ["SSL_CLIENT_CERT"],
-        "proxy": ["HTTP_PROXY", "HTTPS_PROXY"],
-    }.items():
+    for key, names in {"client-cert": ["SSL_CLIENT_CERT"], "proxy": ["HTTP_PROXY", "HTTPS_PROXY"]}.items():
         for name in names if pip.get(key) else ():
             env.setdefault(name, os.path.expanduser(pip[key]))
-    return options, env
+    use_authorities(env, pip.get("cert"), scratch / "authorities.pem")
+    return Setup(options, env, files)

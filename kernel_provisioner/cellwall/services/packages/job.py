@@ -1,51 +1,123 @@
-"""What a supervisor asks of the fetcher, and how it runs that program."""
+"""Slow work for a supervisor, done by a program of its own so that its memory is given back.
+
+The program has its own process group, and a job in JSON on stdin. Lines of JSON come on stdout: progress,
+then the result or an error. It ends, with all that it started, when stdin does.
+"""
 
 import asyncio
 import json
+import os
+import re
+import signal
 import socket
 import sys
+import threading
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
 
 from cellwall.backends.children import spawn
 from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.store.disk import partial_folder
 from cellwall.store.home import Home
+
+Say = Callable[[str], None]
+_MOST_SAID = 3000
+_telling = threading.Lock()
 
 
 @dataclass(frozen=True)
-class Job:
-    requirements: list[str]
-    bounds: list[str]  # What was allowed, where that names versions.
-    upgrade: bool
-    python: str  # The host's interpreter of the sealed environment.
-    release: str  # Its release, such as 3.11.
-    sites: list[str]  # The image's folders of packages.
-    sealed: dict[str, str]  # The versions in the image.
-    added: list[str]  # The keys of the packages that the sandbox has besides.
+class Target:
+    """Whom packages are for."""
+
+    python: str  # The environment's interpreter, on the host.
+    version: str  # Such as 3.11.7.
+    is_trusted: bool  # Whether the host may run it.
     project: str | None
     forbid: list[str]
     quota: int
 
+    @property
+    def release(self) -> str:
+        return self.version.rpartition(".")[0]
 
-async def fetch(home: Home, job: Job, say: Callable[[str], None]) -> list[str]:
-    """Gives the keys of what is to be added. Cancelling stops the work."""
+
+@dataclass(frozen=True)
+class Order:
+    """What is to be resolved."""
+
+    requirements: list[str]
+    bounds: list[str] = field(
+        default_factory=list
+    )  # Versions that packages must keep to, if they are needed.
+    hashes: dict[str, list[str]] = field(default_factory=dict)  # By name, the only files that will do.
+    upgrade: bool = False
+    is_alone: bool = False  # Without what they depend on.
+    is_isolated: bool = True  # Whether a build gets packages of its own, and not those that are present.
+    sites: list[str] = field(default_factory=list)  # Folders of the packages that are present.
+    present: dict[str, str] = field(default_factory=dict)  # The versions of those that may have no record.
+
+
+def say_nothing(text: str) -> None:
+    pass
+
+
+def unavailable(cause: str) -> SandboxError:
+    return SandboxError(ErrorCode.PACKAGE_UNAVAILABLE, f"Nothing was installed. {cause[:_MOST_SAID]}")
+
+
+def without_addresses(text: str) -> str:
+    return re.sub(r"\b[a-z+]+://[^\s`)']*", "the index", text)
+
+
+async def run(home: Home, module: str, job: dict[str, Any], say: Say) -> Any:
+    """Cancelling stops the work."""
     ours, theirs = socket.socketpair()
     with theirs:
-        command = [sys.executable, "-P", "-m", "cellwall.services.packages.fetcher", str(home.path)]
+        command = [sys.executable, "-P", "-m", f"cellwall.services.{module}", str(home.path)]
         process = spawn(command, stdin=theirs, stdout=theirs, cwd="/", process_group=0)
-    lines, writer = await asyncio.open_connection(sock=ours)
+    lines, writer = await asyncio.open_connection(sock=ours, limit=16 << 20)
     try:
-        writer.write(json.dumps(asdict(job)).encode() + b"\n")
+        writer.write(json.dumps(job, default=asdict).encode() + b"\n")
         async for line in lines:
             if "error" in (told := json.loads(line)):
                 raise SandboxError.from_json(told["error"])
-            if "keys" in told:
-                return list(told["keys"])
+            if "result" in told:
+                return told["result"]
             say(told["say"])
     finally:
         # It tidies up and leaves when this closes.
         writer.close()
         asyncio.get_running_loop().run_in_executor(None, process.wait)
-    raise SandboxError(
-        ErrorCode.PACKAGE_UNAVAILABLE, "The program that fetches packages failed; see the log."
-    )
+    raise unavailable("The program that does this work failed; see Jupyter's log.")
+
+
+def _tell(**fields: object) -> None:
+    with _telling:
+        print(json.dumps(fields, default=asdict), flush=True)
+
+
+def say(text: str) -> None:
+    _tell(say=text)
+
+
+def _end_with_stdin() -> None:
+    os.read(0, 1)
+    os.killpg(0, signal.SIGTERM)
+
+
+def serve(work: Callable[[Home, dict[str, Any], Path], object]) -> None:
+    """The program's side. `work` is given the job and a folder for scratch."""
+    home, job = Home(Path(sys.argv[1])), json.loads(sys.stdin.readline())
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    threading.Thread(target=_end_with_stdin, daemon=True).start()
+    try:
+        with partial_folder(home) as scratch:
+            result = work(home, job, scratch)
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        _tell(result=result)
+    except SandboxError as error:
+        _tell(error=error.to_json())
+    except OSError as error:
+        _tell(error=unavailable(f"{error.strerror or 'It took too long'}.").to_json())

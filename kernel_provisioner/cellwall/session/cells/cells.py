@@ -11,6 +11,7 @@ from cellwall.model.in_force import Limits
 from cellwall.model.messages import ClientMessage
 from cellwall.sandbox.guest import Guest
 from cellwall.session.cells.display import CellDisplay
+from cellwall.session.cells.environment import ProjectEnvironment
 from cellwall.session.cells.magic_lines import Magic, plan_cell
 from cellwall.session.cells.magics import Magics
 from cellwall.session.cells.refusals import Refusals
@@ -54,6 +55,7 @@ class Cells:
         workspace: Workspace,
         answers: Answers,
         recorder: Recorder,
+        environment: ProjectEnvironment,
         *,
         limits: Limits,
         in_vscode: bool,
@@ -72,6 +74,7 @@ class Cells:
         self._workspace = workspace
         self._answers = answers
         self._recorder = recorder
+        self._environment = environment
         self._limits = limits
         self._in_vscode = in_vscode
         self._slowness = slowness
@@ -150,6 +153,8 @@ class Cells:
         plan = plan_cell(code)
         reply: dict[str, Any] = {"status": "ok", "payload": [], "user_expressions": {}}
         self._display.offer_last_session(cell, Magic("restore", LAST_SESSION) in plan.before)
+        if plan.body is not None and not plan.before:
+            await self._environment.settle(cell, self.run_aside)
         has_magics = bool(plan.before or plan.after)
         if (recorded := await self._answers.reply_for(cell, count, has_magics=has_magics)) is not None:
             return recorded
@@ -159,11 +164,25 @@ class Cells:
         for magic in plan.before:
             await self._serve(cell, magic)
         if plan.body is not None:
+            await self._environment.settle(cell, self.run_aside)
             # A %restore above the code may have raised the count.
             reply = await self._run_code(cell, plan.body, max(count, self._session.state.cell_count + 1))
         for magic in plan.after if reply["status"] == "ok" else ():
             await self._serve(cell, magic)
         return reply
+
+    async def run_aside(self, message: ClientMessage) -> tuple[dict[str, Any], Cell]:
+        """Code of the supervisor's own, which may ask as a cell does. Its output is not shown."""
+        cell = self.new(message, None)
+        cell.request.is_unseen = True
+        try:
+            with self.tracking(cell):
+                return await self.run_in_guest(cell, message.content["code"], None), cell
+        except SandboxError as error:
+            if error.state_lost:
+                raise
+            cell.refusal = error
+            return {"status": "error"}, cell
 
     async def _serve(self, cell: Cell, magic: Magic) -> None:
         if cell.request.interrupted and not cell.request.sent:
@@ -183,7 +202,7 @@ class Cells:
     async def run_in_guest(self, cell: Cell, code: str, count: int | None) -> dict[str, Any]:
         """Files in, the request under its limits, files out. Raises SandboxError or Interrupted.
 
-        `count` is None for a job of `legacy`, which needs no variables.
+        `count` is None for code that is not the user's, such as a job of `legacy`.
         """
         session, message, cell.code, cell.count = self._session, cell.message, code, count
         guest = await session.synced()

@@ -1,5 +1,8 @@
 """What the supervisor itself sends to clients for a cell: status, notices, files, errors and the reply."""
 
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from cellwall.model.errors import SandboxError
@@ -105,6 +108,20 @@ class CellDisplay:
         if not cell.silent:
             content = {"data": bundle, "metadata": {}, "transient": {}}
             self._clients.publish("display_data", content, cell.message.header)
+
+    @contextmanager
+    def progress(self, cell: Cell | None) -> Iterator[Callable[[str], None]]:
+        """Gives a function that shows one line in the place of the last."""
+        transient, kinds = {"display_id": os.urandom(8).hex()}, iter(["display_data"])
+
+        def say(text: str) -> None:
+            if cell is not None and self._claim.is_kernel:
+                bundle = {"text/plain": text} if self._claim.wants_text else report(text)
+                content = {"data": bundle, "metadata": {}, "transient": transient}
+                self._clients.publish(next(kinds, "update_display_data"), content, cell.message.header)
+
+        with cell.waiting() if cell else nullcontext():
+            yield say
 
     def fail_for(self, cell: Cell, error: SandboxError) -> dict[str, Any]:
         cell.error = error

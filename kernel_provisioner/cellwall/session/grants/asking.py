@@ -8,7 +8,18 @@ from typing import Any
 from cellwall.model import variables
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.events import EventFeed
-from cellwall.model.grants import LIMIT, NETWORK, PACKAGE, TRUST, VARIABLE, WRITE, Grant, Wish, shown
+from cellwall.model.grants import (
+    ENVIRONMENT,
+    LIMIT,
+    NETWORK,
+    PACKAGE,
+    TRUST,
+    VARIABLE,
+    WRITE,
+    Grant,
+    Wish,
+    shown,
+)
 from cellwall.session.grants.grants import Grants
 from cellwall.session.grants.limit_grants import LimitGrants
 from cellwall.session.grants.request_wording import command, wording
@@ -50,6 +61,7 @@ class Asking:
     ) -> None:
         """With `remembers`, a no holds for the project. Otherwise it is for this sandbox."""
         self.is_on = is_on
+        self.details: dict[Wish, str] = {}  # For a card, where its subject does not say it all.
         self._grants = grants
         self._limits = limits
         self._workspace = workspace
@@ -87,7 +99,7 @@ class Asking:
         notes: list[str] = []
         self.open()
         for wish in dict.fromkeys(wishes) if self.is_on else ():
-            is_too_long = len(wish.subject) > _LONGEST_SUBJECT and wish.kind != PACKAGE
+            is_too_long = len(wish.subject) > _LONGEST_SUBJECT and wish.kind not in (PACKAGE, ENVIRONMENT)
             if is_too_long or self._grants.is_met(wish):
                 continue
             if note := self.why_not_asked(wish, has_failed):
@@ -100,7 +112,7 @@ class Asking:
                 break
             # A write is done when it is allowed, and so is a file that was too large to collect.
             is_done_at_once = wish.kind == WRITE or wish.subject.startswith("artifact_limit=")
-            needs_rerun = not is_done_at_once and (has_failed or wish.kind != LIMIT)
+            needs_rerun = not is_done_at_once and (has_failed or wish.kind not in (LIMIT, ENVIRONMENT))
             if request is None:
                 request = self._add(wish, cell_id, needs_rerun)
             request.cell_id, request.needs_rerun, found[request.id] = cell_id, needs_rerun, request
@@ -144,8 +156,8 @@ class Asking:
 
     def describe(self, request: OpenRequest) -> dict[str, Any]:
         wish, project = request.wish, self._workspace.project
-        caveat = self._limits.caveat(wish.subject) if wish.kind == LIMIT else None
-        title, exposes = wording(wish, project, caveat)
+        details = self._limits.caveat(wish.subject) if wish.kind == LIMIT else self.details.get(wish)
+        title, exposes = wording(wish, project, details)
         trust = Wish(TRUST, str(project))
         return request.brief() | {
             "shown": shown(wish.subject),

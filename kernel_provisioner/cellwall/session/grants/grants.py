@@ -7,10 +7,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from cellwall.model import destinations, requirements, variables
+from cellwall.model import destinations, environments, requirements, variables
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.events import EventFeed
 from cellwall.model.grants import (
+    ENVIRONMENT,
     KERNEL,
     LIMIT,
     NETWORK,
@@ -23,6 +24,7 @@ from cellwall.model.grants import (
     Grant,
     Wish,
 )
+from cellwall.model.in_force import PROJECTS_OWN
 from cellwall.model.settings import Settings
 from cellwall.session.core.session import Session
 from cellwall.session.grants.limit_grants import LimitGrants
@@ -46,6 +48,7 @@ class Grants:
     ) -> None:
         self.in_force: list[Grant] = []
         self.denied: list[Wish] = []  # For the project.
+        self._implied: list[str] = []
         self._home = home
         self._settings = settings
         self._session = session
@@ -92,12 +95,25 @@ class Grants:
         denied = [each.wish for each in self._denials.all()]
         listed = [*remembered, *(each for each in self._own if each.wish not in denied)]
         allowed = [each for each in listed if not self.why_refused(each.wish)]
-        if (allowed, denied) != (self.in_force, self.denied):
-            self.in_force, self.denied = allowed, denied
-            workspace.allow(allowed, denied)
+        if (allowed, denied, implied := self._implied_by(allowed, denied)) != (
+            self.in_force,
+            self.denied,
+            self._implied,
+        ):
+            self.in_force, self.denied, self._implied = allowed, denied, implied
+            workspace.allow([*allowed, *(Grant(READ, each, KERNEL) for each in implied)], denied)
             self._limits.apply(each.subject for each in allowed if each.kind == LIMIT)
             for follow in self._session.routine.on_new_grants:
                 follow()
+
+    def _implied_by(self, allowed: list[Grant], denied: list[Wish]) -> list[str]:
+        """The project's own environment has its code installed as editable, so that must be read."""
+        profile, project = self._settings.profile, self._workspace.project
+        words = [environments.split(each.subject)[1] for each in allowed if each.kind == ENVIRONMENT]
+        paths = [project] if words or (profile.python == PROJECTS_OWN and profile.share == "folder") else []
+        paths += [project / environments.HISTORY] * any(environments.HISTORY in each for each in words)
+        reads = (Wish(READ, str(each)) for each in paths)
+        return [each.subject for each in reads if each not in denied and not self.why_refused(each)]
 
     @property
     def destinations(self) -> list[str]:
@@ -147,8 +163,10 @@ class Grants:
         if wish.kind == READ and wish.subject == str(self._workspace.project) and not wish.is_active:
             return self._workspace.shares_project
         if wish.kind == READ and not wish.is_active:
-            return self._workspace.is_shared(Path(wish.subject, "any")) or any(
-                each.wish == wish for each in self.in_force
+            return (
+                self._workspace.is_shared(Path(wish.subject, "any"))
+                or any(each.wish == wish for each in self.in_force)
+                or wish.subject in self._implied
             )
         if wish.kind == VARIABLE:
             usable = (each.wish for each in self.in_force if each.kind == VARIABLE)

@@ -6,10 +6,10 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
-from cellwall.model import variables
+from cellwall.model import environments, variables
 from cellwall.model.credentials import is_credential_variable, is_dotenv_name
 from cellwall.model.destinations import Reach, address_of, parse_destination, reach_of
-from cellwall.model.grants import LIMIT, NETWORK, PACKAGE, READ, VARIABLE, Wish, shown
+from cellwall.model.grants import ENVIRONMENT, LIMIT, NETWORK, PACKAGE, READ, TOOL, VARIABLE, Wish, shown
 from cellwall.store.stamps import pinned
 from cellwall.workspace.rules.kinds import why_active
 from cellwall.workspace.rules.project import ipython_profile, model_cache
@@ -24,17 +24,31 @@ _ASSIGNMENT = re.compile(
 _MOST_READ, _MOST_NAMES = 1 << 16, 40
 
 
-def wording(wish: Wish, project: Path, limit_caveat: str | None) -> tuple[str, str]:
+def wording(wish: Wish, project: Path, details: str | None) -> tuple[str, str]:
     subject = shown(wish.subject)
     if wish.kind == LIMIT:
         key, _, value = subject.partition("=")
         cost = "The sandbox may then use that much of this machine. "
-        return f"Raise {key} to {value}?", cost + (limit_caveat or "It takes effect with no restart.")
+        return f"Raise {key} to {value}?", cost + (details or "It takes effect with no restart.")
     if wish.kind == PACKAGE:
         return (
             f"Install {subject.replace(' ', ', ')}?",
             "Your package index would be asked for these names, and for what they depend on. Their code "
             "runs only in the sandbox. Check the spelling, since a name can itself carry data out.",
+        )
+    if wish.kind == TOOL:
+        return (
+            f"Add the program {subject}?",
+            "The sandbox would get a copy of this machine's, with the files that it needs. It runs only "
+            "there, and variables are kept.",
+        )
+    if wish.kind == ENVIRONMENT:
+        file, words = environments.split(wish.subject)
+        history = ", with its git history" * (environments.HISTORY in words)
+        return (
+            f"Use the project's own environment, from {shown(file)}?",
+            f"{details or ''} Its code runs only in sandboxes. Cells could read the project{history}. If a "
+            "cell has run already, it applies after a restart.".strip(),
         )
     if wish.kind == NETWORK:
         return f"Let the sandbox reach {subject}?", _exposed_by(wish.subject)

@@ -98,6 +98,12 @@ class Waiting:
             self._go_without(wish, cell, guest)
         return is_met
 
+    async def wait_before(self, cell: Cell, guest: Guest, wish: Wish) -> None:
+        """For a cell that has not been sent, and that may go on without it."""
+        with self._activity.waiting():
+            await self.offer(wish, cell, guest)
+        await guest.until_here()
+
     def wanted_by_thread(self, wish: Wish) -> bool:
         """For the thread that serves the guest's files. Raises TryAgain."""
         answer: Future[bool] = Future()

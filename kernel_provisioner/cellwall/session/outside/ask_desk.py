@@ -1,4 +1,4 @@
-"""Answers a guest's Python that lacks a variable or a path: a line of JSON each way. It is hostile."""
+"""Answers a guest that lacks a variable, a path or a tool: a line of JSON each way. It is hostile."""
 
 import asyncio
 import json
@@ -14,6 +14,7 @@ from cellwall.sandbox.guest import Guest
 from cellwall.sandbox.guest_json import parse_object
 from cellwall.session.core.session import Session
 from cellwall.session.grants.waiting import Waiting
+from cellwall.session.outside.tools import Tools
 from cellwall.session.outside.variables import Variables
 from cellwall.workspace.files import Workspace
 from cellwall.workspace.rules.sought import OTHER_PLATFORMS
@@ -29,12 +30,13 @@ _MOST_FOR_A_PATH = 3  # The project, and then where a link in it leads.
 
 class AskDesk:
     def __init__(
-        self, session: Session, workspace: Workspace, waiting: Waiting, variables: Variables
+        self, session: Session, workspace: Workspace, waiting: Waiting, variables: Variables, tools: Tools
     ) -> None:
         self._session = session
         self._workspace = workspace
         self._waiting = waiting
         self._variables = variables
+        self._tools = tools
         self._tasks = Tasks(session.tasks)
         self._questions: set[tuple[str, str]] = set()
 
@@ -63,6 +65,8 @@ class AskDesk:
                     self._questions.add((str(what)[:20], name))
                 if what == "variable":
                     value: object = await self._variables.value_of(guest, name)
+                elif what == "tool":
+                    value = await self._tools.ask_for(guest, name)
                 else:
                     value = await self._show(guest, name, is_listed=what == "listing") or None
                 writer.write(json.dumps({"value": value}).encode() + b"\n")

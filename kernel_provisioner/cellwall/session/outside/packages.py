@@ -1,34 +1,30 @@
-"""Installs packages into a session: asks for leave, has them fetched, and keeps each guest shown its own.
-
-A set of packages is a folder of links that never changes. An install makes another, so an undo finds the
-one of its day.
-"""
+"""Installs packages into a session: checks that they are allowed, has them fetched, and remembers them."""
 
 import asyncio
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from cellwall.model.errors import ErrorCode, SandboxError
-from cellwall.model.events import EventFeed
 from cellwall.model.grants import PACKAGE, Forbidden, Wish
 from cellwall.model.requirements import name_of, parse
 from cellwall.model.units import format_size
 from cellwall.sandbox.guest import Guest
 from cellwall.sandbox.starter import Starter
+from cellwall.sealing.brought import is_brought
 from cellwall.sealing.installer import install_command
+from cellwall.services.packages import job
 from cellwall.services.packages.arguments import Wanted
 from cellwall.services.packages.environment import Sealed
-from cellwall.services.packages.job import Job, fetch
+from cellwall.services.packages.job import Order, Say, Target
 from cellwall.services.packages.selection import is_present, merged, needed_for
 from cellwall.session.core.session import Session
 from cellwall.session.grants.grants import Grants
-from cellwall.session.records.checkpoint_files import SessionRecord
+from cellwall.session.outside.package_sets import PackageSets
 from cellwall.store import packages
 from cellwall.store.images import current_image
-from cellwall.store.ledger import layout_of
 from cellwall.store.notebooks.projects import PinnedPackages
-from cellwall.store.packages import Package
+from cellwall.store.packages import GUEST, INDEX, TOOL, Package
 from cellwall.workspace.files import Workspace
 from cellwall.workspace.rules.project import is_too_wide
 from cellwall_guest.protocol import calls
@@ -40,23 +36,22 @@ class NeedsLeave(SandboxError):
 
 class Packages:
     def __init__(
-        self, starter: Starter, session: Session, grants: Grants, workspace: Workspace, feed: EventFeed
+        self, starter: Starter, session: Session, sets: PackageSets, grants: Grants, workspace: Workspace
     ) -> None:
+        # The keys of what the project's own environment has beside its image. None if that is not in use.
+        self.of_project: list[str] | None = None
         self._home, self._settings = starter.home, starter.settings
         self._starter = starter
         self._session = session
+        self._sets = sets
         self._grants = grants
         self._workspace = workspace
-        self._feed = feed
         self._turn = asyncio.Lock()
-        self._unlogged: list[dict[str, Any]] = []
-
-    def _opened(self, keys: Iterable[str]) -> list[Package]:
-        return [each for key in keys if (each := packages.open_package(self._home, key))]
+        self._is_for_project = False
 
     @property
     def installed(self) -> list[Package]:
-        return self._opened(key for keys in self._workspace.ledger.layout.package_sets[-1:] for key in keys)
+        return [each for each in self._sets.shown if each.origin != TOOL]
 
     @property
     def _pins(self) -> PinnedPackages:
@@ -64,9 +59,25 @@ class Packages:
         inner = PinnedPackages(self._home, str(self._workspace.folder))
         return inner if inner.all() else PinnedPackages(self._home, str(self._workspace.project))
 
+    @contextmanager
+    def for_project(self) -> Iterator[None]:
+        """The leave for the project's environment covers what its builds need."""
+        self._is_for_project = True
+        try:
+            yield
+        finally:
+            self._is_for_project = False
+
     def _is_allowed(self, requirement: str, *, remembered: bool = False) -> bool:
         is_forbidden = Forbidden(self._settings.policy.forbid).rule_against(PACKAGE, requirement)
-        return not is_forbidden and self._grants.allowing(requirement, remembered=remembered) is not None
+        has_leave = self._is_for_project and not remembered
+        return not is_forbidden and (
+            has_leave or self._grants.allowing(requirement, remembered=remembered) is not None
+        )
+
+    def _in_next_image(self) -> set[str] | None:
+        image = current_image(self._home, self._starter.python, self._settings.profile.tools, "/")
+        return {*map(name_of, image.packages)} if image else None
 
     def _for_a_new_interpreter(self) -> tuple[list[str], list[Package]]:
         """The project's, and those that this kernel had, as far as they are still allowed."""
@@ -74,42 +85,30 @@ class Packages:
         pins = {
             each: keys for each, keys in self._pins.all().items() if self._is_allowed(each, remembered=True)
         }
-        chosen = merged(*map(self._opened, pins.values()), needed_for(own, self.installed))
+        pinned = merged(*map(self._sets.opened, pins.values()))
+        if pinned and self.of_project is not None:  # They may date from before its lock, which must hold.
+            locked = self._in_next_image() or set()
+            pinned = [each for each in pinned if each.name not in locked]
+        made = [each for each in self.installed if each.origin == GUEST]
+        chosen = merged(
+            pinned, needed_for(own, self.installed), made, self._sets.opened(self.of_project or ())
+        )
         forbidden = Forbidden(self._settings.policy.forbid)
         chosen = [each for each in chosen if not forbidden.rule_against(PACKAGE, each.name)]
         return list({name_of(each): each for each in (*pins, *own)}.values()), chosen
 
     def replace_sealed_ones(self) -> bool:
         """If so, a template that preloads would have imported the sealed version already."""
-        profile = self._settings.profile
-        if profile.preload != [] and (chosen := self._for_a_new_interpreter()[1]):
-            image = current_image(self._home, profile.python, profile.tools, "/")
-            return image is None or bool({each.name for each in chosen} & {*map(name_of, image.packages)})
+        if self._settings.profile.preload != [] and (chosen := self._for_a_new_interpreter()[1]):
+            sealed = self._in_next_image()
+            return sealed is None or any(each.name in sealed for each in chosen)
         return False
-
-    async def log_installs(self, guest: Guest) -> None:
-        """Not at once, since the audit log begins to listen only when the first interpreter is ready."""
-        while self._unlogged:
-            self._feed.emit("packages", **self._unlogged.pop(0))
-
-    async def _link(self, keys: list[str]) -> None:
-        self._starter.run.pin(*keys)
-        packages.note_use(self._home, keys)
-        await asyncio.to_thread(packages.link_set, self._home, keys, self._starter.package_sets)
-
-    async def link_sets_of(self, record: SessionRecord) -> None:
-        try:
-            for keys in layout_of(record.ledger).package_sets:
-                await self._link(keys)
-        except FileNotFoundError:
-            message = f"A package that it had installed is no longer in {self._home.packages}."
-            raise SandboxError(ErrorCode.CHECKPOINT_INCOMPATIBLE, message) from None
 
     async def furnish(self, guest: Guest) -> None:
         layout = self._workspace.ledger.layout
         wanted, chosen = self._for_a_new_interpreter()
         layout.package_sets, layout.requirements = [], []
-        if not wanted:
+        if not (wanted or chosen):
             return
         sealed = self.sealed(guest)
         chosen = [each for each in chosen if each.python == sealed.release]
@@ -119,47 +118,81 @@ class Packages:
                 f"Some packages are no longer on the host for this Python. Run: %pip install {' '.join(gone)}"
             )
         if chosen:
-            await self._show(guest, chosen, wanted)
+            await self._sets.add(guest, chosen, wanted)
 
     def sealed(self, guest: Guest) -> Sealed:
-        return Sealed.of(self._home, guest.launch.origin.image, self._settings.profile)
+        return Sealed.of(
+            self._home, guest.launch.origin.image, self._starter.python, self._settings.profile.tools
+        )
 
-    async def _show(self, guest: Guest, chosen: list[Package], wanted: list[str]) -> None:
-        added = [each for each in chosen if each not in self.installed]
-        await self._link(keys := [each.key for each in chosen])
-        await guest.mirror()
-        if guest is not self._session.guest:
-            raise SandboxError(ErrorCode.SANDBOX_DIED, "The interpreter was replaced during the install.")
-        # Noted first, since a snapshot may be taken before the answer comes.
-        layout = self._workspace.ledger.layout
-        layout.package_sets = [*(each for each in layout.package_sets if each != keys), keys]
-        layout.requirements = list({name_of(each): each for each in (*layout.requirements, *wanted)}.values())
-        self._workspace.ledger.store()
-        self._unlogged.append({"requirements": wanted, "packages": [each.summary() for each in added]})
-        await guest.agent.call(calls.ShowPackages(packages.set_name(keys)))
+    async def fetch(self, guest: Guest, say: Say, **work: Any) -> list[Package]:
+        """`work` is for `services.packages.fetcher`."""
+        project, policy, python = str(self._workspace.project), self._settings.policy, self._starter.python
+        target = Target(
+            python,
+            self.sealed(guest).python,
+            not is_brought(self._home, python),
+            None if is_too_wide(project) else project,
+            policy.forbid,
+            policy.storage_quota,
+        )
+        return self._sets.opened(
+            await job.run(self._home, "packages.fetcher", {"target": target, **work}, say)
+        )
 
-    async def install(self, guest: Guest, wanted: Wanted, say: Callable[[str], None]) -> list[Package]:
-        """Gives those that were added. Raises SandboxError: NeedsLeave, if a person could allow it."""
+    async def lend(self, guest: Guest, wanted: list[str], say: Say) -> str:
+        """What a build needs, apart from all that is installed. Gives its folder in the guest."""
+        self._grants.refresh()
+        self._check_leave(wanted)
+        found = await self.fetch(guest, say, order=Order(wanted, self._bounds(wanted))) if wanted else []
+        return await self._sets.lend(guest, [each.key for each in found])
+
+    async def install(
+        self, guest: Guest, wanted: Wanted, say: Say, made: Sequence[Package] = ()
+    ) -> list[Package]:
+        """With those that the guest has `made`. Raises NeedsLeave if a person could allow it."""
         guest.agent.require(calls.ShowPackages(""))
         async with self._turn:
             self._grants.refresh()
-            sealed, before = self.sealed(guest), self.installed
+            sealed, before = self.sealed(guest), merged(self.installed, made)
             versions = sealed.versions | {each.name: each.version for each in before}
             lacking = [
                 each for each in wanted.requirements if wanted.upgrade or not is_present(each, versions)
             ]
             self._check_leave(lacking)
-            keys = await fetch(self._home, self._job(wanted, lacking, sealed, before), say) if lacking else []
+            # What a guest's own wheel says that it needs was asked for by name, and is not followed again.
+            sites = [str(packages.files_of(self._home, each.key)) for each in before if each.origin == INDEX]
+            # Those that are met already must stay so.
+            bounds = [*self._bounds(lacking), *filter(None, map(_bound, wanted.requirements)), *wanted.bounds]
+            order = Order(
+                lacking,
+                bounds,
+                wanted.hashes,
+                wanted.upgrade,
+                wanted.is_alone,
+                wanted.is_isolated,
+                [*sites, *sealed.sites],
+                versions,
+            )
+            fetched = await self.fetch(guest, say, order=order) if lacking else []
             self._check_leave(lacking)
-            if added := self._opened(keys):
-                await self._show(guest, merged(before, added), lacking)
-                await self.log_installs(guest)
+            if added := [*fetched, *made]:
+                await self._sets.add(guest, added, [] if self._is_for_project else lacking)
+                await self._sets.log_installs(guest)
                 listed = ", ".join(f"{each.name} {each.version} ({format_size(each.size)})" for each in added)
                 say(f"Installed {listed}.")
             else:
                 say(f"Already installed: {', '.join(wanted.requirements) or 'all that applies here'}.")
             self._remember(wanted.requirements, added)
             return added
+
+    def _bounds(self, lacking: list[str]) -> list[str]:
+        """What was allowed, where that names versions."""
+        return list(filter(None, map(_bound, filter(None, map(self._grants.allowing, lacking)))))
+
+    def check_policy(self) -> None:
+        if rule := Forbidden(self._settings.policy.forbid).rule_against(PACKAGE):
+            raise SandboxError(ErrorCode.NOT_ALLOWED, f"Nothing was installed: the policy forbids {rule!r}.")
 
     def _check_leave(self, lacking: list[str]) -> None:
         if not (refused := [each for each in lacking if not self._is_allowed(each)]):
@@ -172,36 +205,18 @@ class Packages:
             ErrorCode.NOT_ALLOWED,
             f"Nothing was installed. This sandbox has no network, so the host would have to fetch "
             f"{', '.join(refused)}. {how}. Other ways are the `wheelhouse` setting, and "
-            f"`{install_command(profile.python)} PACKAGE` on the host.",
+            f"`{install_command(self._starter.python)} PACKAGE` on the host.",
         )
         error.wish = wish
         raise error
 
-    def _job(self, wanted: Wanted, lacking: list[str], sealed: Sealed, before: list[Package]) -> Job:
-        allowed = (parse(each) for each in filter(None, map(self._grants.allowing, lacking)))
-        project, policy = str(self._workspace.project), self._settings.policy
-        return Job(
-            requirements=lacking,
-            # Those that are met already must stay so.
-            bounds=[
-                f"{each.name}{each.specifier}"
-                for each in (*allowed, *map(parse, wanted.requirements))
-                if each.specifier
-            ],
-            upgrade=wanted.upgrade,
-            python=self._settings.profile.python,
-            release=sealed.release,
-            sites=sealed.sites,
-            sealed=sealed.versions,
-            added=[each.key for each in before],
-            project=None if is_too_wide(project) else project,
-            forbid=policy.forbid,
-            quota=policy.storage_quota,
-        )
-
     def _remember(self, asked: list[str], added: list[Package]) -> None:
-        """Another pin that shares a new dependency is brought up to date, so that both agree on it."""
-        known, installed, pins = self._pins.all(), self.installed, {}
+        """Another pin that shares a new dependency is brought up to date, so that both agree on it.
+
+        No wheel that a guest made is among them, or one notebook could give its code to another.
+        """
+        known, pins = self._pins.all(), {}
+        installed = [each for each in self.installed if each.origin == INDEX]
         latest = {name_of(each): each for each in (*known, *asked)}.values()
         allowed = [each for each in latest if self._is_allowed(each, remembered=True)]
         for requirement in allowed:
@@ -213,3 +228,7 @@ class Packages:
         if dropped or any(known.get(each) != keys for each, keys in pins.items()):
             with suppress(OSError):
                 self._pins.replace(pins, dropped)
+
+
+def _bound(requirement: str) -> str | None:
+    return f"{found.name}{found.specifier}" if (found := parse(requirement)).specifier else None

@@ -4,6 +4,7 @@ Each thing is kept as a digest, under the words that name it, since a value may 
 """
 
 import asyncio
+import shutil
 from collections.abc import Callable, Collection, Mapping
 from functools import cache
 
@@ -86,6 +87,8 @@ class Circumstances:
     def _has(self, what: str, name: str) -> bool:
         if what == "variable":
             return self._variables.can_give(name)
+        if what == "tool":
+            return shutil.which(name) is not None
         return self._workspace.wish_for(name, is_listed=what == "listing") is not None
 
     def first_new_answer(self, answers: Collection[tuple[str, str, bool]]) -> str | None:

@@ -1,12 +1,14 @@
-"""What is kept for a project: its remembered grants, denials and packages.
+"""What is kept for a project: its remembered grants, denials, packages and environment.
 
 None of it lies in the project's folder, where a clone or an export could plant it.
 """
 
+import hashlib
 import os
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any, Self
 
 from cellwall.model.errors import ErrorCode, SandboxError
@@ -15,6 +17,7 @@ from cellwall.store.disk import locked, read_record, sync_path, write_record
 from cellwall.store.file_identity import identity_of
 from cellwall.store.home import Home
 from cellwall.store.images import key_of
+from cellwall.store.supplements import supplement_of
 
 FORMAT = 1
 
@@ -126,3 +129,67 @@ class PinnedPackages(_Shared):
             for requirement in (*dropped, *pins):
                 items.pop(requirement, None)
             items |= pins
+
+
+@dataclass(frozen=True)
+class MadeEnvironment:
+    python: str
+    watched: list[str]  # The project's files that it was made from, or whose absence counted.
+    fingerprint: str
+    to_build: str  # The arguments with which pip installs its paths and repositories, in a kernel.
+    built: list[str] | None = None  # The keys of what that has added.
+
+    @property
+    def is_unbuilt(self) -> bool:
+        return bool(self.to_build) and self.built is None
+
+
+def _fingerprint(paths: list[str]) -> str:
+    """By contents, since a new time alone must not have loose requirements resolved again."""
+    facts: list[object] = []
+    for path in paths:
+        facts.append(path)
+        with suppress(OSError):
+            if os.path.isdir(path):
+                facts.append(sorted(each for each in os.listdir(path) if each.endswith("-info")))
+            elif os.path.isfile(path):
+                with open(path, "rb") as file:
+                    facts.append(hashlib.sha256(file.read(64 << 20)).hexdigest())
+    return key_of(facts)
+
+
+class MadeEnvironments(_Shared):
+    """By the file that each came from."""
+
+    def __init__(self, home: Home, project: str) -> None:
+        super().__init__(home, project, "environments")
+
+    @classmethod
+    def of_all_projects(cls, home: Home) -> list[MadeEnvironment]:
+        """Raises OSError or ValueError."""
+        records = (read_record(path, FORMAT) for path in home.projects.glob("*.environments.json"))
+        live = (each for each in records if os.path.isdir(each["project"]))
+        return [MadeEnvironment(**each) for record in live for each in record["items"].values()]
+
+    def current(self, file: str) -> MadeEnvironment | None:
+        """None if the project's files have changed, or a part of it is gone."""
+        self.has_changed()
+        if file not in self._items:
+            return None
+        made = MadeEnvironment(**self._items[file])
+        built = (self._home.packages / key for key in made.built or ())
+        is_whole = all(
+            map(os.path.exists, (Path(made.python), *supplement_of(self._home, made.python), *built))
+        )
+        return made if is_whole and made.fingerprint == _fingerprint(made.watched) else None
+
+    def keep(self, file: str, python: str, watched: list[str], to_build: str) -> MadeEnvironment:
+        made = MadeEnvironment(python, watched, _fingerprint(watched), to_build)
+        with self._changing() as items:
+            items[file] = asdict(made)
+        return made
+
+    def note_built(self, file: str, keys: list[str]) -> None:
+        with self._changing() as items:
+            if file in items:
+                items[file] = items[file] | {"built": keys}

@@ -6,6 +6,7 @@ from cellwall.model import control_calls as api
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.requirements import listed
 from cellwall.services.packages.arguments import Wanted
+from cellwall.services.packages.job import say_nothing
 from cellwall.session.core import events
 from cellwall.session.outside.forwards import HOST as FORWARD_HOST
 from cellwall.session.outside.packages import NeedsLeave
@@ -55,7 +56,7 @@ class AccessCalls:
         async with self._turns.turn(caller):
             await self._step_taker.before_call(f"the install of {' '.join(wanted.requirements)}")
             await self._session.use(guest := await self._session.synced(), events.Used())
-            work = self._packages.install(guest, wanted, lambda text: None)
+            work = self._packages.install(guest, wanted, say_nothing)
             try:
                 return [each.summary() for each in await caller.while_there(work)]
             except NeedsLeave as error:

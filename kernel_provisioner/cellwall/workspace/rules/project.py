@@ -2,17 +2,19 @@
 
 import json
 import os
+import re
 from contextlib import suppress
 from itertools import chain, pairwise, takewhile
 from pathlib import Path
 
+from cellwall.model import environments
 from cellwall.model.grants import is_within
-from cellwall.model.locations import is_home_or_above, state_folder
+from cellwall.model.locations import PROJECT_MARKERS, is_home_or_above, state_folder
+from cellwall.store.disk import read_within
 from cellwall.workspace.rules.sharing import is_private_name
 
-_MARKERS = (
-    *(".git", ".hg", ".jj", ".dvc", ".here", "pyproject.toml", "setup.py", "setup.cfg"),
-    *("pixi.toml", "Pipfile", "environment.yml", "environment.yaml"),
+_HAS_DEPENDENCIES = re.compile(
+    r"(?m)^\s*(dependencies\s*=\s*\[(?!\s*\])|dynamic\s*=[^]]*\bdependencies|\[(tool.poetry.dependencies|dependency-groups))"
 )
 _FOR_NOTEBOOKS, _BESIDE = ("notebooks", "notebook", "nbs"), ("data", "src", "Data")
 # Folders that many people or programs share, and the sandbox's own.
@@ -40,13 +42,34 @@ def find_project(folder: Path) -> Path:
     Failing that, it is the one that has `notebooks/` beside `data/` or `src/`, or else `folder` itself.
     """
     near = list(takewhile(lambda each: not is_too_wide(str(each)), (folder, *folder.parents)))
-    marked = (each for each in near if any(os.path.lexists(each / marker) for marker in _MARKERS))
+    marked = (each for each in near if any(os.path.lexists(each / marker) for marker in PROJECT_MARKERS))
     shaped = (
         above
         for inner, above in pairwise(near)
         if inner.name.lower() in _FOR_NOTEBOOKS and any(os.path.isdir(above / name) for name in _BESIDE)
     )
     return next(chain(marked, shaped), folder)
+
+
+def environment_files(folder: Path, project: Path) -> list[str]:
+    """From which the project's own environment could be made: the nearest and best first, as paths in it."""
+    near = [
+        each
+        for each in (folder, *folder.parents)
+        if each.is_relative_to(project) and not is_too_wide(str(each))
+    ]
+    found = [
+        path for each in near for name in environments.FILES if _holds_an_environment(path := each / name)
+    ]
+    return [str(each.relative_to(project)) for each in found]
+
+
+def _holds_an_environment(path: Path) -> bool:
+    if path.name == environments.VENV:
+        return any(os.path.exists(path / each) for each in ("pyvenv.cfg", "conda-meta"))
+    if path.name == "pyproject.toml":
+        return bool(_HAS_DEPENDENCIES.search(read_within(path.parent, path)))
+    return os.path.isfile(path)
 
 
 def is_too_wide(path: str) -> bool:

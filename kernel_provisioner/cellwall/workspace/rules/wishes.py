@@ -5,15 +5,17 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cellwall.model import destinations, requirements, variables
+from cellwall.model import destinations, environments, requirements, tools, variables
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.grants import (
     ALL,
+    ENVIRONMENT,
     KINDS,
     LIMIT,
     NETWORK,
     PACKAGE,
     READ,
+    TOOL,
     TRUST,
     VARIABLE,
     WRITE,
@@ -35,6 +37,8 @@ _SPELLINGS: dict[str, tuple[str, Callable[[str], str]]] = {
     PACKAGE: ("a list of packages", lambda typed: " ".join(requirements.listed(typed))),
     NETWORK: ("a destination", destinations.canonical),
     VARIABLE: ("a variable", variables.spelled),
+    TOOL: ("a tool", tools.spelled),
+    ENVIRONMENT: ("an environment", environments.spelled),
 }
 
 
@@ -83,7 +87,9 @@ def why_refused(wish: Wish, project: Path, policy: "Policy | FixedPolicy") -> st
         if (ceiling := policy.ceilings.get(key)) is not None and value > ceiling:
             return f"it is above the policy's ceiling of {RAISABLE[key].show(ceiling)}"
         return None
-    if wish.kind == PACKAGE:
+    if wish.kind == ENVIRONMENT:
+        return why_refused(Wish(READ, str(project)), project, policy)
+    if wish.kind in (PACKAGE, TOOL):
         return None
     if wish.kind == NETWORK:
         return destinations.why_never_opened(wish.subject, jupyter_ports())
