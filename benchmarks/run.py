@@ -18,7 +18,7 @@ from driver import HEADER
 
 GROUPS = (
     *("speed", "everyday", "cells", "scale", "checkpoints", "steps", "undo", "rewinds", "heap"),
-    *("files", "changes", "projects", "outside", "agents", "sealing", "microvm", "cluster"),
+    *("files", "changes", "projects", "outside", "agents", "sealing", "environments", "microvm", "cluster"),
 )
 
 

@@ -2,6 +2,7 @@
 
 For repositories of other people's, set CELLWALL_TEST_REPOSITORIES to a JSON file such as
 `[{"clone": PATH, "python": PATH, "notebooks": GLOB}]`. The Python needs what their notebooks import.
+With `"is_own": true` only the stock kernel gets it, and the sandbox makes the project's environment itself.
 """
 
 import json
@@ -17,6 +18,7 @@ from playwright.sync_api import expect
 
 from browser.lab import running_lab, wait_until
 from browser.sandbox_ui import SandboxUi
+from support.environments import make_environment
 from support.isolation import isolated
 from support.kernels import SANDBOX
 from support.projects import write
@@ -33,6 +35,11 @@ SHAPES = {
             "print((common.DATA / 'out.txt').write_text('x' * int(os.getenv('SCALE', 1))))",
         ],
         "python/notebooks/2.ipynb": ["print(open('../../data/out.txt').read())"],
+    },
+    "an environment of its own": {
+        "pyproject.toml": "",
+        "src/rides.py": "TOTAL = 42",
+        "notebooks/1.ipynb": ["import own, rides; print(own.X, rides.TOTAL)", *["print(1)"] * 30],
     },
     "data below the notebooks": {
         "cookbook/data/rides.csv": _TABLE,
@@ -58,9 +65,14 @@ def make(shape, folder):
         if isinstance(text, list):
             text = nbformat.writes(nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, text))))
         write(folder, {name: text})
+    python = sys.executable
+    if is_own := "src/rides.py" in shape:
+        (environment := make_environment(folder / ".venv")).install("own", "X = 1")
+        write(environment.packages, {"rides.pth": "../../../../src"})
+        python = environment.python
     for command in ("init -q", "add .", "-c user.name=a -c user.email=a@example.com commit -qm First"):
         subprocess.run(["git", *command.split()], cwd=folder, check=True)
-    return {"clone": folder, "python": sys.executable, "notebooks": "**/*.ipynb"}
+    return {"clone": folder, "python": python, "notebooks": "[!.]*/**/*.ipynb", "is_own": is_own}
 
 
 def clone(repository, folder):
@@ -120,10 +132,12 @@ def run_all(lab, page, path):
 
     while wait_until(lambda: waiting() or page.evaluate(_HAS_ENDED), "a card or the end") and waiting():
         (request,) = waiting()
-        assert request["kind"] == "read", request
+        assert request["kind"] in ("read", "environment"), request
         card = page.get_by_role(
             "group", name=f"Request to {request['kind']}: {request['shown']}", exact=True
         ).first
+        expect(card).to_be_in_viewport()
+        ui.screenshot(f"card-{request['kind']}-{path.stem}")
         card.get_by_role("button", name="Trust this" if request["trust_covers"] else "Always").click()
         expect(card).to_have_count(0)
         clicks += 1
@@ -139,7 +153,7 @@ def test_two_clicks_at_most_and_then_none(chromium, repository, tmp_path):
         repository = make(SHAPES[repository], tmp_path / "origin")
     expected = on_the_stock_kernel(repository, tmp_path / "stock")
     paths = clone(repository, tmp_path / "notebooks/clone")
-    profile = {"python": repository["python"], "preload": []}
+    profile = {} if repository.get("is_own") else {"python": repository["python"], "preload": []}
     write(tmp_path, {"config/jupyter_config.json": json.dumps({"SandboxProvisioner": profile})})
     with (
         running_lab(tmp_path) as lab,

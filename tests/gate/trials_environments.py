@@ -71,7 +71,7 @@ def test_a_clone_with_a_uv_lock_runs_in_its_own_environment_after_one_click(
     running = kernel.submit(LOOK)
     shown = card(kernel)
     assert (
-        "checks 1.0, helper 1.0, tables 1.0." in shown["exposes"]
+        "tables 1.0, checks 1.0, helper 1.0." in shown["exposes"]
         and "the project itself (editable)" in shown["exposes"]
     )
     assert stocked.heard == [] and click(kernel, "always") == ("environment", "uv.lock index.test")

@@ -36,6 +36,13 @@ def test_matplotlib_reads_its_settings_as_on_the_stock_kernel(kernels, folder, c
     assert (sandboxed.value[:2], sandboxed.stderr) == (expected, "")
 
 
+def test_preloaded_packages_know_that_they_are_in_a_notebook(kernels):
+    cell = (
+        "import pandas; pandas.get_option('display.max_columns'), repr(pandas.DataFrame([['word' * 5] * 9]))"
+    )
+    assert kernels.start(preload=None).value(cell) == kernels.start(STOCK).value(cell)
+
+
 @pytest.mark.gvisor_only
 def test_a_thread_count_that_is_set_before_the_first_import_holds(kernels):
     if (usual := kernels.start(preload=None).value(THREADS)) == [1]:

@@ -250,13 +250,14 @@ def _start(given: list[int], preload: list[str]) -> IPKernelApp:
         stdin_port=PORTS[Lane.STDIN],
         control_port=PORTS[Lane.CONTROL],
     )
-    # Imported before the kernel answers, so that its first reply means that the template is complete.
-    os.environ.setdefault("MPLBACKEND", "module://matplotlib_inline.backend_inline")
     is_emulated = time.process_time() > _SLOWEST_NATIVE_START
-    with nullcontext() if is_emulated else subprocess.Popen([sys.executable, "-c", _FILL_COMPLETION_CACHE]):
-        preloaded = recording.preload(preload, then=None if is_emulated else warming.draw_a_plot)
     app.initialize([])
     _check_started(app)
+    # Imported in a kernel, which pandas and others look for, but before it answers, so that its first reply
+    # means that the template is complete.
+    os.environ.setdefault("MPLBACKEND", "module://matplotlib_inline.backend_inline")
+    with nullcontext() if is_emulated else subprocess.Popen([sys.executable, "-c", _FILL_COMPLETION_CACHE]):
+        preloaded = recording.preload(preload, then=None if is_emulated else warming.draw_a_plot)
     # Or each message would make several debug records, for a handler that drops them.
     app.log.setLevel(logging.WARNING)
     assert app.shell is not None

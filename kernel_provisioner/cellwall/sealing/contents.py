@@ -5,7 +5,6 @@ import os
 import stat
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 from cellwall.model.credentials import is_credential_name
 from cellwall.sealing.libraries import Libraries, is_library, read_linkage
@@ -19,6 +18,7 @@ _RESERVED = tuple(f"{place}/" for place in paths.RESERVED)
 class HostFile:
     path: str
     status: os.stat_result
+    is_stored: bool = False  # Whether it is Cellwall's own and never changes, so that it needs no copy.
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,7 @@ class Contents:
         self._interpreter = ""
         self._trees: set[str] = set()
         self._unlinked: list[str] = []
+        self._passed: dict[str, frozenset[str]] = {}
         self._followed: dict[str, str] = {}
 
     def distrust(self, folders: list[str], interpreter: str) -> None:
@@ -79,13 +80,18 @@ class Contents:
         if file.status.st_mode & 0o100 or ".so" in os.path.basename(place):
             self._unlinked.append(file.path)
 
+    def _hostile_on_the_way(self, folder: str) -> frozenset[str]:
+        if folder not in self._passed:
+            real, above = f"{os.path.realpath(folder)}/", os.path.dirname(folder)
+            earlier = self._hostile_on_the_way(above) if above != folder else frozenset()
+            self._passed[folder] = earlier | set(filter(real.startswith, self._hostile))
+        return self._passed[folder]
+
     def _leads_out(self, path: str) -> bool:
-        if not self._hostile:
+        if not (roots := self._hostile and self._hostile_on_the_way(os.path.dirname(path))):
             return False
         real = os.path.realpath(path)
-        above = (f"{os.path.realpath(each)}/" for each in Path(path).parents)
-        roots = {root for each in above for root in self._hostile if each.startswith(root)}
-        return bool(roots) and real != self._interpreter and not f"{real}/".startswith(tuple(roots))
+        return real != self._interpreter and not f"{real}/".startswith(tuple(roots))
 
     def _follow(self, path: str) -> str:
         folder, name = os.path.split(path)

@@ -44,6 +44,9 @@ class Objects:
         """
         if isinstance(entry, MadeFile):
             return self._write(entry.data, None, entry.executable, target)
+        if entry.is_stored:
+            with suppress(OSError):
+                return self._share(entry, target)
         fd = os.open(entry.path, os.O_RDONLY)
         try:
             whole = entry.status.st_size < _BLOCK
@@ -55,6 +58,20 @@ class Objects:
             return self._write(data, None if whole else fd, bool(entry.status.st_mode & 0o100), target)
         finally:
             os.close(fd)
+
+    def _share(self, entry: HostFile, target: str) -> tuple[str, bool]:
+        """Its bytecode is not checked against a time."""
+        is_executable = bool(entry.status.st_mode & 0o100)
+        with open(entry.path, "rb", buffering=0) as file:
+            digest = hashlib.sha256()
+            while data := file.read(_BLOCK):
+                digest.update(data)
+            if self.link(name := digest.hexdigest() + "x" * is_executable, target):
+                return name, False
+            os.chmod(file.fileno(), 0o555 if is_executable else 0o444)
+            os.utime(file.fileno(), (_TIME, _TIME))
+        os.link(entry.path, target)
+        return name, True
 
     def _write(self, data: bytes, rest: int | None, executable: bool, target: str) -> tuple[str, bool]:
         digest = hashlib.sha256(data)

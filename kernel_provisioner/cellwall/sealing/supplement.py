@@ -45,4 +45,4 @@ def _add(contents: Contents, entry: os.DirEntry[str], place: str) -> None:
         for inner in os.scandir(entry.path):
             _add(contents, inner, f"{place}/{inner.name}")
     elif entry.is_file(follow_symlinks=False) and place not in contents.folders:
-        contents.put(place, HostFile(entry.path, entry.stat()))
+        contents.put(place, HostFile(entry.path, entry.stat(), is_stored=True))

@@ -3,6 +3,8 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 
+from xxhash import xxh3_128_hexdigest
+
 from cellwall.model.progress import Progress
 from cellwall.sealing.contents import Contents, HostFile, Link, MadeFile
 from cellwall.sealing.objects import Objects, source_of
@@ -74,4 +76,6 @@ class Tree:
 
 def _identity(file: HostFile) -> str:
     status = file.status
+    if file.is_stored:  # Each new link changes its time. The path holds its package's key.
+        return f"{status.st_ino:x}:{xxh3_128_hexdigest(os.fsencode(file.path))}"
     return f"{status.st_dev:x}:{status.st_ino:x}:{status.st_size:x}:{status.st_ctime_ns:x}"

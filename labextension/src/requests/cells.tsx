@@ -85,9 +85,17 @@ class CellRequests extends ReactWidget {
 
 export function showRequests(model: NotebookSandbox, parts: Parts): void {
   const shown = new WeakMap<Cell, CellRequests>();
+  const notebook = model.panel.content;
+
+  async function reveal(cell: Cell, cards: CellRequests): Promise<void> {
+    await notebook.scrollToItem(notebook.widgets.indexOf(cell), 'end');
+    await cell.ready;
+    await new Promise(resolve => setTimeout(resolve, SETTLING / 4));
+    cards.node.scrollIntoView({ block: 'nearest' });
+  }
 
   function update(): void {
-    for (const cell of model.panel.content.widgets) {
+    for (const cell of notebook.widgets) {
       const cards = shown.get(cell);
       if (!model.permissions.of(cell.model.id).length) {
         cards?.dispose();
@@ -100,6 +108,10 @@ export function showRequests(model: NotebookSandbox, parts: Parts): void {
         // A cell that has not yet been scrolled to has no parts to come after.
         cell.disposed.connect(() => made.dispose(), made);
         void cell.ready.then(() => made.isDisposed || (cell.layout as PanelLayout).addWidget(made));
+        // Run All goes to the last cell, and the notebook would seem to hang. Typing is left in peace.
+        if (model.permissions.of(cell.model.id).some(each => each.is_waiting) && notebook.mode !== 'edit') {
+          void reveal(cell, made);
+        }
       }
     }
   }

@@ -79,6 +79,13 @@ def read_file(plan: Plan, files: ProjectFiles, name: str) -> list[str]:
     return for_pip
 
 
+def _empty(prefix: Path) -> Path:
+    """An environment to install into. `create` would add it to the user's own list."""
+    (prefix / "conda-meta").mkdir(parents=True)
+    (prefix / "conda-meta/history").touch()
+    return prefix
+
+
 def _last_words(done: "subprocess.CompletedProcess[str]") -> str:
     """A channel's address may hold a password or a token."""
     lines = re.sub(r"(?<=://)[^/\s]*@|/t/[^/\s]+", "", done.stderr.strip() or done.stdout).splitlines()[-30:]
@@ -97,9 +104,7 @@ class Tool:
         found = (shutil.which(each, path=env["PATH"]) for each in named if each)
         if (path := next(filter(None, found), None)) is None:
             raise ValueError("it needs conda, mamba or micromamba, and none is on Jupyter's PATH")
-        return Tool(
-            os.path.realpath(path), env | {"CONDA_REGISTER_ENVS": "false", "MAMBA_REGISTER_ENVS": "false"}
-        )
+        return Tool(os.path.realpath(path), env)
 
     def _run(self, *arguments: str, **variables: str) -> "subprocess.CompletedProcess[str]":
         streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "capture_output": True, "errors": "replace"}
@@ -115,7 +120,7 @@ class Tool:
         """Downloads the packages too. Gives each one's URL with its digest, in the order of linking."""
         cache, name = shelf.home.conda, os.path.basename(self.path)
         channels = [f"--channel={each}" for each in plan.channels]
-        command = ["create", "--yes", f"--prefix={shelf.new_folder()}/env", *channels, *plan.conda]
+        command = ["install", "--yes", f"--prefix={_empty(shelf.new_folder())}", *channels, *plan.conda]
         run = partial(
             self._run, *command, *["--override-channels"] * bool(channels), CONDA_PKGS_DIRS=str(cache)
         )
@@ -143,9 +148,7 @@ class Tool:
         own = Path(self.path).parent.parent
         parts = ("bin", "lib", "condabin", "share") if (own / "conda-meta").is_dir() else ()
         env = {"CONDA_PKGS_DIRS": f"/tmp/pkgs,{shelf.home.conda}", "MAMBA_ROOT_PREFIX": "/tmp/root"}
-        (prefix / "conda-meta").mkdir(parents=True)
-        (prefix / "conda-meta/history").touch()
-        with shelf.counting(prefix):
+        with shelf.counting(_empty(prefix)):
             outcome = shelf.workshop.run(
                 [
                     self.path,

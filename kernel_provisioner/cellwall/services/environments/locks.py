@@ -97,6 +97,7 @@ def read_uv_lock(plan: Plan, files: ProjectFiles, name: str) -> None:
     if lock.get("version") != 1:
         raise ValueError(f"its format is {lock.get('version')!a}, and Cellwall reads format 1")
     _check_is_current(lock, project)
+    plan.direct = {*map(name_of, project.get("project", {}).get("dependencies", ()))}
     choose_python(plan, files, lock.get("requires-python"))
     plan.wanted.is_alone = True
     for package in _reached(lock, project, plan.version):

@@ -23,7 +23,7 @@ from cellwall.store.disk import locked, remove_tree
 from cellwall.store.home import Home
 from cellwall.store.images import key_of
 
-_MOST_NAMED = 30
+_MOST_NAMED = 20
 _READS_HISTORY = re.compile(r"scm|vcs|versioneer|versioning|(^|[-_])git|dunamai|miniver|pbr", re.I)
 
 
@@ -81,9 +81,9 @@ class _Maker:
         plan = self._plan
         names = [
             f"{each.name} {each.version}".strip() or _plain(each.source[0] if each.source else "")
-            for each in plan.locked
+            for each in sorted(plan.locked, key=lambda each: (each.name not in plan.direct, each.name))
         ]
-        names = [*plan.conda[:-1], *sorted(names), *plan.wanted.requirements]
+        names = [*plan.conda[:-1], *names, *plan.wanted.requirements]
         own = [_named(each, self._files.project) for each in plan.wanted.sources]
         if not (names or own or plan.is_ready):
             return None

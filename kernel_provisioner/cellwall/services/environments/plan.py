@@ -38,6 +38,7 @@ class Plan:
     wanted: Wanted = field(
         default_factory=Wanted
     )  # What is still to be resolved, and paths and repositories.
+    direct: set[str] = field(default_factory=set)  # The locked names that the project itself asks for.
     indexes: list[str] = field(default_factory=list)  # That a lock names, for the card.
     channels: list[str] = field(default_factory=list)
     conda: list[str] = field(default_factory=list)
