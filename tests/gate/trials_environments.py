@@ -219,3 +219,38 @@ def test_an_interrupt_stops_the_making_and_the_next_cell_takes_it_up(kernels, pr
     assert kernel.finish(running).content["ename"] == "KeyboardInterrupt"
     stocked.go_on.set()
     assert kernel.value(LOOK) == ("1.0", "1.0", False)
+
+
+@pytest.mark.microvm
+def test_it_lasts_through_undo_sleep_forks_and_reuse(kernels, create, project, wheels):
+    write(project, source_files("churn") | {"src/churn.py": "X = 1", "requirements.txt": "tables"})
+    cells = ["import churn, tables, time; time.sleep(1); x = churn.X", "x += 1", "x, tables.VERSION"]
+    kernel = kernels.start(python="project", steps=5, reuse=True)
+    assert [kernel.ok(each) for each in cells][-1].value == (2, "1.0")
+    assert kernel.value("%undo 2\n%hibernate\nx") == 1
+    assert kernel.value("%undo 2\nimport churn, tables; 'x' in dir()") is False
+    assert "the project's own environment" in kernel.ok("%sandbox").shown
+    kernel.shut_down()
+    for _ in range(2):
+        kernel = kernels.start(python="project", steps=5, reuse=True)
+        results = [kernel.ok(each) for each in cells]
+        kernel.shut_down()
+    assert (results[0].own["reused"], results[-1].value) == (True, (2, "1.0"))
+    with create(python="project", share="project") as sandbox, sandbox.fork()[0] as fork:
+        assert fork.run_code("import churn, tables; churn.X").text == "1"
+
+
+def test_the_policy_binds_it_and_a_python_that_is_too_old_is_refused_at_once(
+    kernels, project, policy, stocked, tmp_path
+):
+    write(project, {"requirements.txt": "tables"})
+    policy(forbid=["package:helper"])
+    assert "the policy forbids 'package:helper'" in kernels.start(python="project").run("1").traceback
+    policy(forbid=["environment"])
+    assert open_page(kernels.start()).ok("1").shown == ""
+    with pytest.raises(SandboxError, match="forbids 'environment'"):
+        kernels.start(python="project")
+    write(tmp_path, {"old/bin/python": "#!/bin/sh\necho too old 3 7"})
+    (tmp_path / "old/bin/python").chmod(0o755)
+    refused = cellwall("install", "--name", "old", "--python", tmp_path / "old", check=False)
+    assert refused.returncode and "Python 3.7; Cellwall needs 3.11 or later" in refused.stderr

@@ -8,6 +8,7 @@ from cellwall.store.checkpoints.checkpoints import Checkpoints
 from cellwall.store.home import Home
 from cellwall.store.ledger import Ledger
 from cellwall.store.notebooks.artifacts import Artifacts
+from cellwall.store.packages import INDEX, open_package
 
 NOTEBOOK = "/project/a.ipynb"
 CHECKPOINT = "checkpoints/7189a38ffe66feca17fcc98dbe76c584/0123456789ab"
@@ -43,3 +44,10 @@ def test_an_artifact_log_opens_despite_a_line_that_was_cut_short(home):
 
 def test_a_workspace_record_opens(home):
     assert Ledger(home, "s").take_over().collected == {"out.csv": ("file", "ab", True, [1, 2, 3])}
+
+
+def test_a_package_opens(home):
+    fields = '"name": "a", "version": "1", "wheel": "a.whl", "sha256": "ab", "size": 1, "python": "3.11", "needs": []'
+    (home.packages / "key").mkdir()
+    (home.packages / "key/package.json").write_text(f'{{"format": 1, "key": "key", {fields}}}')
+    assert (open_package(home, "key").name, open_package(home, "key").origin) == ("a", INDEX)

@@ -8,16 +8,16 @@ name behind a short cut, ipykernel's own slower way is used, and `cellwall docto
 from collections.abc import Iterable
 from importlib.metadata import version
 
-from cellwall_guest.protocol.sealed import KNOWN_TO_WORK, sealed_environment
+from cellwall_guest.protocol.sealed import KNOWN_TO_WORK, how_to_add
 
 forgone: list[str] = []  # The names behind the short cuts that are not taken.
 
 
 class UnsupportedRelease(Exception):
     def __init__(self, package: str, problem: str) -> None:
-        remedy = f"{sealed_environment().install_command} '{KNOWN_TO_WORK[package]}'"
+        remedy = how_to_add(repr(KNOWN_TO_WORK[package]))
         super().__init__(
-            f"Cellwall cannot use {package} {version(package)}: {problem}. Upgrade Cellwall, or run: {remedy}"
+            f"Cellwall cannot use {package} {version(package)}: {problem}. Upgrade Cellwall, or {remedy}."
         )
 
 

@@ -14,7 +14,7 @@ KNOWN_TO_WORK = {"ipykernel": "ipykernel==7.4.*", "ipython": "ipython==9.19.*"}
 
 @dataclass(frozen=True)
 class SealedEnvironment:
-    install_command: str  # For the host's shell, short of the packages' names.
+    how_to_add: str  # A package to it, on the host. Half a sentence, with PACKAGE in the place of a name.
     old_paths: dict[str, str]  # Paths of the host's that programs have built in, and where they are now.
 
 
@@ -23,8 +23,13 @@ def sealed_environment() -> SealedEnvironment:
         return SealedEnvironment(**json.load(file))
 
 
+def how_to_add(package: str) -> str:
+    return package.join(sealed_environment().how_to_add.rsplit("PACKAGE", 1))
+
+
 def install_advice(package: str = "PACKAGE") -> str:
-    return f"Run `{sealed_environment().install_command} {package}` on the host and restart the kernel"
+    how = how_to_add(package)
+    return f"{how[0].upper()}{how[1:]} and restart the kernel"
 
 
 def link_old_paths() -> None:

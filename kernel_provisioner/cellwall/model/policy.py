@@ -15,7 +15,8 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from cellwall.model.destinations import canonical
 from cellwall.model.errors import ErrorCode, SandboxError
-from cellwall.model.grants import FORBIDDABLE, NETWORK, PACKAGE, READ, WRITE, Forbidden
+from cellwall.model.grants import ENVIRONMENT, FORBIDDABLE, NETWORK, PACKAGE, READ, TOOL, WRITE, Forbidden
+from cellwall.model.in_force import PROJECTS_OWN
 from cellwall.model.profile import Duration, Number, Profile, Size, check, nearest
 from cellwall.model.units import LEAST_LIKELY_QUOTA, format_duration, format_size, split_quantity
 
@@ -119,6 +120,8 @@ class Policy(BaseModel):
             ("writable", profile.writable and forbidden.rule_against(WRITE)),
             ("outputs", profile.outputs == "in_place" and forbidden.rule_against(WRITE)),
             ("packages", profile.packages and forbidden.rule_against(PACKAGE, " ".join(profile.packages))),
+            ("python", profile.python == PROJECTS_OWN and forbidden.rule_against(ENVIRONMENT)),
+            *(("tools", forbidden.rule_against(TOOL, Path(each).name)) for each in profile.tools),
             *(("network", forbidden.rule_against(NETWORK, each)) for each in profile.network),
             *(("mounts", forbidden.rule_within(folder)) for folder in profile.mounts.values()),
         ):

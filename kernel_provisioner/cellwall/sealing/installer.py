@@ -4,7 +4,15 @@ import re
 import shlex
 from pathlib import Path
 
+from cellwall.model.locations import state_folder
 from cellwall.store.disk import read_within
+
+
+def how_to_add(python: str) -> str:
+    """Half a sentence, with PACKAGE in the place of a name."""
+    if Path(python).is_relative_to(state_folder() / "prefixes"):
+        return "add PACKAGE to the project's requirements or lock"
+    return f"run `{install_command(python)} PACKAGE` on the host"
 
 
 def install_command(python: str) -> str:

@@ -13,7 +13,7 @@ from cellwall.sealing import conda
 from cellwall.sealing.brought import installation_of
 from cellwall.sealing.contents import Contents, Link, MadeFile, guest_path
 from cellwall.sealing.environment import Environment
-from cellwall.sealing.installer import install_command
+from cellwall.sealing.installer import how_to_add
 from cellwall.sealing.libraries import SYSTEM_PATH
 from cellwall.store.images import Source, Watch
 from cellwall_guest.protocol import paths, sealed
@@ -158,7 +158,7 @@ def _add_record(contents: Contents, environment: Environment) -> None:
     base = environment.base_prefix
     is_linked = conda.is_conda(base) and base.startswith(("/tmp/", "/var/tmp/"))
     record = sealed.SealedEnvironment(
-        install_command(environment.executable), {base: guest_path(base)} if is_linked else {}
+        how_to_add(environment.executable), {base: guest_path(base)} if is_linked else {}
     )
     contents.entries[sealed.RECORD] = MadeFile(json.dumps(asdict(record)).encode())
 

@@ -25,7 +25,7 @@ def add_supplement(contents: Contents, environment: Environment, folders: list[P
             listed = read_within(Path(prefix), record / "RECORD").splitlines()
             _drop(contents, [str(record), *(os.path.normpath(site / each.split(",")[0]) for each in listed)])
     places = {"bin": f"{prefix}/bin", paths.FOR_PREFIX: prefix}
-    for entry in (entry for folder in folders for entry in os.scandir(folder)):
+    for entry in (entry for folder in filter(Path.exists, folders) for entry in os.scandir(folder)):
         if entry.name != paths.FOR_ROOT:  # Sealing finds the libraries itself.
             _add(contents, entry, guest_path(places.get(entry.name, f"{site}/{entry.name}")))
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from cellwall.model.requirements import ARCHIVE
 from cellwall.model.units import counted
 from cellwall.sealing.brought import installation_of
 from cellwall.services.environments.conda import Tool, read_file
@@ -29,6 +30,17 @@ _READS_HISTORY = re.compile(r"scm|vcs|versioneer|versioning|(^|[-_])git|dunamai|
 
 def _plain(address: str) -> str:
     return re.sub(r"://[^/]*@", "://", address).rstrip("/")
+
+
+def _archives_in(place: str) -> list[str]:
+    """A folder of the project's stands for those alone, and not for its pages or links."""
+    if not place.startswith("/"):
+        return [place]
+    return [
+        each.path
+        for each in os.scandir(place)
+        if each.is_file(follow_symlinks=False) and ARCHIVE.search(each.name)
+    ]
 
 
 def _channel_word(channel: str) -> str:
@@ -55,6 +67,8 @@ class _Maker:
             if option == "--find-links" and "://" not in place:
                 if not (folder := (self._plan.folder / place).resolve()).is_relative_to(self._files.project):
                     raise ValueError(f"--find-links names {folder}, which lies outside the project")
+                if not folder.is_dir():  # A page could link to any host.
+                    raise ValueError(f"--find-links names {folder}, which is not a folder")
                 found.append((option, str(folder)))
             elif _plain(place) not in own:
                 found.append((option, place))
@@ -111,6 +125,7 @@ class _Maker:
             [place for each, place in named if each == f"--{option}"]
             for option in ("extra-index-url", "index-url", "find-links")
         )
+        links = [each for place in links for each in _archives_in(place)]
         *own, default = self._setup.indexes or [""]
         indexes = [each for each in (*first, *own, last[-1] if last else default) if each != ""]
         return Installing(self._plan, shelf, Resolver(shelf, indexes, links), allowed)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from cellwall.model.credentials import is_credential_name, is_hidden_credential
 from cellwall.services.packages.arguments import Source, Wanted
 from cellwall.services.packages.uv import Wheel
 
@@ -72,7 +73,11 @@ class ProjectFiles:
         if not path.resolve().is_relative_to(self.project):
             raise ValueError(f"{path} lies outside the project")
         # An error quotes the line that it met, and a name is sent to the index.
-        if any(part.startswith(".env") or part == ".git" for part in path.resolve().parts):
+        if (
+            is_credential_name(name := path.resolve().name)
+            or is_hidden_credential(name)
+            or ".git" in path.resolve().parts
+        ):
             raise ValueError(f"{path} is not shared")
         if not self.exists(path) or path.stat().st_size > _LARGEST:
             raise ValueError(f"{path} is not a file of at most {_LARGEST >> 20} MiB")

@@ -144,6 +144,12 @@ class Description:
         rows = [
             ["Isolation", f"{self._backend.title}: {network}, a read-only root, no privileges"],
             ["State", state],
+            [
+                "Python",
+                "the project's own environment"
+                if self._packages.of_project is not None
+                else shown(profile.interpreter),
+            ],
             *([["Node", info["node"]]] if info["node"] else []),
             ["Memory", f"{memory} ({info['enforcement']})"],
             ["CPUs", f"{profile.cpus:g}"],

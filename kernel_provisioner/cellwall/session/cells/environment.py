@@ -3,14 +3,14 @@
 import asyncio
 import os
 import sys
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from cellwall.model import environments
 from cellwall.model.errors import ErrorCode, SandboxError
-from cellwall.model.grants import ENVIRONMENT, NETWORK, Wish
+from cellwall.model.grants import ENVIRONMENT, NETWORK, Forbidden, Wish
 from cellwall.model.in_force import PROJECTS_OWN
 from cellwall.model.messages import ClientMessage, Headers
 from cellwall.model.tasks import beside
@@ -37,6 +37,10 @@ _LOOK_EVERY = 0.1
 Result = TypeVar("Result")
 # Runs a request that no client sent, and gives its reply with its cell.
 RunAside = Callable[[ClientMessage], Awaitable[tuple[dict[str, Any], Cell]]]
+
+
+def _wish(file: str, words: Iterable[str] = ()) -> Wish:
+    return Wish(ENVIRONMENT, environments.subject_of(file, words))
 
 
 async def _unless_interrupted(cell: Cell | None, work: Coroutine[Any, Any, Result]) -> Result:
@@ -72,6 +76,10 @@ class ProjectEnvironment:
         self._is_required = profile.python == PROJECTS_OWN
         may_be_used = self._is_required or (profile.python == sys.executable and not workspace.rules.nothing)
         self._files = environment_files(workspace.folder, workspace.project) if may_be_used else []
+        forbidden = Forbidden(starter.settings.policy.forbid)
+        self._files = [
+            each for each in self._files if not forbidden.rule_against(ENVIRONMENT, _wish(each).subject)
+        ]
         own = os.path.realpath(sys.prefix)
         if any(os.path.realpath(workspace.project / each) == own for each in self._files):
             self._files, self._is_required = [], False  # Jupyter itself runs in it.
@@ -98,9 +106,7 @@ class ProjectEnvironment:
         granted = {file for file, _ in self._granted()} & {*self._files}
         chosen = [each for each in self._files if each in granted] or self._files * self._is_required
         for file in chosen[:1]:
-            if self._is_required or not self._asking.is_denied(
-                Wish(ENVIRONMENT, environments.subject_of(file))
-            ):
+            if self._is_required or not self._asking.is_denied(_wish(file)):
                 return file
         return None
 
@@ -125,13 +131,14 @@ class ProjectEnvironment:
             return
         self._grants.refresh()
         if self._allowed_file() is None and cell is not None and self._is_offered:
-            await self._offer(cell, self._files[0])
+            await self._offer(cell)
         if (file := self._allowed_file()) is None:
             self._is_settled = True
             return
         with self._display.progress(cell) as say:
             if self._made is None:
                 await self._switch(self._record.current(file) or await self._make(cell, file, say), cell, say)
+                self._packages.note_sealed(file, self._starter.python)
             assert self._made is not None
             self._is_settled = True  # A build that fails is told once, and its package is then missing.
             if self._made.is_unbuilt:
@@ -146,21 +153,22 @@ class ProjectEnvironment:
         work = job.run(self._starter.home, "environments.maker", told | {"quota": policy.storage_quota}, say)
         return await _unless_interrupted(cell, work)
 
-    async def _offer(self, cell: Cell, file: str) -> None:
-        """Nothing is withheld by going on without it, so with nobody there the cell runs all the same."""
-        if self._asking.why_not_asked(Wish(ENVIRONMENT, environments.subject_of(file)), False) is not None:
-            return
-        try:
-            found = await self._run(cell, file, job.say_nothing)
-        except SandboxError as error:
-            quiet = command("deny", Wish(ENVIRONMENT, environments.subject_of(file)))
-            self._session.mailbox.tell(
-                f"{error} This kernel has Jupyter's packages. {quiet} ends this notice."
-            )
-            return
-        if found is not None:
-            words = [*found["sources"], *[environments.HISTORY] * found["reads_history"]]
-            await self._ask(cell, Wish(ENVIRONMENT, environments.subject_of(file, words)), found["text"])
+    async def _offer(self, cell: Cell) -> None:
+        """The first file that can be used. Nothing is withheld without it, so with nobody there cells run."""
+        for file in self._files:
+            if self._asking.why_not_asked(plain := _wish(file), has_failed=False) is not None:
+                return
+            try:
+                found = await self._run(cell, file, job.say_nothing)
+            except SandboxError as error:
+                self._session.mailbox.tell(f"{error} To end this notice: {command('deny', plain)}")
+                # A clone's own may come from another machine, and is then no cause to pass over its lock.
+                if os.path.basename(file) != environments.VENV:
+                    return
+            else:
+                if found is not None:
+                    words = [*found["sources"], *[environments.HISTORY] * found["reads_history"]]
+                    return await self._ask(cell, _wish(file, words), found["text"])
 
     async def _ask(self, cell: Cell, wish: Wish, details: str) -> None:
         self._asking.details[wish] = details
@@ -179,9 +187,7 @@ class ProjectEnvironment:
             try:
                 return self._record.keep(file, **await self._run(cell, file, say, allowed=allowed))
             except SandboxError as error:
-                wish = Wish(
-                    ENVIRONMENT, environments.subject_of(file, [*words, *error.details.get("sources", ())])
-                )
+                wish = _wish(file, [*words, *error.details.get("sources", ())])
                 is_askable = "sources" in error.details and not self._grants.is_met(wish)
                 if is_askable and cell is not None:
                     await self._ask(cell, wish, f"{error}.")
@@ -195,7 +201,7 @@ class ProjectEnvironment:
     def _failure(self, error: SandboxError, file: str, lacking: Wish | None) -> SandboxError:
         advice = f". In the project's folder, run {command('allow', lacking)}." if lacking else ""
         if not self._is_required:
-            refusal = command("deny", Wish(ENVIRONMENT, environments.subject_of(file)))
+            refusal = command("deny", _wish(file))
             advice += (
                 f"\nNo cell runs without the project's environment. To use Jupyter's instead, run {refusal}."
             )

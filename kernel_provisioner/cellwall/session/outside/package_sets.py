@@ -42,6 +42,10 @@ class PackageSets:
         self._known |= {each.key: each for each in self.opened({*keys} - self._known.keys())}
         return [self._known[key] for key in keys if key in self._known]
 
+    def note(self, wanted: list[str], added: list[Package]) -> None:
+        if wheels := [each.summary() for each in added if each.origin != packages.TOOL]:
+            self._unlogged.append({"requirements": wanted, "packages": wheels})
+
     async def log_installs(self, guest: Guest) -> None:
         """Not at once, since the audit log begins to listen only when the first interpreter is ready."""
         while self._unlogged:
@@ -78,8 +82,7 @@ class PackageSets:
                 {name_of(each): each for each in (*layout.requirements, *wanted)}.values()
             )
             self._ledger.store()
-            if wheels := [each.summary() for each in added if each.origin != packages.TOOL]:
-                self._unlogged.append({"requirements": wanted, "packages": wheels})
+            self.note(wanted, added)
             await guest.agent.call(calls.ShowPackages(packages.set_name(keys)))
 
     async def lend(self, guest: Guest, keys: list[str]) -> str:

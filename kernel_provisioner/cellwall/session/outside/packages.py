@@ -12,7 +12,7 @@ from cellwall.model.units import format_size
 from cellwall.sandbox.guest import Guest
 from cellwall.sandbox.starter import Starter
 from cellwall.sealing.brought import is_brought
-from cellwall.sealing.installer import install_command
+from cellwall.sealing.installer import how_to_add
 from cellwall.services.packages import job
 from cellwall.services.packages.arguments import Wanted
 from cellwall.services.packages.environment import Sealed
@@ -25,6 +25,7 @@ from cellwall.store import packages
 from cellwall.store.images import current_image
 from cellwall.store.notebooks.projects import PinnedPackages
 from cellwall.store.packages import GUEST, INDEX, TOOL, Package
+from cellwall.store.supplements import supplement_of
 from cellwall.workspace.files import Workspace
 from cellwall.workspace.rules.project import is_too_wide
 from cellwall_guest.protocol import calls
@@ -67,6 +68,12 @@ class Packages:
             yield
         finally:
             self._is_for_project = False
+
+    def note_sealed(self, file: str, python: str) -> None:
+        """For the audit log: the wheels in the project's environment."""
+        self._sets.note(
+            [file], self._sets.opened(each.parent.name for each in supplement_of(self._home, python))
+        )
 
     def _is_allowed(self, requirement: str, *, remembered: bool = False) -> bool:
         is_forbidden = Forbidden(self._settings.policy.forbid).rule_against(PACKAGE, requirement)
@@ -204,8 +211,8 @@ class Packages:
         error = NeedsLeave(
             ErrorCode.NOT_ALLOWED,
             f"Nothing was installed. This sandbox has no network, so the host would have to fetch "
-            f"{', '.join(refused)}. {how}. Other ways are the `wheelhouse` setting, and "
-            f"`{install_command(self._starter.python)} PACKAGE` on the host.",
+            f"{', '.join(refused)}. {how}. Or use the `wheelhouse` setting, or "
+            f"{how_to_add(self._starter.python)}.",
         )
         error.wish = wish
         raise error

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from cellwall.sealing.installer import install_command
+from cellwall.sealing.installer import how_to_add
 from cellwall.workspace.rules.sharing import IGNORE_FILE, Rules
 from cellwall.workspace.rules.sought import host_path, names_in_error
 from cellwall_guest.protocol import paths
@@ -23,8 +23,7 @@ def hint_for(name: str, value: str, python: str) -> str | None:
         # The guest chose the module's name, so it stays out of a command that someone may paste.
         return (
             "If this module comes in a package, `%pip install PACKAGE` asks for it, and variables are kept. "
-            f"To add it to the environment itself, run `{install_command(python)} PACKAGE` on the host and "
-            "restart the kernel."
+            f"To add it to the environment itself, {how_to_add(python)} and restart the kernel."
         )
     if _NO_WAY_OUT.search(value):
         return (
