@@ -11,6 +11,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import psutil
 from jupyter_client import KernelManager
 from jupyter_client.kernelspec import KernelSpecManager
 
@@ -25,11 +26,18 @@ PATIENCE = int(os.environ.get("CELLWALL_TEST_PATIENCE", 90))
 
 
 def wait_until(condition, timeout=PATIENCE):
+    """A file or a process that goes while `condition` looks at it is a cause to look again."""
     deadline = time.monotonic() + timeout
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
+    while True:
+        try:
+            if result := condition():
+                return result
+        except (FileNotFoundError, ProcessLookupError, psutil.NoSuchProcess):
+            if time.monotonic() > deadline:
+                raise
+        else:
+            assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.03)
-    return result
 
 
 def cellwall(*arguments, check=True, **options):

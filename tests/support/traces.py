@@ -15,7 +15,10 @@ def is_alive(process):
 
 
 def cgroups_of(process):
-    names = {line.rpartition("/")[2] for line in Path(f"/proc/{process.pid}/cgroup").read_text().split()}
+    try:
+        names = {line.rpartition("/")[2] for line in Path(f"/proc/{process.pid}/cgroup").read_text().split()}
+    except (FileNotFoundError, ProcessLookupError):  # A helper that has just ended.
+        names = set()
     return {
         path
         for name in names

@@ -83,22 +83,26 @@ def test_a_requirements_file_as_people_save_it(encoding, ending):
     "line",
     [
         "--index-url https://x.example",
-        "-e .",
         "a --hash=sha256:0",
-        "a @ https://x.example/a.whl",
-        "./a",
-        "a.whl",
-        "a.tar.gz",
-        "git+https://x.example/a",
         "a===$(x)",
         "-r r.txt",
-        "-c c.txt",
         "${HOME}",
+        "git+ssh://x.example/a",
+        "--no-binary :all:",
+        "requirements.txt",
     ],
 )
-def test_no_option_or_source_passes_through_a_file(line):
+def test_no_other_option_passes_through_a_file(line):
     with pytest.raises(ValueError, match=r"In 'r\.txt'"):
         wanted("-r", "r.txt", r=line.encode())
+
+
+@pytest.mark.parametrize(
+    "line", ["-e .", "a @ https://x.example/a.whl", "./a", "a.whl", "git+https://x.example/a"]
+)
+def test_a_path_or_a_url_is_left_to_the_guest_and_is_never_a_requirement(line):
+    found = wanted("-r", "r.txt", r=line.encode())
+    assert (found.requirements, [each.place for each in found.sources]) == ([], [line.split()[-1]])
 
 
 def test_a_grant_with_versions_covers_only_those():

@@ -256,11 +256,14 @@ def _start(given: list[int], preload: list[str]) -> IPKernelApp:
     # Imported in a kernel, which pandas and others look for, but before it answers, so that its first reply
     # means that the template is complete.
     os.environ.setdefault("MPLBACKEND", "module://matplotlib_inline.backend_inline")
-    with nullcontext() if is_emulated else subprocess.Popen([sys.executable, "-c", _FILL_COMPLETION_CACHE]):
+    assert app.shell is not None
+    filling = (
+        nullcontext() if is_emulated else subprocess.Popen([sys.executable, "-c", _FILL_COMPLETION_CACHE])
+    )
+    with filling, app.shell.builtin_trap:
         preloaded = recording.preload(preload, then=None if is_emulated else warming.draw_a_plot)
     # Or each message would make several debug records, for a handler that drops them.
     app.log.setLevel(logging.WARNING)
-    assert app.shell is not None
     charts.install(app.shell)
     sealed_widgets.install()
     magics.install(app.shell)

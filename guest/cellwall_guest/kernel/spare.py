@@ -20,7 +20,8 @@ def prepare(shell: Any, module: str | None) -> bool:
                 warming.draw_a_plot()
             shell.display_formatter.format(0)
         else:
-            _import(module)
+            with shell.builtin_trap:  # A package may look for `get_ipython`.
+                _import(module)
     except Exception:
         return False
     warming.set_aside_the_loaded()

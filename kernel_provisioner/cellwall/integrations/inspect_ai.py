@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 from pathlib import Path
 from typing import Any, Literal, overload
 
@@ -17,11 +18,13 @@ from inspect_ai.util import (
 from pydantic import BaseModel, ConfigDict
 
 from cellwall.integrations.usual import as_os_errors, run_whole
+from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.policy import read_json
 from cellwall.sdk import AsyncSandbox
 from cellwall_guest.protocol import paths
 
 _NOT_EXECUTABLE = 126
+_DESCRIBES_A_CONTAINER = re.compile(r"dockerfile|\.ya?ml$", re.IGNORECASE)
 
 
 class CellwallConfig(BaseModel):
@@ -51,6 +54,11 @@ class CellwallEnvironment(SandboxEnvironment):
         return CellwallConfig(**config)
 
     @classmethod
+    def config_files(cls) -> list[str]:
+        """Inspect then passes on one that lies beside the task, so that it cannot go unnoticed."""
+        return ["compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml", "Dockerfile"]
+
+    @classmethod
     def default_concurrency(cls) -> int | None:
         return min(16, 2 * (os.cpu_count() or 1))
 
@@ -59,6 +67,12 @@ class CellwallEnvironment(SandboxEnvironment):
         cls, task_name: str, config: SandboxEnvironmentConfigType | None, metadata: dict[str, str]
     ) -> dict[str, SandboxEnvironment]:
         options: dict[str, Any] = {"metadata": {"inspect_task": task_name}}
+        if isinstance(config, str) and _DESCRIBES_A_CONTAINER.search(Path(config).name):
+            message = (
+                f"{config} describes a container, which Cellwall cannot build, so the sample would run in "
+                'another environment. To allow that, give sandbox=("cellwall", CellwallConfig()).'
+            )
+            raise SandboxError(ErrorCode.UNSUPPORTED, message)
         if config is not None:
             options |= read_json(Path(config)) if isinstance(config, str) else config.model_dump()
         return {"default": cls(await AsyncSandbox.create(**options))}

@@ -14,7 +14,8 @@ from cellwall.sealing.libraries import SYSTEM_PATH
 
 COMPILERS = ("cc", "c++", "gcc", "g++", "clang", "clang++", "gfortran")
 _SYSTEM_PREFIXES = ("/", "/usr", "/usr/local")
-_PREFIX_PARTS = ("bin", "lib", "lib64", "libexec", "share", "include", "conf", "release", "pyvenv.cfg")
+_PREFIX_PARTS = ("bin", "lib", "lib64", "libexec", "share", "include", "jars", "pyvenv.cfg")
+_OF_JAVA = ("release", "conf")  # Another program's conf may hold passwords.
 # What a usual tool needs at run time and does not link. Its package would bring far more.
 _COMPANIONS = {
     "file": ["/usr/lib/file", "/usr/share/misc/magic*"],
@@ -49,7 +50,7 @@ def _installation_of(program: Path) -> list[str]:
     if is_shared:
         places = (f"{glob.escape(str(prefix))}/{part}" for part in ("lib*", "lib/*-linux-gnu", "share"))
         return [each for place in places for each in glob.glob(f"{place}/{glob.escape(program.name)}")]
-    return [str(prefix / part) for part in _PREFIX_PARTS]
+    return [str(prefix / part) for part in (*_PREFIX_PARTS, *_OF_JAVA * (prefix / "release").is_file())]
 
 
 class Programs:

@@ -61,6 +61,7 @@ _AT_EVERY_START = (
     f"{paths.PACKAGES!r}), site.addsitedir({paths.PACKAGES!r}))\n"
     # pip itself has no index here.
     "import os, sys; sys.orig_argv[1:4] == ['-m', 'pip', 'install'] and "
+    "'--no-index' not in sys.orig_argv and "
     f"os.execv('{paths.PROGRAM}/bin/pip', ['pip', *sys.orig_argv[3:]])\n"
 )
 

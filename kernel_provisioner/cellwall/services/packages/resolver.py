@@ -146,7 +146,10 @@ class Resolver:
         name, version = pin.split("==")
         if name not in map(name_of, order.requirements) or "==" in (wanted := self._bounded(name, (), order)):
             return None
-        found = [] if self._shelf.setup.setting("exclude-newer") else self.archives.candidates(wanted)
+        try:
+            found = self.archives.candidates(wanted)
+        except SandboxError:
+            return None  # uv can read the index, so its choice stands.
         versions = [Version(each.version or "0") for each in found]
         # An index that lacks uv's choice is another than uv used, where a stranger may hold the name.
         if Version(version) in versions and versions[0] > Version(version) and not found[0].link.is_wheel:

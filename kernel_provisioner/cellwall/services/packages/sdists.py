@@ -46,6 +46,10 @@ class Archives:
         self._shelf = shelf
         self._indexes = [each or public for each in indexes]
         self._links = list(links)
+        if shelf.setup.setting("offline") not in (None, False, "0", "false"):
+            self._indexes, self._links = (
+                [each for each in places if not each.startswith("http")] for places in (self._indexes, links)
+            )
         self._session = PyPIClient(
             trusted_hosts=shelf.setup.insecure_hosts, verify=context, timeout=_PATIENCE, follow_redirects=True
         )

@@ -21,6 +21,7 @@ from cellwall.session.cells.display import CellDisplay
 from cellwall.session.core import events
 from cellwall.session.core.cell import Cell, Interrupted
 from cellwall.session.core.session import Session
+from cellwall.session.core.state import Phase
 from cellwall.session.grants.asking import Asking
 from cellwall.session.grants.grants import Grants
 from cellwall.session.grants.request_wording import command
@@ -126,9 +127,8 @@ class ProjectEnvironment:
         if self._is_settled or (cell is not None and not cell.is_seen):
             return
         state = self._session.state
-        if state.was_rewound or state.sleep is not None:
-            self._is_settled = True  # It goes on with the interpreter that was restored.
-            return
+        if state.was_rewound and state.phase is not Phase.EMPTY:
+            return  # It goes on with the interpreter that was restored, for as long as that lasts.
         self._grants.refresh()
         if self._allowed_file() is None and cell is not None and self._is_offered:
             await self._offer(cell)
@@ -217,6 +217,8 @@ class ProjectEnvironment:
         except BaseException:
             self._starter.use_python(before)
             raise
+        if self._session.state.sleep is not None:
+            await self._session.awake()
         self._use(made)
         async with self._session.moving(events.Move.STOPPING):
             if self._session.guest is not None:
