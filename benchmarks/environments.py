@@ -7,8 +7,10 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
+from cellwall.client.pool import pool
 from cellwall.store.home import Home
 from driver import SANDBOX, STOCK, Row, alternate, kernel, settle, start_to_result, timed
 
@@ -48,6 +50,7 @@ def _clone(origin: Path) -> Path:
 
 def _stock_start(clone: Path, code: str = _FIRST) -> float:
     """The stock kernelspec runs the `python` of the process that starts it."""
+    settle()
     own, sys.executable = sys.executable, str(clone / ".venv/bin/python")
     try:
         return start_to_result(STOCK, clone, code)
@@ -59,9 +62,10 @@ def _synced(clone: Path) -> float:
     return timed(lambda: _uv("sync", "--frozen", "--python", sys.executable, cwd=clone)) + _stock_start(clone)
 
 
-def _ours(clone: Path, code: str = _FIRST) -> float:
+def _ours(clone: Path, code: str = _FIRST, spares: int = 0) -> float:
+    time.sleep(1.2 * spares)  # The refill begins a second later.
     settle()
-    return start_to_result(SANDBOX, clone, code, python="project")
+    return start_to_result(SANDBOX, clone, code, python="project", pool=spares)
 
 
 def _megabytes(path: Path) -> float:
@@ -98,10 +102,9 @@ def rows(scratch: Path) -> Iterator[Row]:
 
     _synced(synced := _clone(first))
     _ours(own := _clone(first))
-    yield alternate(
-        "The project's next kernel", lambda: _stock_start(synced, "1"), lambda: _ours(own, "1"), 9, 1
-    )
-    yield alternate("… to a first result with pandas", lambda: _stock_start(synced), lambda: _ours(own), 9)
+    for name, spares in (("The project's next kernel", 1), ("… with no spare", 0)):
+        yield alternate(name, lambda: _stock_start(synced, "1"), partial(_ours, own, "1", spares), 9, 1)
+        pool.close()
 
     second, before = _locked(scratch / "second", [*_SHARED, *_MORE]), _megabytes(home)
     _ours(_clone(second))

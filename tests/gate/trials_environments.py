@@ -83,6 +83,9 @@ def test_a_clone_with_a_uv_lock_runs_in_its_own_environment_after_one_click(
     later = kernels.start(notebook="later.ipynb").ok("import churn, tables; churn.X, tables.VERSION")
     assert (later.value, later.shown, stocked.heard) == ((22, "1.0"), "", [])
 
+    (other := project.with_name("other")).mkdir()  # It boots in the latest environment, which is not its own.
+    assert kernels.start(folder=other).run("import tables").content["ename"] == "ModuleNotFoundError"
+
     uv("lock", "--upgrade", cwd=project)
     kernel.restart()
     assert kernel.value(LOOK) == ("2.0", "1.0", False)

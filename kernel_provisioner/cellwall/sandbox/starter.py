@@ -23,6 +23,7 @@ from cellwall.sandbox.stand_ins import stand_ins
 from cellwall.store.disk import try_lock
 from cellwall.store.home import Home
 from cellwall.store.images import current_image, environment_record, key_of
+from cellwall.store.notebooks.projects import LatestEnvironment
 from cellwall.store.running import RunFolder, take_slot
 from cellwall.store.templates import Origin, Template, find_template, open_template, template_folder
 from cellwall.workspace.agent import AgentError
@@ -78,6 +79,7 @@ class Starter:
         # Edits to source in this folder need no new image. Until the claim names it, any folder may be it.
         self.live_folder: str | None = "/"
         self._is_outgrown = False
+        self._templates_python = ""
         self.built_template = False
         self._template: Template | None = None
         self._slot: int | None = None
@@ -105,7 +107,12 @@ class Starter:
     def use_python(self, python: str) -> None:
         """For the sandboxes that are started from now on."""
         self.settings = replace(self.settings, profile=replace(self.settings.profile, python=python))
-        self._is_outgrown = True
+
+    def guess_python(self) -> None:
+        """Before the project is known. A wrong guess costs only another start."""
+        python = LatestEnvironment(self.home).python() if self.python == sys.executable else None
+        if python and current_image(self.home, python, self.settings.profile.tools, self.live_folder):
+            self.use_python(python)
 
     def note_new_limits(self) -> None:
         """A grant has changed them. A sandbox that was started before has the old limits."""
@@ -181,8 +188,14 @@ class Starter:
         return template
 
     async def ensure_template(self) -> None:
-        if self._template is None or self._is_outgrown or not self._template.folder.exists():
-            self._template, self._is_outgrown = await self._find_template(), False
+        python = self.python
+        is_outgrown = self._is_outgrown or self._templates_python != python
+        if self._template is None or is_outgrown or not self._template.folder.exists():
+            self._template, self._is_outgrown, self._templates_python = (
+                await self._find_template(),
+                False,
+                python,
+            )
 
     async def fresh(self, inputs: Path) -> Guest:
         """A new interpreter. All of a supervisor's come from one image, whatever was installed since."""

@@ -120,6 +120,9 @@ async def _supervise(caller: Caller, home: Home) -> None:
     checkpoint = told.get("checkpoint")
     with kept_run_folder(home) as run:
         starter = Starter(home, Settings.from_json(told), run)
+        chosen = starter.settings.profile.python
+        if told.get("is_kernel"):
+            starter.guess_python()
         inputs = starter.new_inputs_path()
         inputs.mkdir(mode=0o755)
 
@@ -144,8 +147,9 @@ async def _supervise(caller: Caller, home: Home) -> None:
                 _take_variables(order.variables)
             async with Tasks() as tasks:
                 booted_with = starter.settings.public_profile()
+                starter.use_python(chosen)
                 supervisor = Supervisor(starter, order, inputs, tasks)
-                # The kernel's grants are known only now, and may have raised a limit.
+                # The kernel's grants are known only now. They may raise a limit, or choose its Python.
                 is_unfit = booted_with != starter.settings.public_profile()
                 if is_unfit or not await spare.suits(supervisor.project) or starter.has_gone_bad(booting):
                     await starter.abandon(booting)

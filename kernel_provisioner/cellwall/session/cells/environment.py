@@ -28,7 +28,7 @@ from cellwall.session.grants.request_wording import command
 from cellwall.session.grants.waiting import Waiting
 from cellwall.session.outside.packages import Packages
 from cellwall.store.images import open_image
-from cellwall.store.notebooks.projects import MadeEnvironment, MadeEnvironments
+from cellwall.store.notebooks.projects import LatestEnvironment, MadeEnvironment, MadeEnvironments
 from cellwall.workspace.claim import Claim
 from cellwall.workspace.files import Workspace
 from cellwall.workspace.rules.project import environment_files
@@ -84,6 +84,7 @@ class ProjectEnvironment:
         own = os.path.realpath(sys.prefix)
         if any(os.path.realpath(workspace.project / each) == own for each in self._files):
             self._files, self._is_required = [], False  # Jupyter itself runs in it.
+        self._is_guessed_for = claim.is_kernel and profile.interpreter == sys.executable
         self._is_offered = claim.is_kernel and profile.ask
         self._made: MadeEnvironment | None = None  # If it is in use.
         self._is_settled = not (self._files or self._is_required)
@@ -116,11 +117,15 @@ class ProjectEnvironment:
         if (file := self._allowed_file()) and (made := self._record.current(file)):
             self._use(made)
             self._is_settled = not made.is_unbuilt
+        elif self._is_guessed_for:
+            LatestEnvironment(self._starter.home).note(None)
 
     def _use(self, made: MadeEnvironment) -> None:
         self._made, self._packages.of_project = made, made.built or []
         self._workspace.python = made.python
         self._starter.use_python(made.python)
+        if self._is_guessed_for:
+            LatestEnvironment(self._starter.home).note(made.python)
 
     async def settle(self, cell: Cell | None, run_aside: RunAside) -> None:
         """Before each cell's code, or with no cell at the start of a sandbox that no person is at."""

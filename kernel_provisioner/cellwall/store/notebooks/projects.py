@@ -193,3 +193,22 @@ class MadeEnvironments(_Shared):
         with self._changing() as items:
             if file in items:
                 items[file] = items[file] | {"built": keys}
+
+
+class LatestEnvironment:
+    """The project's own that the latest kernel used, if any. The next one most likely wants it too."""
+
+    def __init__(self, home: Home) -> None:
+        self._path = home.path / "latest-environment.json"
+
+    def python(self) -> str | None:
+        with suppress(OSError, ValueError, KeyError):
+            return str(read_record(self._path, FORMAT)["python"])
+        return None
+
+    def note(self, python: str | None) -> None:
+        with suppress(OSError):
+            if python is None:
+                self._path.unlink()
+            elif python != self.python():
+                write_record(self._path, FORMAT, {"python": python}, durable=False)
