@@ -235,6 +235,13 @@ def test_the_callers_gate_and_packages_serve_a_sandbox_on_a_node(kernels, profil
 
 
 @pytest.mark.thorough
+def test_a_granted_tool_reaches_a_sandbox_on_a_node(kernels, profile):
+    kernel = kernels.start(**profile)
+    kernel.control("grant", kind="tool", subject="npm")
+    assert kernel.value("said = !npm --version\nsaid[0][0].isdigit()")
+
+
+@pytest.mark.thorough
 def test_the_node_enforces_and_reports_memory(create):
     sandbox = create()
     value(sandbox, "x = b'x' * (200 << 20)")

@@ -69,4 +69,6 @@ def test_jupyter_console(notebook, folder):
 def test_the_kernelspecs_argv_is_sandboxed_without_the_provisioner(kernels):
     kernel = kernels.start(wrapper=[])
     assert type(kernel.manager.provisioner).__name__ == "LocalProvisioner"
-    assert kernel.value("import os; os.getcwd(), os.uname().nodename") == (str(kernel.folder), "sandbox")
+    # A cluster's node is sent a copy of the folder.
+    folder = "/workspace" if kernel.control("info")["backend"] == "ray" else str(kernel.folder)
+    assert kernel.value("import os; os.getcwd(), os.uname().nodename") == (folder, "sandbox")

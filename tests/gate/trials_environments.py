@@ -257,3 +257,19 @@ def test_the_policy_binds_it_and_a_python_that_is_too_old_is_refused_at_once(
     (tmp_path / "old/bin/python").chmod(0o755)
     refused = cellwall("install", "--name", "old", "--python", tmp_path / "old", check=False)
     assert refused.returncode and "Python 3.7; Cellwall needs 3.11 or later" in refused.stderr
+
+
+def test_what_its_build_writes_serves_every_notebook_and_is_built_again_once_it_is_gone(kernels, project):
+    code = "import os; open('src/made.py', 'w').write('WORD = %r' % os.environ.get('WORD', 'plain'))"
+    write(project, source_files("churn", code=code) | {"src/churn.py": "", "requirements.txt": "tables"})
+    look = "import made; made.WORD"
+    first = kernels.start(python="project").ok(look)
+    assert (first.value, asked(first)) == ("plain", [])
+    later = kernels.start(python="project", notebook="later.ipynb").ok(look)
+    assert (later.value, later.shown) == ("plain", "")
+    cellwall("changes", "discard", cwd=project)
+    assert (
+        kernels.start(python="project", notebook="own.ipynb", env={"WORD": "private"}).value(look)
+        == "private"
+    )
+    assert kernels.start(python="project", notebook="other.ipynb").run(look).code == "not_allowed"

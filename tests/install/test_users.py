@@ -14,6 +14,7 @@ import cellwall as package
 from support.environments import make_environment
 from support.kernels import cellwall
 from support.runsc import copy_runsc
+from support.wheels import make_source
 
 ORDINARY = 54321
 SESSION = """
@@ -21,10 +22,10 @@ import os, sys
 from jupyter_client import KernelManager
 from traitlets.config import Config
 open("private.txt", "w").write("mine"); os.chmod("private.txt", 0o600)
-manager = KernelManager(kernel_name="sandboxed-python", config=Config(SandboxProvisioner={"python": sys.argv[1]}))
+manager = KernelManager(kernel_name="sandboxed-python", config=Config(SandboxProvisioner={"python": sys.argv[1], "packages": "any"}))
 manager.start_kernel()
 client = manager.client(); client.start_channels(); client.wait_for_ready(60)
-for code in ("x = open('private.txt', 'r+').read()\\n%checkpoint a", "del x", "%restore a\\nopen('out.txt', 'w').write(x)"):
+for code in ("x = open('private.txt', 'r+').read()\\n%checkpoint a", "del x\\n%pip install built\\nimport built", "%restore a\\nopen('out.txt', 'w').write(x)"):
     assert client.execute(code, reply=True, timeout=60)["content"]["status"] == "ok"
 manager.shutdown_kernel()
 print(os.geteuid(), os.stat("sandbox-outputs/out.txt").st_uid, open("sandbox-outputs/out.txt").read())
@@ -71,7 +72,8 @@ def test_setup_doctor_and_a_kernel_work(user):
         else:
             prefix, uid = ["unshare", "-Ur"] * (os.geteuid() != 0), 0
         environ = {"HOME": str(project.parent), "PATH": f"{scratch}:{os.environ['PATH']}", "USER": "someone"}
-        environ["CELLWALL_RUNSC"] = "path"
+        environ |= {"CELLWALL_RUNSC": "path", "PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(scratch)}
+        make_source(scratch, "built")
 
         def run(*command):
             done = subprocess.run(

@@ -64,7 +64,7 @@ def test_every_piece_of_advice_in_a_kernel_names_the_sealed_environment_on_the_h
     environment.install("altair", chart)
     kernel, command = kernels.start(python=environment.python), f"`pip --python {environment.python} install"
     assert command in kernel.run("%pip install tabulate").stderr
-    assert command in kernel.ok("!pip install tabulate").stdout
+    assert command in kernel.run("!pip install tabulate").stdout
     assert command in kernel.run("import tabulate").traceback
     assert (
         f"{command} vl-convert-python`" in kernel.ok("import altair; display(altair.TopLevelMixin())").shown

@@ -75,8 +75,10 @@ class Workspace:
         ]
         withheld = [*settings.policy.forbid, *(f"{READ}:{each}" for each in self.secret_files)]
         self.mounting = Mounting(self.tree, Forbidden(withheld), home.path.resolve())
-        self.python = profile.interpreter  # The project's own may take its place.
+        self.python = profile.interpreter
         self.editable = EditableSources(sources_of(home, self.python, profile.tools))
+        self._environment: str | None = None  # The file that it comes from.
+        self._is_building = False
         self._on_moved = on_moved
         self._home = home
         self._settings = settings
@@ -156,8 +158,25 @@ class Workspace:
         self.mounting.configure(
             self.project, folder, self.rules, granted, sources, denied=denied, is_at_home=is_at_home
         )
-        self.stops.trusted = {each.subject for each in reads if each.is_active}
+        self.stops.trusted = {each.subject for each in reads if each.is_active} | {
+            *filter(None, [self._environment])
+        }
         self.settling.allow(self._grants)
+
+    def use_environment(self, python: str, file: str) -> None:
+        """The project's own. What its build has left pending is a part of it, for every notebook."""
+        self.python, self._environment = python, str(self.project / file)
+        self._share()
+
+    @contextmanager
+    def building(self) -> Iterator[bool]:
+        """Gives whether other kernels may have the result: not if it could hold what only this one has."""
+        self._is_building = not self.tree.me.reach
+        try:
+            yield self._is_building
+        finally:
+            self._is_building = False
+            self._begin_cell()
 
     def allow(self, grants: Sequence[Grant], denied: Sequence[Wish]) -> None:
         """Share and apply by these grants. One that is gone ends at once; the guest is told at `sync`."""
@@ -262,7 +281,15 @@ class Workspace:
         given = profile.mounts, profile.env, without_values(profile.secrets)
         reach = key_of(*given) if any(given) else ""
         self._editor.begin_cell(
-            Author(claim.owner, claim.notebook or "", self._below, claim.id, reach, count, cell_id)
+            Author(
+                claim.owner,
+                (self._environment if self._is_building else claim.notebook) or "",
+                self._below,
+                claim.id,
+                reach,
+                count,
+                cell_id,
+            )
         )
 
     @contextmanager

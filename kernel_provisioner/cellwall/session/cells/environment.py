@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from cellwall.model import environments
 from cellwall.model.errors import ErrorCode, SandboxError
-from cellwall.model.grants import ENVIRONMENT, NETWORK, Forbidden, Wish
+from cellwall.model.grants import ENVIRONMENT, NETWORK, WRITE, Forbidden, Wish, is_within
 from cellwall.model.in_force import PROJECTS_OWN
 from cellwall.model.messages import ClientMessage, Headers
 from cellwall.model.tasks import beside
@@ -35,6 +35,7 @@ from cellwall.workspace.rules.project import environment_files
 from cellwall_guest.protocol.frames import Lane
 
 _LOOK_EVERY = 0.1
+_MOST_CHECKED = 200
 Result = TypeVar("Result")
 # Runs a request that no client sent, and gives its reply with its cell.
 RunAside = Callable[[ClientMessage], Awaitable[tuple[dict[str, Any], Cell]]]
@@ -115,14 +116,19 @@ class ProjectEnvironment:
     def use_if_made(self) -> None:
         """At the start, so that the first interpreter is the right one."""
         if (file := self._allowed_file()) and (made := self._record.current(file)):
-            self._use(made)
-            self._is_settled = not made.is_unbuilt
+            self._use(file, made)
+            self._is_settled = not self._is_unbuilt(made)
         elif self._is_guessed_for:
             LatestEnvironment(self._starter.home).note(None)
 
-    def _use(self, made: MadeEnvironment) -> None:
-        self._made, self._packages.of_project = made, made.built or []
-        self._workspace.python = made.python
+    def _is_unbuilt(self, made: MadeEnvironment) -> bool:
+        """What a build wrote may have been discarded, or be another sandbox's alone."""
+        is_whole = all(self._workspace.has_pending(each) or os.path.exists(each) for each in made.written)
+        return bool(made.to_build) and (made.built is None or not is_whole)
+
+    def _use(self, file: str, made: MadeEnvironment) -> None:
+        self._made, self._packages.of_project = made, [] if self._is_unbuilt(made) else made.built or []
+        self._workspace.use_environment(made.python, file)
         self._starter.use_python(made.python)
         if self._is_guessed_for:
             LatestEnvironment(self._starter.home).note(made.python)
@@ -142,11 +148,13 @@ class ProjectEnvironment:
             return
         with self._display.progress(cell) as say:
             if self._made is None:
-                await self._switch(self._record.current(file) or await self._make(cell, file, say), cell, say)
+                await self._switch(
+                    file, self._record.current(file) or await self._make(cell, file, say), cell, say
+                )
                 self._packages.note_sealed(file, self._starter.python)
             assert self._made is not None
             self._is_settled = True  # A build that fails is told once, and its package is then missing.
-            if self._made.is_unbuilt:
+            if self._is_unbuilt(self._made):
                 await self._build(cell, file, self._made, run_aside, say)
             sealed = len(open_image(self._starter.home, self._starter.template.origin.image).packages)
             count = counted(sealed + len(self._packages.installed), "package")
@@ -212,7 +220,7 @@ class ProjectEnvironment:
             )
         return SandboxError(error.code, f"{error}{advice}")
 
-    async def _switch(self, made: MadeEnvironment, cell: Cell | None, say: job.Say) -> None:
+    async def _switch(self, file: str, made: MadeEnvironment, cell: Cell | None, say: job.Say) -> None:
         """No cell has run yet, so nothing is lost with the interpreter."""
         say("Sealing it")
         before = self._starter.python
@@ -224,7 +232,7 @@ class ProjectEnvironment:
             raise
         if self._session.state.sleep is not None:
             await self._session.awake()
-        self._use(made)
+        self._use(file, made)
         async with self._session.moving(events.Move.STOPPING):
             if self._session.guest is not None:
                 ended = SandboxError(ErrorCode.SANDBOX_DIED, "The project's environment took its place.")
@@ -246,7 +254,7 @@ class ProjectEnvironment:
             else ClientMessage(Lane.SHELL, [], Headers().new("execute_request"), {}, {}, [])
         )
         before = self._packages.installed
-        with self._packages.for_project():
+        with self._packages.for_project(), self._workspace.building() as is_for_all:
             reply, aside = await run_aside(replace(message, content=content))
         if reply["status"] != "ok":
             self._session.mailbox.wish(*aside.request.lacks)
@@ -258,5 +266,14 @@ class ProjectEnvironment:
                 cause.code, f"{cause}\nThe rest of the project's environment is there for the next cell."
             )
         self._packages.of_project = [each.key for each in self._packages.installed if each not in before]
+        # Nobody needs a build's by-products on their own disk, so nothing is asked about them.
+        self._session.mailbox.wish(
+            *(each for each in self._session.mailbox.take_wishes() if each.kind != WRITE)
+        )
+        written = (
+            os.path.join(each.root or self._workspace.folder, each.path) for each in aside.files.artifacts
+        )
+        left = [each for each in written if is_within(each, str(self._workspace.project))]
         with suppress(OSError):
-            self._record.note_built(file, self._packages.of_project)
+            if is_for_all:
+                self._record.note_built(file, self._packages.of_project, left[:_MOST_CHECKED])

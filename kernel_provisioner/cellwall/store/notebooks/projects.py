@@ -7,7 +7,7 @@ import hashlib
 import os
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -138,10 +138,7 @@ class MadeEnvironment:
     fingerprint: str
     to_build: str  # The arguments with which pip installs its paths and repositories, in a kernel.
     built: list[str] | None = None  # The keys of what that has added.
-
-    @property
-    def is_unbuilt(self) -> bool:
-        return bool(self.to_build) and self.built is None
+    written: list[str] = field(default_factory=list)  # The files that it has left in the project.
 
 
 def _fingerprint(paths: list[str]) -> str:
@@ -189,10 +186,10 @@ class MadeEnvironments(_Shared):
             items[file] = asdict(made)
         return made
 
-    def note_built(self, file: str, keys: list[str]) -> None:
+    def note_built(self, file: str, keys: list[str], written: list[str]) -> None:
         with self._changing() as items:
             if file in items:
-                items[file] = items[file] | {"built": keys}
+                items[file] = items[file] | {"built": keys, "written": written}
 
 
 class LatestEnvironment:
