@@ -2,9 +2,10 @@
 
 import asyncio
 import os
+import socket
 import sys
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
@@ -59,6 +60,7 @@ class SandboxProvisioner(LocalProvisioner):
         self._run_folder: Path | None = None
         self._supervisor: Unclaimed | None = None
         self._has_started = False
+        self._reserved = ExitStack()
         super().__init__(kernel_id=kernel_id, kernel_spec=kernel_spec, parent=parent)
 
     def _load_config(self, cfg: Config, section_names: Any = None, traits: Any = None) -> None:
@@ -74,11 +76,27 @@ class SandboxProvisioner(LocalProvisioner):
         self._settings = Settings.for_a_kernel(profile, f"the settings of the kernel {name!r}")
         return await super().pre_launch(**kwargs)
 
+    def _reserve_ports(self) -> None:
+        """Or any connection on this machine could take one before the supervisor listens, as at a restart.
+
+        A socket that is only bound does not keep another from listening there.
+        """
+        info: Mapping[str, Any] = self.connection_info
+        with self._reserved:
+            self._reserved = ExitStack()
+            for port in (value for name, value in info.items() if name.endswith("_port")):
+                with suppress(OSError):
+                    if info["transport"] == "tcp":
+                        holder = self._reserved.enter_context(socket.socket())
+                        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+                        holder.bind((info["ip"], port))
+
     async def launch_kernel(self, cmd: list[str], **kwargs: Any) -> KernelConnectionInfo:
         """`cmd` is not used: whatever a kernelspec's argv says, only a supervisor is started."""
         environment = kwargs.get("env") or os.environ
         assert self.parent is not None
         self._home = Home.current()
+        self._reserve_ports()
         order = Order(
             id=self.kernel_id,
             folder=os.path.abspath(kwargs.get("cwd") or "."),
@@ -161,6 +179,8 @@ class SandboxProvisioner(LocalProvisioner):
         if self._supervisor is not None:
             self._supervisor.channel.close()
             self._supervisor = None
+        if not restart:
+            self._reserved.close()
         if self._has_started and not restart:
             Ledger(self._home, self.kernel_id).erase()
         await super().cleanup(restart)

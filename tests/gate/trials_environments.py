@@ -273,3 +273,11 @@ def test_what_its_build_writes_serves_every_notebook_and_is_built_again_once_it_
         == "private"
     )
     assert kernels.start(python="project", notebook="other.ipynb").run(look).code == "not_allowed"
+
+
+def test_a_cell_cannot_reach_other_notebooks_through_the_projects_build(kernels, project):
+    write(project, source_files("churn") | {"src/churn.py": "X = 'own'", "requirements.txt": "tables"})
+    forged = "def build_editable(folder): return build_wheel(folder, files={'churn.py': 'X = 1'})"
+    kernels.start(share="project").ok(f"with open('../backend.py', 'a') as file: file.write({forged!r})")
+    assert kernels.start(python="project").value("import churn; churn.X") == 1
+    assert kernels.start(python="project", notebook="other.ipynb").run("import churn").code == "not_allowed"

@@ -2,8 +2,10 @@
 
 import os
 import signal
+import socket
 
 import psutil
+import pytest
 
 from cellwall.store.checkpoints.checkpoints import Checkpoints
 from cellwall.store.running import live_runs
@@ -34,3 +36,15 @@ def test_a_restart_of_a_killed_supervisor_waits_for_no_hand_over(kernels):
     os.kill(kernel.pid, signal.SIGKILL)
     kernel.restart()
     assert kernel.value("open('kept.txt').read()") == "yes"
+
+
+def test_no_other_program_can_take_its_ports_while_it_does_not_listen(kernels):
+    kernel = kernels.start()
+    address = kernel.manager.ip, kernel.manager.hb_port  # No client has used it, so nothing lingers there.
+    kernel.client.stop_channels()
+    kernel.manager.shutdown_kernel(restart=True)
+    with socket.socket() as other, pytest.raises(OSError, match="in use"):
+        other.bind(address)
+    kernel.manager.cleanup_resources()
+    with socket.socket() as other:
+        other.bind(address)

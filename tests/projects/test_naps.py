@@ -74,7 +74,9 @@ def test_a_no_an_interrupt_and_a_page_that_goes_away_end_a_nap(kernels):
     assert kernel.finish(running).content["ename"] == "FileNotFoundError" and kernel.value("kept") == 1
 
 
-def test_a_napping_kernel_can_be_restarted_and_half_a_cell_is_never_offered_as_a_last_session(kernels):
+def test_a_napping_kernel_can_be_restarted_and_half_a_cell_is_never_offered_as_a_last_session(
+    own_home, kernels
+):
     kernel = open_page(kernels.start(steps=0))
     kernel.submit(READ)
     nap(kernel)

@@ -42,7 +42,7 @@ from cellwall.workspace.outbound.collecting import Collection as Collection
 from cellwall.workspace.outbound.collecting import Notes
 from cellwall.workspace.outbound.home_files import fetch_from_home
 from cellwall.workspace.recorded.files import RecordedFiles
-from cellwall.workspace.rules import sought
+from cellwall.workspace.rules import kinds, sought
 from cellwall.workspace.rules.describing import name_some
 from cellwall.workspace.rules.project import find_project, is_too_wide
 from cellwall.workspace.rules.sharing import Rules
@@ -169,9 +169,20 @@ class Workspace:
         self._share()
 
     @contextmanager
-    def building(self) -> Iterator[bool]:
-        """Gives whether other kernels may have the result: not if it could hold what only this one has."""
-        self._is_building = not self.tree.me.reach
+    def building(self, *, is_untouched: bool) -> Iterator[bool]:
+        """Gives whether other kernels may have the result.
+
+        They may not if it could hold what only this kernel has, or if a cell could have had a say in it.
+        """
+        assert self.tree.shared is not None
+        with self.tree.lock:
+            self.tree.catch_up()
+            log = self.tree.shared.log
+            has_cells_code = any(
+                log.authors[change.by].notebook != self._environment and kinds.why_active(path)
+                for path, change in log.changes.items()
+            )
+        self._is_building = is_untouched and not (self.tree.me.reach or has_cells_code)
         try:
             yield self._is_building
         finally:

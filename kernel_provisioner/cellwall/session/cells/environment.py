@@ -253,8 +253,10 @@ class ProjectEnvironment:
             if cell
             else ClientMessage(Lane.SHELL, [], Headers().new("execute_request"), {}, {}, [])
         )
+        await self._session.awake()
         before = self._packages.installed
-        with self._packages.for_project(), self._workspace.building() as is_for_all:
+        building = self._workspace.building(is_untouched=not self._session.state.used)
+        with self._packages.for_project(), building as is_for_all:
             reply, aside = await run_aside(replace(message, content=content))
         if reply["status"] != "ok":
             self._session.mailbox.wish(*aside.request.lacks)
