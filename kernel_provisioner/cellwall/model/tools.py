@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 
+_NAME = re.compile(r"\w[\w.+-]{0,99}", re.ASCII)
 # They act on the machine, its desktop or its accounts, so in a sandbox they would only mislead. Libraries try
 # many of them in passing.
 _NEVER_OFFERED = re.compile(
@@ -18,13 +19,13 @@ _NEVER_OFFERED = re.compile(
 
 def spelled(typed: str) -> str:
     """Raises ValueError."""
-    if not re.fullmatch(r"\w[\w.+-]{0,99}", name := typed.strip(), re.ASCII):
+    if not _NAME.fullmatch(name := typed.strip()):
         raise ValueError("give a program's name, such as ffmpeg, and no path")
     return name
 
 
 def is_offered(name: str) -> bool:
-    return bool(re.fullmatch(r"\w[\w.+-]{0,99}", name, re.ASCII)) and not _NEVER_OFFERED.fullmatch(name)
+    return bool(_NAME.fullmatch(name)) and not _NEVER_OFFERED.fullmatch(name)
 
 
 def searched_folders() -> Iterator[str]:

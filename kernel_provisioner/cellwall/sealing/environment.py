@@ -3,10 +3,13 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from cellwall.sealing.conda import is_conda
 
 OLDEST_PYTHON = [3, 11]
+OLDEST_RELEASE = ".".join(map(str, OLDEST_PYTHON))
+SYSTEM_PREFIXES = ("/", "/usr", "/usr/local")
 IPYKERNEL = "ipykernel>=6.29,<8"
 _OLDEST_IPYKERNEL, _TOO_NEW_IPYKERNEL = [6, 29], [8]
 
@@ -27,6 +30,11 @@ class Environment:
     is_brought: bool = False  # By a project, so that it is hostile.
 
     @property
+    def site(self) -> str:
+        """Where installers put packages, beneath the prefix."""
+        return f"lib/{Path(self.stdlib).name}/site-packages"
+
+    @property
     def conda_prefix(self) -> str | None:
         """The conda environment whose packages it has: its own, or one that it inherits them from."""
         inherits = f"{self.stdlib}/site-packages" in self.path
@@ -36,8 +44,7 @@ class Environment:
 def why_too_old(version: Sequence[int]) -> str | None:
     if list(version) >= OLDEST_PYTHON:
         return None
-    found, oldest = (".".join(map(str, each)) for each in (version, OLDEST_PYTHON))
-    return f"Python {found}; Cellwall needs {oldest} or later"
+    return f"Python {'.'.join(map(str, version))}; Cellwall needs {OLDEST_RELEASE} or later"
 
 
 def is_usable_ipykernel(release: str | None) -> bool:

@@ -63,9 +63,7 @@ class Objects:
         """Its bytecode is not checked against a time."""
         is_executable = bool(entry.status.st_mode & 0o100)
         with open(entry.path, "rb", buffering=0) as file:
-            digest = hashlib.sha256()
-            while data := file.read(_BLOCK):
-                digest.update(data)
+            digest = hashlib.file_digest(file, "sha256")
             if self.link(name := digest.hexdigest() + "x" * is_executable, target):
                 return name, False
             os.chmod(file.fileno(), 0o555 if is_executable else 0o444)

@@ -10,10 +10,10 @@ from cellwall.model.credentials import is_credential_name
 from cellwall.model.locations import is_home_or_above
 from cellwall.sealing.contents import Contents
 from cellwall.sealing.debian import DebianPackages
+from cellwall.sealing.environment import SYSTEM_PREFIXES
 from cellwall.sealing.libraries import SYSTEM_PATH
 
 COMPILERS = ("cc", "c++", "gcc", "g++", "clang", "clang++", "gfortran")
-_SYSTEM_PREFIXES = ("/", "/usr", "/usr/local")
 _PREFIX_PARTS = ("bin", "lib", "lib64", "libexec", "share", "include", "jars", "pyvenv.cfg")
 _OF_JAVA = ("release", "conf")  # Another program's conf may hold passwords.
 # What a usual tool needs at run time and does not link. Its package would bring far more.
@@ -46,7 +46,7 @@ def _installation_of(program: Path) -> list[str]:
     prefix = program.parents[1] if program.parent.name == "bin" else None
     if prefix is None:
         return []
-    is_shared = str(prefix) in _SYSTEM_PREFIXES or is_home_or_above(prefix) or prefix.name == ".local"
+    is_shared = str(prefix) in SYSTEM_PREFIXES or is_home_or_above(prefix) or prefix.name == ".local"
     if is_shared:
         places = (f"{glob.escape(str(prefix))}/{part}" for part in ("lib*", "lib/*-linux-gnu", "share"))
         return [each for place in places for each in glob.glob(f"{place}/{glob.escape(program.name)}")]

@@ -12,13 +12,12 @@ from cellwall.model.credentials import is_credential_name
 from cellwall.sealing import conda
 from cellwall.sealing.brought import installation_of
 from cellwall.sealing.contents import Contents, Link, MadeFile, guest_path
-from cellwall.sealing.environment import Environment
+from cellwall.sealing.environment import SYSTEM_PREFIXES, Environment
 from cellwall.sealing.installer import how_to_add
 from cellwall.sealing.libraries import SYSTEM_PATH
 from cellwall.store.images import Source, Watch
 from cellwall_guest.protocol import paths, sealed
 
-_SYSTEM_PREFIXES = ("/", "/usr", "/usr/local")
 # Never the whole prefix: etc/ and pip.conf can hold tokens, and a project's own files may lie beside.
 _PREFIX_PARTS = ("bin", "lib", "lib64", "libexec", "share", "include", "fonts", "etc/fonts", "pyvenv.cfg")
 _OF_CONDAS_COMPILERS = ("compiler_compat", f"{os.uname().machine}-conda-linux-gnu")
@@ -86,7 +85,7 @@ def add_python(
         return path in unused or (path.endswith(".a") and path.startswith(tuple(archives)))
 
     if environment.is_brought:
-        folders = {environment.prefix, environment.base_prefix} - {*_SYSTEM_PREFIXES}
+        folders = {environment.prefix, environment.base_prefix} - {*SYSTEM_PREFIXES}
         code = [each for each in environment.path if not _is_installed(each, environment)]
         contents.distrust(
             [*folders, *code, *environment.editable], installation_of(environment.executable).executable
@@ -96,7 +95,7 @@ def add_python(
         for headers in Path(environment.base_prefix).glob(pattern):
             contents.add(str(headers))
     # A prefix such as the home folder is no environment of its own, whatever was installed there.
-    own = {environment.prefix} - {*_SYSTEM_PREFIXES, os.path.expanduser("~")}
+    own = {environment.prefix} - {*SYSTEM_PREFIXES, os.path.expanduser("~")}
     if conda_prefix and conda_prefix != os.path.expanduser("~"):
         own.add(conda_prefix)
     for prefix in sorted(own):

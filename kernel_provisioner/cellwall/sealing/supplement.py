@@ -18,7 +18,7 @@ def versions_in(folders: list[Path]) -> dict[str, str]:
 def add_supplement(contents: Contents, environment: Environment, folders: list[Path]) -> None:
     """`folders` hold the packages' files. Each takes the place of the environment's own version."""
     prefix = os.path.realpath(environment.prefix)
-    site = Path(prefix, "lib", os.path.basename(environment.stdlib), "site-packages")
+    site = Path(prefix, environment.site)
     added = versions_in(folders)
     for record in site.glob("*-info") if folders else ():
         if name_of(record.name.partition("-")[0]) in added:

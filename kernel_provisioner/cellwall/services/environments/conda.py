@@ -18,7 +18,7 @@ import yaml
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from cellwall.model.units import counted
-from cellwall.sealing.environment import OLDEST_PYTHON
+from cellwall.sealing.environment import OLDEST_RELEASE
 from cellwall.services.environments.plan import Plan, ProjectFiles
 from cellwall.services.environments.pythons import allows_a_usable_python, too_old
 from cellwall.services.packages.index import without_project
@@ -28,7 +28,6 @@ from cellwall.services.packages.shelf import Shelf
 _CHANNEL = re.compile(r"[A-Za-z0-9][\w./-]*|https?://[\w.:@%/-]+")
 _SPEC = re.compile(r"(?:(.+)::)?([A-Za-z0-9_][\w.-]*)([\w.*<>=!~|,+ -]*)")
 _MOST_SPECS = 2000
-_OLDEST = ".".join(map(str, OLDEST_PYTHON))
 
 
 def _check_python(versions: str) -> None:
@@ -72,8 +71,8 @@ def read_file(plan: Plan, files: ProjectFiles, name: str) -> list[str]:
     for each in plan.channels:
         if not isinstance(each, str) or not _CHANNEL.fullmatch(each) or ".." in each:
             raise ValueError("a channel must be a name, or an address on the web")
-    plan.conda.append(f"python>={_OLDEST}")
-    plan.version = f"{_OLDEST}.0"  # Until it is solved.
+    plan.conda.append(f"python>={OLDEST_RELEASE}")
+    plan.version = f"{OLDEST_RELEASE}.0"  # Until it is solved.
     if written.get("variables"):
         plan.remarks.append("Its `variables` are not set; the setting `env` does that.")
     return for_pip

@@ -131,7 +131,7 @@ class Installing:
     def into(self, python: str) -> None:
         """For an environment that exists."""
         environment = read_environment(python)
-        site = Path(environment.prefix, "lib", os.path.basename(environment.stdlib), "site-packages")
+        site = Path(environment.prefix, environment.site)
         self._keep(python, self._with_ipykernel(self._packages(site), site))
 
     def into_a_new_one(self) -> str:

@@ -12,11 +12,9 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from cellwall.model.errors import SandboxError
 from cellwall.sealing.brought import Installation, installation_of, project_around
-from cellwall.sealing.environment import OLDEST_PYTHON
+from cellwall.sealing.environment import OLDEST_PYTHON, OLDEST_RELEASE
 from cellwall.services.environments.plan import Plan, ProjectFiles
 from cellwall.services.packages.index import without_project
-
-_OLDEST = ".".join(map(str, OLDEST_PYTHON))
 
 
 def _installed(project: Path) -> Iterator[Installation]:
@@ -55,7 +53,7 @@ def allows_a_usable_python(wanted: SpecifierSet) -> bool:
 
 
 def too_old(what: str) -> ValueError:
-    return ValueError(f"{what}, and Cellwall needs Python {_OLDEST} or later")
+    return ValueError(f"{what}, and Cellwall needs Python {OLDEST_RELEASE} or later")
 
 
 def choose_python(plan: Plan, files: ProjectFiles, required: object) -> None:

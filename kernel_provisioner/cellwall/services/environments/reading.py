@@ -101,7 +101,7 @@ def _read_venv(plan: Plan, files: ProjectFiles, name: str) -> None:
     plan.python, plan.version, plan.is_ready = found.executable, ".".join(map(str, found.version)), True
     if found.version < OLDEST_PYTHON:
         raise too_old(f"it has Python {plan.version}")
-    files.watched.add(f"{found.prefix}/lib/{os.path.basename(found.stdlib)}/site-packages")
+    files.watched.add(f"{found.prefix}/{found.site}")
     plan.remarks.append(f"It has {len(found.packages)} packages, on the Python in {found.base_prefix}.")
 
 

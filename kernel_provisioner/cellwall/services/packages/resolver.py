@@ -51,11 +51,15 @@ def _write_records(sites: Iterable[Path], versions: dict[str, str], folder: Path
             (record / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
 
 
+def _check_has_hash(name: str, order: Order) -> None:
+    if order.hashes and name not in order.hashes:
+        raise unavailable(f"{name} is needed too. With --hash, every package must have one.")
+
+
 def _held_to_hashes(release: Release, order: Order) -> Release:
     if not order.hashes:
         return release
-    if release.name not in order.hashes:
-        raise unavailable(f"{release.name} is needed too. With --hash, every package must have one.")
+    _check_has_hash(release.name, order)
     return replace(
         release, wheels=[each for each in release.wheels if each.sha256 in order.hashes[release.name]]
     )
@@ -132,8 +136,7 @@ class Resolver:
 
     def _source(self, name: str, specifiers: Iterable[str], order: Order, tried: Sequence[str]) -> Archive:
         self._shelf.check_policy([name])
-        if order.hashes and name not in order.hashes:
-            raise unavailable(f"{name} is needed too. With --hash, every package must have one.")
+        _check_has_hash(name, order)
         for found in self.archives.candidates(self._bounded(name, specifiers, order)):
             if not found.link.is_wheel and found.version not in tried:
                 return replace(archive_of(found, order.hashes.get(name, ())), name=name)
