@@ -16,7 +16,7 @@ _HELP = {
     "cluster": "For ray: the head's host:port.",
     "queue_timeout": "For ray: how long to wait for room, such as 60s.",
     "python": "The environment to seal, or `project` for the project's own.",
-    "tools": "A host program to seal too, such as git.",
+    "tools": "A host program to seal too, such as ffmpeg.",
     "preload": "A module to import in the template, or none.",
     "env": "A variable for the guest.",
     "memory": "Such as 16GiB.",
