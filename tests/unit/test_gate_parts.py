@@ -97,6 +97,16 @@ def test_no_other_option_passes_through_a_file(line):
         wanted("-r", "r.txt", r=line.encode())
 
 
+@pytest.mark.parametrize("bare", ["b==1", "https://x.example/b-1.tar.gz", "-e ."])
+def test_required_hashes_refuse_a_package_without_one(bare):
+    hashed = f"a==1 --hash=sha256:{'1' * 64}"
+    assert wanted("--require-hashes", "-r", "r.txt", r=hashed.encode()).hashes == {"a": ["1" * 64]}
+    with pytest.raises(ValueError, match="has no hash"):
+        wanted("--require-hashes", "-r", "r.txt", r=bare.encode())
+    with pytest.raises(ValueError, match="has no hash"):
+        wanted("-r", "r.txt", r=f"{hashed}\n{bare}\n--require-hashes".encode())
+
+
 @pytest.mark.parametrize(
     "line", ["-e .", "a @ https://x.example/a.whl", "./a", "a.whl", "git+https://x.example/a"]
 )

@@ -14,7 +14,7 @@ _LONGEST_SOURCE = 2000
 # These change nothing here, and notebooks are full of them.
 _IDLE = """--quiet --verbose --user --system --no-cache-dir --no-cache --break-system-packages --no-input
     --disable-pip-version-check --no-warn-script-location --no-warn-conflicts --prefer-binary
-    --require-hashes --use-pep517""".split()  # noqa: SIM905
+    --use-pep517""".split()  # noqa: SIM905
 _IDLE_WITH_VALUE = ("--progress-bar", "--root-user-action")
 _SHORT = {
     "r": "--requirement",
@@ -83,6 +83,10 @@ class Wanted:
         if hashes:
             self.hashes.setdefault(requirements.name_of(written), []).extend(hashes)
 
+    def without_hash(self) -> list[str]:
+        named = [each for each in self.requirements if requirements.name_of(each) not in self.hashes]
+        return named + [each.place for each in self.sources if not each.hashes]
+
 
 def _source_in(text: str, is_editable: bool, hashes: list[str]) -> Source | None:
     name, extras, place = named.groups("") if (named := _NAMED_SOURCE.fullmatch(text)) else ("", "", text)
@@ -138,6 +142,7 @@ class Reader:
         self._most = requirements.MOST_AT_ONCE * (10 if is_projects else 1)
         self._wanted = Wanted()
         self._files = 0
+        self._needs_hashes = False
 
     async def wanted(self, arguments: list[str]) -> Wanted:
         """Raises ValueError."""
@@ -145,6 +150,8 @@ class Reader:
             raise ValueError("Name a package, as in `%pip install tabulate`")
         await self._take(arguments, "", self._wanted)
         self._wanted.requirements = list(dict.fromkeys(self._wanted.requirements))
+        if self._needs_hashes and (unhashed := self._wanted.without_hash()):
+            raise ValueError(f"--require-hashes was given, and {ascii(unhashed[0])[:100]} has no hash")
         return self._wanted
 
     async def _take(self, arguments: list[str], folder: str, wanted: Wanted) -> None:
@@ -168,6 +175,8 @@ class Reader:
                 wanted.upgrade |= name == "--upgrade"
                 wanted.is_alone |= name == "--no-deps"
                 wanted.is_isolated &= name != "--no-build-isolation"
+            elif name == "--require-hashes":
+                self._needs_hashes = True
             elif name in INDEX_OPTIONS and self._is_projects:
                 wanted.indexes.append((name, value))
             elif name not in (*_IDLE, *_IDLE_WITH_VALUE, "--hash"):
