@@ -88,9 +88,20 @@ def own_new_files_as(user: int) -> None:
     _libc.setfsuid(user)
 
 
-def drop_capabilities() -> None:
+def drop_capabilities(but: int = 0) -> None:
+    """`but` has a bit for each of the first 32 that stays."""
     version_3 = 0x20080522
-    _check(_libc.capset((ctypes.c_uint32 * 2)(version_3, 0), (ctypes.c_uint32 * 6)()), "capset")
+    _check(_libc.capset((ctypes.c_uint32 * 2)(version_3, 0), (ctypes.c_uint32 * 6)(but, but)), "capset")
+
+
+def bound_capabilities(kept: int) -> None:
+    """No later program can have any other."""
+    try:
+        for capability in range(64):
+            if not kept >> capability & 1:
+                prctl(PR_CAPBSET_DROP, capability)
+    except OSError:
+        pass  # Raised past the last capability.
 
 
 def filter_system_calls(program: bytes) -> None:

@@ -10,7 +10,7 @@ OPEN_PROFILE_KEYS = frozenset(
     {
         *("preload", "env", "memory", "cpus", "disk", "processes", "open_files", "files"),
         *("cell_timeout", "output_limit", "idle_timeout", "idle_action", "max_lifetime"),
-        *("share", "outputs", "artifact_limit", "scripts", "steps", "writable", "ask"),
+        *("share", "outputs", "artifact_limit", "scripts", "steps", "writable", "ask", "user"),
     }
 )
 FILE_KEYS = frozenset({"share", "outputs", "writable"})
@@ -70,6 +70,13 @@ class CommandOrder(Body):
     keep_stdin: bool = False
     background: bool = False
     stream: bool = False
+    user: str | int | None = None
+    pty: list[int] | None = None
+
+
+class ResizeOrder(Body):
+    tag: str = ""
+    pty: list[int]
 
 
 class WaitOrder(Body):
@@ -83,6 +90,7 @@ class FileOrder(Body):
     action: Literal["rename", "make_dir"]
     path: str | None = None
     target: str | None = None
+    user: str | None = None
 
 
 class SaveOrder(Body):

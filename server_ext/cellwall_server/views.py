@@ -16,7 +16,18 @@ _SANDBOX = (
     *("caveat", "enforcement", "weaker_limits", "shared", "used", "lost"),
     *("cells_in_state", "requests_in_state", "latest_in_state"),
     *("steps_kept", "steps_note", "project", "shares_project"),
-    *("network", "image", "node", "packages", "metadata", "ends_in", "notice", "changes", "has_own_changes"),
+    *(
+        "network",
+        "image",
+        "root",
+        "node",
+        "packages",
+        "metadata",
+        "ends_in",
+        "notice",
+        "changes",
+        "has_own_changes",
+    ),
 )
 _CHECKPOINT = (
     "id",

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import zmq
 
-from cellwall_guest.protocol import paths
+from cellwall_guest.agent.view import inside
 from cellwall_guest.protocol.board import Board
 from cellwall_guest.protocol.frames import Lane
 from cellwall_guest.protocol.ports import ADDRESS, DELIMITER, IDENTITY, PORTS
@@ -13,11 +13,11 @@ from cellwall_guest.protocol.ports import ADDRESS, DELIMITER, IDENTITY, PORTS
 class Bridge:
     """Messages cross the stream as header, parent, metadata, content and buffers: unsigned, unaddressed."""
 
-    def __init__(self, board: Board) -> None:
+    def __init__(self, board: Board, has_kernel: bool) -> None:
         self._board = board
         context = zmq.Context()
         self.sockets: dict[Lane, zmq.Socket[bytes]] = {}
-        for lane, port in PORTS.items():
+        for lane, port in PORTS.items() if has_kernel else ():
             socket = context.socket(zmq.SUB if lane is Lane.IOPUB else zmq.DEALER)
             socket.rcvhwm = socket.sndhwm = 0
             socket.reconnect_ivl = 20
@@ -25,7 +25,7 @@ class Bridge:
                 socket.subscribe(b"")
             else:
                 socket.routing_id = IDENTITY
-            socket.connect(f"ipc://{paths.VIEW}{ADDRESS}-{port}")
+            socket.connect(f"ipc://{inside(ADDRESS)}-{port}")
             self.sockets[lane] = socket
 
     def send(self, lane: Lane, parts: list[bytes]) -> None:

@@ -9,14 +9,16 @@ import os
 import select
 import time
 from collections import deque
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from cellwall_guest.agent import terminals
 from cellwall_guest.agent.processes import kill_session
 from cellwall_guest.agent.spawner import ENDED, Spawner
-from cellwall_guest.protocol import calls, commands
+from cellwall_guest.agent.system import Identity
+from cellwall_guest.protocol import calls, commands, paths
 from cellwall_guest.protocol.commands import Ends, Listed, Progress, ReadCommand, StartCommand
 from cellwall_guest.protocol.outside import Opening
 
@@ -45,6 +47,14 @@ class _Command:
     left_at_exit: list[int] = field(default_factory=lambda: [1 << 20] * 2)  # No pipe holds more.
     timed_out: bool = False
     is_taken: bool = False  # Its owner has the result.
+    has_terminal: bool = False
+
+    def add_input(self, data: bytes, close: bool) -> None:
+        self.unread += data
+        if close and self.has_terminal and not self.input_has_ended:
+            # The first only ends a line that has begun.
+            self.unread += terminals.END_OF_INPUT * (1 if data[-1:] in b"\r\n" else 2)
+        self.input_has_ended |= close
 
     def has_room(self, stream: int) -> bool:
         if self.read_to is None or not self.left_at_exit[stream]:
@@ -56,18 +66,56 @@ class _Command:
         return self.exit_code is not None and not any(self.left_at_exit)
 
 
+def _read(fd: int) -> bytes:
+    """A terminal ends with an error."""
+    try:
+        return os.read(fd, _READ)
+    except OSError as error:
+        if error.errno != errno.EIO:
+            raise
+    return b""
+
+
 class Commands:
     """Call `move` when `fileno` is readable or `patience` has run out, and send on `answers`."""
 
-    def __init__(self, become_user: Callable[[], None], openings: Callable[[], list[Opening]]) -> None:
+    def __init__(self, identity: Identity, openings: Callable[[], list[Opening]]) -> None:
         self.answers: list[list[bytes]] = []
-        self._become_user = become_user
+        self._identity = identity
         self._openings = openings
         self._spawner: Spawner | None = None
         self._starting: deque[tuple[str, _Command]] = deque()  # With the calls that wait for them.
         self._poll = select.epoll()
         self._watched: dict[int, tuple[_Command, int]] = {}
         self._known: dict[int, _Command] = {}
+
+    @contextmanager
+    def _new_spawner(self) -> Iterator[Spawner]:
+        self._spawner = Spawner(self._identity)
+        self._poll.register(self._spawner.connection, select.EPOLLIN)
+        with self._spawner.theirs:
+            yield self._spawner
+
+    @contextmanager
+    def beside_kernel(self, has_kernel: bool) -> Iterator[Callable[[], None]]:
+        """Gives what makes a child of the agent the kernel's process.
+
+        An image's root has power only in its own user namespace, and gVisor lets no process join one. So
+        there the spawner branches off from that child.
+        """
+        if not paths.HAS_IMAGE:
+            yield self._identity.enter
+            return
+        with self._new_spawner() as spawner:
+
+            def become_user() -> None:
+                self._identity.enter()
+                spawner.start_from_child()
+                self._identity.settle()
+
+            yield become_user
+            if not has_kernel:
+                spawner.start()
 
     def fileno(self) -> int:
         return self._poll.fileno()
@@ -90,6 +138,10 @@ class Commands:
                 return self._advance(command)
             case commands.FeedCommand():
                 self._feed(self._find(call.pid, call.tag), call.data, call.close)
+            case commands.ResizeTerminal():
+                if not ((command := self._find(call.pid, call.tag)).has_terminal and 0 in command.pipes):
+                    raise OSError(errno.ENOTTY, "It has no terminal")
+                terminals.resize(command.pipes[0], call.pid, call.size)
             case commands.KillCommand():
                 result = self._find(call.pid, call.tag).exit_code is None
                 kill_session(call.pid)
@@ -109,29 +161,35 @@ class Commands:
             raise OSError(errno.EAGAIN, "Too many commands are running")
         self._hear_spawner()
         if self._spawner is None:
-            self._spawner = Spawner(self._become_user)
-            self._poll.register(self._spawner.connection, select.EPOLLIN)
-        out, err, given = (os.pipe() for _ in range(3))
-        ours, theirs = [out[0], err[0], given[1]], [given[0], out[1], err[1]]
+            with self._new_spawner() as spawner:
+                spawner.start()
+        assert self._spawner is not None
+        if call.terminal:
+            near, far = terminals.open_terminal(call.terminal)
+            ours, theirs = {0: near, _STDIN: os.dup(near)}, [far, os.dup(far), os.dup(far)]
+        else:
+            out, err, given = (os.pipe() for _ in range(3))
+            ours, theirs = {0: out[0], 1: err[0], _STDIN: given[1]}, [given[0], out[1], err[1]]
         try:
             self._spawner.ask(call, theirs, self._openings())
         except OSError:
-            theirs += ours
+            theirs += ours.values()
             raise
         finally:
             for fd in theirs:
                 os.close(fd)
-        for fd in ours:
+        for fd in ours.values():
             os.set_blocking(fd, False)
         command = _Command(
             call.tag,
             call.data[:1000].decode(errors="replace"),
             call.cwd[:1000],
-            dict(enumerate(ours)),
+            ours,
             deadline=call.seconds and time.monotonic() + call.seconds,
             read_to=[0, 0] if call.has_owner else None,
-            input_has_ended=not call.has_input,
+            has_terminal=bool(call.terminal),
         )
+        command.add_input(b"", close=not call.has_input)
         self._starting.append((number, command))
 
     def _hear_spawner(self) -> None:
@@ -166,8 +224,7 @@ class Commands:
             raise OSError(errno.EPIPE, "Its input is closed")
         if len(command.unread) + len(data) > commands.MOST_INPUT:
             raise OSError(errno.ENOBUFS, "Too much of its input is unread")
-        command.unread += data
-        command.input_has_ended |= close
+        command.add_input(data, close)
         self._advance(command)
 
     def move(self) -> None:
@@ -246,7 +303,7 @@ class Commands:
         while (fd := command.pipes.get(stream)) is not None and command.has_room(stream):
             data = b""
             with suppress(BlockingIOError):
-                if not (data := os.read(fd, _READ)):
+                if not (data := _read(fd)):
                     self._close(command, stream)
             if not (left := command.left_at_exit[stream]):
                 return

@@ -11,11 +11,12 @@ import signal
 import socket
 import sys
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import NoReturn
 
 from cellwall_guest.agent import user_files
+from cellwall_guest.agent.system import Identity
 from cellwall_guest.agent.user_process import leave_agent
 from cellwall_guest.protocol import calls, kernel_channel
 from cellwall_guest.protocol.frames import Lane
@@ -26,33 +27,36 @@ _READ = 1 << 18
 _MAX_ANSWER = 15 << 20
 
 
-def _work(connection: socket.socket, become_user: Callable[[], None]) -> NoReturn:
+def _work(connection: socket.socket, identity: Identity) -> NoReturn:
     try:
-        leave_agent([connection.fileno()], become_user)
+        leave_agent([connection.fileno()], identity.enter)
         reader = kernel_channel.Reader(sys.maxsize)
         while data := connection.recv(_READ):
             for packet in reader.take(data):
-                connection.sendall(kernel_channel.pack(Lane.SHELL, _answer(packet.parts)))
+                connection.sendall(kernel_channel.pack(Lane.SHELL, _answer(packet.parts, identity)))
     finally:
         os._exit(0)
 
 
-def _answer(parts: list[bytes]) -> list[bytes]:
+def _answer(parts: list[bytes], identity: Identity) -> list[bytes]:
     message = json.loads(parts[0])
     try:
         call = calls.unpack_call(_CALLS[message["name"]], message, parts[1:])
+        identity.act_as(getattr(call, "user", None))
         answer = calls.pack_result(message["id"], user_files.perform(call))
         if len(answer[0]) > _MAX_ANSWER - 100:
             raise OSError(errno.E2BIG, "Too many names to list")
+    except LookupError as error:
+        return calls.pack_error(message["id"], OSError(calls.NO_SUCH_USER, str(error)))
     except (OSError, ValueError, OverflowError, RecursionError) as error:
         return calls.pack_error(message["id"], error)
     return answer
 
 
 class FileWorker:
-    def __init__(self, become_user: Callable[[], None]) -> None:
+    def __init__(self, identity: Identity) -> None:
         self.connection: socket.socket | None = None
-        self._become_user = become_user
+        self._identity = identity
         self._pid = 0
         self._reader = kernel_channel.Reader(_MAX_ANSWER)
         self._unsent = bytearray()
@@ -67,7 +71,7 @@ class FileWorker:
             ours, theirs = socket.socketpair()
             with theirs:
                 if not (pid := os.fork()):
-                    _work(theirs, self._become_user)
+                    _work(theirs, self._identity)
             ours.setblocking(False)
             self.connection, self._pid = ours, pid
         self._waiting.append(number)

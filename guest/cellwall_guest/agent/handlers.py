@@ -1,8 +1,6 @@
 """What the agent does for each of the host's calls about the workspace and the sandbox's set-up."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from cellwall_guest.agent import inputs
 from cellwall_guest.agent.flushing import flush
@@ -15,13 +13,11 @@ from cellwall_guest.agent.processes import cpu_time, most_untouched
 from cellwall_guest.agent.resizing import resize
 from cellwall_guest.agent.retrying import Retrying
 from cellwall_guest.agent.shares import Shares
+from cellwall_guest.agent.system import Handlers
 from cellwall_guest.agent.view import View
 from cellwall_guest.protocol import calls
 from cellwall_guest.protocol.board import Board
 from cellwall_guest.protocol.outside import Opening
-
-# Each takes its call's fields as arguments, and gives its result.
-Handlers = dict[type[calls.Call[Any]], Callable[..., object]]
 
 
 def outside_handlers(gateway: Gateway, packages: PackageSets, board: Board) -> Handlers:

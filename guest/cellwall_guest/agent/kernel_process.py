@@ -3,16 +3,17 @@
 import os
 import signal
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 
 from cellwall_guest.agent.processes import is_stopped, living, stop_all, with_descendants
 from cellwall_guest.protocol import paths
 
 _STOP_PATIENCE = 10
+_NO_PROCESS = 1 << 30  # Above every id.
 
 
 def _or_say_why(become_user: Callable[[], None]) -> None:
@@ -24,27 +25,33 @@ def _or_say_why(become_user: Callable[[], None]) -> None:
         os._exit(1)
 
 
+@dataclass(frozen=True)
+class Interpreter:
+    python: list[str]
+    program: str  # As start.py knows it.
+    preload: list[str]
+    variables: dict[str, str] | None  # None for the agent's own.
+
+
 class KernelProcess:
-    def __init__(self, preload: list[str], become_user: Callable[[], None], given: list[int]) -> None:
+    def __init__(
+        self, interpreter: Interpreter | None, become_user: Callable[[], None], given: list[int]
+    ) -> None:
         """`given` are its channel, the board and perhaps the file events; see `kernel.app.main`."""
-        numbers = ",".join(map(str, given))
-        self._process = subprocess.Popen(
-            [
-                sys.executable,
-                "-Xfrozen_modules=off",
-                f"{paths.PROGRAM}/start.py",
-                "kernel",
-                numbers,
-                *preload,
-            ],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            pass_fds=given,
-            start_new_session=True,
-            preexec_fn=partial(_or_say_why, become_user),
-        )
-        self.pid = self._process.pid
+        self.pid = _NO_PROCESS
         self._stopped: list[int] = []
+        if interpreter is not None:
+            start = ["-Xfrozen_modules=off", f"{paths.PROGRAM}/start.py", interpreter.program]
+            self._process = subprocess.Popen(
+                [*interpreter.python, *start, ",".join(map(str, given)), *interpreter.preload],
+                env=interpreter.variables,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                pass_fds=given,
+                start_new_session=True,
+                preexec_fn=partial(_or_say_why, become_user),
+            )
+            self.pid = self._process.pid
 
     def interrupt(self) -> None:
         # A signal gets through even when the kernel's control thread cannot run.

@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from cellwall_guest.agent import databases
 from cellwall_guest.agent.platform import WriteWatch
 from cellwall_guest.agent.roots import roots
-from cellwall_guest.agent.scratch import HOME, TMP, HomeFiles, Scratch
+from cellwall_guest.agent.scratch import HomeFiles, Scratch
 from cellwall_guest.protocol import paths
 from cellwall_guest.protocol.board import Board
 from cellwall_guest.protocol.calls import ChangeReport
@@ -76,13 +76,13 @@ def is_shared(path: str) -> bool:
 
 
 class Layer:
-    def __init__(self, writes: WriteWatch, board: Board) -> None:
+    def __init__(self, writes: WriteWatch, board: Board, tmp: str, home: str) -> None:
         self._board = board
         self._has_forgotten = False
         self.seen: dict[str, Stamp] = {}
         self._mapped = writes
-        self._scratch = Scratch()
-        self._home = HomeFiles(writes.watch_scratch)
+        self._scratch = Scratch(tmp)
+        self._home = HomeFiles(home, writes.watch_scratch)
         self._count = 0
         self._count_due = 0.0
 
@@ -192,8 +192,8 @@ class Layer:
     def begin(self) -> None:
         """Call once the layer exists."""
         self._mapped.watch("")
-        self._mapped.watch_scratch(TMP)
-        self._mapped.watch_scratch(HOME)
+        for top in filter(os.path.isdir, (self._scratch.top, self._home.top)):
+            self._mapped.watch_scratch(top)
 
     def moved(self, below: str = "", copied: Iterable[str] = ()) -> None:
         """The layer's files are now in `below`. Those that were `copied` are as they were reported."""

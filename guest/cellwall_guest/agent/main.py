@@ -10,6 +10,7 @@ from contextlib import suppress
 import zmq
 
 from cellwall_guest import linux
+from cellwall_guest.agent import no_kernel
 from cellwall_guest.agent.bridge import Bridge
 from cellwall_guest.agent.commands import Commands
 from cellwall_guest.agent.file_worker import FileWorker
@@ -17,13 +18,13 @@ from cellwall_guest.agent.gateway import Gateway, Report
 from cellwall_guest.agent.handlers import handlers, outside_handlers
 from cellwall_guest.agent.kernel_process import KernelProcess
 from cellwall_guest.agent.layer import Layer
-from cellwall_guest.agent.packages import PackageSets
 from cellwall_guest.agent.platform import Platform
+from cellwall_guest.agent.system import System
 from cellwall_guest.agent.tunnel import Tunnel
-from cellwall_guest.agent.view import View
 from cellwall_guest.protocol import calls, commands, kernel_channel, outside, paths
 from cellwall_guest.protocol.board import Board
 from cellwall_guest.protocol.frames import NO_FILE_CHANGED, Event, Hello, Lane, Packet, Stream
+from cellwall_guest.protocol.ports import PORTS
 from cellwall_guest.protocol.shapes import plain
 from cellwall_guest.protocol.substreams import Closed, Data, Ended, Opened
 
@@ -35,27 +36,28 @@ _COMMAND_CALLS = {each.name: each for each in commands.CALLS}
 
 
 class Agent:
-    def __init__(self, platform: Platform, preload: list[str]) -> None:
+    def __init__(self, platform: Platform, system: System) -> None:
         self._platform = platform
+        self._why_none = system.why_none
         self._children_ended, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.signal(signal.SIGCHLD, lambda number, frame: None)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
-        view = View()
+        view, packages, identity = system.view, system.packages, system.identity
         self._stream = Stream(dict.fromkeys(Lane, sys.maxsize), platform.window, is_host=False)
         self._board = Board(board := Board.create(f"{paths.PRIVATE}/board"))
         self._board.set_limit(1 << 20)
         self._tunnel = Tunnel(self._stream.substreams)
         self._gateway = Gateway(view, self._stream.substreams, self._report_refusal)
-        packages = PackageSets(view)
         channel = platform.kernel_channel or self._tunnel.kernels_end.fileno()
         events = [] if platform.writes.events is None else [platform.writes.events]
-        self._kernel = KernelProcess(preload, platform.become_user, [channel, board, *events])
-        self._bridge = Bridge(self._board)
+        self._commands = Commands(identity, lambda: self._gateway.openings)
+        with self._commands.beside_kernel(system.interpreter is not None) as become_user:
+            self._kernel = KernelProcess(system.interpreter, become_user, [channel, board, *events])
+        self._bridge = Bridge(self._board, system.interpreter is not None)
         platform.hide_agent()
-        self._layer = Layer(platform.writes, self._board)
-        self._files = FileWorker(platform.become_user)
-        self._commands = Commands(platform.become_user, lambda: self._gateway.openings)
-        self._handlers = handlers(platform, view, self._layer, self._board, self._kernel)
+        self._layer = Layer(platform.writes, self._board, *system.scratch)
+        self._files = FileWorker(identity)
+        self._handlers = handlers(platform, view, self._layer, self._board, self._kernel) | system.handlers
         self._handlers |= {calls.Pause: self._pause, calls.AbandonFileCalls: self._abandon_file_calls}
         self._handlers |= outside_handlers(self._gateway, packages, self._board)
         self._calls = {each.name: each for each in self._handlers}
@@ -179,6 +181,9 @@ class Agent:
                 self._resume()
             case Packet(lane, parts) if lane in self._bridge.sockets:
                 self._bridge.send(lane, parts)
+            case Packet(lane, parts) if lane in PORTS:
+                for answer in no_kernel.answers(lane, parts, self._why_none):
+                    self._stream.send(*answer)
             case Packet():
                 self._serve(event)
             case Opened(number, kernel_channel.PURPOSE):
@@ -229,7 +234,7 @@ class Agent:
 
     def _resume(self) -> None:
         has_channel = [calls.KERNEL_CHANNEL] if self._board.has_channel else []
-        self._stream.greet([*self._calls, *_FILE_CALLS, *_COMMAND_CALLS, *has_channel])
+        self._stream.greet([*self._calls, *_FILE_CALLS, *_COMMAND_CALLS, calls.USERS, *has_channel])
         if self._tunnel.number not in self._stream.substreams:
             self._tunnel.attach(None)
         if self._stream.has_new_peer:
@@ -257,8 +262,8 @@ class Agent:
         self._exit_status = None
 
 
-def serve(platform: Platform, preload: list[str]) -> None:
-    agent = Agent(platform, preload)
+def serve(platform: Platform, system: System) -> None:
+    agent = Agent(platform, system)
     linux.keep_buffers()
     with suppress(EOFError):
         while True:

@@ -37,7 +37,12 @@ class PackageSets:
 
     def show(self, folder: str) -> None:
         self.mount()
-        top, site = f"{_SETS}/{folder}", os.path.realpath(sysconfig.get_path("purelib"))
+        self._graft_all(f"{_SETS}/{folder}")
+        os.symlink(f"sets/{folder}", f"{self._folder}/new")
+        os.replace(f"{self._folder}/new", f"{self._folder}/{_SITE}")
+
+    def _graft_all(self, top: str) -> None:
+        site = os.path.realpath(sysconfig.get_path("purelib"))
         for part, place in ((paths.FOR_ROOT, ""), (paths.FOR_PREFIX, os.path.realpath(sys.prefix))):
             for name in _names_in(f"{top}/{part}"):
                 self._graft(f"{top}/{part}/{name}", f"{place}/{name}", replaces=part == paths.FOR_PREFIX)
@@ -45,8 +50,6 @@ class PackageSets:
         for name in {*filter(str.isidentifier, _names_in(top))} & {*_names_in(site)} - {"__pycache__"}:
             if os.path.isdir(f"{top}/{name}") and not os.path.exists(f"{top}/{name}/__init__.py"):
                 self._graft(f"{top}/{name}", f"{site}/{name}", replaces=True)
-        os.symlink(f"sets/{folder}", f"{self._folder}/new")
-        os.replace(f"{self._folder}/new", f"{self._folder}/{_SITE}")
 
     def _has_mounts_beneath(self, place: str) -> bool:
         with open("/proc/self/mounts") as table:

@@ -93,4 +93,5 @@ def resize(view: View, shares: Shares, layer: Layer, kernel: int, disk: int) -> 
         bind(_NEW, paths.DISK)
         linux.unmount(_NEW)
         view.mount_scratch(["/tmp", "/var/tmp"])
+        view.mount_home()
     layer.moved(copied=unchanged)

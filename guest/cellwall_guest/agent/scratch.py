@@ -6,9 +6,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from itertools import islice
 
-from cellwall_guest.protocol import paths
-
-TMP, HOME = f"{paths.DISK}/tmp", f"{paths.DISK}/home"
 # Hidden folders, and those such as nltk_data, seaborn-data and tensorflow_datasets.
 _LIBRARYS = re.compile(
     r"\..*|__pycache__|node_modules|snap|go|(nltk|scikit_learn|seaborn|\w*flow|mne|nilearn|gensim|statsmodels)[_-]data(sets)?"
@@ -27,12 +24,13 @@ _MOST_LOOKED_AT = 200
 
 
 class Scratch:
-    def __init__(self) -> None:
+    def __init__(self, top: str) -> None:
+        self.top = top
         self._seen: set[tuple[str, int, int]] = set()
 
     def _look(self, folder: str = "") -> set[tuple[str, int, int]]:
         found = set()
-        with suppress(OSError), os.scandir(f"{TMP}/{folder}") as entries:
+        with suppress(OSError), os.scandir(f"{self.top}/{folder}") as entries:
             for entry in islice(entries, _MOST_LOOKED_AT):
                 if _GENERATED.fullmatch(entry.name):
                     continue
@@ -51,16 +49,17 @@ class Scratch:
 
 
 class HomeFiles:
-    def __init__(self, watch: Callable[[str], None]) -> None:
+    def __init__(self, top: str, watch: Callable[[str], None]) -> None:
+        self.top = top
         self._watch = watch
         self._seen: set[tuple[str, int, int]] = set()
 
     def _look(self) -> set[tuple[str, int, int]]:
         found, folders = set[tuple[str, int, int]](), [""]
         for folder in folders:
-            with suppress(OSError), os.scandir(f"{HOME}/{folder}") as entries:
+            with suppress(OSError), os.scandir(f"{self.top}/{folder}") as entries:
                 if folder:
-                    self._watch(f"{HOME}/{folder}")
+                    self._watch(f"{self.top}/{folder}")
                 for entry in islice(entries, max(_MOST_AT_HOME - len(found) - len(folders), 0)):
                     if _LIBRARYS.fullmatch(entry.name):
                         continue

@@ -86,7 +86,7 @@ class Shares:
 
     @contextmanager
     def _kernel_following(self) -> Iterator[None]:
-        cwd = self._board.next_cwd or processes.working_folders().get(self._kernel, paths.WORKSPACE)
+        cwd = self._board.next_cwd or processes.working_folders().get(self._kernel, paths.START)
         if self._wanted and self._wanted.project and cwd == _notebook_folder(self._wanted):
             cwd = paths.WORKSPACE  # It follows the notebook's folder, should that have been renamed.
         try:

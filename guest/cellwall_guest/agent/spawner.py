@@ -17,8 +17,10 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 from cellwall_guest import linux
+from cellwall_guest.agent import terminals
+from cellwall_guest.agent.system import Identity, Program
 from cellwall_guest.agent.user_process import leave_agent
-from cellwall_guest.protocol import outside, paths
+from cellwall_guest.protocol import calls, outside, paths
 from cellwall_guest.protocol.commands import StartCommand
 from cellwall_guest.protocol.shapes import plain
 
@@ -27,6 +29,7 @@ _LONGEST_ARGUMENT = 100_000
 _FROM_DESCRIPTOR = (
     'IFS= read -r -d "" -u {0} BASH_EXECUTION_STRING; exec {0}<&-; eval "$BASH_EXECUTION_STRING"'
 )
+_FOR_ANY_SHELL = ". /proc/self/fd/{0}"
 _MOST_OF_VARIABLES = 4 << 20
 STARTED, FAILED, ENDED = b"started", b"failed", b"ended"
 
@@ -36,9 +39,11 @@ def _in_memory(data: bytes) -> int:
     return fd
 
 
-def _variables(openings: list[outside.Opening]) -> dict[str, str]:
+def _variables(program: Program, openings: list[outside.Opening]) -> dict[str, str]:
     """Those that the interpreter has left for commands, over those that it was started with."""
-    variables = dict(os.environ)
+    variables = dict(program.variables)
+    if not program.hears_cells:
+        return variables
     with (
         suppress(OSError, ValueError, TypeError),
         open(os.open(paths.VARIABLES, os.O_NONBLOCK), "rb", 0) as file,
@@ -52,26 +57,35 @@ def _variables(openings: list[outside.Opening]) -> dict[str, str]:
     return variables
 
 
-def _spawn(given: int, out: int, err: int, order: int, script: int) -> "subprocess.Popen[bytes]":
+def _spawn(
+    identity: Identity, given: int, out: int, err: int, order: int, script: int
+) -> "subprocess.Popen[bytes]":
     told: dict[str, Any] = json.loads(os.pread(order, os.fstat(order).st_size, 0))
     resource.setrlimit(resource.RLIMIT_NPROC, (told["processes"],) * 2)
     resource.setrlimit(resource.RLIMIT_NOFILE, (told["open_files"],) * 2)
     is_long = (size := os.fstat(script).st_size) > _LONGEST_ARGUMENT
+    user = (program := identity.program(told["user"])).user
+    reading = _FROM_DESCRIPTOR if program.shell[-1].endswith("bash") else _FOR_ANY_SHELL
+    terminal = {"TERM": "xterm-256color"} if told["terminal"] else {}
     return subprocess.Popen(
-        ["/bin/bash", "-c", _FROM_DESCRIPTOR.format(script) if is_long else os.pread(script, size, 0)],
+        [*program.shell, "-c", reading.format(script) if is_long else os.pread(script, size, 0)],
         stdin=given,
         stdout=out,
         stderr=err,
-        cwd=os.path.join(paths.WORKSPACE, told["cwd"]),
-        env=_variables(told["openings"]) | told["env"],
+        cwd=os.path.join(paths.START, told["cwd"]),
+        env=_variables(program, told["openings"]) | terminal | told["env"],
         pass_fds=[script] if is_long else [],
         start_new_session=True,
+        preexec_fn=terminals.take_control if terminal else None,
+        user=user.uid if user else None,
+        group=user.gid if user else None,
+        extra_groups=user.groups if user else None,
     )
 
 
-def _work(agent: socket.socket, become_user: Callable[[], None]) -> NoReturn:
+def _work(agent: socket.socket, identity: Identity, enter: Callable[[], None]) -> NoReturn:
     try:
-        leave_agent([agent.fileno()], become_user)
+        leave_agent([agent.fileno()], enter)
         while os.open(os.devnull, os.O_RDWR) < 2:
             pass  # So that no descriptor of a command's has the number of a standard one.
         woken, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -84,10 +98,12 @@ def _work(agent: socket.socket, become_user: Callable[[], None]) -> NoReturn:
                 if not (fds := socket.recv_fds(agent, 1, 5)[1]):
                     break
                 try:
-                    child = _spawn(*fds)
+                    child = _spawn(identity, *fds)
                     children[child.pid] = child
                     agent.send(b"%s %d 0" % (STARTED, child.pid))
-                except (OSError, ValueError, TypeError) as error:
+                except LookupError:
+                    agent.send(b"%s 0 %d" % (FAILED, calls.NO_SUCH_USER))
+                except (OSError, ValueError, TypeError, subprocess.SubprocessError) as error:
                     agent.send(b"%s 0 %d" % (FAILED, getattr(error, "errno", None) or errno.EINVAL))
                 for fd in fds:
                     os.close(fd)
@@ -103,12 +119,22 @@ def _work(agent: socket.socket, become_user: Callable[[], None]) -> NoReturn:
 
 
 class Spawner:
-    def __init__(self, become_user: Callable[[], None]) -> None:
-        self.connection, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        with theirs:
-            if not os.fork():
-                _work(theirs, become_user)
+    def __init__(self, identity: Identity) -> None:
+        self._identity = identity
+        self.connection, self.theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self.connection.setblocking(False)
+
+    def start(self) -> None:
+        if not os.fork():
+            _work(self.theirs, self._identity, self._identity.enter)
+
+    def start_from_child(self) -> None:
+        """In a child of the agent's that has entered the view. The spawner becomes the agent's child too."""
+        if not (between := os.fork()):
+            if not os.fork():
+                _work(self.theirs, self._identity, lambda: None)
+            os._exit(0)
+        os.waitpid(between, 0)
 
     def ask(self, call: StartCommand, pipes: list[int], openings: list[outside.Opening]) -> None:
         """`pipes` become the standard descriptors. The answers come in order. Raises OSError."""

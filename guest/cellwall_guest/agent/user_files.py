@@ -100,7 +100,7 @@ def _remove(path: str) -> None:
 
 def _rename(path: str, target: str) -> None:
     os.lstat(path)
-    target = os.path.join(paths.WORKSPACE, target)
+    target = os.path.join(paths.START, target)
     _make_parents(target)
     shutil.move(path, target)
 
@@ -118,4 +118,5 @@ _OPERATIONS: dict[type[Call[Any]], Callable[..., object]] = {
 
 def perform(call: Call[Any]) -> object:
     arguments = plain(call)
-    return _OPERATIONS[type(call)](**arguments | {"path": os.path.join(paths.WORKSPACE, arguments["path"])})
+    del arguments["user"]
+    return _OPERATIONS[type(call)](**arguments | {"path": os.path.join(paths.START, arguments["path"])})

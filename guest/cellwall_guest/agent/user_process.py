@@ -5,10 +5,8 @@ import signal
 from collections.abc import Callable, Collection
 from contextlib import suppress
 
-from cellwall_guest import linux
 
-
-def leave_agent(keep: Collection[int], become_user: Callable[[], None]) -> None:
+def leave_agent(keep: Collection[int], enter: Callable[[], None]) -> None:
     # First, so that the user never has a process that holds the agent's descriptors.
     signal.set_wakeup_fd(-1)
     for fd in map(int, os.listdir("/proc/self/fd")):
@@ -16,5 +14,4 @@ def leave_agent(keep: Collection[int], become_user: Callable[[], None]) -> None:
             if fd not in keep:
                 os.close(fd)
     os.setsid()
-    become_user()
-    linux.drop_capabilities()
+    enter()

@@ -10,6 +10,7 @@ from cellwall_guest.protocol import paths
 
 _TOP = f"{paths.PRIVATE}/top"
 _TEMPLATES_HOME = f"{paths.PRIVATE}/home"
+_MOST_LINKS = 40
 _SCRATCH = {"/tmp": "tmp", "/var/tmp": "var-tmp", "/dev/shm": "shm"}
 
 
@@ -30,19 +31,36 @@ def overlay(lower: str, upper: str, target: str) -> None:
 
 
 def inside(path: str) -> str:
-    return paths.VIEW + path
+    """The agent's path to a place. An image's links on the way lead where they would for the kernel."""
+    if not paths.HAS_IMAGE:
+        return paths.VIEW + path
+    *pending, name = path.split("/")
+    real, links = "/", 0
+    while pending:
+        step = os.path.normpath(os.path.join(real, pending.pop(0)))
+        if os.path.islink(paths.VIEW + step) and (links := links + 1) <= _MOST_LINKS:
+            target = os.readlink(paths.VIEW + step)
+            pending[:0], step = target.split("/"), "/" if target.startswith("/") else real
+        real = step
+    return paths.VIEW + os.path.join(real, name).rstrip("/")
 
 
-def _add_devices() -> None:
+def own_path(place: str) -> str:
+    """Where the agent can write one of `View.own_folder`."""
+    return f"{paths.PRIVATE}/own-{os.path.basename(place)}"
+
+
+def add_devices(top: str) -> None:
+    """`top` is where the agent can write the view's root."""
     # One by one: gVisor's own /dev is a tmpfs of no fixed size, with devices that no kernel needs.
     for folder in ("/dev/pts", "/dev/shm"):
-        os.mkdir(_TOP + folder)
+        os.mkdir(top + folder)
     bind("/dev/pts", inside("/dev/pts"))
     for name in ("null", "zero", "full", "random", "urandom", "tty"):
-        os.close(os.open(f"{_TOP}/dev/{name}", os.O_CREAT))
+        os.close(os.open(f"{top}/dev/{name}", os.O_CREAT))
         bind(f"/dev/{name}", inside(f"/dev/{name}"))
     for name in ("fd", "stdin", "stdout", "stderr", "ptmx"):
-        os.symlink(os.readlink(f"/dev/{name}"), f"{_TOP}/dev/{name}")
+        os.symlink(os.readlink(f"/dev/{name}"), f"{top}/dev/{name}")
 
 
 class View:
@@ -53,6 +71,9 @@ class View:
         self._frames = {"": _TOP}  # Read-only folders of the view, and where the agent can add to each.
         for folder in (_TOP, paths.VIEW, paths.DISK):
             os.mkdir(folder)
+        self._lay_out()
+
+    def _lay_out(self) -> None:
         tmpfs(_TOP, 1 << 20)
         bind(_TOP, paths.VIEW, read_only=True)
         for entry in os.scandir("/"):
@@ -62,7 +83,7 @@ class View:
                 os.mkdir(_TOP + entry.path)
                 if entry.path != "/dev" and os.listdir(entry.path):
                     bind(entry.path, inside(entry.path))
-        _add_devices()
+        add_devices(_TOP)
         bind("/proc/sys", inside("/proc/sys"), read_only=True)
         os.makedirs(_TOP + paths.SOCKETS)
         tmpfs(inside(paths.SOCKETS), 4 << 20)
@@ -76,7 +97,7 @@ class View:
 
     def own_folder(self, place: str, size: int) -> str:
         """One that the kernel can only read. Gives the path by which the agent can write there."""
-        os.mkdir(own := f"{paths.PRIVATE}/own-{os.path.basename(place)}")
+        os.mkdir(own := own_path(place))
         tmpfs(own, size)
         bind(own, self.make_folder(place), read_only=True)
         return own
@@ -84,6 +105,7 @@ class View:
     def furnish(self, installable: bool) -> None:
         """Put a new sandbox's one bounded disk behind every place that can be written."""
         self.mount_scratch(_SCRATCH)
+        self.mount_home()
         self.mount_workspace()
         if os.path.isdir(stand_ins := f"{paths.MOUNTS}/{paths.STAND_INS}"):
             bind(stand_ins, self.make_folder(paths.OFFERED), read_only=True)
@@ -91,11 +113,12 @@ class View:
             overlay(sys.prefix, f"{paths.DISK}/packages", inside(sys.prefix))
 
     def mount_scratch(self, places: Iterable[str]) -> None:
-        """These, and the home folder."""
         for place in places:
             os.makedirs(folder := f"{paths.DISK}/{_SCRATCH[place]}", exist_ok=True)
             os.chmod(folder, 0o1777)
             bind(folder, inside(place))
+
+    def mount_home(self) -> None:
         # The template's home holds caches, such as matplotlib's fonts.
         overlay(_TEMPLATES_HOME, f"{paths.DISK}/home", inside(paths.HOME))
 
@@ -193,6 +216,4 @@ def enter() -> None:
     """Make the view this process's root, for good. A chroot also makes new user namespaces fail."""
     os.chroot(paths.VIEW)
     os.chdir("/")
-    with suppress(OSError):  # Raised past the last capability.
-        for capability in range(64):
-            linux.prctl(linux.PR_CAPBSET_DROP, capability)
+    linux.bound_capabilities(0)

@@ -17,6 +17,6 @@ def offer_documents(bundle: dict[str, Any]) -> dict[str, Any]:
         with suppress(OSError, ValueError, TypeError):
             document = bundle[_PDF] if isinstance(bundle[_PDF], bytes) else base64.b64decode(bundle[_PDF])
             name = f"displayed-{hashlib.sha256(document).hexdigest()[:8]}.pdf"
-            Path(paths.WORKSPACE, name).write_bytes(document)
+            Path(paths.START, name).write_bytes(document)
             return {"text/plain": f"Cellwall: a PDF is not shown in the page. It is offered as {name}."}
     return bundle

@@ -64,7 +64,8 @@ def _is_given(path: object) -> bool:
         return not layout["is_served"] and _ask("path", whole)
     from cellwall_guest.kernel.callers import is_own_code
 
-    return "/." not in whole and is_own_code(sys._getframe(), _READERS) and _ask("path", whole)
+    may_be_the_hosts = not paths.HAS_IMAGE and "/." not in whole
+    return may_be_the_hosts and is_own_code(sys._getframe(), _READERS) and _ask("path", whole)
 
 
 def _before_listing(path: object) -> None:

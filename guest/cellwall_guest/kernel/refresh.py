@@ -24,10 +24,10 @@ def start_afresh(shell: Any, session: Any, env: dict[str, str], processes: int, 
     time.tzset()
     resource.setrlimit(resource.RLIMIT_NPROC, (processes, processes))
     resource.setrlimit(resource.RLIMIT_NOFILE, (open_files, open_files))
-    os.chdir(paths.WORKSPACE)
-    shell.starting_dir = paths.WORKSPACE
+    os.chdir(paths.START)
+    shell.starting_dir = paths.START
     history = shell.history_manager.dir_hist
-    history[:] = [type(history[0])(paths.WORKSPACE)]
+    history[:] = [type(history[0])(paths.START)]
     importlib.invalidate_caches()
 
 
@@ -37,7 +37,7 @@ def follow_mounts(board: Board, shell: Any) -> None:
         board.next_cwd = ""
         with suppress(OSError):
             os.chdir(folder)
-            if shell.starting_dir == folder == paths.WORKSPACE:
+            if shell.starting_dir == folder == paths.START:
                 history = shell.history_manager.dir_hist
                 shell.starting_dir, history[0] = os.getcwd(), type(history[0])(os.getcwd())
         holding.hold_marks()

@@ -5,6 +5,7 @@ id and one of `result`, `error` (with `errno`) and `unsupported`; a result of by
 with no id gets no answer. A released call never changes its meaning: add another.
 """
 
+import errno
 import json
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar, get_args
@@ -16,6 +17,8 @@ Result = TypeVar("Result")
 
 # Capabilities in the guest's greeting, besides the names of the calls that it serves.
 KERNEL_CHANNEL = "kernel-channel"  # The kernel takes cells on a channel of its own; see `kernel_channel`.
+USERS = "users"  # Commands and file calls take a `user`, and commands a terminal.
+NO_SUCH_USER = errno.EUSERS
 MAX_DATA = 4 << 20
 
 
@@ -44,6 +47,13 @@ class Furnish(Call[None], name="furnish"):
 class Configure(Call[None], name="configure"):
     message_limit: int
     mounts: dict[str, str]  # A guest path, and its name under `paths.MOUNTS`.
+
+
+@dataclass(frozen=True)
+class SetVariables(Call[None], name="set_variables"):
+    """For the commands of every user of an image."""
+
+    env: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -207,7 +217,7 @@ class MountSets(Call[None], name="mount_sets"):
     """Let a build read the sets of packages, before any has been shown."""
 
 
-# From the host: files as the kernel's user sees them. A relative path starts at the workspace.
+# From the host: files as a user sees them, by default the kernel's. A relative path starts at `paths.START`.
 
 
 @dataclass(frozen=True)
@@ -222,11 +232,13 @@ class FileEntry:
 @dataclass(frozen=True)
 class StatFile(Call[FileEntry], name="file.stat", lane=Lane.FILES):
     path: str
+    user: str | None = None
 
 
 @dataclass(frozen=True)
 class ListFolder(Call[list[FileEntry]], name="file.list", lane=Lane.FILES):
     path: str
+    user: str | None = None
 
 
 @dataclass(frozen=True)
@@ -234,6 +246,7 @@ class ReadFile(Call[bytes], name="file.read", lane=Lane.FILES):
     path: str
     offset: int
     size: int
+    user: str | None = None
 
 
 @dataclass(frozen=True)
@@ -246,22 +259,26 @@ class WriteFile(Call[None], name="file.write", lane=Lane.FILES):
     last: bool
     mode: int | None
     data: bytes
+    user: str | None = None
 
 
 @dataclass(frozen=True)
 class RemoveFile(Call[None], name="file.remove", lane=Lane.FILES):
     path: str
+    user: str | None = None
 
 
 @dataclass(frozen=True)
 class RenameFile(Call[None], name="file.rename", lane=Lane.FILES):
     path: str
     target: str
+    user: str | None = None
 
 
 @dataclass(frozen=True)
 class MakeFolder(Call[None], name="file.make_dir", lane=Lane.FILES):
     path: str
+    user: str | None = None
 
 
 @dataclass(frozen=True)
@@ -270,6 +287,11 @@ class AbandonFileCalls(Call[None], name="abandon_file_calls"):
 
 
 FILE_CALLS = (StatFile, ListFolder, ReadFile, WriteFile, RemoveFile, RenameFile, MakeFolder)
+
+
+@dataclass(frozen=True)
+class ReadLayer(Call[bytes], name="read_layer", lane=Lane.FILES):
+    """The next piece of a tar file of all that was written over the image. It ends every process."""
 
 
 @dataclass(frozen=True)

@@ -58,6 +58,8 @@ class StartCommand(Call[int], name="command.start", lane=Lane.FILES):
     has_owner: bool  # Its output then waits for the owner to read it, so that the owner misses none.
     seconds: float | None  # After which it is killed.
     data: bytes
+    user: str | None = None
+    terminal: tuple[int, int] | None = None  # Its rows and columns. All output then comes as stdout.
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,13 @@ class FeedCommand(Call[None], name="command.feed", lane=Lane.FILES):
 
 
 @dataclass(frozen=True)
+class ResizeTerminal(Call[None], name="command.resize", lane=Lane.FILES):
+    pid: int
+    tag: str
+    size: tuple[int, int]
+
+
+@dataclass(frozen=True)
 class KillCommand(Call[bool], name="command.kill", lane=Lane.FILES):
     """Gives whether it was running."""
 
@@ -108,4 +117,4 @@ class ListCommands(Call[list[Listed]], name="command.list", lane=Lane.FILES):
     """Those that run, and those that ended last."""
 
 
-CALLS = (StartCommand, ReadCommand, FeedCommand, KillCommand, ListCommands)
+CALLS = (StartCommand, ReadCommand, FeedCommand, ResizeTerminal, KillCommand, ListCommands)

@@ -7,6 +7,8 @@ on the guest's loopback and listens there, so a client needs to know of no proxy
 from collections.abc import Iterable, Mapping
 from urllib.parse import urlsplit
 
+from cellwall_guest.protocol import paths
+
 # The purposes of substreams. The guest opens the first four, and the host the last.
 CONNECT = "connect "  # A destination follows.
 PACKAGES = "packages"
@@ -19,6 +21,15 @@ RESOLVER = ("127.0.0.53", 53)  # The agent's. It answers from its own table, and
 # If it is not open, the first waits for a person, the second is only reported, and the third is not.
 ASK, ASK_IN_PASSING, ASK_QUIETLY = b"\xff\xff\xff\xff?", b"\xff\xff\xff\xff!", b"\xff\xff\xff\xff-"
 ALIASES = "127.64."
+# The variables that have TLS clients trust the gate and the host's authorities, and curl reach an address.
+TRUST = dict.fromkeys(
+    ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO"), paths.AUTHORITIES
+) | {"CURL_HOME": paths.AUTHORITIES.rpartition("/")[0]}
+ETC = {
+    "hosts": f"127.0.0.1 localhost {paths.HOSTNAME}\n",
+    "hostname": f"{paths.HOSTNAME}\n",
+    "resolv.conf": f"nameserver {RESOLVER[0]}\noptions timeout:30 attempts:5\n",
+}
 PACKAGE_DESK = "\0cellwall-packages"
 FUNCTION_DESK = "\0cellwall-functions"
 ASK_DESK = "\0cellwall-asks"

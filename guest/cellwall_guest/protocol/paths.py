@@ -1,21 +1,28 @@
 """Where things are inside the sandbox. The host builds images and mounts to match."""
 
+from cellwall_guest.protocol import places
+
 UID = 1000
 USER = "sandbox"
 HOSTNAME = "sandbox"
 
 # As the kernel sees them.
-WORKSPACE = "/workspace"
+WORKSPACE, START, HAS_IMAGE = places.WORKSPACE, places.START, places.HAS_IMAGE
 HOME = f"/home/{USER}"
 SOCKETS = "/run/cellwall"
 VARIABLES = f"{SOCKETS}/variables.json"  # The interpreter's, for shell commands.
 ASKING = f"{SOCKETS}/asking.json"  # There if cells may ask; see `kernel.asking`.
 WHEELHOUSE = "/wheelhouse"
 MODELS_WORKSPACE = "/mnt/data"  # Where language models have learnt to write. It leads to WORKSPACE.
-PROGRAM = "/opt/cellwall"
+PROGRAM = "/opt/cellwall"  # The guest's own code. With an image, all that Cellwall adds to it: its kit.
 AUTHORITIES = "/run/gate/authorities.pem"  # Whom TLS clients trust.
 SEALED_AUTHORITIES = f"{PROGRAM}/authorities.pem"
 PACKAGES = "/run/packages/site"  # What was installed since sealing. It leads to one of the host's sets.
+# Code that puts those ahead of the others, as a Python starts.
+PACKAGES_FIRST = (
+    f"{PACKAGES!r} not in sys.path and (sys.path.insert(next(n for n, each in enumerate(sys.path) "
+    f"if each.endswith('-packages')), {PACKAGES!r}), site.addsitedir({PACKAGES!r}))"
+)
 SETS = "/run/packages/sets"
 FOR_PREFIX, FOR_ROOT = ".prefix", ".root"  # Folders of a set, whose files belong in sys.prefix and in /.
 OFFERED = "/run/offered"  # Last on PATH: a stand-in that asks, for each program of the host's.

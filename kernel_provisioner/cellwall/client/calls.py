@@ -45,21 +45,26 @@ class Calls(ABC):
                     on_item(envelope.fields["item"])
         return envelope
 
-    async def read_file(self, path: str) -> AsyncIterator[bytes]:
+    async def read_file(self, path: str, user: str | None = None) -> AsyncIterator[bytes]:
         """The file as long as it was at the start, so that a hostile guest cannot make it endless."""
-        size = (await self.call(api.File(action="stat", path=path)))["size"]
+        size = (await self.call(api.File(action="stat", path=path, user=user)))["size"]
         for offset in range(0, size or 1, FILE_PIECE):
             wanted = min(FILE_PIECE, size - offset)
-            yield (piece := await self.read_piece(path, offset, wanted))
+            yield (piece := await self.read_piece(path, offset, wanted, user))
             if len(piece) < wanted:
                 return
 
-    async def read_piece(self, path: str, offset: int, size: int) -> bytes:
-        return (await self._exchange(api.File("read", path, offset, size))).data[:size]
+    async def read_piece(self, path: str, offset: int, size: int, user: str | None = None) -> bytes:
+        return (await self.data_of(api.File("read", path, offset, size, user=user)))[:size]
 
-    async def write_file(self, path: str, pieces: AsyncIterable[bytes], mode: int | None = None) -> None:
+    async def data_of(self, call: ControlCall[Any]) -> bytes:
+        return (await self._exchange(call)).data
+
+    async def write_file(
+        self, path: str, pieces: AsyncIterable[bytes], mode: int | None = None, user: str | None = None
+    ) -> None:
         """The file appears whole or not at all, and the folders above it are made."""
-        write = partial(api.File, "write", path, upload=os.urandom(4).hex(), mode=mode)
+        write = partial(api.File, "write", path, upload=os.urandom(4).hex(), mode=mode, user=user)
         offset, pending = 0, bytearray()
         async for piece in pieces:
             pending += piece

@@ -11,6 +11,7 @@ from typing import Any
 
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.order import API, Order
+from cellwall.model.progress import log
 from cellwall.model.settings import Settings
 
 
@@ -19,6 +20,7 @@ class Channel:
 
     def __init__(self) -> None:
         self._ours, self.theirs = socket.socketpair()
+        self._received = b""
         self.command = [
             sys.executable,
             "-P",
@@ -42,7 +44,9 @@ class Channel:
     async def claim(self, order: Order) -> Path:
         """Gives the supervisor's folder once it is ready, or raises why it failed."""
         self._send(asdict(order))
-        if not (answer := await self._answer()):
+        while "say" in (answer := await self._answer()):
+            log(answer["say"])
+        if not answer:
             raise SandboxError(
                 ErrorCode.BACKEND_UNAVAILABLE, "Cellwall's supervisor ended as it started; see the log."
             )
@@ -57,11 +61,12 @@ class Channel:
     async def _answer(self) -> dict[str, Any]:
         """Empty if the supervisor has ended."""
         self._ours.setblocking(False)
-        loop, received = asyncio.get_running_loop(), b""
+        loop = asyncio.get_running_loop()
         with suppress(ConnectionError):
-            while not received.endswith(b"\n") and (data := await loop.sock_recv(self._ours, 1 << 16)):
-                received += data
-        return dict(json.loads(received or b"{}"))
+            while b"\n" not in self._received and (data := await loop.sock_recv(self._ours, 1 << 16)):
+                self._received += data
+        line, is_whole, self._received = self._received.partition(b"\n")
+        return dict(json.loads(line)) if is_whole else {}
 
     def close(self) -> None:
         """An unclaimed supervisor ends when its channel does."""

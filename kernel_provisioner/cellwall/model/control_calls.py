@@ -218,6 +218,7 @@ class File(ControlCall[Any], name="file", route="GET /files"):
     last: bool | None = None
     mode: int | None = None
     target: str | None = None
+    user: str | None = None
 
 
 @dataclass(frozen=True)
@@ -231,6 +232,8 @@ class Command(ControlCall[Json], name="command", route="POST /commands"):
     keep_stdin: bool = False
     background: bool = False
     stream: bool = False
+    user: object = None
+    pty: object = None  # Its rows and columns.
 
 
 class Commands(ControlCall[list[Json]], name="commands", route="GET /commands"):
@@ -259,6 +262,17 @@ class FeedCommand(ControlCall[None], name="feed_command", route="PUT /commands/{
     pid: object
     tag: object = ""
     close: bool = False
+
+
+@dataclass(frozen=True)
+class ResizeCommand(ControlCall[None], name="resize_command", route="POST /commands/{pid}/resize"):
+    pid: object
+    tag: object
+    pty: object
+
+
+class ReadLayer(ControlCall[None], name="read_layer"):
+    """For a build: the next piece of a tar file of what was written over the image, as bytes."""
 
 
 @dataclass(frozen=True)

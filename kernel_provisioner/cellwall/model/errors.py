@@ -20,6 +20,7 @@ class ErrorCode(StrEnum):
     CHECKPOINT_INCOMPATIBLE = "checkpoint_incompatible"
     STEP_NOT_FOUND = "step_not_found"
     PACKAGE_UNAVAILABLE = "package_unavailable"
+    IMAGE_UNAVAILABLE = "image_unavailable"
     BACKEND_UNAVAILABLE = "backend_unavailable"
     HOST_FAULT = "host_fault"
     SANDBOX_NOT_FOUND = "sandbox_not_found"

@@ -4,7 +4,7 @@ import sys
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
-PROJECTS_OWN = "project"  # As the setting `python`.
+PROJECTS_OWN, IMAGES_OWN, NO_PYTHON = "project", "image", "none"  # As the setting `python`.
 
 
 @dataclass
@@ -34,6 +34,9 @@ class FixedProfile:
     accel: Literal["kvm", "tcg"]
     cluster: str | None
     queue_timeout: float
+    image: str | None
+    dockerfile: dict[str, Any] | None
+    user: str | None
     python: str
     tools: list[str]
     preload: list[str] | None
@@ -59,8 +62,13 @@ class FixedProfile:
 
     @property
     def interpreter(self) -> str:
-        """Jupyter's own stands in until the project is known."""
-        return sys.executable if self.python == PROJECTS_OWN else self.python
+        """The one that is sealed. Jupyter's own stands in until the project is known, and beside an image."""
+        return self.python if self.python.startswith("/") else sys.executable
+
+    @property
+    def root(self) -> str | dict[str, Any] | None:
+        """What names its OCI image, if it has one."""
+        return self.image or self.dockerfile
 
 
 @dataclass(frozen=True)
@@ -73,4 +81,7 @@ class FixedPolicy:
     forbid: list[str]
     remote_settings: list[str]
     remote_grants: list[str]
+    images: dict[str, str]
+    max_image_size: int
+    max_image_files: int
     doubts: list[str]

@@ -31,3 +31,9 @@ def is_home_or_above(folder: Path) -> bool:
     with suppress(KeyError):
         homes.append(Path(pwd.getpwuid(os.geteuid()).pw_dir))
     return folder.parent == Path("/home") or any(home.resolve().is_relative_to(folder) for home in homes)
+
+
+def named_bundles() -> list[str]:
+    """The certificate authorities that the user has chosen besides the system's, such as a company's."""
+    named = map(os.environ.get, ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"))
+    return [path for path in named if path and path not in SYSTEM_AUTHORITIES]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from cellwall.model.errors import ErrorCode, SandboxError
 
 # Of all that a supervisor and its callers say to each other. It rises with any change, and both must match.
-API = 2
+API = 3
 API_MARK = f"api-{API}"  # A file in the folder of each supervisor that speaks it.
 
 

@@ -18,6 +18,7 @@ from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.grants import ENVIRONMENT, FORBIDDABLE, NETWORK, PACKAGE, READ, TOOL, WRITE, Forbidden
 from cellwall.model.in_force import PROJECTS_OWN
 from cellwall.model.profile import Duration, Number, Profile, Size, check, nearest
+from cellwall.model.roots import reference
 from cellwall.model.units import LEAST_LIKELY_QUOTA, format_duration, format_size, split_quantity
 
 FILE_NAME = "cellwall_config.json"
@@ -111,6 +112,10 @@ class Policy(BaseModel):
     # What a program on another machine may set and grant, beyond what stays inside its sandbox.
     remote_settings: Annotated[list[str], _among(Profile.model_fields)] = []
     remote_grants: Annotated[list[str], _among([each for each in FORBIDDABLE if each != "ask"])] = []
+    # The images that such a program may choose among, by name.
+    images: dict[str, Annotated[str, BeforeValidator(reference)]] = {}
+    max_image_size: Size = 20 << 30
+    max_image_files: Annotated[int, Number, Field(ge=1)] = 1_000_000
 
     def _refuse_forbidden(self, profile: Profile) -> None:
         """A pattern's effect on `share` and `writable` is known only file by file."""

@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, cast
 
 from pydantic import (
     AfterValidator,
@@ -18,10 +18,10 @@ from pydantic import (
     ValidationInfo,
 )
 
-from cellwall.model import destinations, requirements
+from cellwall.model import destinations, requirements, roots
 from cellwall.model import secrets as secret_settings
 from cellwall.model.errors import ErrorCode, SandboxError
-from cellwall.model.in_force import PROJECTS_OWN
+from cellwall.model.in_force import IMAGES_OWN, NO_PYTHON, PROJECTS_OWN
 from cellwall.model.locations import is_home_or_above, state_folder
 from cellwall.model.units import format_size, parse_duration, parse_size
 from cellwall_guest.protocol import paths
@@ -92,9 +92,48 @@ def _project(value: object) -> str:
     return folder
 
 
-def _python(value: object) -> str:
-    if _word(value) == PROJECTS_OWN:
-        return PROJECTS_OWN
+def _has_root(known: ValidationInfo) -> bool:
+    """A setting that was refused is missing here, and its error is enough."""
+    return any(known.data.get(key, True) for key in ("image", "dockerfile"))
+
+
+def _root(parse: Callable[[object], object]) -> BeforeValidator:
+    def checked(value: object, known: ValidationInfo) -> object:
+        if _is_none(value):
+            return None
+        if known.data.get("backend") == "microvm":
+            raise ValueError("the microvm backend cannot run an OCI image; use gvisor or ray")
+        if known.data.get("image"):
+            raise ValueError("`image` is set too; a Dockerfile names its own, with FROM")
+        return parse(value)
+
+    return BeforeValidator(checked)
+
+
+def _user(value: object, known: ValidationInfo) -> str | None:
+    if value is None or (not _has_root(known) and value == paths.USER):
+        return None
+    if isinstance(value, bool) or not re.fullmatch(r"[\w.$@-]+(:[\w.$@-]+)?", str(value).strip()):
+        raise ValueError(f"{value!r} is not a user such as 'root', 'app' or '1000:1000'")
+    if not _has_root(known):
+        raise ValueError(f"only a sandbox with an `image` or a `dockerfile` has any user but {paths.USER!r}")
+    return str(value).strip()
+
+
+def _tools(value: object, known: ValidationInfo) -> object:
+    if (names := _names(value)) and (known.data.get("image") or known.data.get("dockerfile")):
+        raise ValueError("this machine's programs would not fit the image; install them in that")
+    return names
+
+
+def _python(value: object, known: ValidationInfo) -> str:
+    has_root = _has_root(known)
+    if value is None:
+        return IMAGES_OWN if has_root else sys.executable
+    if (word := _word(value)) in (PROJECTS_OWN, IMAGES_OWN, NO_PYTHON):
+        if has_root == (word == PROJECTS_OWN):
+            raise ValueError(f"{word!r} is for a sandbox with{'out' if has_root else ''} an `image`")
+        return str(word)
     path = Path(str(value)).expanduser().absolute()
     path = path / "bin" / "python" if path.is_dir() else path
     if not os.access(path, os.X_OK):
@@ -211,8 +250,11 @@ class Profile(BaseModel):
     accel: Annotated[Literal["kvm", "tcg"], Word] = "kvm"
     cluster: Annotated[str | None, BeforeValidator(_cluster)] = Field(None, validate_default=True)
     queue_timeout: Annotated[float, BeforeValidator(parse_duration), Field(ge=5)] = 60
-    python: Annotated[str, BeforeValidator(_python)] = sys.executable
-    tools: Annotated[list[str], BeforeValidator(_names)] = []
+    image: Annotated[str | None, _root(roots.reference)] = None
+    dockerfile: Annotated[dict[str, Any] | None, _root(roots.build_order)] = None
+    user: Annotated[str | None, BeforeValidator(_user)] = None
+    python: Annotated[str, BeforeValidator(_python)] = Field(cast(str, None), validate_default=True)
+    tools: Annotated[list[str], BeforeValidator(_tools)] = []
     preload: Annotated[
         list[str] | None,
         BeforeValidator(lambda value: None if value is None else _names(value)),

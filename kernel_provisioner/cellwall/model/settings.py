@@ -36,6 +36,7 @@ class Settings:
     limits: Limits
     policy: FixedPolicy
     sets_disk: bool  # Whether `disk` was chosen. If not, a Jupyter kernel's files may use the free room.
+    kit: str | None = None  # The stored image for the profile's OCI root, where that is settled already.
 
     @classmethod
     def check(
@@ -79,13 +80,15 @@ class Settings:
         return self.values() | {"env": sorted(profile.env), "secrets": without_values(profile.secrets)}
 
     def to_json(self) -> dict[str, Any]:
-        return {"profile": self.values(), "policy": dict(vars(self.policy)), "sets_disk": self.sets_disk}
+        rest = {"sets_disk": self.sets_disk, "kit": self.kit}
+        return {"profile": self.values(), "policy": dict(vars(self.policy)), **rest}
 
     @classmethod
     def from_json(cls, value: Mapping[str, Any]) -> Self:
         fixed = dict(value["profile"])
         limits = Limits(**{each.name: fixed.pop(each.name) for each in fields(Limits)})
-        return cls(FixedProfile(**fixed), limits, FixedPolicy(**value["policy"]), value["sets_disk"])
+        policy = FixedPolicy(**value["policy"])
+        return cls(FixedProfile(**fixed), limits, policy, value["sets_disk"], value.get("kit"))
 
 
 def kernelspec_settings(folder: Path) -> Settings:

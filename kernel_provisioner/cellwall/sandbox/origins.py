@@ -8,10 +8,11 @@ from cellwall.backends.protocol import Backend
 from cellwall.limits import Allowance
 from cellwall.model import variables
 from cellwall.model.in_force import FixedProfile
+from cellwall.model.locations import named_bundles
 from cellwall.model.settings import Settings
 from cellwall.store.images import Image
-from cellwall.store.templates import Origin
-from cellwall_guest.protocol import paths
+from cellwall.store.templates import ROOT, ROOTS_DISK, Origin
+from cellwall_guest.protocol import outside, paths
 
 _USUAL_PRELOAD = {"numpy": "numpy", "pandas": "pandas", "matplotlib": "matplotlib.pyplot"}
 # Read once, when the interpreter starts or a library is imported, so they select a template of their own.
@@ -53,21 +54,35 @@ def _host_locale() -> dict[str, str]:
     return {"LANG": "C.UTF-8"} | {name: value for name, value in chosen.items() if value}
 
 
-def origin_of(profile: FixedProfile, backend: Backend, runtime: str, image: Image) -> Origin:
+def _for_an_image(profile: FixedProfile) -> dict[str, str]:
+    """An image's environment is its own, unless the gate's or the host's authorities must be trusted."""
+    variables = {"PIP_FIND_LINKS": paths.WHEELHOUSE, "PIP_NO_INDEX": "1"} if profile.wheelhouse else {}
+    if profile.secrets or profile.ask or (profile.network and named_bundles()):
+        variables |= outside.TRUST
+    return variables
+
+
+def origin_of(settings: Settings, backend: Backend, runtime: str, image: Image) -> Origin:
+    profile, machine = settings.profile, backend.machine
     usual = [module for package, module in _USUAL_PRELOAD.items() if package in image.packages]
     early = {name: value for name, value in profile.env.items() if name.startswith(_READ_AT_START)}
     harmless = variables.harmless(is_on_this_processor=profile.backend == "gvisor")
     harmless = {name: profile.env.get(name, value) for name, value in harmless.items()}
+    env = _BASE_VARIABLES | _host_locale() | harmless | early
+    if image.oci:
+        # Nothing is preloaded, since a command may yet replace any package.
+        usual, env = [], _for_an_image(profile) | early
+        machine = machine | {ROOT: image.oci.digest, ROOTS_DISK: settings.limits.disk}
     cpus = math.ceil(profile.cpus)
     return Origin(
         backend=profile.backend,
         runtime=runtime,
         image=image.digest,
         preload=usual if profile.preload is None else profile.preload,
-        env=_BASE_VARIABLES | _host_locale() | harmless | early,
+        env=env,
         # A cluster's node has as many as are reserved, however few this machine has.
         cpus=cpus if profile.backend == "ray" else min(cpus, len(os.sched_getaffinity(0))),
-        machine=backend.machine,
+        machine=machine,
     )
 
 

@@ -9,7 +9,6 @@ import json
 import os
 import signal
 import sys
-import time
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -18,7 +17,7 @@ from cellwall.backends.protocol import Backend, Launch
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.in_force import FixedProfile
 from cellwall.model.messages import DEBUG_INFO
-from cellwall.model.progress import Progress
+from cellwall.model.progress import Lines, Progress, log
 from cellwall.model.settings import Settings
 from cellwall.sandbox.guest import Guest
 from cellwall.sandbox.keeper import kept_run_folder
@@ -29,7 +28,7 @@ from cellwall.sealing.seal import seal
 from cellwall.store import templates
 from cellwall.store.disk import discard, locked, partial_folder, rename_durably, sync_path, write_record
 from cellwall.store.home import Home
-from cellwall.store.images import Image
+from cellwall.store.images import Image, open_image
 from cellwall.store.templates import Template, find_template, template_folder
 from cellwall_guest import linux
 from cellwall_guest.protocol.frames import Lane
@@ -53,13 +52,15 @@ def prepare(
 ) -> Template:
     """`suspect` is the identity of a template that would not restore. It is replaced if a new one builds.
 
-    `runtime` is the digest of one to use in place of the current one.
+    `runtime` is the digest of one to use in place of the current one. An OCI root needs `settings.kit`.
     """
     profile = settings.profile
     backend = backend_for(settings, home)
     with locked(home.common.locks / "store", shared=True):
         runtime = runtime or backend.runtime()
-        origin = origin_of(profile, backend, runtime, sealed_image(home, profile, progress, rescan=rescan))
+        image = open_image(home, settings.kit) if settings.kit else None
+        image = image or sealed_image(home, profile, progress, rescan=rescan)
+        origin = origin_of(settings, backend, runtime, image)
         folder = template_folder(home, origin)
         with locked(home.common.locks / f"template-{folder.name}"):
             if (template := find_template(home, origin)) and template.identity != suspect:
@@ -123,26 +124,12 @@ async def _build(backend: Backend, launch: Launch, folder: Path, profile: FixedP
     write_record(folder / templates.RECORD, templates.FORMAT, record)
 
 
-class _LogProgress:
-    """Jupyter's log is all that a starting kernel can write to."""
-
-    def __init__(self) -> None:
-        self._step, self._time = "", 0.0
-
-    def __call__(self, step: str, done: int, total: int) -> None:
-        if step != self._step or time.monotonic() - self._time > 2:
-            self._step, self._time = step, time.monotonic()
-            print(
-                f"[Cellwall] {step}{f': {done:,} of {total:,}' if total else ''}", file=sys.stderr, flush=True
-            )
-
-
 def main() -> None:
     linux.prctl(linux.PR_SET_PDEATHSIG, signal.SIGKILL)
     told = json.load(sys.stdin)
     try:
         template = prepare(
-            Home(Path(sys.argv[1])), Settings.from_json(told), _LogProgress(), suspect=told["suspect"]
+            Home(Path(sys.argv[1])), Settings.from_json(told), Lines(log), suspect=told["suspect"]
         )
         print(json.dumps({"template": str(template.folder)}))
     except SandboxError as error:

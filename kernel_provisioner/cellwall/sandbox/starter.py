@@ -4,7 +4,7 @@ import asyncio
 import json
 import os
 import sys
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,18 +14,28 @@ from cellwall.backends.children import output_of
 from cellwall.backends.choice import backend_for
 from cellwall.backends.protocol import Backend, ClusterError, Eager, Launch
 from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.in_force import IMAGES_OWN, NO_PYTHON
+from cellwall.model.progress import log
 from cellwall.model.secrets import placeholder_for
 from cellwall.model.settings import Settings
 from cellwall.sandbox.guest import Guest, GuestListener
 from cellwall.sandbox.guest_json import printable
+from cellwall.sandbox.image_choice import ImageChoice
 from cellwall.sandbox.origins import allowance_of, origin_of, time_zone
 from cellwall.sandbox.stand_ins import stand_ins
 from cellwall.store.disk import try_lock
 from cellwall.store.home import Home
-from cellwall.store.images import current_image, environment_record, key_of
+from cellwall.store.images import current_image, environment_record, key_of, open_image
 from cellwall.store.notebooks.projects import LatestEnvironment
 from cellwall.store.running import RunFolder, take_slot
-from cellwall.store.templates import Origin, Template, find_template, open_template, template_folder
+from cellwall.store.templates import (
+    ROOTS_DISK,
+    Origin,
+    Template,
+    find_template,
+    open_template,
+    template_folder,
+)
 from cellwall.workspace.agent import AgentError
 from cellwall.workspace.inbound.file_system import Source
 from cellwall_guest.protocol import calls, paths
@@ -76,6 +86,8 @@ class Starter:
         self.package_sets = run.path / paths.PACKAGE_SETS
         self.package_sets.mkdir(mode=0o755, exist_ok=True)
         self.backend = self._new_backend()
+        self.say: Callable[[str], None] = log  # Is told how a pull or a build goes.
+        self._images = ImageChoice(home, settings.kit)
         # Edits to source in this folder need no new image. Until the claim names it, any folder may be it.
         self.live_folder: str | None = "/"
         self._is_outgrown = False
@@ -110,14 +122,27 @@ class Starter:
 
     def guess_python(self) -> None:
         """Before the project is known. A wrong guess costs only another start."""
-        python = LatestEnvironment(self.home).python() if self.python == sys.executable else None
+        is_open = self.python == sys.executable and not self.settings.profile.root
+        python = LatestEnvironment(self.home).python() if is_open else None
         if python and current_image(self.home, python, self.settings.profile.tools, self.live_folder):
             self.use_python(python)
+
+    def take_root_of(self, origin: Origin) -> None:
+        """For a sandbox that starts from a checkpoint. Its later interpreters have that one's root."""
+        with suppress(OSError, ValueError):
+            if origin.root and (oci := open_image(self.home, origin.image).oci):
+                profile = self.settings.profile
+                self._images = ImageChoice(self.home, origin.image)
+                if not profile.root:
+                    python = NO_PYTHON if oci.python == NO_PYTHON else IMAGES_OWN
+                    profile = replace(profile, image=oci.digest, user=oci.user, python=python, tools=[])
+                self.settings = replace(self.settings, profile=profile)
 
     def note_new_limits(self) -> None:
         """A grant has changed them. A sandbox that was started before has the old limits."""
         old, self.backend = self.backend, self._new_backend()
-        self._is_outgrown |= old.machine != self.backend.machine
+        machine, disk = self._template.origin.machine if self._template else {}, self.settings.limits.disk
+        self._is_outgrown |= old.machine != self.backend.machine or machine.get(ROOTS_DISK, disk) != disk
 
     @property
     def template(self) -> Template:
@@ -152,10 +177,9 @@ class Starter:
             os.close(lock)
 
     def _current_origin(self) -> Origin | None:
-        """None if the environment has changed since it was sealed."""
-        profile, runtime = self.settings.profile, self.backend.runtime()
-        image = current_image(self.home, profile.interpreter, profile.tools, self.live_folder)
-        return origin_of(profile, self.backend, runtime, image) if image else None
+        """None if the environment has changed since it was sealed, or the root since it was stored."""
+        runtime, image = self.backend.runtime(), self._images.current(self.settings, self.live_folder)
+        return origin_of(self.settings, self.backend, runtime, image) if image else None
 
     def has_gone_bad(self, booting: "asyncio.Task[Guest | None]") -> bool:
         """Whether a spare's start failed, its sandbox died or its environment changed while it waited."""
@@ -163,7 +187,12 @@ class Starter:
             booting.exception() or ((guest := booting.result()) and guest.exited.is_set())
         ):
             return True
-        return self._template is not None and self._template.origin != self._current_origin()
+        if self._template is None:
+            return False
+        self._images.choose_again()
+        if is_current := self._template.origin == self._current_origin():
+            self._images.chosen = self._template.origin.image if self._template.origin.root else None
+        return not is_current
 
     async def abandon(self, booting: "asyncio.Task[Guest | None]") -> None:
         booting.cancel()
@@ -173,17 +202,24 @@ class Starter:
         self._template = None
 
     async def _find_template(self, suspect: Template | None = None) -> Template:
-        profile = self.settings.profile
         async with self.store_held():
-            origin = self._current_origin()
+            origin, settings = self._current_origin(), self.settings
+            if settings.profile.root:
+                # A root is chosen once, so that a later interpreter has the same.
+                kit = (
+                    origin.image if origin else await self._images.make(settings, lambda line: self.say(line))
+                )
+                self._images.chosen = kit
+                origin, settings = self._current_origin(), replace(settings, kit=kit)
             template = find_template(self.home, origin) if origin and suspect is None else None
             if template is None:
-                told = self.settings.to_json() | {"suspect": suspect and suspect.identity}
+                told = settings.to_json() | {"suspect": suspect and suspect.identity}
                 answer = await answer_of("cellwall.sandbox.prepare", str(self.home.path), told)
                 template = open_template(Path(answer["template"]))
                 self.built_template = True
             assert template is not None
-            os.utime(environment_record(self.home, profile.interpreter, profile.tools))
+            if not settings.profile.root:
+                os.utime(environment_record(self.home, settings.profile.interpreter, settings.profile.tools))
             self.run.pin(template.folder.name, template.origin.image, template.origin.runtime)
         return template
 
@@ -219,8 +255,11 @@ class Starter:
             await guest.link.greet()
             await guest.link.call(calls.Furnish(self.settings.limits.disk, profile.wheelhouse is not None))
             await self._configure(guest)
+            env = profile.env | {name: placeholder_for(name) for name in profile.secrets}
+            if template.origin.root:
+                await guest.link.call(calls.SetVariables(env))
             fresh = {
-                "env": time_zone() | profile.env | {name: placeholder_for(name) for name in profile.secrets},
+                "env": env if template.origin.root else time_zone() | env,
                 "processes": self.settings.limits.processes,
                 "open_files": self.settings.limits.open_files,
             }
@@ -310,9 +349,8 @@ class Starter:
         mounts[paths.PACKAGE_SETS] = str(self.package_sets)
         # A cluster's node would be sent each stand-in, and a server's callers are not to learn its programs.
         profile, is_own = self.settings.profile, self.home == self.home.common
-        mounts[paths.STAND_INS] = (
-            stand_ins(self.home) if profile.ask and profile.backend != "ray" and is_own else None
-        )
+        is_offered = profile.ask and profile.backend != "ray" and is_own and not origin.root
+        mounts[paths.STAND_INS] = stand_ins(self.home) if is_offered else None
         allowance, disk = allowance_of(self.settings), self.settings.limits.disk
         launch = Launch(origin, snapshot, self.run.path, inputs, mounts, allowance, disk, files=files)
         if pool is None:

@@ -8,7 +8,7 @@ from cellwall.sdk.execution import CellError, Execution, ExecutionError, Logs, R
 from cellwall.sdk.files import FileInfo
 from cellwall.sdk.grants import Grant, Request
 from cellwall.sdk.outside import AsyncForward, Forward, Package
-from cellwall.sdk.records import Checkpoint, SandboxInfo
+from cellwall.sdk.records import Checkpoint, RootInfo, SandboxInfo
 from cellwall.sdk.sandbox import AsyncSandbox
 from cellwall.sdk.steps import Step, Undone
 
@@ -36,6 +36,7 @@ __all__ = [
     "Package",
     "Request",
     "Result",
+    "RootInfo",
     "Sandbox",
     "SandboxInfo",
     "Step",

@@ -9,7 +9,7 @@ from typing import Any, Concatenate, Generic, Literal, ParamSpec, Self, TypeVar,
 from cellwall.client.server import Server
 from cellwall.model.settings import Settings
 from cellwall.sdk.changes import Applied, AsyncChanges, Change, Paths
-from cellwall.sdk.commands import AsyncCommand, AsyncCommands, CommandResult, OnText, Stdin
+from cellwall.sdk.commands import AsyncCommand, AsyncCommands, CommandResult, OnText, Pty, Stdin, User
 from cellwall.sdk.execution import Execution
 from cellwall.sdk.files import AsyncFiles, Contents, Format, GuestPath
 from cellwall.sdk.launch import DEFAULTS, Plan
@@ -54,6 +54,10 @@ class Files(_Facade[AsyncFiles]):
         contents = wait_for(reading)
         return contents if isinstance(contents, str | bytes) else iterate(contents)
 
+    def as_user(self, user: str | int | None) -> "Files":
+        """The same calls, with the rights of another of the image's users."""
+        return Files(self._inner.as_user(user))
+
     write = _waited(AsyncFiles.write)
     list = _waited(AsyncFiles.list)
     stat = _waited(AsyncFiles.stat)
@@ -77,6 +81,7 @@ class Command(_Facade[AsyncCommand]):
     kill = _waited(AsyncCommand.kill)
     send_stdin = _waited(AsyncCommand.send_stdin)
     close_stdin = _waited(AsyncCommand.close_stdin)
+    resize = _waited(AsyncCommand.resize)
 
 
 class Commands(_Facade[AsyncCommands]):
@@ -91,6 +96,8 @@ class Commands(_Facade[AsyncCommands]):
         stdin: Stdin = None,
         on_stdout: OnText = None,
         on_stderr: OnText = None,
+        user: User = None,
+        pty: Pty = False,
         background: Literal[False] = False,
     ) -> CommandResult: ...
     @overload
@@ -104,6 +111,8 @@ class Commands(_Facade[AsyncCommands]):
         stdin: Stdin = None,
         on_stdout: OnText = None,
         on_stderr: OnText = None,
+        user: User = None,
+        pty: Pty = False,
         background: Literal[True],
     ) -> Command: ...
     @functools.wraps(AsyncCommands.run)

@@ -17,6 +17,9 @@ from cellwall.sdk.waiting import Errand, tell
 
 OnText = Callable[[str], object] | None
 Stdin = Piece | bool | None
+User = str | int | None
+Pty = bool | tuple[int, int]
+_USUAL_SIZE = 24, 80
 
 
 @dataclass(frozen=True)
@@ -111,6 +114,10 @@ class AsyncCommand:
     async def close_stdin(self) -> None:
         await self._place.control.call(api.FeedCommand(self.pid, self._tag, close=True), b"")
 
+    async def resize(self, rows: int, columns: int) -> None:
+        """For one that was started with `pty`."""
+        await self._place.control.call(api.ResizeCommand(self.pid, self._tag, [rows, columns]))
+
 
 class AsyncCommands:
     def __init__(self, place: Place, transcript: Transcript) -> None:
@@ -128,6 +135,8 @@ class AsyncCommands:
         stdin: Stdin = None,
         on_stdout: OnText = None,
         on_stderr: OnText = None,
+        user: User = None,
+        pty: Pty = False,
         background: Literal[False] = False,
     ) -> CommandResult: ...
     @overload
@@ -141,6 +150,8 @@ class AsyncCommands:
         stdin: Stdin = None,
         on_stdout: OnText = None,
         on_stderr: OnText = None,
+        user: User = None,
+        pty: Pty = False,
         background: Literal[True],
     ) -> AsyncCommand: ...
     async def run(
@@ -153,12 +164,15 @@ class AsyncCommands:
         stdin: Stdin = None,
         on_stdout: OnText = None,
         on_stderr: OnText = None,
+        user: User = None,
+        pty: Pty = False,
         background: bool = False,
     ) -> CommandResult | AsyncCommand:
         """Run a line of bash. A failing command is returned; one that runs out of time raises.
 
         `stdin` is all of its input, or True to keep that open, as it is in the background by default.
         In the background there is no timeout unless one is given.
+        `user` is one of the image's. `pty` gives it a terminal, of these rows and columns, with only stdout.
         """
         if not isinstance(cmd, str):
             message = f"A command is one string, not a {type(cmd).__name__}. shlex.join makes one of a list."
@@ -174,6 +188,7 @@ class AsyncCommands:
         data = as_bytes(stdin) if isinstance(stdin, Piece) else b""
         keeps_stdin = stdin is True or (stdin is None and background)
         call = api.Command(cmd, timeout, guest_path(cwd), dict(env) if env else None, keeps_stdin, background)
+        call = replace(call, user=user, pty=_USUAL_SIZE if pty is True else pty or None)
         if background:
             started = await self._place.control.call(call, data)
             self._transcript.add(Step(f"%%bash --bg\n{cmd}"))

@@ -1,10 +1,11 @@
-"""A sandbox's files. Every path is the guest's, and a relative one starts at /workspace."""
+"""A sandbox's files. Every path is the guest's, and a relative one starts at its working folder."""
 
 import builtins
 import os
 import posixpath
 from collections.abc import AsyncIterable, AsyncIterator, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import IO, Literal, overload
 
 from cellwall.client.calls import FILE_PIECE, Calls
@@ -70,8 +71,14 @@ async def _pieces(data: Contents) -> AsyncIterator[bytes]:
 
 
 class AsyncFiles:
-    def __init__(self, control: Calls) -> None:
+    def __init__(self, control: Calls, user: str | None = None) -> None:
         self._control = control
+        self._user = user
+        self._call = partial(api.File, user=user)
+
+    def as_user(self, user: str | int | None) -> "AsyncFiles":
+        """The same calls, with the rights of another of the image's users."""
+        return AsyncFiles(self._control, None if user is None else str(user))
 
     @overload
     async def read(self, path: GuestPath, format: Literal["text"] = "text") -> str: ...
@@ -87,10 +94,10 @@ class AsyncFiles:
         path = guest_path(path)
         if format == "stream":
             # So that a missing file raises here, and not in the loop that reads it.
-            await self._control.call(api.File(action="stat", path=path))
-            return self._control.read_file(path)
+            await self._control.call(self._call(action="stat", path=path))
+            return self._control.read_file(path, self._user)
         contents = bytearray()
-        async for piece in self._control.read_file(path):
+        async for piece in self._control.read_file(path, self._user):
             contents += piece
             if len(contents) > _MAX_IN_MEMORY:
                 message = (
@@ -110,11 +117,11 @@ class AsyncFiles:
         """
         if mode is not None and (type(mode) is not int or not 0 <= mode <= 0o7777):
             raise SandboxError(ErrorCode.INVALID_ARGUMENT, f"mode is a number such as 0o755, not {mode!r}.")
-        await self._control.write_file(guest_path(path), _pieces(data), mode)
+        await self._control.write_file(guest_path(path), _pieces(data), mode, self._user)
 
     async def stat(self, path: GuestPath) -> FileInfo:
         """It follows a link."""
-        entry = await self._control.call(api.File(action="stat", path=(text := guest_path(path))))
+        entry = await self._control.call(self._call(action="stat", path=(text := guest_path(path))))
         path = posixpath.normpath(text)
         return FileInfo(**entry | {"path": path, "name": posixpath.basename(path)})
 
@@ -122,12 +129,12 @@ class AsyncFiles:
         folder = guest_path(path)
         return [
             FileInfo(path=posixpath.normpath(posixpath.join(folder, each["name"])), **each)
-            for each in await self._control.call(api.File(action="list", path=folder))
+            for each in await self._control.call(self._call(action="list", path=folder))
         ]
 
     async def exists(self, path: GuestPath) -> bool:
         try:
-            await self._control.call(api.File(action="stat", path=guest_path(path)))
+            await self._control.call(self._call(action="stat", path=guest_path(path)))
         except SandboxError as error:
             if error.code != ErrorCode.FILE_NOT_FOUND:
                 raise
@@ -136,13 +143,13 @@ class AsyncFiles:
 
     async def remove(self, path: GuestPath) -> None:
         """A folder goes with all that is in it."""
-        await self._control.call(api.File(action="remove", path=guest_path(path)))
+        await self._control.call(self._call(action="remove", path=guest_path(path)))
 
     async def rename(self, old_path: GuestPath, new_path: GuestPath) -> None:
         await self._control.call(
-            api.File(action="rename", path=guest_path(old_path), target=guest_path(new_path))
+            self._call(action="rename", path=guest_path(old_path), target=guest_path(new_path))
         )
 
     async def make_dir(self, path: GuestPath) -> None:
         """Makes the folders above it too. One that is there already is no error."""
-        await self._control.call(api.File(action="make_dir", path=guest_path(path)))
+        await self._control.call(self._call(action="make_dir", path=guest_path(path)))

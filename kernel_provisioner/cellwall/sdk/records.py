@@ -14,6 +14,19 @@ from cellwall.store.home import Home
 
 
 @dataclass(frozen=True)
+class RootInfo:
+    """Of a sandbox whose root is an OCI image."""
+
+    digest: str
+    user: str
+    workdir: str
+    entrypoint: list[str]  # The image's. It is not run.
+    python: str  # Whose runs cells: "image", "own" for Cellwall's, or "none".
+    python_version: str
+    python_note: str  # Why it is not the image's.
+
+
+@dataclass(frozen=True)
 class SandboxInfo:
     sandbox_id: str
     state: str  # starting, idle, busy, hibernated or stopped.
@@ -30,6 +43,7 @@ class SandboxInfo:
     metadata: dict[str, str] = field(default_factory=dict)
     ends_in: float | None = field(default=None, compare=False)  # Seconds until its lifetime is over.
     project: str | None = None  # The host folder at which the paths of its changes start.
+    root: RootInfo | None = None
 
     @classmethod
     def _from(cls, info: Mapping[str, Any]) -> Self:
@@ -50,6 +64,7 @@ class SandboxInfo:
             metadata=info.get("metadata", {}),
             ends_in=info.get("ends_in"),
             project=info.get("project"),
+            root=RootInfo(**info["root"]) if "root" in info else None,
         )
 
 

@@ -238,6 +238,9 @@ class AsyncSandbox:
         """Reach a server that listens on this port in the sandbox, through the host's loopback."""
         return await self._place.forward(port)
 
+    async def _read_layer(self) -> bytes:
+        return await self._control.data_of(api.ReadLayer())
+
     async def changes(self) -> AsyncChanges:
         """What it has done to files that is not on the host: its own changes, or its notebook's project's."""
         return AsyncChanges(await pending(self._control), self._control)

@@ -3,7 +3,7 @@
 import platform
 import re
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -15,17 +15,16 @@ from cellwall.sealing.debian import DebianPackages
 from cellwall.sealing.environment import Environment
 
 
-def _component(kind: str, name: str, release: str, purl: str) -> dict[str, str]:
+def component(kind: str, name: str, release: str, purl: str) -> dict[str, str]:
     return {"type": kind, "bom-ref": purl, "name": name, "version": release, "purl": purl}
 
 
-def _python_packages(environment: Environment) -> Iterator[dict[str, str]]:
-    release = ".".join(map(str, environment.version))
-    yield _component("platform", "python", release, f"pkg:generic/python@{release}")
-    named = {re.sub(r"[-_.]+", "-", name): release for name, release in environment.packages.items()}
+def python_packages(release: str, packages: Mapping[str, str]) -> Iterator[dict[str, str]]:
+    yield component("platform", "python", release, f"pkg:generic/python@{release}")
+    named = {re.sub(r"[-_.]+", "-", name): release for name, release in packages.items()}
     for name, release in sorted(named.items()):
         at = f"@{quote(release, safe='')}" if release else ""
-        yield _component("library", name, release, f"pkg:pypi/{quote(name)}{at}")
+        yield component("library", name, release, f"pkg:pypi/{quote(name)}{at}")
 
 
 def _conda_packages(environment: Environment) -> Iterator[dict[str, str]]:
@@ -33,7 +32,7 @@ def _conda_packages(environment: Environment) -> Iterator[dict[str, str]]:
         qualifiers = {"build": each.build, "channel": each.channel, "subdir": each.subdir}
         query = urlencode({key: value for key, value in qualifiers.items() if value}, quote_via=quote)
         purl = f"pkg:conda/{quote(each.name)}@{quote(each.version, safe='')}?{query}".removesuffix("?")
-        yield _component("library", each.name, each.version, purl)
+        yield component("library", each.name, each.version, purl)
 
 
 def _debian_packages(debian: DebianPackages, host_files: Iterable[str]) -> Iterator[dict[str, str]]:
@@ -49,7 +48,7 @@ def _debian_packages(debian: DebianPackages, host_files: Iterable[str]) -> Itera
         if not sealed.isdisjoint(each.listing.splitlines()):
             release = f"{quote(each.name)}@{quote(each.version, safe=':')}"
             purl = f"pkg:deb/{vendor}/{release}?arch={each.architecture}{distro}"
-            yield _component("library", each.name, each.version, purl)
+            yield component("library", each.name, each.version, purl)
 
 
 def with_packages(bill: dict[str, Any], added: Iterable[dict[str, Any]]) -> dict[str, Any]:
@@ -59,19 +58,23 @@ def with_packages(bill: dict[str, Any], added: Iterable[dict[str, Any]]) -> dict
         purl = f"pkg:pypi/{quote(each['name'])}@{quote(each['version'], safe='')}"
         purl += f"?file_name={quote(each['wheel'], safe='')}"
         hashes = {"hashes": [{"alg": "SHA-256", "content": each["sha256"]}]} if each["sha256"] else {}
-        components.append({**_component("library", each["name"], each["version"], purl), **hashes})
+        components.append({**component("library", each["name"], each["version"], purl), **hashes})
     return bill | {"serialNumber": uuid.uuid4().urn, "components": [*bill["components"], *components]}
 
 
 def bill_of_materials(
     digest: str, environment: Environment, debian: DebianPackages, host_files: Iterable[str]
 ) -> dict[str, Any]:
-    image = {
-        "type": "container",
-        "bom-ref": digest,
-        "name": "cellwall-image",
-        "version": f"sha256:{digest}",
-    }
+    components = [
+        *python_packages(".".join(map(str, environment.version)), environment.packages),
+        *_conda_packages(environment),
+        *_debian_packages(debian, host_files),
+    ]
+    return document("cellwall-image", digest, components)
+
+
+def document(name: str, digest: str, components: list[dict[str, str]]) -> dict[str, Any]:
+    image = {"type": "container", "bom-ref": digest, "name": name, "version": f"sha256:{digest}"}
     return {
         "bomFormat": "CycloneDX",
         "specVersion": "1.6",
@@ -84,11 +87,7 @@ def bill_of_materials(
             },
             "component": image,
         },
-        "components": [
-            *_python_packages(environment),
-            *_conda_packages(environment),
-            *_debian_packages(debian, host_files),
-        ],
+        "components": components,
         # Libraries inside wheels, and those of other package managers, are not seen.
         "compositions": [{"aggregate": "incomplete", "assemblies": [digest]}],
     }

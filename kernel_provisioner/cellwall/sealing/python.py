@@ -16,7 +16,7 @@ from cellwall.sealing.environment import SYSTEM_PREFIXES, Environment
 from cellwall.sealing.installer import how_to_add
 from cellwall.sealing.libraries import SYSTEM_PATH
 from cellwall.store.images import Source, Watch
-from cellwall_guest.protocol import paths, sealed
+from cellwall_guest.protocol import outside, paths, sealed
 
 # Never the whole prefix: etc/ and pip.conf can hold tokens, and a project's own files may lie beside.
 _PREFIX_PARTS = ("bin", "lib", "lib64", "libexec", "share", "include", "fonts", "etc/fonts", "pyvenv.cfg")
@@ -25,7 +25,6 @@ _OF_CONDAS_COMPILERS = ("compiler_compat", f"{os.uname().machine}-conda-linux-gn
 _NEVER_SEALED = ("etc", "ssl", "conda-meta", "envs", "pkgs")
 # Conda's packages also carry what only a build system or a reader of manuals would open.
 _UNUSED_IN_CONDA = ("lib/cmake", "lib/pkgconfig", "share/doc", "share/gtk-doc", "share/info", "share/man")
-_TRUST_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO")
 _OWN_PACKAGES = ("cellwall", "cellwall_guest", "cellwall_server")
 _GUEST = Path(cellwall_guest.__file__).parent
 _START = """\
@@ -33,7 +32,9 @@ import importlib, sys
 programs = {
     "gvisor": "agent.gvisor.machine",
     "microvm.boot": "agent.microvm.boot",
+    "image": "agent.image.machine",
     "kernel": "kernel.app",
+    "image.kernel": "kernel.in_image",
     "pip": "kernel.pip",
     "fetching": "kernel.fetching",
     "tool": "kernel.tools",
@@ -50,14 +51,13 @@ esac
 exec {{program}} "$@"
 """
 # A .pth file, so that the kernel's child Pythons rename across mounts, ask for what they lack and find added
-# packages as it does. Those come ahead of the sealed ones. The agent is not that user.
+# packages as it does. Those come ahead of the sealed ones. The agent is outside the view.
+_IN_VIEW = f"os.access({paths.SOCKETS!r}, os.F_OK)"
 _AT_EVERY_START = (
-    f"import os, sys; os.getuid() == {paths.UID} and (sys.path.insert(0, {paths.PROGRAM!r}), "
+    f"import os, sys; {_IN_VIEW} and (sys.path.insert(0, {paths.PROGRAM!r}), "
     "__import__('cellwall_guest.kernel.renames').kernel.renames.install(), "
     "__import__('cellwall_guest.kernel.asking').kernel.asking.install(), sys.path.pop(0))\n"
-    f"import os, site, sys; os.getuid() == {paths.UID} and {paths.PACKAGES!r} not in sys.path and ("
-    "sys.path.insert(next(n for n, each in enumerate(sys.path) if each.endswith('-packages')), "
-    f"{paths.PACKAGES!r}), site.addsitedir({paths.PACKAGES!r}))\n"
+    f"import os, site, sys; {_IN_VIEW} and {paths.PACKAGES_FIRST}\n"
     # pip itself has no index here.
     "import os, sys; sys.orig_argv[1:4] == ['-m', 'pip', 'install'] and "
     "'--no-index' not in sys.orig_argv and "
@@ -230,7 +230,8 @@ def guest_variables(
         if not conda.is_conda(base):
             libraries.append(f"{base}/lib")
     moved = {name: ":".join(dict.fromkeys(map(guest_path, each))) for name, each in variables.items() if each}
-    own = dict.fromkeys(_TRUST_VARIABLES, paths.AUTHORITIES) | {
-        "CURL_HOME": os.path.dirname(paths.AUTHORITIES)
-    }
-    return moved | own | {"PATH": f"{paths.PROGRAM}/bin:{paths.PACKAGES}/bin:{moved['PATH']}:{paths.OFFERED}"}
+    return (
+        moved
+        | outside.TRUST
+        | {"PATH": f"{paths.PROGRAM}/bin:{paths.PACKAGES}/bin:{moved['PATH']}:{paths.OFFERED}"}
+    )

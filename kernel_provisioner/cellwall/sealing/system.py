@@ -39,10 +39,8 @@ _USER_FONTS = ("~/.fonts", "~/.local/share/fonts")
 _ETC = {
     "passwd": f"root:x:0:0::/:/bin/false\n{paths.USER}:x:{paths.UID}:{paths.UID}::{paths.HOME}:/bin/bash\n",
     "group": f"root:x:0:\n{paths.USER}:x:{paths.UID}:\n",
-    "hosts": f"127.0.0.1 localhost {paths.HOSTNAME}\n",
-    "hostname": f"{paths.HOSTNAME}\n",
+    **outside.ETC,
     "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
-    "resolv.conf": f"nameserver {outside.RESOLVER[0]}\noptions timeout:30 attempts:5\n",
     "wgetrc": f"ca_certificate = {paths.AUTHORITIES}\n",
 }
 

@@ -40,8 +40,8 @@ class Tree:
                 }
                 for done, (place, entry) in enumerate(self._entries.items()):
                     if isinstance(entry, Link):
-                        os.symlink(entry.target, self._root + place)
-                        self.listing[place] = f"-> {entry.target}"
+                        os.symlink(target := _target_of(place, entry), self._root + place)
+                        self.listing[place] = f"-> {target}"
                     elif place not in large:
                         self._write_file(place, entry)
                     if done % 250 == 0:
@@ -72,6 +72,12 @@ class Tree:
     def adopt_new_objects(self) -> None:
         for name, path in self._new.items():
             self._objects.adopt(name, path)
+
+
+def _target_of(place: str, link: Link) -> str:
+    """A library must also be found where the tree is mounted inside an OCI image."""
+    is_whole = link.target.startswith("/") and ".so" in os.path.basename(place)
+    return os.path.relpath(link.target, os.path.dirname(place)) if is_whole else link.target
 
 
 def _identity(file: HostFile) -> str:

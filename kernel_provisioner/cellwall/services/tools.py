@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from cellwall.model.progress import silent
+from cellwall.sandbox.job import serve
 from cellwall.sealing.contents import Contents, MadeFile, guest_path
 from cellwall.sealing.objects import Objects
 from cellwall.sealing.programs import Programs
 from cellwall.sealing.tree import Tree
-from cellwall.services.packages.job import serve
+from cellwall.services.packages.orders import unavailable
 from cellwall.store import packages
 from cellwall.store.disk import locked, rename_durably
 from cellwall.store.home import Home
@@ -44,4 +45,4 @@ def _work(home: Home, job: dict[str, Any], scratch: Path) -> None:
 
 
 if __name__ == "__main__":
-    serve(_work)
+    serve(_work, unavailable)

@@ -95,6 +95,7 @@ class Audit:
             "backend": origin.backend,
             **({"node": guest.node} if guest and guest.node else {}),
             "image": origin.image,
+            **({"root": origin.root} if origin.root else {}),
             "runtime": origin.runtime,
             "enforcement": enforcement.mechanism,
             "weaker_limits": enforcement.weaker,

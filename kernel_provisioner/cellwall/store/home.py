@@ -54,12 +54,22 @@ class Home:
 
     @property
     def objects(self) -> Path:
-        """The files of all images, once each, by digest."""
+        """The files of all images and the layers of all roots, once each, by digest."""
         return self.common._folder("objects")
 
     @property
     def images(self) -> Path:
         return self.common._folder("images")
+
+    @property
+    def roots(self) -> Path:
+        """OCI images, as links to their layers in `objects`, and the names that lead to them."""
+        return self.common._folder("roots")
+
+    @property
+    def disks(self) -> Path:
+        """Each root's layers, merged for gVisor."""
+        return self.common._folder("disks")
 
     @property
     def environments(self) -> Path:

@@ -15,6 +15,29 @@ from cellwall.store.home import Home
 
 FORMAT = 1
 BILL = "sbom.cdx.json"  # In an image's folder.
+OCI = "oci.json"  # There too.
+
+
+@dataclass(frozen=True)
+class Oci:
+    """What an image has besides, if an OCI image is its sandboxes' root. Its own files are then the kit."""
+
+    digest: str  # The root's.
+    disk: str
+    sealed: str  # The image whose Python runs the agent.
+    agent: list[str]  # The command that starts that Python.
+    user: str
+    ids: list[int]  # That user's own, and its group's.
+    workdir: str
+    entrypoint: list[str]
+    python: str  # Whose runs cells: image, own or none.
+    python_version: str
+    python_note: str  # Why it is not the image's.
+    platform: str  # Of the wheels that fit the image's Python, as uv names it.
+
+    def summary(self) -> dict[str, Any]:
+        names = ("digest", "user", "workdir", "entrypoint", "python", "python_version", "python_note")
+        return {name: getattr(self, name) for name in names}
 
 
 @dataclass(frozen=True)
@@ -26,6 +49,7 @@ class Image:
     packages: dict[str, str]
     size: int
     uncompiled: float  # The share of modules that came without usable bytecode.
+    oci: Oci | None = None
 
 
 @dataclass(frozen=True)
@@ -97,7 +121,8 @@ def environment_record(home: Home, python: str, tools: Iterable[str]) -> Path:
 def open_image(home: Home, digest: str) -> Image:
     """Raises OSError or ValueError if it is gone or damaged."""
     folder = home.images / digest
-    return Image(digest, folder / "root", **read_record(folder / "image.json", FORMAT))
+    oci = Oci(**read_record(folder / OCI, FORMAT)) if (folder / OCI).exists() else None
+    return Image(digest, folder / "root", **read_record(folder / "image.json", FORMAT), oci=oci)
 
 
 def sources_of(home: Home, python: str, tools: Iterable[str]) -> list[Source]:

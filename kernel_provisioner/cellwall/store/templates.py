@@ -12,6 +12,7 @@ from cellwall.store.images import key_of
 
 FORMAT = 1
 RECORD = "template.json"
+ROOT, ROOTS_DISK = "root", "disk"  # In `Origin.machine`: an OCI root's digest, and how much may be written.
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,11 @@ class Origin:
     preload: list[str]
     env: dict[str, str]
     cpus: int
-    machine: dict[str, str | int] = field(default_factory=dict)  # The backend's own.
+    machine: dict[str, str | int] = field(default_factory=dict)  # The backend's own, and the root's.
+
+    @property
+    def root(self) -> str | None:
+        return str(self.machine[ROOT]) if ROOT in self.machine else None
 
 
 @dataclass(frozen=True)

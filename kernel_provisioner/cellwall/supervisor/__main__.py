@@ -3,8 +3,8 @@
 One that waits for its claim is a spare, which lets a kernel start at once.
 
 The provisioner speaks over `--channel`, a line of JSON at a time: settings, then the claim; the answer
-is `ready` or an error. At a restart, `made_way` follows. A client that runs the kernelspec's argv gives the
-same through arguments, its working directory and its environment.
+is `ready` or an error, after any lines of progress. At a restart, `made_way` follows. A client that runs the
+kernelspec's argv gives the same through arguments, its working directory and its environment.
 """
 
 import sys
@@ -28,10 +28,12 @@ from typing import Any, Protocol
 
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.order import API, Order, another_release
+from cellwall.model.progress import log
 from cellwall.model.settings import Settings
 from cellwall.sandbox.guest import Guest
 from cellwall.sandbox.keeper import kept_run_folder
 from cellwall.sandbox.starter import Starter, answer_of
+from cellwall.store.checkpoints.checkpoints import Checkpoints
 from cellwall.store.home import Home
 from cellwall.supervisor import detach, nursery
 from cellwall_guest import linux
@@ -105,8 +107,8 @@ class _CommandLine:
         )
 
     def tell(self, answer: dict[str, Any]) -> None:
-        if "error" in answer:
-            print(f"[Cellwall] {answer['error']['message']}", file=sys.stderr)
+        if line := answer.get("say") or answer.get("error", {}).get("message"):
+            log(line)
 
 
 def _take_variables(variables: dict[str, str]) -> None:
@@ -120,6 +122,9 @@ async def _supervise(caller: Caller, home: Home) -> None:
     checkpoint = told.get("checkpoint")
     with kept_run_folder(home) as run:
         starter = Starter(home, Settings.from_json(told), run)
+        with suppress(SandboxError):  # The restore meets that too.
+            if checkpoint:
+                starter.take_root_of(Checkpoints(home).find(None, checkpoint).origin)
         chosen = starter.settings.profile.python
         if told.get("is_kernel"):
             starter.guess_python()
@@ -143,6 +148,7 @@ async def _supervise(caller: Caller, home: Home) -> None:
                 running_context()
             with Spare(starter, booting, is_kernel=bool(told.get("is_kernel"))) as spare:
                 order = await caller.claim()
+            starter.say = lambda line: caller.tell({"say": line})
             if order.variables:
                 _take_variables(order.variables)
             async with Tasks() as tasks:
@@ -156,6 +162,7 @@ async def _supervise(caller: Caller, home: Home) -> None:
                     booting = boot()
                 await supervisor.begin(booting, checkpoint)
                 caller.tell({"ready": str(run.path)})
+                starter.say = log
                 await supervisor.serve(lambda: caller.tell({"made_way": True}))
         finally:
             await starter.abandon(booting)

@@ -157,7 +157,11 @@ class Showing:
                 fuse.syncs = True
 
     async def _resize(self, guest: Running, layout: Layout) -> None:
-        if layout.disk in (None, self._limits.disk) or self._profile.backend == "microvm":
+        if (
+            layout.disk in (None, self._limits.disk)
+            or self._profile.backend == "microvm"
+            or self._profile.root
+        ):
             return
         self._tree.is_being_mounted = layout.is_served
         try:

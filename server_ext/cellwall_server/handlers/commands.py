@@ -6,7 +6,7 @@ from http import HTTPStatus
 
 from cellwall.model import control_calls as api
 from cellwall.model.errors import ErrorCode, SandboxError
-from cellwall_server.bodies import CommandOrder, WaitOrder
+from cellwall_server.bodies import CommandOrder, ResizeOrder, WaitOrder
 from cellwall_server.handlers.base import Handler
 from cellwall_server.handlers.lines import LinesHandler
 
@@ -49,6 +49,15 @@ class Wait(_Following):
     async def post(self, sandbox: str, pid: str) -> None:
         arguments = self.body(WaitOrder).model_dump()
         await self.follow(sandbox, api.WaitForCommand(self.number("pid", pid), **arguments))
+
+
+class Resize(Handler):
+    needs = {"POST": ("execute", "kernels")}
+
+    async def post(self, sandbox: str, pid: str) -> None:
+        order = self.body(ResizeOrder)
+        await self.call(sandbox, api.ResizeCommand(self.number("pid", pid), order.tag, order.pty))
+        self.answer_nothing()
 
 
 class Command(Handler):

@@ -8,6 +8,7 @@ from cellwall_guest.agent import main as agent
 from cellwall_guest.agent import view
 from cellwall_guest.agent.gvisor.mapped import MappedWrites
 from cellwall_guest.agent.platform import WriteWatch
+from cellwall_guest.agent.system import sealed_system
 from cellwall_guest.protocol import paths
 from cellwall_guest.protocol.frames import WINDOW
 
@@ -69,4 +70,4 @@ class Gvisor:
 
 
 def main(preload: list[str]) -> None:
-    agent.serve(Gvisor(), preload)
+    agent.serve(platform := Gvisor(), sealed_system(platform, preload))

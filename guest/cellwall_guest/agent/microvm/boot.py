@@ -11,6 +11,7 @@ import tty
 from cellwall_guest import linux
 from cellwall_guest.agent import main as agent
 from cellwall_guest.agent.microvm.machine import Microvm
+from cellwall_guest.agent.system import sealed_system
 from cellwall_guest.protocol import paths
 
 _SETTINGS = {
@@ -49,4 +50,4 @@ def main(preload: list[str]) -> None:
     with socket.socket() as any_socket:
         fcntl.ioctl(any_socket, _SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", _UP))
     resource.setrlimit(resource.RLIMIT_NOFILE, (_OPEN_FILES, _OPEN_FILES))
-    agent.serve(Microvm(), preload)
+    agent.serve(platform := Microvm(), sealed_system(platform, preload))

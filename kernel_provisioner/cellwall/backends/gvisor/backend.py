@@ -164,7 +164,11 @@ class GvisorInstance:
             self._description = bundle.describe(image, launch.origin)
         else:
             self._description = bundle.kept_with(launch.snapshot, image, launch.origin)
-        config = bundle.placed(self._description, image, launch.inputs, mounts)
+        sealed = image
+        if image.oci:
+            sealed = open_image(home, image.oci.sealed)
+            (self._folder / bundle.DISK).symlink_to(home.disks / image.oci.disk)
+        config = bundle.placed(self._description, image, sealed, launch.inputs, mounts)
         (self._folder / "config.json").write_text(json.dumps(config))
         (self._folder / "meminfo").write_text(f"MemTotal: {launch.allowance.memory // 1024} kB\n")
         action = ["run"] if launch.snapshot is None else ["restore", "--image-path", str(launch.snapshot)]

@@ -4,14 +4,15 @@ runsc refuses to restore under a description that differs from the saved one in 
 paths. So each snapshot keeps its own, and limits are applied from outside or by the agent.
 """
 
+import json
 from pathlib import Path
 from typing import Any
 
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.store.disk import NewerFormatError, read_record, write_record
-from cellwall.store.images import Image
-from cellwall.store.templates import Origin
-from cellwall_guest.protocol import paths
+from cellwall.store.images import Image, Oci
+from cellwall.store.templates import ROOTS_DISK, Origin
+from cellwall_guest.protocol import kit, paths
 
 Description = dict[str, Any]
 
@@ -21,6 +22,10 @@ _RECORD = "description.json"  # In a snapshot's folder.
 _MOUNTING = ("DAC_OVERRIDE", "KILL", "MKNOD", "SETGID", "SETUID", "SYS_ADMIN", "SYS_PTRACE")
 # Since May 2025 gVisor asks for this, as Linux does, before it maps id 0 into a user namespace.
 _MAPPING = ("SETFCAP",)
+# An overlay copies files up with the powers of whoever mounted it.
+_OWNING = ("CHOWN", "FOWNER", "FSETID")
+_ROOT = "dev.gvisor.spec.rootfs"
+DISK = "disk"  # A link to an OCI image's, in the sandbox's folder.
 _SOCKETS = {"cellwall.stdio": "sockets"}
 _OPEN_FILES = 1 << 20
 
@@ -32,8 +37,26 @@ def describe(image: Image, origin: Origin) -> Description:
     description["mounts"].append(
         {"destination": paths.TREE, "type": "bind", "options": ["rbind", "rw", "dcache=0"]}
     )
+    if image.oci:
+        _add_root(description, image.oci, origin)
     # A cluster carries one stream for each sandbox, so there the kernel has no channel of its own.
-    return description | {"annotations": _SOCKETS} if origin.backend == "gvisor" else description
+    if origin.backend == "gvisor":
+        description["annotations"] = description.get("annotations", {}) | _SOCKETS
+    return description
+
+
+def _add_root(description: Description, oci: Oci, origin: Origin) -> None:
+    """The agent's root is then the image's disk, and the sealed environment is mounted in it."""
+    process, told = description["process"], {"disk": origin.machine[ROOTS_DISK], "env": origin.env}
+    process["args"] = [*oci.agent, f"{paths.PROGRAM}/start.py", "image", json.dumps(told), *origin.preload]
+    process["env"] = ["LC_ALL=C"]
+    process["capabilities"]["bounding"].extend(f"CAP_{name}" for name in _OWNING)
+    description["mounts"] += [
+        {"destination": place, "type": "bind", "options": ["rbind", "ro"]}
+        for place in (paths.PROGRAM, kit.SEALED)
+    ]
+    # Through the working directory, so that it is the same for every restore.
+    description["annotations"] = {f"{_ROOT}.source": f"/proc/self/cwd/{DISK}", f"{_ROOT}.type": "erofs"}
 
 
 def has_sockets(description: Description) -> bool:
@@ -59,12 +82,13 @@ def kept_with(snapshot: Path, image: Image, origin: Origin) -> Description:
         raise SandboxError(ErrorCode.CHECKPOINT_CORRUPT, message) from None
 
 
-def placed(description: Description, image: Image, inputs: Path, mounts: Path) -> Description:
+def placed(description: Description, image: Image, sealed: Image, inputs: Path, mounts: Path) -> Description:
     """With this sandbox's host paths filled in. Releases of 2026 refuse a root behind a symbolic link."""
     sources = {paths.INPUTS: str(inputs.resolve()), paths.MOUNTS: str(mounts.resolve())}
     sources[paths.TREE] = f"{sources[paths.MOUNTS]}/{paths.LIVE}"
+    sources |= {paths.PROGRAM: str(image.root.resolve()), kit.SEALED: str(sealed.root.resolve())}
     return description | {
-        "root": description["root"] | {"path": str(image.root.resolve())},
+        "root": description["root"] | {"path": sources[kit.SEALED]},
         "mounts": [
             mount | {"source": sources[mount["destination"]]} if mount["type"] == "bind" else mount
             for mount in description["mounts"]

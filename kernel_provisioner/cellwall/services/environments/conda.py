@@ -18,11 +18,12 @@ import yaml
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from cellwall.model.units import counted
+from cellwall.sandbox.job import say
 from cellwall.sealing.environment import OLDEST_RELEASE
 from cellwall.services.environments.plan import Plan, ProjectFiles
 from cellwall.services.environments.pythons import allows_a_usable_python, too_old
 from cellwall.services.packages.index import without_project
-from cellwall.services.packages.job import say, unavailable
+from cellwall.services.packages.orders import unavailable
 from cellwall.services.packages.shelf import Shelf
 
 _CHANNEL = re.compile(r"[A-Za-z0-9][\w./-]*|https?://[\w.:@%/-]+")

@@ -10,10 +10,11 @@ from unearth import TargetPython
 
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.requirements import name_of
+from cellwall.sandbox.job import say
 from cellwall.sealing.brought import installation_of, packages_in, read_environment
 from cellwall.sealing.environment import IPYKERNEL, is_usable_ipykernel
 from cellwall.services.environments.plan import Locked, Plan, host_of
-from cellwall.services.packages.job import Order, say, unavailable
+from cellwall.services.packages.orders import Order, unavailable
 from cellwall.services.packages.resolver import Resolver
 from cellwall.services.packages.sdists import Archive
 from cellwall.services.packages.shelf import Shelf, in_parallel

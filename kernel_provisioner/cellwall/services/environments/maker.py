@@ -10,6 +10,7 @@ from typing import Any
 
 from cellwall.model.requirements import ARCHIVE
 from cellwall.model.units import counted
+from cellwall.sandbox.job import serve
 from cellwall.sealing.brought import installation_of
 from cellwall.services.environments.conda import Tool, read_file
 from cellwall.services.environments.installing import Installing, needs_leave
@@ -17,7 +18,7 @@ from cellwall.services.environments.plan import Plan, ProjectFiles, host_of
 from cellwall.services.environments.reading import read_lines, read_plan, refusal, settle_sources
 from cellwall.services.packages.arguments import Source
 from cellwall.services.packages.index import uv_setup
-from cellwall.services.packages.job import Target, serve
+from cellwall.services.packages.orders import Target, unavailable
 from cellwall.services.packages.resolver import Resolver
 from cellwall.services.packages.shelf import Shelf
 from cellwall.store.disk import locked, remove_tree
@@ -195,4 +196,4 @@ def _work(home: Home, job: dict[str, Any], scratch: Path) -> object:
 
 
 if __name__ == "__main__":
-    serve(_work)
+    serve(_work, unavailable)

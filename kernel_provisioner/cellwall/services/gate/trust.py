@@ -5,15 +5,9 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from cellwall.model.locations import SYSTEM_AUTHORITIES
+from cellwall.model.locations import SYSTEM_AUTHORITIES, named_bundles
 
-_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----")
-
-
-def named_bundles() -> list[str]:
-    """Those that the user has chosen besides the system's, such as a company's."""
-    return [path for each in _VARIABLES if (path := os.environ.get(each)) and path not in SYSTEM_AUTHORITIES]
 
 
 def trusted_authorities() -> bytes:

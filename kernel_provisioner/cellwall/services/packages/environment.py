@@ -17,10 +17,11 @@ class Sealed:
     python: str  # Such as 3.11.7.
     versions: dict[str, str]
     sites: list[str]  # The image's folders that may hold packages.
+    platform: str = ""  # See `Target`.
 
     @property
-    def release(self) -> str:
-        return self.python.rpartition(".")[0]
+    def kind(self) -> str:
+        return f"{self.python.rpartition('.')[0]} {self.platform}".strip()
 
     @staticmethod
     def of(home: Home, image: str, python: str, tools: list[str]) -> "Sealed":
@@ -31,10 +32,15 @@ class Sealed:
 @lru_cache(2)
 def _read(home: Home, digest: str, python: str, tools: tuple[str, ...]) -> Sealed:
     image = open_image(home, digest)
+    versions = {name_of(name): version for name, version in image.packages.items()}
+    if image.oci and image.oci.platform:
+        return Sealed(image.oci.python_version, versions, [], image.oci.platform)
+    if image.oci:
+        return _read(home, image.oci.sealed, python, tools)
     components = json.loads((image.root.parent / BILL).read_bytes())["components"]
     folders = read_record(environment_record(home, python, tools), FORMAT)["watch"]["folders"]
     return Sealed(
         next(each["version"] for each in components if each["type"] == "platform"),
-        {name_of(name): version for name, version in image.packages.items()},
+        versions,
         [f"{image.root}{guest_path(os.path.realpath(each))}" for each in folders],
     )

@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from cellwall.services.packages.job import Order, Target, serve
+from cellwall.sandbox.job import serve
+from cellwall.services.packages.orders import Order, Target, unavailable
 from cellwall.services.packages.resolver import Resolver
 from cellwall.services.packages.shelf import Shelf
 from cellwall.store import packages
@@ -19,4 +20,4 @@ def _work(home: Home, job: dict[str, Any], scratch: Path) -> list[str]:
 
 
 if __name__ == "__main__":
-    serve(_work)
+    serve(_work, unavailable)

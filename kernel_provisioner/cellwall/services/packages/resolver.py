@@ -17,10 +17,11 @@ from packaging.version import Version
 from cellwall.model import requirements
 from cellwall.model.errors import SandboxError
 from cellwall.model.requirements import name_of
+from cellwall.sandbox.job import say
 from cellwall.sandbox.workshop import Outcome
 from cellwall.sealing.brought import installation_of
 from cellwall.services.packages.arguments import build_requirements
-from cellwall.services.packages.job import Order, say, unavailable
+from cellwall.services.packages.orders import Order, unavailable
 from cellwall.services.packages.sdists import Archive, Archives, archive_of
 from cellwall.services.packages.shelf import Shelf, in_parallel
 from cellwall.services.packages.uv import NoWheel, Release
@@ -171,6 +172,10 @@ class Resolver:
 
     def build(self, archive: Archive, order: Order) -> Package:
         shelf = self._shelf
+        if shelf.target.platform:
+            raise unavailable(
+                f"{archive.name} has no wheel for the image's Python. Build it with the image's own pip."
+            )
         if found := self.built_before(archive, order):
             say(f"{found.name} {found.version}: built before")
             return found

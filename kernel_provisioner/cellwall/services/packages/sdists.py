@@ -15,7 +15,7 @@ from unearth import Link, Package, PackageFinder, TargetPython
 from unearth.auth import MultiDomainBasicAuth
 from unearth.fetchers import Fetcher, PyPIClient
 
-from cellwall.services.packages.job import unavailable, without_addresses
+from cellwall.services.packages.orders import unavailable, without_addresses
 from cellwall.services.packages.shelf import Shelf
 
 _PATIENCE = 60

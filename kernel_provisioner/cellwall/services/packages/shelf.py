@@ -24,12 +24,13 @@ from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.grants import PACKAGE, Forbidden
 from cellwall.model.requirements import name_of
 from cellwall.model.units import format_size
+from cellwall.sandbox.job import say
 from cellwall.sandbox.workshop import Workshop
 from cellwall.sealing.brought import installation_of
 from cellwall.sealing.libraries import Libraries
 from cellwall.sealing.system import LIBRARIES
 from cellwall.services.packages.index import uv_setup
-from cellwall.services.packages.job import Target, say
+from cellwall.services.packages.orders import Target
 from cellwall.services.packages.uv import Release, Uv, Wheel
 from cellwall.store import packages
 from cellwall.store.chart_libraries import library_path
@@ -97,7 +98,8 @@ class Shelf:
         self.home, self.target, self.scratch = home, target, scratch
         project = Path(target.project) if target.project else None
         self.setup = uv_setup(target.python if target.is_trusted else None, project, scratch)
-        self.uv = Uv(self.setup, target.version, scratch, self.watch, sources)
+        platform = [f"--python-platform={target.platform}"] * bool(target.platform)
+        self.uv = Uv(self.setup, target.version, scratch, self.watch, [*sources, *platform])
         self.workshop = Workshop(home, self.watch)
         self.has_own_indexes = bool(sources)
         self._room = target.quota - sum(each.size for each in packages.stored_packages(home))
@@ -151,7 +153,7 @@ class Shelf:
     def key_for(self, release: Release) -> str:
         digests = sorted(each.sha256 or os.urandom(8).hex() for each in release.wheels)
         owner = None if self._compiler else self.target.project
-        return key_of(release.name, digests, self.target.release, packages.FORMAT, owner)
+        return key_of(release.name, digests, self.target.kind, packages.FORMAT, owner)
 
     def unpack(self, release: Release, place: str) -> Package:
         """From an index. `keep` must follow."""
@@ -188,11 +190,12 @@ class Shelf:
         (files := self.scratch / key / packages.FILES).parent.mkdir(exist_ok=True)
         self.uv.unpack(source, prefix := self.new_folder())
         _lay_out(prefix, files)
-        self._add_libraries(files)
+        if not self.target.platform:
+            self._add_libraries(files)
         record = metadata.Distribution.at(next(files.glob("*.dist-info")))
         wheel, needs = _chosen(wheels, record), sorted({*map(name_of, record.requires or ())})
         name, version, *_ = parse_wheel_filename(wheel.name)
-        return Package(key, name, str(version), wheel.name, wheel.sha256, 0, self.target.release, needs)
+        return Package(key, name, str(version), wheel.name, wheel.sha256, 0, self.target.kind, needs)
 
     def _add_libraries(self, files: Path) -> None:
         """A wheel that was built here links the system's, and an image has only the usual ones."""
@@ -230,7 +233,7 @@ class Shelf:
                 stdout=subprocess.DEVNULL,
                 preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (_MEMORY_TO_COMPILE,) * 2),
             )
-        else:
+        elif not self.target.platform:
             self._compile_apart(folders)
 
     def _compile_apart(self, folders: list[Path]) -> None:

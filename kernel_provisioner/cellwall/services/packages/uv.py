@@ -15,7 +15,7 @@ from cellwall.backends.children import spawn
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.requirements import name_of
 from cellwall.services.packages.index import Setup
-from cellwall.services.packages.job import unavailable, without_addresses
+from cellwall.services.packages.orders import unavailable, without_addresses
 
 _LOOK_EVERY = 2
 _NO_WHEEL = re.compile(

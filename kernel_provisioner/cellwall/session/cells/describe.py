@@ -13,6 +13,7 @@ from cellwall.session.grants.grants import Grants
 from cellwall.session.moves.idleness import longest_awake
 from cellwall.session.moves.undo import Undo
 from cellwall.session.outside.packages import Packages
+from cellwall.store.images import open_image
 from cellwall.workspace.claim import Claim
 from cellwall.workspace.files import Workspace
 from cellwall_guest.protocol import paths
@@ -63,6 +64,8 @@ class Description:
         profile, state, guest = self._settings.profile, self._session.state, self._session.guest
         is_idle = guest is not None and not self._activity.is_busy
         status = "busy" if guest is not None and not is_idle else state.status
+        origin = (guest.launch if guest else state.sleep or self._starter.template).origin
+        oci = open_image(self._starter.home, origin.image).oci if origin.root else None
         return {
             "id": self._claim.id,
             "state": "hibernated" if guest and guest.is_away else status,
@@ -77,7 +80,8 @@ class Description:
             "is_kernel": self._claim.is_kernel,
             "is_remote": self._claim.is_remote,
             "metadata": self._claim.metadata,
-            "image": (guest.launch.origin if guest else (state.sleep or self._starter.template).origin).image,
+            "image": origin.image,
+            "root": oci and oci.summary(),
             "profile": self._settings.public_profile() | {"idle_timeout": self._activity.timeout},
             "network": self._grants.destinations,
             "packages": [each.summary() for each in self._packages.installed],
@@ -141,15 +145,21 @@ class Description:
         disk = format_size(limits.disk)
         if self._workspace.room.follows_disk and self._workspace.ledger.layout.is_served:
             disk = f"{format_size(self._workspace.room.total())} for pending changes, and {disk} for /tmp"
+        python = shown(profile.interpreter)
+        if self._packages.of_project is not None:
+            python = "the project's own environment"
+        powers, image = "a read-only root, no privileges", []
+        if root := info["root"]:
+            powers = f"a root of its own, as the user {root['user']}, with no privileges outside"
+            named = profile.image or (profile.dockerfile or {}).get("path", "")
+            image = [["Image", f"{named} ({root['digest'][:19]})"]]
+            whose = {"image": "the image's", "own": f"{python}, version", "none": "none"}[root["python"]]
+            python = f"{whose} {root['python_version']}. {root['python_note']}".strip()
         rows = [
-            ["Isolation", f"{self._backend.title}: {network}, a read-only root, no privileges"],
+            ["Isolation", f"{self._backend.title}: {network}, {powers}"],
             ["State", state],
-            [
-                "Python",
-                "the project's own environment"
-                if self._packages.of_project is not None
-                else shown(profile.interpreter),
-            ],
+            *image,
+            ["Python", python],
             *([["Node", info["node"]]] if info["node"] else []),
             ["Memory", f"{memory} ({info['enforcement']})"],
             ["CPUs", f"{profile.cpus:g}"],

@@ -15,8 +15,8 @@ from cellwall.model.in_force import PROJECTS_OWN
 from cellwall.model.messages import ClientMessage, Headers
 from cellwall.model.tasks import beside
 from cellwall.model.units import counted
+from cellwall.sandbox import job
 from cellwall.sandbox.starter import Starter
-from cellwall.services.packages import job
 from cellwall.session.cells.display import CellDisplay
 from cellwall.session.core import events
 from cellwall.session.core.cell import Cell, Interrupted
@@ -76,7 +76,9 @@ class ProjectEnvironment:
         self._waiting = waiting
         self._display = display
         self._is_required = profile.python == PROJECTS_OWN
-        may_be_used = self._is_required or (profile.python == sys.executable and not workspace.rules.nothing)
+        may_be_used = self._is_required or (
+            profile.python == sys.executable and not (workspace.rules.nothing or profile.root)
+        )
         self._files = environment_files(workspace.folder, workspace.project) if may_be_used else []
         forbidden = Forbidden(starter.settings.policy.forbid)
         self._files = [
@@ -85,7 +87,7 @@ class ProjectEnvironment:
         own = os.path.realpath(sys.prefix)
         if any(os.path.realpath(workspace.project / each) == own for each in self._files):
             self._files, self._is_required = [], False  # Jupyter itself runs in it.
-        self._is_guessed_for = claim.is_kernel and profile.interpreter == sys.executable
+        self._is_guessed_for = claim.is_kernel and profile.interpreter == sys.executable and not profile.root
         self._is_offered = claim.is_kernel and profile.ask
         self._made: MadeEnvironment | None = None  # If it is in use.
         self._is_settled = not (self._files or self._is_required)
@@ -163,7 +165,9 @@ class ProjectEnvironment:
     async def _run(self, cell: Cell | None, file: str, say: job.Say, **more: object) -> Any:
         policy = self._starter.settings.policy
         told = {"project": str(self._workspace.project), "file": file, "forbid": policy.forbid, **more}
-        work = job.run(self._starter.home, "environments.maker", told | {"quota": policy.storage_quota}, say)
+        work = job.run(
+            self._starter.home, "services.environments.maker", told | {"quota": policy.storage_quota}, say
+        )
         return await _unless_interrupted(cell, work)
 
     async def _offer(self, cell: Cell) -> None:

@@ -17,6 +17,10 @@ _AT_NEXT_START = (
     "This backend cannot change it in a running sandbox, so it applies from the next start of the "
     "interpreter. A restart keeps the files, and not the variables."
 )
+_WITH_NEW_ROOT = (
+    "An image's disk cannot grow while it runs, so this applies from the next start of the interpreter. "
+    "A restart keeps the shared files, and neither the variables nor what was written in the image."
+)
 
 
 class LimitGrants:
@@ -66,4 +70,6 @@ class LimitGrants:
     def caveat(self, subject: str) -> str | None:
         key, backend = subject.partition("=")[0], self._profile.backend
         fixed = {"gvisor": (), "ray": ("memory",), "microvm": ("memory", "disk")}[backend]
+        if key == "disk" and self._profile.root:
+            return _WITH_NEW_ROOT
         return _AT_NEXT_START if key in (*fixed, "processes", "open_files") else None

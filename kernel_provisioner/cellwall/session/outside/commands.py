@@ -19,7 +19,7 @@ from cellwall.session.core.activity import Activity
 from cellwall.session.core.session import Session
 from cellwall.session.moves.step_taker import StepTaker
 from cellwall.session.outside.command_output import CommandOutput
-from cellwall.session.outside.file_calls import file_error
+from cellwall.session.outside.file_calls import file_error, no_such_user, require_users
 from cellwall.workspace.agent import AgentError
 from cellwall.workspace.files import Collection
 from cellwall_guest.protocol import calls, commands
@@ -37,6 +37,12 @@ class Order:
     timeout: float | None
     stdin: bytes
     keeps_stdin: bool
+    user: str | None = None
+    terminal: tuple[int, int] | None = None
+
+    @property
+    def logged(self) -> dict[str, str]:
+        return {"command": self.command} | ({"as_user": self.user} if self.user else {})
 
 
 @dataclass(frozen=True)
@@ -111,7 +117,7 @@ class Commands:
         """In the background."""
         with self._activity.request():
             process = await self._start(order, has_owner=False)
-            self._feed.emit("command", command=order.command, exit_code=None, error=None, pid=process.pid)
+            self._feed.emit("command", **order.logged, exit_code=None, error=None, pid=process.pid)
             await self.feed(process, order.stdin, close=not order.keeps_stdin, is_first=True)
         return process
 
@@ -155,6 +161,10 @@ class Commands:
                 piece, is_last = data[start : start + calls.MAX_DATA], start + calls.MAX_DATA >= len(data)
                 await self._ask(commands.FeedCommand(process.pid, process.tag, close and is_last, piece))
 
+    async def resize(self, process: Process, size: tuple[int, int]) -> None:
+        self._activity.touch()
+        await self._ask(commands.ResizeTerminal(process.pid, process.tag, size))
+
     def interrupt(self) -> None:
         """Kill those in the foreground."""
         if (guest := self._session.guest) is not None:
@@ -174,13 +184,15 @@ class Commands:
             error = SandboxError(failure.code, failure.message, failure.state_lost).to_json()
             raise
         finally:
-            self._feed.emit("command", command=order.command, exit_code=output.exit_code, error=error)
+            self._feed.emit("command", **order.logged, exit_code=output.exit_code, error=error)
 
     async def _start(self, order: Order, has_owner: bool) -> Process:
         session = self._session
         await self._step_taker.before_call(f"the command {order.command[:100]}".partition("\n")[0])
         async with session.held():
             await session.bring_inputs(guest := await session.wake())
+            if order.user or order.terminal:
+                require_users(guest)
             await session.use(guest, events.Used())
             limits = session.state.guest_limits
             call = commands.StartCommand(
@@ -193,12 +205,16 @@ class Commands:
                 has_owner=has_owner,
                 seconds=None if has_owner or order.timeout is None else float(order.timeout),
                 data=order.command.encode(errors="surrogateescape"),
+                user=order.user,
+                terminal=order.terminal,
             )
         guest.instance.pace(idle=False)
         starting = asyncio.ensure_future(guest.agent.call(call, patience=None))
         try:
             return Process(await asyncio.wait_for(asyncio.shield(starting), 6 * self._grace), call.tag)
         except AgentError as error:
+            if error.errno == calls.NO_SUCH_USER:
+                raise no_such_user(guest, order.user) from None
             if error.errno == errno.EAGAIN:
                 message = (
                     f"No command can start: {commands.MOST_RUNNING} are running, or `processes` is used up."

@@ -11,7 +11,7 @@ from cellwall.sandbox.guest_json import printable
 from cellwall.session.core import events
 from cellwall.session.core.session import Session
 from cellwall.workspace.agent import AgentError
-from cellwall_guest.protocol import calls
+from cellwall_guest.protocol import calls, paths
 from cellwall_guest.protocol.calls import Call
 from cellwall_guest.protocol.shapes import checked
 
@@ -42,6 +42,19 @@ def file_error(path: str, code: object, text: object) -> SandboxError:
     return SandboxError(known, f"{path!r}: {printable(text)}.", reason=_REASONS.get(number), errno=number)
 
 
+def require_users(guest: Guest) -> None:
+    if not guest.agent.offers(calls.USERS):
+        message = "This sandbox is from a checkpoint of an earlier release, which has no `user` and no `pty`."
+        raise SandboxError(ErrorCode.UNSUPPORTED, message)
+
+
+def no_such_user(guest: Guest, user: str | None) -> SandboxError:
+    why = "The image has no such user or group"
+    if not guest.launch.origin.root:
+        why = f"Without an `image`, a sandbox has only the user {paths.USER!r}"
+    return SandboxError(ErrorCode.INVALID_ARGUMENT, f"user {user!r:.100}: {why}.", reason="no_such_user")
+
+
 def file_call(action: object, arguments: dict[str, Any], data: bytes) -> Call[Any]:
     if not isinstance(action, str) or action not in _ACTIONS:
         raise SandboxError(ErrorCode.INVALID_ARGUMENT, f"There is no file action {action!r}.")
@@ -57,11 +70,15 @@ async def serve(session: Session, call: Call[Any], path: str, slowness: float) -
     async with session.held():
         guest = await session.wake()
         guest.agent.require(call)
+        if user := getattr(call, "user", None):
+            require_users(guest)
         await session.bring_inputs(guest)
         await session.use(guest, events.Used())
         try:
             result = await _answer(guest, call, _PATIENCE * slowness)
         except AgentError as error:
+            if error.errno == calls.NO_SUCH_USER:
+                raise no_such_user(guest, user) from None
             raise file_error(path, error.errno, str(error)) from None
         if not isinstance(call, _READING):
             await session.collect_soon(guest)

@@ -12,12 +12,13 @@ from cellwall.model.destinations import covers, openings_of, parse_destination
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.events import EventFeed
 from cellwall.model.grants import LIMIT, NETWORK, Wish
+from cellwall.model.locations import named_bundles
 from cellwall.model.secrets import Secret
 from cellwall.model.settings import Settings
 from cellwall.model.tasks import Tasks
 from cellwall.sandbox.guest import Guest
 from cellwall.services.gate.passage import OVER_LIMIT, Passage
-from cellwall.services.gate.trust import named_bundles, trusted_authorities
+from cellwall.services.gate.trust import trusted_authorities
 from cellwall.session.core.cell import RunningCells
 from cellwall.session.core.session import Session
 from cellwall.session.core.step_store import StepStore

@@ -9,14 +9,15 @@ from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.grants import PACKAGE, Forbidden, Wish
 from cellwall.model.requirements import name_of, parse
 from cellwall.model.units import format_size
+from cellwall.sandbox import job
 from cellwall.sandbox.guest import Guest
+from cellwall.sandbox.job import Say
 from cellwall.sandbox.starter import Starter
 from cellwall.sealing.brought import is_brought
 from cellwall.sealing.installer import how_to_add
-from cellwall.services.packages import job
 from cellwall.services.packages.arguments import Wanted
 from cellwall.services.packages.environment import Sealed
-from cellwall.services.packages.job import Order, Say, Target
+from cellwall.services.packages.orders import Order, Target
 from cellwall.services.packages.selection import is_present, merged, needed_for
 from cellwall.session.core.session import Session
 from cellwall.session.grants.grants import Grants
@@ -118,7 +119,7 @@ class Packages:
         if not (wanted or chosen):
             return
         sealed = self.sealed(guest)
-        chosen = [each for each in chosen if each.python == sealed.release]
+        chosen = [each for each in chosen if each.python == sealed.kind]
         versions = sealed.versions | {each.name: each.version for each in chosen}
         if gone := [each for each in wanted if name_of(each) not in versions]:
             self._session.mailbox.tell(
@@ -137,14 +138,15 @@ class Packages:
         project, policy, python = str(self._workspace.project), self._settings.policy, self._starter.python
         target = Target(
             python,
-            self.sealed(guest).python,
-            not is_brought(self._home, python),
+            (sealed := self.sealed(guest)).python,
+            not (sealed.platform or is_brought(self._home, python)),
             None if is_too_wide(project) else project,
             policy.forbid,
             policy.storage_quota,
+            sealed.platform,
         )
         return self._sets.opened(
-            await job.run(self._home, "packages.fetcher", {"target": target, **work}, say)
+            await job.run(self._home, "services.packages.fetcher", {"target": target, **work}, say)
         )
 
     async def lend(self, guest: Guest, wanted: list[str], say: Say) -> str:

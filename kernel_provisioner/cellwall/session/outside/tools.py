@@ -6,8 +6,8 @@ import shutil
 from cellwall.model import tools
 from cellwall.model.errors import SandboxError
 from cellwall.model.grants import TOOL, Wish, is_within
+from cellwall.sandbox import job
 from cellwall.sandbox.guest import Guest
-from cellwall.services.packages import job
 from cellwall.session.core.session import Session
 from cellwall.session.core.step_store import StepStore
 from cellwall.session.grants.grants import Grants
@@ -50,7 +50,7 @@ class Tools:
 
     async def show_granted(self, guest: Guest) -> None:
         names = {each.subject for each in self._grants.in_force if each.kind == TOOL} - self._failed
-        if not names or not guest.agent.offers(calls.MountSets.name):
+        if not names or guest.launch.origin.root or not guest.agent.offers(calls.MountSets.name):
             return
         for name in sorted(names):
             try:
@@ -68,7 +68,10 @@ class Tools:
         key = key_of(packages.TOOL, path, status.st_ino, status.st_ctime_ns, image)
         if packages.open_package(self._home, key) is None:
             await job.run(
-                self._home, "tools", {"path": path, "name": name, "key": key, "image": image}, job.say_nothing
+                self._home,
+                "services.tools",
+                {"path": path, "name": name, "key": key, "image": image},
+                job.say_nothing,
             )
         await self._sets.add(guest, self._sets.opened([key]), [])
 

@@ -5,8 +5,8 @@ from typing import Any
 from cellwall.model import control_calls as api
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.requirements import listed
+from cellwall.sandbox.job import say_nothing
 from cellwall.services.packages.arguments import Wanted
-from cellwall.services.packages.job import say_nothing
 from cellwall.session.core import events
 from cellwall.session.outside.forwards import HOST as FORWARD_HOST
 from cellwall.session.outside.packages import NeedsLeave

@@ -15,7 +15,7 @@ from cellwall.session.parts import SessionParts
 from cellwall.supervisor.calls.caller import Caller, duration
 from cellwall.supervisor.calls.turns import Turns
 from cellwall.supervisor.control_wire import Envelope
-from cellwall_guest.protocol import commands
+from cellwall_guest.protocol import calls, commands
 
 Json = dict[str, Any]
 
@@ -52,6 +52,19 @@ def _process(pid: object, tag: object) -> Process:
     return Process(pid, tag)
 
 
+def _user(value: object) -> str | None:
+    if value is not None and not (type(value) is int or (value and _is_text(value))):
+        raise _refusal(f"user is a name or a number, not {value!r:.50}.")
+    return None if value is None else str(value)
+
+
+def _size(value: object) -> tuple[int, int]:
+    match value:
+        case [int(rows), int(columns)] if 0 < min(rows, columns) <= max(rows, columns) < 1 << 16:
+            return rows, columns
+    raise _refusal(f"A terminal's size is its rows and its columns, such as (24, 80), not {value!r:.50}.")
+
+
 def _teller(caller: Caller, is_wanted: bool) -> Tell | None:
     async def tell(name: str, text: str) -> None:
         caller.send({"item": {"type": name, "text": text}})
@@ -77,7 +90,7 @@ class ProgramCalls:
                 await parts.step_taker.before_file_call(asked.action, asked.path, more)
                 result = await file_calls.serve(parts.session, wanted, asked.path, parts.slowness)
         except SandboxError as error:
-            if error.code != ErrorCode.UNSUPPORTED or "mode" in more:
+            if error.code != ErrorCode.UNSUPPORTED or {"mode", "user"} & more.keys():
                 raise
             cell = self._services.prepare(
                 asked.action, arguments, caller.data, self._turns.cell_timeout(None)
@@ -97,12 +110,12 @@ class ProgramCalls:
             if asked.background
             else self._turns.cell_timeout(asked.timeout)
         )
-        order = Order(asked.command, asked.cwd, env, seconds, caller.data, bool(asked.keep_stdin))
+        user, size = _user(asked.user), None if asked.pty is None else _size(asked.pty)
+        order = Order(asked.command, asked.cwd, env, seconds, caller.data, bool(asked.keep_stdin), user, size)
         if asked.background:
             return asdict(await self._commands.start(order))
-        if not (
-            asked.env or caller.data or asked.keep_stdin or asked.stream or await self._commands.are_offered()
-        ):
+        is_plain = not (asked.env or caller.data or asked.keep_stdin or asked.stream or user or size)
+        if is_plain and not await self._commands.are_offered():
             return await self._run_in_kernel(caller, order)
 
         def on_start(process: Process) -> None:
@@ -144,6 +157,13 @@ class ProgramCalls:
         await caller.while_there(
             self._commands.feed(_process(asked.pid, asked.tag), caller.data, bool(asked.close))
         )
+
+    async def resize_command(self, asked: api.ResizeCommand, caller: Caller) -> None:
+        await self._commands.resize(_process(asked.pid, asked.tag), _size(asked.pty))
+
+    async def read_layer(self, asked: api.ReadLayer, caller: Caller) -> Envelope:
+        piece = await file_calls.serve(self._parts.session, calls.ReadLayer(), "/", self._parts.slowness)
+        return Envelope({"result": None}, piece)
 
     async def expose(self, asked: api.Expose, caller: Caller) -> None:
         """Each later item is a caller, which the caller answers on this connection, with the item's id."""

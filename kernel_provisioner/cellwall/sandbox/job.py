@@ -7,13 +7,12 @@ then the result or an error. It ends, with all that it started, when stdin does.
 import asyncio
 import json
 import os
-import re
 import signal
 import socket
 import sys
 import threading
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -23,59 +22,18 @@ from cellwall.store.disk import partial_folder
 from cellwall.store.home import Home
 
 Say = Callable[[str], None]
-_MOST_SAID = 3000
 _telling = threading.Lock()
-
-
-@dataclass(frozen=True)
-class Target:
-    """Whom packages are for."""
-
-    python: str  # The environment's interpreter, on the host.
-    version: str  # Such as 3.11.7.
-    is_trusted: bool  # Whether the host may run it.
-    project: str | None
-    forbid: list[str]
-    quota: int
-
-    @property
-    def release(self) -> str:
-        return self.version.rpartition(".")[0]
-
-
-@dataclass(frozen=True)
-class Order:
-    """What is to be resolved."""
-
-    requirements: list[str]
-    bounds: list[str] = field(
-        default_factory=list
-    )  # Versions that packages must keep to, if they are needed.
-    hashes: dict[str, list[str]] = field(default_factory=dict)  # By name, the only files that will do.
-    upgrade: bool = False
-    is_alone: bool = False  # Without what they depend on.
-    is_isolated: bool = True  # Whether a build gets packages of its own, and not those that are present.
-    sites: list[str] = field(default_factory=list)  # Folders of the packages that are present.
-    present: dict[str, str] = field(default_factory=dict)  # The versions of those that may have no record.
 
 
 def say_nothing(text: str) -> None:
     pass
 
 
-def unavailable(cause: str) -> SandboxError:
-    return SandboxError(ErrorCode.PACKAGE_UNAVAILABLE, f"Nothing was installed. {cause[:_MOST_SAID]}")
-
-
-def without_addresses(text: str) -> str:
-    return re.sub(r"\b[a-z+]+://[^\s`)']*", "the index", text)
-
-
 async def run(home: Home, module: str, job: dict[str, Any], say: Say) -> Any:
-    """Cancelling stops the work."""
+    """`module` is below `cellwall`. Cancelling stops the work."""
     ours, theirs = socket.socketpair()
     with theirs:
-        command = [sys.executable, "-P", "-m", f"cellwall.services.{module}", str(home.path)]
+        command = [sys.executable, "-P", "-m", f"cellwall.{module}", str(home.path)]
         process = spawn(command, stdin=theirs, stdout=theirs, cwd="/", process_group=0)
     lines, writer = await asyncio.open_connection(sock=ours, limit=16 << 20)
     try:
@@ -90,7 +48,7 @@ async def run(home: Home, module: str, job: dict[str, Any], say: Say) -> Any:
         # It tidies up and leaves when this closes.
         writer.close()
         asyncio.get_running_loop().run_in_executor(None, process.wait)
-    raise unavailable("The program that does this work failed; see Jupyter's log.")
+    raise SandboxError(ErrorCode.HOST_FAULT, f"Cellwall's program {module} failed; see the log.")
 
 
 def _tell(**fields: object) -> None:
@@ -107,8 +65,10 @@ def _end_with_stdin() -> None:
     os.killpg(0, signal.SIGTERM)
 
 
-def serve(work: Callable[[Home, dict[str, Any], Path], object]) -> None:
-    """The program's side. `work` is given the job and a folder for scratch."""
+def serve(
+    work: Callable[[Home, dict[str, Any], Path], object], failure: Callable[[str], SandboxError]
+) -> None:
+    """The program's side. `work` is given the job and a folder for scratch. `failure` words the machine's."""
     home, job = Home(Path(sys.argv[1])), json.loads(sys.stdin.readline())
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     threading.Thread(target=_end_with_stdin, daemon=True).start()
@@ -120,4 +80,4 @@ def serve(work: Callable[[Home, dict[str, Any], Path], object]) -> None:
     except SandboxError as error:
         _tell(error=error.to_json())
     except OSError as error:
-        _tell(error=unavailable(f"{error.strerror or 'It took too long'}.").to_json())
+        _tell(error=failure(f"{error.strerror or 'It took too long'}.").to_json())

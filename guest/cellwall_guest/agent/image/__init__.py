@@ -1,0 +1,1 @@
+"""The agent's part for a sandbox whose root is an OCI image."""

@@ -1,0 +1,1 @@
+"""Reads OCI images, which are hostile, and merges their layers into disks. Nothing of them is run."""
