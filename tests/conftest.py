@@ -17,7 +17,7 @@ from support.environments import make_environment
 from support.kernels import Kernels
 from support.runsc import copy_runsc
 
-pytest_plugins = ["support.cgroups", "support.microvm", "support.tiers"]
+pytest_plugins = ["support.cgroups", "support.images", "support.microvm", "support.tiers"]
 
 _RUNSC = pytest.StashKey()
 _PR_GET_CHILD_SUBREAPER = 37
@@ -102,7 +102,7 @@ def own_home(tmp_path, monkeypatch):
     """A state folder that no other test uses, which borrows the shared images. Never clean it up."""
     shared, home = Home.current(), Home(tmp_path / "state")
     (home.locks / "cleaned").touch()
-    for name in ("runtimes", "objects", "images", "environments", "prefixes", "templates"):
+    for name in ("runtimes", "objects", "images", "environments", "prefixes", "templates", "roots", "disks"):
         (home.path / name).symlink_to(getattr(shared, name))
     monkeypatch.setenv("CELLWALL_HOME", str(home.path))
     yield home

@@ -113,6 +113,12 @@ paths:
       summary: Add to a command's input.
       requestBody: { content: { application/octet-stream: {} } }
       responses: { "204": *done, default: *error }
+  /sandboxes/{sandbox}/commands/{pid}/resize:
+    parameters: [*id, *pid]
+    post:
+      summary: Give a command's terminal another size.
+      requestBody: { content: { application/json: { schema: { $ref: "#/components/schemas/ResizeOrder" } } } }
+      responses: { "204": *done, default: *error }
   /sandboxes/{sandbox}/functions:
     parameters: [*id]
     get:
@@ -343,6 +349,7 @@ paths:
       - *id
       - { name: path, in: path, required: true, schema: { type: string }, description: Below the workspace. }
       - { name: path, in: query, schema: { type: string }, description: "Any path of the guest's, in place of that one." }
+      - { name: user, in: query, schema: { type: string }, description: "One of the image's, whose rights the call has." }
     get:
       summary: Read a file, or list a folder.
       parameters:
@@ -557,6 +564,15 @@ components:
         keep_stdin: { type: boolean, default: false, description: Leave its input open for more. }
         background: { type: boolean, default: false }
         stream: &stream { type: boolean, default: false }
+        user: { type: [string, integer, "null"], description: "One of the image's." }
+        pty: &pty { type: [array, "null"], items: { type: integer }, description: "A terminal's rows and columns." }
+    ResizeOrder:
+      type: object
+      additionalProperties: false
+      required: [pty]
+      properties:
+        tag: { type: string }
+        pty: *pty
     WaitOrder:
       type: object
       additionalProperties: false
@@ -601,6 +617,7 @@ components:
         action: { enum: [rename, make_dir] }
         path: { type: [string, "null"], description: In place of the route's. }
         target: { type: [string, "null"], description: For `rename`. }
+        user: { type: [string, "null"] }
     SaveOrder:
       type: object
       additionalProperties: false
@@ -778,6 +795,7 @@ components:
         shares_project: { type: [boolean, "null"] }
         network: { type: [array, "null"], items: { type: string }, description: The destinations that are open. }
         image: { type: [string, "null"] }
+        root: { type: [object, "null"], description: "An OCI image's digest, user and working folder, and whose Python runs cells." }
         node: { type: [string, "null"] }
         packages: { type: [array, "null"], items: { $ref: "#/components/schemas/Package" } }
         metadata: { type: [object, "null"], additionalProperties: { type: string } }

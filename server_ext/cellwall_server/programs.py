@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.in_force import IMAGES_OWN, NO_PYTHON
 from cellwall.model.policy import FILE_NAME, PolicyInForce, load_policy
 from cellwall.model.profile import Profile
 from cellwall.model.settings import Settings
@@ -28,16 +29,30 @@ class Programs:
         self._folder = folder
         self._private: dict[str, dict[str, Any]] = {}  # By sandbox, what its forks need.
 
-    def refuse_closed_keys(self, profile: Mapping[str, Any]) -> None:
-        """Before anything reads their values, so that no answer tells what the host has."""
-        allowed = (OPEN_PROFILE_KEYS - FILE_KEYS) | set(self.policy().remote_settings)
+    def allowed(self, profile: Mapping[str, Any]) -> dict[str, Any]:
+        """What a caller set, with an offered image in the place of its name.
+
+        Closed keys are refused before anything reads their values, so that no answer tells what the host has.
+        """
+        policy = self.policy()
+        allowed = (OPEN_PROFILE_KEYS - FILE_KEYS) | set(policy.remote_settings)
         named = {key for key, value in profile.items() if not (key in FILE_KEYS and value in _NOTHING)}
+        if profile.get("python") in (IMAGES_OWN, NO_PYTHON):
+            named.remove("python")
+        if isinstance(image := profile.get("image"), str) and image in policy.images:
+            profile = {**profile, "image": policy.images[image]}
+            named.remove("image")
+        elif image is not None and "image" not in allowed:
+            offered = ", ".join(sorted(policy.images)) or "none"
+            message = f"This server does not offer the image {image!r:.100}. It offers: {offered}."
+            raise SandboxError(ErrorCode.NOT_ALLOWED, message)
         if closed := sorted(named & Profile.model_fields.keys() - allowed):
             message = (
                 f"A caller on another machine may not set {', '.join(closed)}. "
                 f"The server's owner can allow that with remote_settings in {FILE_NAME}."
             )
             raise SandboxError(ErrorCode.NOT_ALLOWED, message)
+        return dict(profile)
 
     def refuse_grant(self, kind: str, act: str | None = None) -> None:
         """`act` is what was tried, if it is not a grant but gives as much."""

@@ -38,6 +38,7 @@ ROUTES: dict[str, type[Handler]] = {
     "/sandboxes/{sandbox}/commands/{pid}": commands.Command,
     "/sandboxes/{sandbox}/commands/{pid}/wait": commands.Wait,
     "/sandboxes/{sandbox}/commands/{pid}/stdin": commands.Input,
+    "/sandboxes/{sandbox}/commands/{pid}/resize": commands.Resize,
     "/sandboxes/{sandbox}/functions": sockets.Functions,
     "/sandboxes/{sandbox}/ports/{port}": sockets.Port,
     "/sandboxes/{sandbox}/hibernate": sandboxes.Hibernate,

@@ -18,6 +18,7 @@ from cellwall.backends.ray.node import features
 from cellwall.store.checkpoints.checkpoints import Checkpoints
 from cellwall.store.home import Home
 from cluster.plugin import PROFILE
+from support.images import Layout, busybox, entry, layer, said
 from support.kernels import SANDBOX, cellwall_json, wait_until
 from support.projects import allow, pending, write
 from support.reuse import NONCE, Runs
@@ -130,6 +131,24 @@ def test_a_second_start_on_a_node_moves_no_image(cluster, profile, held):
         assert sent() - before < 5 << 20
     finally:
         root.with_name("away").rename(root)
+
+
+def test_an_image_runs_on_nodes_which_are_sent_only_the_layers_that_they_lack(cluster, profile, tmp_path):
+    base = Layout(tmp_path / "base", busybox(), layer(entry("large", os.urandom(30 << 20))))
+    other = Layout(tmp_path / "other", layer(entry("own", "1", uid=7)), base=base.path)
+    with ExitStack() as stack:
+        for each in Sandbox.create_many(2, **profile, image=base.reference):
+            stack.enter_context(each)
+    digest = cellwall("images", "pull", other.reference).stdout.strip()
+    with Sandbox.create(**profile, image=other.reference) as sandbox:
+        said(sandbox, "mkdir /testbed")
+        sandbox.run_code("x = 1").raise_for_error()
+        with sandbox.fork()[0] as fork:
+            assert node_of(fork) != node_of(sandbox) and value(fork, "x") == "1"
+            assert said(fork, "stat -c %u /own /testbed").split() == ["7", "0"]
+    for name in ("one", "two"):
+        roots, large = cluster.nodes[name].cache.roots, base.layers[-1]["digest"][7:]
+        assert (roots / digest[7:] / large).samefile(roots / base.digest[7:] / large)
 
 
 @pytest.mark.thorough

@@ -84,7 +84,7 @@ def test_a_stored_description_wins_and_a_snapshot_without_one_gets_that_of_its_d
     ]
     bind = {"type": "bind", "options": ["rbind", "ro"]}
     assert bundle.placed(
-        bundle.kept_with(tmp_path, image, origin), image, tmp_path / "i", tmp_path / "m"
+        bundle.kept_with(tmp_path, image, origin), image, image, tmp_path / "i", tmp_path / "m"
     ) == {
         "ociVersion": "1.0.2",
         "root": {"path": str(tmp_path), "readonly": True},

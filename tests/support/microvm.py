@@ -1,6 +1,6 @@
 """Runs the suites in a microVM too: the tests marked `microvm` always, and with --microvm all the others.
 
-It is emulated in software, unless CELLWALL_TEST_ACCEL is kvm.
+It is emulated in software, unless CELLWALL_TEST_ACCEL is kvm. The boundary suite also runs as root in an image.
 """
 
 import os
@@ -40,7 +40,8 @@ def pytest_addoption(parser):
 def pytest_generate_tests(metafunc):
     path = str(metafunc.definition.path.relative_to(_TESTS))
     if "backend" in metafunc.fixturenames and path.startswith(_ON_BOTH_BACKENDS):
-        metafunc.parametrize("backend", ["gvisor", "microvm"], indirect=True, scope="module")
+        as_root = ["root"] * path.startswith("boundary/")
+        metafunc.parametrize("backend", ["gvisor", "microvm", *as_root], indirect=True, scope="module")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -81,4 +82,6 @@ def microvm():
 @pytest.fixture(scope="module")
 def backend(request):
     """What `kernels` adds to every sandbox's profile."""
+    if getattr(request, "param", "") == "root":
+        return {"image": f"oci:{request.getfixturevalue('debian')}/base", "user": "root"}
     return request.getfixturevalue("microvm") if getattr(request, "param", "") == "microvm" else {}

@@ -3,7 +3,15 @@
 import pytest
 
 _FIRST = (
-    *("cluster/test_cluster", "microvm/", "gate/", "boundary/test_cgroup_v2", "browser/", "boundary/"),
+    *(
+        "cluster/test_cluster",
+        "microvm/",
+        "gate/",
+        "images/",
+        "boundary/test_cgroup_v2",
+        "browser/",
+        "boundary/",
+    ),
     *(
         "pythons/",
         "conformance/",

@@ -66,6 +66,18 @@ class _Command:
         return self.exit_code is not None and not any(self.left_at_exit)
 
 
+def _pipe_for_output() -> tuple[int, int]:
+    """An image's users must be able to open /dev/stdout, and only a named pipe can have a mode for that."""
+    if not paths.HAS_IMAGE:
+        return os.pipe()
+    os.mkfifo(path := f"{paths.PRIVATE}/pipe")
+    try:
+        os.chmod(path, 0o666)
+        return os.open(path, os.O_RDONLY | os.O_NONBLOCK), os.open(path, os.O_WRONLY)
+    finally:
+        os.unlink(path)
+
+
 def _read(fd: int) -> bytes:
     """A terminal ends with an error."""
     try:
@@ -168,7 +180,7 @@ class Commands:
             near, far = terminals.open_terminal(call.terminal)
             ours, theirs = {0: near, _STDIN: os.dup(near)}, [far, os.dup(far), os.dup(far)]
         else:
-            out, err, given = (os.pipe() for _ in range(3))
+            out, err, given = _pipe_for_output(), _pipe_for_output(), os.pipe()
             ours, theirs = {0: out[0], 1: err[0], _STDIN: given[1]}, [given[0], out[1], err[1]]
         try:
             self._spawner.ask(call, theirs, self._openings())

@@ -46,7 +46,7 @@ from cellwall_guest.kernel.notes import Notes, has_children
 from cellwall_guest.kernel.preload import recording
 from cellwall_guest.kernel.preload.first_import import first_imports
 from cellwall_guest.kernel.streams import SandboxStream
-from cellwall_guest.protocol import sealed
+from cellwall_guest.protocol import paths, sealed
 from cellwall_guest.protocol.board import Board
 from cellwall_guest.protocol.frames import Lane
 from cellwall_guest.protocol.ports import ADDRESS, PORTS
@@ -257,9 +257,8 @@ def _start(given: list[int], preload: list[str]) -> IPKernelApp:
     # means that the template is complete.
     os.environ.setdefault("MPLBACKEND", "module://matplotlib_inline.backend_inline")
     assert app.shell is not None
-    filling = (
-        nullcontext() if is_emulated else subprocess.Popen([sys.executable, "-c", _FILL_COMPLETION_CACHE])
-    )
+    is_filled = not (is_emulated or paths.HAS_IMAGE)  # An image's home folder is its own.
+    filling = subprocess.Popen([sys.executable, "-c", _FILL_COMPLETION_CACHE]) if is_filled else nullcontext()
     with filling, app.shell.builtin_trap:
         preloaded = recording.preload(preload, then=None if is_emulated else warming.draw_a_plot)
     # Or each message would make several debug records, for a handler that drops them.

@@ -17,6 +17,7 @@ _COMMANDS = (
     "changes",
     "checkpoints",
     "artifacts",
+    "images",
     "allow",
     "deny",
     "trust",

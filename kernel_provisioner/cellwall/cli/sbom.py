@@ -8,6 +8,7 @@ import click
 
 from cellwall.cli.allow import client_for
 from cellwall.cli.display import progress_bar
+from cellwall.cli.images import with_kit
 from cellwall.cli.profile_flags import profile_flags, profile_values
 from cellwall.cli.remembered import current_project
 from cellwall.model import control_calls as api
@@ -47,9 +48,9 @@ def command(image: str | None, sandbox: str | None, **flags: Any) -> None:
             info = asyncio.run(client_for(home, sandbox).call(api.Info()))
             image, added = info["image"], info.get("packages", [])
         elif image is None:
-            profile = Settings.check(profile_values(flags), "the flags").profile
+            settings = Settings.check(profile_values(flags), "the flags")
             with progress_bar() as progress:
-                image = sealed_image(home, profile, progress).digest
+                image = with_kit(settings).kit or sealed_image(home, settings.profile, progress).digest
             keys = {
                 key for each in PinnedPackages(home, str(current_project())).all().values() for key in each
             }

@@ -4,10 +4,13 @@ import importlib
 import importlib.util
 import os
 import secrets
+from dataclasses import replace
 from pathlib import Path
 
 import click
 
+from cellwall.model.policy import Policy
+from cellwall.model.profile import check
 from cellwall.model.tenants import Tenant, checked_token, read_tenants
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -18,9 +21,12 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option("--port", type=click.IntRange(0, 65535), default=8787, show_default=True)
 @click.option("--base-url", default="/", help="The path at which a proxy serves it.")
 @click.option("--tenants", "path", type=_FILE, help="A JSON file with each tenant's token and caps.")
+@click.option("--image", "images", multiple=True, metavar="NAME=IMAGE", help="One that callers may choose.")
 @click.option("--certfile", type=_FILE, help="A certificate, for HTTPS.")
 @click.option("--keyfile", type=_FILE, help="Its key.")
-def command(ip: str, port: int, base_url: str, path: Path | None, **tls: Path | None) -> None:
+def command(
+    ip: str, port: int, base_url: str, path: Path | None, images: tuple[str, ...], **tls: Path | None
+) -> None:
     """Offer sandboxes to programs on other machines, over the REST API.
 
     Without --tenants there is one, whose token is CELLWALL_TOKEN or else is made and printed.
@@ -34,6 +40,10 @@ def command(ip: str, port: int, base_url: str, path: Path | None, **tls: Path | 
     else:
         tenants = [Tenant("default", token := secrets.token_hex(24))]
         click.echo(f"CELLWALL_TOKEN={token}")
+    if bad := [each for each in images if "=" not in each]:
+        raise click.BadParameter(f"{bad[0]!r} is not NAME=IMAGE.", param_hint="--image")
+    offered = check(Policy, {"images": dict(each.split("=", 1) for each in images)}, "--image").images
+    tenants = [replace(each, rules={"images": offered} | each.rules) if offered else each for each in tenants]
     if not tls["certfile"] and ip not in ("127.0.0.1", "::1", "localhost"):
         click.echo(
             "Warning: tokens and code will travel unencrypted. Give --certfile, or use a proxy.", err=True

@@ -11,6 +11,7 @@ from cellwall.backends.gvisor.download import Source, install_runtime
 from cellwall.backends.gvisor.runtime import Runtime
 from cellwall.backends.microvm import assembly, kvm, parts
 from cellwall.cli.display import progress_bar
+from cellwall.cli.images import with_kit
 from cellwall.cli.install import install_kernelspec
 from cellwall.cli.profile_flags import profile_flags, profile_values
 from cellwall.model.errors import ErrorCode, SandboxError
@@ -90,7 +91,7 @@ def command(runsc: Source, renew: bool, **flags: Any) -> None:
         else:
             runtime = _install_runsc(home, settings, progress, runsc, renew)
             programs = f"runsc  {runtime.version}, from {runtime.source}"
-        image = open_image(home, prepare(home, settings, progress, rescan=is_microvm).origin.image)
+        image = open_image(home, prepare(home, with_kit(settings), progress, rescan=is_microvm).origin.image)
         progress("Removing what is no longer used", 0, 0)
         clean(home, settings.policy.retention, wait=False)
     click.echo(programs)

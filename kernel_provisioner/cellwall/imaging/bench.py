@@ -44,6 +44,8 @@ def _for_one_job(settings: Settings) -> Settings:
         profile, env={}, secrets={}, wheelhouse=None, packages=[], reuse=False, idle_timeout=None
     )
     profile = replace(profile, image=None, dockerfile=None, python=profile.interpreter, max_lifetime=None)
+    for_build = (settings.profile.dockerfile or {}).get("network", ())
+    profile = replace(profile, network=list(dict.fromkeys([*profile.network, *for_build])))
     policy = replace(policy, max_sandboxes=policy.max_sandboxes + _BESIDE_OTHERS)
     return Settings(profile, replace(settings.limits, **bounded), policy, sets_disk=True)
 

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from pathspec import PathSpec
+from pathspec import GitIgnoreSpec
 
 from cellwall.model import credentials
 from cellwall.model.grants import Forbidden, is_within
@@ -42,7 +42,7 @@ def ignore_rules(text: str) -> list[tuple[re.Pattern[str], bool]]:
         pattern = posixpath.normpath("/" + line.removeprefix("!").strip().lstrip("/"))
         if line and not line.startswith("#") and pattern != "/":
             pattern = re.sub(r"(?<=/)\*\*(?=[^/*])", "**/*", pattern)
-            found: Any = PathSpec.from_lines("gitwildmatch", [pattern]).patterns[0]
+            found: Any = GitIgnoreSpec.from_lines([pattern]).patterns[0]
             rules += [(found.regex, not line.startswith("!"))] if found.regex else []
     return rules
 

@@ -38,10 +38,11 @@ class Ran:
 async def run_whole(
     sandbox: AsyncSandbox,
     command: str | Sequence[str],
-    timeout: float | None,
+    timeout: float | str | None,
     cwd: str | None = None,
     env: Mapping[str, str] | None = None,
     stdin: str | bytes | None = None,
+    user: str | int | None = None,
 ) -> Ran:
     """With all output up to the sandbox's `output_limit`. No timeout means the sandbox's `cell_timeout`."""
     line = command if isinstance(command, str) else f"exec -- {shlex.join(command)}"
@@ -56,6 +57,7 @@ async def run_whole(
                 cwd=cwd or ".",
                 env=env,
                 stdin=stdin,
+                user=user,
                 on_stdout=stdout.append,
                 on_stderr=stderr.append,
             )

@@ -53,6 +53,8 @@ class Facts:
     def _files(self) -> str:
         share, mounts = self.profile["share"], self.profile["mounts"]
         text = "The working folder is /workspace. "
+        if self.profile["image"] or self.profile["dockerfile"]:
+            text = "The root is a container image, and can be written. `pwd` gives the working folder. "
         if share in ("none", []):
             text += "It starts empty, and the user's files are not there."
         elif share == "project":
@@ -108,7 +110,7 @@ class Facts:
         )
 
     def command(self) -> str:
-        shell = "Each command has a shell of its own, which starts in /workspace."
+        shell = "Each command has a shell of its own, which starts in the working folder."
         same = "It sees the same files as run_python." if self.mode != "one-shot" else _STATE[self.mode]
         network = "the same network as run_python" if self.profile["network"] else "no network"
         return (

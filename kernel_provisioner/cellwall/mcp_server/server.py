@@ -26,6 +26,7 @@ from cellwall.mcp_server.undo_tools import UndoTools
 from cellwall.model.errors import SandboxError
 from cellwall.model.tasks import beside
 from cellwall.model.units import format_duration, format_size
+from cellwall.sandbox.image_choice import ImageChoice
 from cellwall.sdk import Artifact
 from cellwall.sdk.launch import Plan
 from cellwall.sealing.probe import probe
@@ -128,7 +129,9 @@ class _Server:
 
 def _packages(plan: Plan) -> dict[str, str]:
     """Without sealing, which a client would not wait for."""
-    profile = plan.settings.profile
+    if (profile := plan.settings.profile).root:
+        image = ImageChoice(plan.home, None).current(plan.settings, None)
+        return image.packages if image else {}
     return (
         current_image(Home.current(), profile.interpreter, profile.tools)
         or probe(Home.current(), profile.interpreter)

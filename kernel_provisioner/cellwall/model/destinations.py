@@ -119,3 +119,19 @@ def why_not_reached(
     if reach is Reach.PUBLIC or (str(address), port) in openings:
         return None
     return f"{reach.value}, {address}, which needs a grant of its own", join(str(address), port)
+
+
+def listed(value: object) -> list[str]:
+    """As a setting gives them. Raises ValueError."""
+    typed = value.replace(",", " ").split() if isinstance(value, str) else value
+    if value is None or value is False or str(value).strip().lower() in ("none", "off", "never"):
+        return []
+    if not isinstance(typed, list | tuple):
+        raise ValueError("give a list of destinations such as ['api.example.com', 'db.internal:5432']")
+    found = list(dict.fromkeys(map(canonical, typed)))
+    for each in found:
+        if each in ("any", "all", "true"):
+            raise ValueError(f"{each!r} would be taken for a host; each destination must be named")
+        if why := why_never_opened(each, ()):
+            raise ValueError(f"{each} cannot be opened: {why}")
+    return found

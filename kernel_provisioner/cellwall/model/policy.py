@@ -120,6 +120,7 @@ class Policy(BaseModel):
     def _refuse_forbidden(self, profile: Profile) -> None:
         """A pattern's effect on `share` and `writable` is known only file by file."""
         forbidden = Forbidden(self.forbid)
+        for_build = (profile.dockerfile or {}).get("network", ())
         for key, rule in (
             ("share", profile.share == "project" and forbidden.rule_against(READ)),
             ("writable", profile.writable and forbidden.rule_against(WRITE)),
@@ -128,6 +129,7 @@ class Policy(BaseModel):
             ("python", profile.python == PROJECTS_OWN and forbidden.rule_against(ENVIRONMENT)),
             *(("tools", forbidden.rule_against(TOOL, Path(each).name)) for each in profile.tools),
             *(("network", forbidden.rule_against(NETWORK, each)) for each in profile.network),
+            *(("dockerfile", forbidden.rule_against(NETWORK, each)) for each in for_build),
             *(("mounts", forbidden.rule_within(folder)) for folder in profile.mounts.values()),
         ):
             if rule:

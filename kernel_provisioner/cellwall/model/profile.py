@@ -193,21 +193,6 @@ def _packages(value: object) -> list[str]:
     return [requirements.ANY] if requirements.ANY in listed else listed
 
 
-def _network(value: object) -> list[str]:
-    typed = value.replace(",", " ").split() if isinstance(value, str) and not _is_none(value) else value
-    if _is_none(value) or value is False:
-        return []
-    if not isinstance(typed, list | tuple):
-        raise ValueError("give a list of destinations such as ['api.example.com', 'db.internal:5432']")
-    listed = list(dict.fromkeys(map(destinations.canonical, typed)))
-    for each in listed:
-        if each in ("any", "all", "true"):
-            raise ValueError(f"{each!r} would be taken for a host; each destination must be named")
-        if why := destinations.why_never_opened(each, ()):
-            raise ValueError(f"{each} cannot be opened: {why}")
-    return listed
-
-
 def _secrets(value: object, known: ValidationInfo) -> object:
     checked = {} if _is_none(value) else secret_settings.checked(value)
     if both := sorted(checked.keys() & known.data.get("env", {}).keys()):
@@ -285,7 +270,7 @@ class Profile(BaseModel):
     scripts: Annotated[Literal["ask", "frame", "block"], Word] = "ask"
     wheelhouse: Annotated[str | None, _optional(_host_folder)] = None
     packages: Annotated[list[str], BeforeValidator(_packages)] = []
-    network: Annotated[list[str], BeforeValidator(_network)] = []
+    network: Annotated[list[str], BeforeValidator(destinations.listed)] = []
     network_limit: Size = 16 << 30
     secrets: Annotated[dict[str, dict[str, Any]], BeforeValidator(_secrets)] = Field({}, repr=False)
     steps: Annotated[Annotated[int, Number, Field(ge=0, le=1000)] | None, BeforeValidator(_count)] = None

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from cellwall.model.destinations import listed as listed_destinations
 from cellwall.model.errors import ErrorCode, SandboxError
 
 LAYOUT, ARCHIVE, DIGEST = "oci:", "docker-archive:", "sha256:"
@@ -15,7 +16,7 @@ _REFERENCE = re.compile(
     re.ASCII,
 )
 _REGISTRY = re.compile(r"([A-Za-z0-9][A-Za-z0-9.-]*|\[[0-9a-fA-F:]+\])(:[0-9]{1,5})?")
-_BUILD_KEYS = ("path", "context", "args", "target", "credentials")
+_BUILD_KEYS = ("path", "context", "args", "target", "network", "credentials")
 
 
 def unusable(message: str) -> SandboxError:
@@ -81,5 +82,6 @@ def build_order(value: object) -> dict[str, Any]:
         "context": _whole(given.get("context") or os.path.dirname(path)),
         "args": {str(name): str(each) for name, each in args.items()},
         "target": str(given.get("target") or ""),
+        "network": listed_destinations(given.get("network")),
         "credentials": given.get("credentials", False),
     }

@@ -12,7 +12,7 @@ import zstandard
 from isal import igzip, isal_zlib
 
 PIECE = 1 << 20  # No header may be longer.
-_DAMAGE: tuple[type[Exception], ...] = (
+_DAMAGE: Any = (
     tarfile.TarError,
     EOFError,
     RecursionError,

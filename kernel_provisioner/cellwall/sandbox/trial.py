@@ -26,6 +26,7 @@ def try_runtime(home: Home, settings: Settings, runtime: str, progress: Progress
         return _try_template(home, settings, prepare(home, settings, progress, runtime=runtime), progress)
     # That may have failed for a `preload` module, a small limit or a damaged template.
     own = {key: getattr(settings.profile, key) for key in ("backend", "cluster", "python", "tools")}
+    own["python"] = settings.profile.interpreter
     plain = Settings.check({}, defaults=own | {"preload": []})
     try:
         template = prepare(home, plain, progress, runtime=runtime)

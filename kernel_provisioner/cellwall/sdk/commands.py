@@ -1,5 +1,6 @@
 """Shell commands in a sandbox."""
 
+import asyncio
 import builtins
 from collections.abc import Callable, Mapping
 from contextlib import aclosing, suppress
@@ -96,7 +97,7 @@ class AsyncCommand:
             waiting = api.WaitForCommand(self.pid, self._tag, timeout)
             self._result = await _follow(self._place, waiting, b"", None, None)
         if self._following is not None:
-            await self._following.finished()
+            await asyncio.shield(self._following.finished())
         return self._result
 
     async def kill(self) -> bool:

@@ -13,7 +13,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from cellwall.model.errors import SandboxError
-from cellwall.store import images, templates
+from cellwall.store import images, root_cleanup, templates
 from cellwall.store.changes.applications import expire
 from cellwall.store.changes.log import ChangeLog, is_own, own_folders, root_of
 from cellwall.store.checkpoints.checkpoints import Checkpoints
@@ -261,6 +261,28 @@ class _Sweep:
         for log in self._long_logs:
             Artifacts(self._home).shorten(log, lambda each: each.created < self._cutoff)
 
+    def _roots(self, current: set[str], unreadable: list[Path]) -> list[tuple[str, Path]]:
+        """Gives what can go. A kit is `current` only while its root has a name and its sealed image is."""
+        home = self._home
+        try:
+            named = root_cleanup.named_roots(home, self._cutoff)
+        except (OSError, ValueError):
+            unreadable.append(home.roots)
+            return []
+        kits = {
+            each.name: oci for each in home.images.iterdir() if (oci := root_cleanup.oci_of(home, each.name))
+        }
+        for name, oci in kits.items():
+            if name in self._pins:
+                self._pins.update(root_cleanup.parts_of(oci), [oci.disk])
+            if not current.union(named).issuperset(root_cleanup.parts_of(oci)):
+                current.discard(name)
+        if not unreadable:
+            wanted = (oci.disk for name, oci in kits.items() if name in current)
+            for disk in list(root_cleanup.spare_disks(home, self._pins, wanted)):
+                disk.unlink()
+        return [("roots", each) for each in home.roots.glob("*/") if each.name not in named | self._pins]
+
     def _images(self) -> None:
         unreadable: list[Path] = []
 
@@ -287,7 +309,7 @@ class _Sweep:
             else:
                 path.with_suffix(".files").unlink(missing_ok=True)
                 path.unlink()
-        unneeded = []
+        unneeded = self._roots(current, unreadable)
         for folder in self._home.templates.iterdir():
             record = read(folder / templates.RECORD, templates.FORMAT)
             origin = record.get("origin", {}) if record else {}

@@ -34,5 +34,6 @@ def current_kit(home: Home, profile: FixedProfile, root: Root, sealed: Image) ->
         image = open_image(home, record["image"])
         if image.oci and image.oci.sealed == sealed.digest and time.time() < (record["until"] or 1e99):
             os.utime(path)
+            os.utime(root.folder)
             return image
     return None

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from cellwall.store.disk import discard, locked
 from cellwall.store.home import Home
+from cellwall.store.root_cleanup import spare_disks
 from cellwall.store.running import live_runs, reap_abandoned
 
 _DAY = 86400
@@ -31,9 +32,11 @@ def sweep(cache: Home, now: float, most_unused: int = MOST_UNUSED) -> None:
     reap_abandoned(cache)
     with locked(cache.locks / "store"):
         pins = {pin for record in live_runs(cache).values() for pin in record.pins}
-        for folder in [*cache.images.iterdir(), *cache.runtimes.iterdir()]:
+        for folder in [*cache.images.iterdir(), *cache.runtimes.iterdir(), *cache.roots.iterdir()]:
             if folder.name not in pins and folder.stat().st_mtime < now - IMAGES_KEPT:
                 discard(cache, folder)
+        for disk in list(spare_disks(cache, pins, os.listdir(cache.disks))):
+            disk.unlink()
     unused = []
     for entry in os.scandir(cache.objects):
         with suppress(FileNotFoundError):

@@ -114,8 +114,11 @@ def read_name(home: Home, key: str) -> Name | None:
     return None
 
 
-def all_names(home: Home) -> Iterator[tuple[str, Name]]:
+def all_names(home: Home, *, strictly: bool = False) -> Iterator[tuple[str, Name]]:
+    """With `strictly`, one that cannot be read raises OSError or ValueError."""
     for path in home.roots.glob("[!.]*.json"):
+        if strictly:
+            read_record(path, FORMAT)
         if name := read_name(home, path.stem):
             yield path.stem, name
 

@@ -131,13 +131,13 @@ class Sandboxes(_SandboxHandler):
         if order.notebook is not None or (base is not None and "kernel_name" in order.model_fields_set):
             message = "A program's sandbox has no notebook, and `cellwall serve` has no kernelspecs."
             raise SandboxError(ErrorCode.INVALID_ARGUMENT, message)
-        programs.refuse_closed_keys(order.profile)
+        chosen = programs.allowed(order.profile)
         if order.profile.keys() & FILE_KEYS:
             for action in ("read", "write"):
                 await self.require(action, "contents")
         if base is None:
             base = await self.parts.kernels.profile_for_program(order.kernel_name)
-        profile, metadata = {**base, **order.profile}, checked_metadata(order.metadata)
+        profile, metadata = {**base, **chosen}, checked_metadata(order.metadata)
         return await self.started(programs.start(profile, order.checkpoint, metadata))
 
 
@@ -220,7 +220,7 @@ class Fork(_SandboxHandler):
         if self.parts.kernels.manages(parent["id"]):
             return self.parts.kernels.recipe_of(parent["id"])
         # The variables come with the checkpoint, and the parent's folder is not the server's to share.
-        keys = OPEN_PROFILE_KEYS - FILE_KEYS - {"env", "ask"}
+        keys = OPEN_PROFILE_KEYS - FILE_KEYS - {"env", "ask", "user"}
         return Recipe(NewSandbox().kernel_name, _DEFAULTS | {key: parent["profile"][key] for key in keys})
 
     async def _copy(self, notebook: str) -> str:

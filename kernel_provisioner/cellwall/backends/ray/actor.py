@@ -25,9 +25,12 @@ from cellwall.backends.ray.node_snapshots import IncomingFile, keep_as_latest
 from cellwall.backends.ray.page_transfer import Outline, outline_of, pages_of, read_block
 from cellwall.backends.ray.receiver import Change, Piece, Receiver, keep
 from cellwall.backends.ray.tenant import Tenant
+from cellwall.roots.disk import Bounds, restore_disk
 from cellwall.store.checkpoints.pools import paged_files
 from cellwall.store.disk import locked, remove_tree
 from cellwall.store.home import Home
+from cellwall.store.images import open_image
+from cellwall.store.kits import note_use
 from cellwall.store.node_cache import node_cache, sweep_if_due
 from cellwall.store.running import RunFolder, reap_abandoned
 
@@ -36,7 +39,7 @@ THREADS = 12
 
 
 class Sandbox:
-    """A tree is `images/<digest>` or `runtimes/<digest>`, which the node keeps, or one of a tenant's:
+    """A tree is in `images/`, `roots/` or `runtimes/`, which the node keeps, or one of a tenant's:
     `<name>/snapshot`, `<name>/template`, `<name>/inputs` and `<name>/mounts/<key>`.
     """
 
@@ -110,6 +113,14 @@ class Sandbox:
         except OSError:
             if not place.exists():
                 raise
+
+    def make_disk(self, digest: str) -> None:
+        """For an image with an OCI root, from that one's layers. The caller has held them to its policy."""
+        image = open_image(self._cache, digest)
+        with locked(self._cache.locks / "store", shared=True):
+            self._run.pin(image.oci.disk if image.oci else digest)
+        restore_disk(self._cache, image, Bounds(sys.maxsize, sys.maxsize))
+        note_use(self._cache, image)
 
     def expect(self, name: str, pool: str, file: str) -> None:
         """A large file of the tenant's snapshot comes next, in the way of `page_transfer`."""

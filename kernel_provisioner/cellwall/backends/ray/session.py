@@ -21,6 +21,8 @@ from cellwall.backends.ray.shipping import Shipper
 from cellwall.limits import Allowance
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.store.home import Home
+from cellwall.store.images import open_image
+from cellwall.store.root_cleanup import parts_of
 from cellwall.store.templates import Origin
 
 _log = logging.getLogger(__name__)
@@ -95,6 +97,11 @@ class Session:
         try:
             shipper.send_stored(remote, f"runtimes/{launch.origin.runtime}")
             shipper.send_stored(remote, f"images/{launch.origin.image}")
+            if oci := open_image(self._driver.home, launch.origin.image).oci:
+                sealed, root = parts_of(oci)
+                shipper.send_stored(remote, f"images/{sealed}")
+                shipper.send_stored(remote, f"roots/{root}")
+                remote.call("make_disk", launch.origin.image)
             if launch.snapshot is not None:
                 shipper.send_snapshot(remote, self._name, launch)
             self._mirrored = {}

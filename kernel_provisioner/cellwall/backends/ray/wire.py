@@ -13,7 +13,7 @@ from cellwall.backends.protocol import ClusterError
 from cellwall.model.errors import SandboxError
 
 # Also covers the calls between broker and actor.
-VERSION = 2
+VERSION = 3
 
 
 class Unreachable(ClusterError):

@@ -50,13 +50,18 @@ class Authority:
             builder = builder.add_extension(x509.ExtendedKeyUsage([x509.OID_SERVER_AUTH]), critical=False)
         return builder.sign(self._key, hashes.SHA256()).public_bytes(_PEM)
 
+    def chain_for(self, host: str) -> bytes:
+        """A new key, and its certificate."""
+        key = ec.generate_private_key(ec.SECP256R1())
+        private = key.private_bytes(_PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+        return private + self._sign(_name(host[-64:]), key, host)
+
     def context_for(self, host: str) -> ssl.SSLContext:
         """For posing as this host."""
-        key, context = ec.generate_private_key(ec.SECP256R1()), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.set_alpn_protocols(["http/1.1"])
-        private = key.private_bytes(_PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
         # ssl reads a key only from a path, and this one never reaches a disk.
         with open(linux.memfd_create("certificate"), "wb", buffering=0) as file:
-            file.write(private + self._sign(_name(host[-64:]), key, host))
+            file.write(self.chain_for(host))
             context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
         return context
