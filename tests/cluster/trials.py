@@ -19,7 +19,7 @@ from cellwall.store.checkpoints.checkpoints import Checkpoints
 from cellwall.store.home import Home
 from cluster.plugin import PROFILE
 from support.images import Layout, busybox, entry, layer, said
-from support.kernels import SANDBOX, cellwall_json, wait_until
+from support.kernels import SANDBOX, cellwall, cellwall_json, wait_until
 from support.projects import allow, pending, write
 from support.reuse import NONCE, Runs
 from support.small_world import Site

@@ -22,7 +22,7 @@ ARG WHO=world
 ENV GREETING="hello $WHO" PATH=/app/bin:$PATH
 WORKDIR /app
 COPY --from=tools /out /opt/out
-COPY --chown=app --chmod=640 *.txt src ./
+COPY --chown=app --chmod=750 *.txt src ./
 ADD pack.tgz /unpacked
 COPY <<NOTE note
 $GREETING \\$WHO
@@ -74,7 +74,7 @@ def test_stages_copies_heredocs_and_users_build_as_in_docker_and_each_step_is_ca
     ]
     assert said(
         sandbox, "stat -c '%U:%G %a' a.txt /opt/out/deep/tool /home/app; test ! -e /bin/vi"
-    ).splitlines() == [*("app:app 640", "app:staff 644", "root:root 755")]
+    ).splitlines() == [*("app:app 750", "app:staff 644", "root:root 755")]
     nonce, digest = sandbox.files.read("nonce"), sandbox.get_info().root.digest
     assert "Line 16: RUN <<SCRIPT" in capfd.readouterr().err
     assert (

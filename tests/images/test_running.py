@@ -30,7 +30,7 @@ def test_an_images_environment_user_folder_owners_modes_and_links_hold(create, a
     image = Layout(tmp_path / "image", files, base=alpine.path, **config)
     sandbox = create(image=image.reference, env={"GIVEN": "1"})
     assert said(sandbox, "id; pwd; echo $MODE $GIVEN $HOME").splitlines() == [
-        "uid=1000(app) gid=1000(app) groups=50(staff),1000(app)",
+        "uid=1000(app) gid=1000(app) groups=1000(app),50(staff)",
         "/srv",
         "a b 1 /home/app",
     ]
@@ -97,7 +97,7 @@ def test_checkpoints_sleep_forks_and_undo_hold_the_whole_root(own_home, create, 
     assert said(later, "ls /bin/vi") and said(create(image=alpine.reference), "ls /testbed || ls /bin/vi")
     assert Checkpoints(own_home).find(None, checkpoint.id).origin.root == alpine.digest
     started = cellwall("log", "--event=started", "--json", f"--sandbox={sandbox.sandbox_id}").stdout
-    assert json.loads(started)["root"] == alpine.digest
+    assert json.loads(started)[0]["root"] == alpine.digest
     bill = json.loads(cellwall("sbom", "--sandbox", sandbox.sandbox_id).stdout)
     assert bill["metadata"]["component"]["version"] == alpine.digest
 

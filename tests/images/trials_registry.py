@@ -91,7 +91,7 @@ def test_a_build_reaches_only_what_is_granted(create, mirror, folder):
             folder, {"Dockerfile": f"FROM {BASE}\nENV NEW={os.urandom(4).hex()}\nCOPY Dockerfile /\n{line}"}
         )
         mirror.heard.clear()
-        with pytest.raises(SandboxError, match="line 4: .*reaches only the hosts"):
+        with pytest.raises(SandboxError, match=r"line 4: .*reaches only the hosts"):
             create(dockerfile=folder, python="none", network=["other.test"])
         assert not mirror.heard
         sandbox = create(dockerfile={"path": folder, "network": MIRROR}, python="none")
