@@ -64,7 +64,9 @@ def _stored(image: Layout) -> float:
     try:
         return _first_command(image=image.reference, python="none")
     finally:
-        subprocess.run(["cellwall", "images", "delete", image.reference], check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(
+            ["cellwall", "images", "delete", image.reference], check=True, stdout=subprocess.DEVNULL
+        )
         os.sync()
 
 
@@ -82,8 +84,21 @@ def _disk_for_another(image: str) -> float:
 def _suite(scratch: Path, base: Path) -> Row:
     """The same Python and packages, at the same paths."""
     python = str(scratch / "venv/bin/python")
-    subprocess.run([sys.executable, "-m", "uv", "venv", "-q", "--python", sys.executable, scratch / "venv"], check=True)
-    install = ["-m", "uv", "pip", "install", "-q", "--compile-bytecode", "--python", python, "networkx", "pytest"]
+    subprocess.run(
+        [sys.executable, "-m", "uv", "venv", "-q", "--python", sys.executable, scratch / "venv"], check=True
+    )
+    install = [
+        "-m",
+        "uv",
+        "pip",
+        "install",
+        "-q",
+        "--compile-bytecode",
+        "--python",
+        python,
+        "networkx",
+        "pytest",
+    ]
     subprocess.run([sys.executable, *install], check=True)
     added = [scratch / "venv"] + [sys.base_prefix] * (sys.base_prefix != "/usr")
     image = Layout(scratch / "suite", _packed(*added), base=base)
@@ -92,8 +107,12 @@ def _suite(scratch: Path, base: Path) -> Row:
         def inside() -> None:
             assert (done := sandbox.commands.run(f"{python} {_SUITE}")).exit_code == 0, done
 
-        outside = partial(subprocess.run, [python, *_SUITE.split()], cwd=scratch, check=True, capture_output=True)
-        return alternate("networkx's tests, against outside", partial(timed, outside), partial(timed, inside), 2, 2.5)
+        outside = partial(
+            subprocess.run, [python, *_SUITE.split()], cwd=scratch, check=True, capture_output=True
+        )
+        return alternate(
+            "networkx's tests, against outside", partial(timed, outside), partial(timed, inside), 2, 2.5
+        )
 
 
 def rows(scratch: Path) -> Iterator[Row]:

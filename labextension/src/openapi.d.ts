@@ -547,6 +547,53 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/sandboxes/{sandbox}/commands/{pid}/resize": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description Its kernel id. */
+                sandbox: components["parameters"]["sandbox"];
+                pid: number;
+            };
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Give a command's terminal another size. */
+        post: {
+            parameters: {
+                query?: never;
+                header?: never;
+                path: {
+                    /** @description Its kernel id. */
+                    sandbox: components["parameters"]["sandbox"];
+                    pid: number;
+                };
+                cookie?: never;
+            };
+            requestBody?: {
+                content: {
+                    "application/json": components["schemas"]["ResizeOrder"];
+                };
+            };
+            responses: {
+                /** @description Done. */
+                204: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content?: never;
+                };
+                default: components["responses"]["Error"];
+            };
+        };
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/sandboxes/{sandbox}/functions": {
         parameters: {
             query?: never;
@@ -1575,6 +1622,8 @@ export interface paths {
             query?: {
                 /** @description Any path of the guest's, in place of that one. */
                 path?: string;
+                /** @description One of the image's, whose rights the call has. */
+                user?: string;
             };
             header?: never;
             path: {
@@ -1591,6 +1640,8 @@ export interface paths {
                 query?: {
                     /** @description Any path of the guest's, in place of that one. */
                     path?: string;
+                    /** @description One of the image's, whose rights the call has. */
+                    user?: string;
                     /** @description `read` gives one piece. */
                     action?: "stat" | "list" | "read";
                     /** @description Where the piece begins. */
@@ -1628,6 +1679,8 @@ export interface paths {
                 query?: {
                     /** @description Any path of the guest's, in place of that one. */
                     path?: string;
+                    /** @description One of the image's, whose rights the call has. */
+                    user?: string;
                     /** @description The permission bits, in decimal. */
                     mode?: number;
                     /** @description A name for a file that comes in pieces. */
@@ -1668,6 +1721,8 @@ export interface paths {
                 query?: {
                     /** @description Any path of the guest's, in place of that one. */
                     path?: string;
+                    /** @description One of the image's, whose rights the call has. */
+                    user?: string;
                 };
                 header?: never;
                 path: {
@@ -1700,6 +1755,8 @@ export interface paths {
                 query?: {
                     /** @description Any path of the guest's, in place of that one. */
                     path?: string;
+                    /** @description One of the image's, whose rights the call has. */
+                    user?: string;
                 };
                 header?: never;
                 path: {
@@ -2296,6 +2353,15 @@ export interface components {
             background?: boolean;
             /** @default false */
             stream?: boolean;
+            /** @description One of the image's. */
+            user?: string | number | null;
+            /** @description A terminal's rows and columns. */
+            pty?: number[] | null;
+        };
+        ResizeOrder: {
+            tag?: string;
+            /** @description A terminal's rows and columns. */
+            pty: number[] | null;
         };
         WaitOrder: {
             tag?: string;
@@ -2342,6 +2408,7 @@ export interface components {
             path?: string | null;
             /** @description For `rename`. */
             target?: string | null;
+            user?: string | null;
         };
         SaveOrder: {
             notebook: string;
@@ -2548,6 +2615,8 @@ export interface components {
             /** @description The destinations that are open. */
             network?: string[] | null;
             image?: string | null;
+            /** @description An OCI image's digest, user and working folder, and whose Python runs cells. */
+            root?: Record<string, never> | null;
             node?: string | null;
             packages?: components["schemas"]["Package"][] | null;
             metadata?: {

@@ -47,8 +47,8 @@ def test_the_script_can_speak_for_the_guest(guest):
 @pytest.mark.microvm
 def test_in_a_virtual_machine_the_stream_is_a_vsock_socket_that_cells_cannot_imitate(guest, backend):
     family = guest.value("(end := socket.socket(fileno=os.dup(stream))).family.name")
-    assert family == ("AF_VSOCK" if backend else "AF_UNIX")
-    if backend:
+    assert family == ("AF_VSOCK" if "accel" in backend else "AF_UNIX")
+    if "accel" in backend:
         assert guest.value("end.getpeername()[0]") == 2
         assert "not supported" in guest.run("socket.socket(socket.AF_VSOCK)").content["evalue"]
 

@@ -113,6 +113,7 @@ def test_the_signing_key_is_nowhere_in_the_guest(kernel, tmp_path):
 
 
 @pytest.mark.microvm
+@pytest.mark.backends("gvisor", "microvm")
 def test_the_guest_is_unprivileged_on_a_read_only_root_with_loopback_only(kernel):
     kernel.ok(ATTEMPT + "import ctypes, sys; libc = ctypes.CDLL(None)")
     status = kernel.value(
@@ -148,6 +149,33 @@ def test_the_guest_is_unprivileged_on_a_read_only_root_with_loopback_only(kernel
         "subprocess.call([sys.executable, '-c', 'import ctypes; exit(ctypes.CDLL(None).unshare(1 << 28))']) == 0",
     ):
         assert kernel.value(f"works(lambda: {attempt})") is False, attempt
+
+
+@pytest.mark.backends("root")
+def test_an_images_root_has_no_power_over_the_agent_or_the_mounts(kernel, folder):
+    (folder / ".env").write_text(SECRET)
+    kernel.ok(ATTEMPT + "import ctypes, sys; libc = ctypes.CDLL(None)")
+    assert kernel.value("os.getresuid(), [name for _, name in socket.if_nameindex()]") == ((0,) * 3, ["lo"])
+    kernel.ok("other = subprocess.Popen(['sleep', '100'], user=1234).pid")
+    for control in ("os.kill(other, 0) is None", "open('/usr/bin/new', 'w')", "open('/proc/self/mem', 'rb')"):
+        assert kernel.value(f"works(lambda: {control})") is True, control
+    for attempt in (
+        "os.kill(1, 0) is None",
+        "libc.ptrace(16, 1, 0, 0) == 0",
+        "open('/proc/1/fd/1', 'w')",
+        "open('/proc/1/mem', 'rb')",
+        "os.listdir('/proc/1/root')",
+        "open('/proc/sys/kernel/yama/ptrace_scope', 'w')",
+        "open(os.path.join(sys.prefix, 'new'), 'w')",
+        "socket.socket(socket.AF_INET, socket.SOCK_RAW, 1)",
+        "libc.mount(b'x', b'/tmp', b'tmpfs', 0, None) == 0",
+        "libc.umount2(b'/workspace', 2) == 0",
+    ):
+        assert kernel.value(f"works(lambda: {attempt})") is False, attempt
+    # Root may call chroot, and yet cannot climb out of one.
+    climb = "import os; os.chdir('/'); os.chroot('/tmp'); print('in', flush=True); os.chdir('../' * 20)"
+    said = kernel.value(f"subprocess.run([sys.executable, '-c', {climb!r}], stdout=-1, stderr=-2).stdout")
+    assert said.startswith(b"in\n") and b"PermissionError" in said
 
 
 def test_in_a_home_folder_only_the_files_beside_the_notebook_are_shared(kernels, folder):

@@ -5,7 +5,7 @@ from support.environments import make_environment
 # The agent also ignores credit, or the credit for a cell's own frames would end it.
 _IN_AGENT = """
 import sys
-if sys.argv[1:2] in (["gvisor"], ["microvm.boot"]):
+if sys.argv[1:2] in (["gvisor"], ["image"], ["microvm.boot"]):
     import socket, threading
     sys.path.append("/opt/cellwall")
     from cellwall_guest.agent import main as agent

@@ -40,8 +40,9 @@ def pytest_addoption(parser):
 def pytest_generate_tests(metafunc):
     path = str(metafunc.definition.path.relative_to(_TESTS))
     if "backend" in metafunc.fixturenames and path.startswith(_ON_BOTH_BACKENDS):
-        as_root = ["root"] * path.startswith("boundary/")
-        metafunc.parametrize("backend", ["gvisor", "microvm", *as_root], indirect=True, scope="module")
+        usual = ["gvisor", "microvm", *["root"] * path.startswith("boundary/")]
+        chosen = metafunc.definition.get_closest_marker("backends")
+        metafunc.parametrize("backend", chosen.args if chosen else usual, indirect=True, scope="module")
 
 
 def pytest_collection_modifyitems(config, items):
