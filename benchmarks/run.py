@@ -19,7 +19,7 @@ from driver import HEADER
 GROUPS = (
     *("speed", "everyday", "cells", "scale", "checkpoints", "steps", "undo", "rewinds", "heap"),
     *("files", "changes", "projects", "outside", "agents", "sealing", "environments", "microvm", "cluster"),
-    "images",
+    *("images", "team"),
 )
 
 

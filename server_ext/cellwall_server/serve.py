@@ -1,49 +1,76 @@
 """The server of `cellwall serve`: Jupyter Server with Cellwall's routes, and none of its own."""
 
+import asyncio
 import hmac
 import re
-from collections.abc import Sequence
+import signal
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from jupyter_events import EventLogger
 from jupyter_server.auth import IdentityProvider, User
 from jupyter_server.serverapp import ServerApp
 from jupyter_server.utils import url_path_join
-from prometheus_client import CollectorRegistry
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from tornado.web import RequestHandler
+from traitlets import default
 
+from cellwall.model.errors import SandboxError
 from cellwall.model.tenants import Tenant
 from cellwall.store.home import Home
-from cellwall_server.events import Publisher
-from cellwall_server.handlers.base import Handler, Parts
-from cellwall_server.kernels import Kernels
-from cellwall_server.metrics import Metrics
-from cellwall_server.notebooks import Notebooks
-from cellwall_server.programs import Programs
+from cellwall_server.handlers.base import Handler
 from cellwall_server.routes import url_specs
+from cellwall_server.tenants import Tenants
 
 # The SDK sends a file in pieces, so this need hold only a command's input, in base64.
 _MOST_IN_A_BODY = 192 << 20
 
 
-class _Tokens(IdentityProvider):
+def _has_token(handler: RequestHandler, token: str) -> bool:
     """Only from the header: there is no page, no cookie, and no token in a logged address."""
+    given = re.fullmatch(r"(?i:token|bearer)\s+(.+)", handler.request.headers.get("Authorization", ""))
+    return given is not None and hmac.compare_digest(token.encode(), given[1].strip().encode())
 
+
+class _Tokens(IdentityProvider):
     tenants: Sequence[Tenant] = ()
     login_available = logout_available = False
+
+    @default("token")
+    def _no_token(self) -> str:
+        """Jupyter would make one, and print it in an address."""
+        return ""
+
+    def validate_security(self, *args: Any, **options: Any) -> None:
+        """Jupyter would warn that there is no token."""
 
     def get_handlers(self) -> list[Any]:
         return []
 
     def get_user(self, handler: RequestHandler) -> User | None:
-        given = re.fullmatch(r"(?i:token|bearer)\s+(.+)", handler.request.headers.get("Authorization", ""))
-        for tenant in self.tenants if given and isinstance(handler, Handler) else ():
-            if given and hmac.compare_digest(tenant.token.encode(), given[1].strip().encode()):
-                return User(tenant.name)
-        return None
+        tenants = self.tenants if isinstance(handler, Handler) else ()
+        return next((User(each.name) for each in tenants if _has_token(handler, each.token)), None)
 
     def is_token_authenticated(self, handler: RequestHandler) -> bool:
         return self.get_user(handler) is not None
+
+
+class _Health(RequestHandler):
+    def get(self) -> None:
+        self.finish({"status": "ok"})
+
+
+class _Metrics(RequestHandler):
+    def initialize(self, token: str, tenants: Tenants) -> None:
+        self._token, self._tenants = token, tenants
+
+    def get(self) -> None:
+        if self._token and _has_token(self, self._token):
+            self.set_header("Content-Type", CONTENT_TYPE_LATEST)
+            self.finish(generate_latest(self._tenants))
+        else:
+            self.set_status(403)
+            message = "The metrics need the token that the server has in CELLWALL_METRICS_TOKEN."
+            self.finish({"error": {"code": "forbidden", "message": message, "state_lost": False}})
 
 
 class _Absent(RequestHandler):
@@ -75,27 +102,12 @@ class _Server(ServerApp):
         """There is no page."""
 
 
-def _parts_of(server: ServerApp, tenant: Tenant) -> Parts:
-    home = Home.current().of_tenant(tenant.name.lower())
-    (folder := home.path / "folder").mkdir(mode=0o700, parents=True, exist_ok=True)
-    notebooks = Notebooks(str(folder), home)
-    publisher = Publisher(EventLogger(), notebooks)
-    programs = Programs(home, folder, tenant.policy)
-    return Parts(
-        home,
-        notebooks,
-        Kernels(server),
-        publisher,
-        Metrics(CollectorRegistry()),
-        None,
-        programs,
-        tenant.profile,
-    )
+def serve(read: Callable[[], Sequence[Tenant]], operator: str, **options: Any) -> None:
+    """`operator` is the token for the metrics, and `options` are ServerApp's.
 
-
-def serve(tenants: Sequence[Tenant], **options: Any) -> None:
-    """`options` are ServerApp's. Sandboxes outlive the server, and a later one finds them."""
-    _Tokens.tenants = tenants
+    Sandboxes outlive the server, and a later one finds them.
+    """
+    first = read()
     server = _Server.instance(
         identity_provider_class=_Tokens,
         root_dir=str(Home.current().locks),
@@ -108,8 +120,29 @@ def serve(tenants: Sequence[Tenant], **options: Any) -> None:
         **options,
     )
     server.initialize([], find_extensions=False)
-    parts = {each.name: _parts_of(server, each) for each in tenants}
-    routes = url_specs(lambda user: parts[user.username], for_notebooks=False)
+    tenants = Tenants(server)
+
+    def take(listed: Sequence[Tenant]) -> None:
+        tenants.change_to(listed)
+        _Tokens.tenants = listed
+
+    def read_again() -> None:
+        try:
+            take(listed := read())
+            server.log.info("The tenants were read again: %s.", ", ".join(each.name for each in listed))
+        except SandboxError as error:
+            server.log.error("The tenants stay as they were. %s", error.message)
+
+    def begin() -> None:
+        take(first)
+        asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, read_again)
+
+    server.io_loop.add_callback(begin)
+    routes = [
+        *url_specs(lambda user: tenants.parts[user.username], for_notebooks=False),
+        ("healthz", _Health),
+        ("metrics", _Metrics, {"token": operator, "tenants": tenants}),
+    ]
     below_base = [(url_path_join(server.base_url, pattern), *rest) for pattern, *rest in routes]
     # These are tried before the application's own, so the last leaves those out of reach.
     server.web_app.add_handlers(".*", [*below_base, (".*", _Absent)])

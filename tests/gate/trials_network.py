@@ -5,7 +5,6 @@ import hashlib
 import json
 import os
 import socket
-import subprocess
 import threading
 import urllib.request
 from pathlib import Path
@@ -15,6 +14,7 @@ import pytest
 
 from cellwall import SandboxError
 from cellwall.services.gate.client import GateProcess
+from support import servers
 from support.kernels import STOCK, cellwall_json, wait_until
 from support.projects import allow, asked, card, click, open_page
 from support.reuse import Runs
@@ -158,8 +158,14 @@ def test_a_name_leads_to_no_private_address_unless_that_is_granted_too(kernels, 
         assert "a loopback address" in kernel.run("get('http://home.corp.test/')").shown
         refused = kernel.run("get('http://www.corp.test/go/http://intranet.corp.test/')")
         assert f"it leads to a private address, {PRIVATE}" in refused.shown
-        assert (asked(refused), private.heard, local.heard) == ([("network", f"{PRIVATE}:80")], [], [])
+        assert (asked(refused), private.heard, local.heard) == (
+            [("network", f"intranet.corp.test:80@{PRIVATE}")],
+            [],
+            [],
+        )
         allow(kernel, refused)
+        assert kernel.value("get('http://intranet.corp.test/')") == CSV
+        allow(kernel, kernel.run(f"get('http://{PRIVATE}/')"))
         assert kernel.value(f"get('http://intranet.corp.test/'), get('http://{PRIVATE}/')") == (CSV, CSV)
         assert (
             kernel.ok(f"!curl -sS http://{PRIVATE}/; wget -qO- http://10-11-12-13.sandbox/").stdout.split()
@@ -168,6 +174,19 @@ def test_a_name_leads_to_no_private_address_unless_that_is_granted_too(kernels, 
         # The same name, once it leads elsewhere.
         world.names["www.corp.test"] = "127.0.0.1"
         assert (kernel.run("get('http://www.corp.test/')").status, local.heard) == ("error", [])
+
+
+def test_with_a_page_a_private_address_takes_one_answer_and_another_asks_again(kernels, world):
+    world.names["wiki.corp.test"], kernel = PRIVATE, kernels.start(network=["wiki.corp.test"])
+    open_page(kernel).ok(GET)
+    for address in (PRIVATE, "127.0.0.1"):
+        world.names["wiki.corp.test"] = address
+        with Site(address, 80) as site:
+            running = kernel.submit("get('http://wiki.corp.test/')")
+            assert f"wiki.corp.test:80 leads to {address}" in card(kernel)["title"] and site.heard == []
+            assert click(kernel) == ("network", f"wiki.corp.test:80@{address}")
+            assert kernel.finish(running).value.split() == CSV.split()
+            assert kernel.value("get('http://wiki.corp.test/')") == CSV
 
 
 def test_a_granted_loopback_port_is_the_hosts_but_never_jupyters(kernel, world):
@@ -198,20 +217,8 @@ def test_a_granted_loopback_port_is_the_hosts_but_never_jupyters(kernel, world):
 
 @pytest.fixture
 def postgresql(tmp_path):
-    programs = max(Path("/usr/lib/postgresql").glob("*/bin"))
-    # It refuses to run as root, which this namespace's user is.
-    as_nobody = ["unshare", "--map-user=65534", "--map-group=65534"]
-    data = tmp_path / "database"
-    subprocess.run(
-        [*as_nobody, programs / "initdb", "--no-sync", "-U", "analyst", "-A", "trust", data], check=True
-    )
-    (data / "pg_hba.conf").write_text("host all all 0.0.0.0/0 trust\n")
-    with subprocess.Popen(
-        [*as_nobody, programs / "postgres", "-D", data, "-h", PRIVATE, "-k", "", "-F"]
-    ) as server:
-        wait_until(lambda: subprocess.run([programs / "pg_isready", "-q", "-h", PRIVATE]).returncode == 0)
+    with servers.postgresql(tmp_path, PRIVATE, "host all all 0.0.0.0/0 trust"):
         yield
-        server.send_signal(3)
 
 
 @pytest.mark.microvm
@@ -220,7 +227,7 @@ def test_psycopg_reaches_postgresql_by_name_through_steps_and_a_sleep(kernels, w
     connect = (
         "import psycopg; db = psycopg.connect('postgresql://analyst@db.corp.test/postgres', autocommit=True)"
     )
-    for subject in ("db.corp.test:5432", f"{PRIVATE}:5432"):
+    for subject in ("db.corp.test:5432", f"db.corp.test:5432@{PRIVATE}"):
         refused = kernel.run(connect)
         assert asked(refused) == [("network", subject)]
         allow(kernel, refused)

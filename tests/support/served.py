@@ -17,6 +17,7 @@ class Served:
     url: str
     tokens: dict
     log: Path
+    process: subprocess.Popen
 
     def of(self, tenant):
         """The keywords for the SDK."""
@@ -50,7 +51,7 @@ def served(folder, suffix=None, **tenants):
         return re.search(r"serving at (\S+)", log.read_text())
 
     try:
-        server = Served(wait_until(address)[1], tokens, log)
+        server = Served(wait_until(address)[1], tokens, log, process)
         try:
             yield server
         finally:

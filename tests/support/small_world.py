@@ -32,6 +32,7 @@ class World:
     def __init__(self, folder):
         require_isolation()
         self.names, self.looked_up, self.authority = {}, [], Authority(os.urandom(32))
+        self.records = {}  # By name and kind, the data of each.
         for address in (PUBLIC, PRIVATE):
             subprocess.run(["ip", "address", "add", f"{address}/32", "dev", "lo"], check=True)
         for name, text in {
@@ -68,7 +69,11 @@ class World:
     def _resolve(self):
         while True:
             query, asker = self._resolver.recvfrom(512)
-            self._resolver.sendto(dns.answer(query, self._address_of), asker)
+            if (asked := dns.question(query)[:2]) in self.records:
+                self.looked_up.append(asked[0])
+                self._resolver.sendto(dns.reply(query, 0, self.records[asked]), asker)
+            else:
+                self._resolver.sendto(dns.answer(query, self._address_of), asker)
 
 
 class _Pages(BaseHTTPRequestHandler):
@@ -96,6 +101,17 @@ class _Pages(BaseHTTPRequestHandler):
             echo = self.headers.get("Authorization", "")
             plain = base64.b64decode(echo[6:]).decode() if echo.startswith("Basic ") else ""
             self.answer(json.dumps([echo, plain]).encode(), X_Echo=echo)
+        elif page == "ranged":
+            whole = f"before {self.headers.get('Authorization')} after".encode()
+            first, last = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
+            extent = f"bytes {first}-{min(last, len(whole) - 1)}/{len(whole)}"
+            self.answer(whole[first : last + 1], 206, Content_Range=extent)
+        elif page == "headers":
+            self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n")
+            for number in range(int(rest)):
+                self.wfile.write(b"X-%d: %s\r\n" % (number, b"x" * 1024))
+                time.sleep(0.003)
+            self.wfile.write(b"\r\n")
         elif page == "go":
             self.answer(b"", 302, Location=rest)
         elif page == "megabytes":

@@ -3,17 +3,10 @@
 import pytest
 
 from cellwall import SandboxError
-from cellwall.model.destinations import (
-    Reach,
-    address_of,
-    canonical,
-    covers,
-    reach_of,
-    why_never_opened,
-    why_not_reached,
-)
-from cellwall.model.grants import Forbidden
+from cellwall.model.addresses import Reach, address_of, reach_of, why_not_reached
+from cellwall.model.destinations import canonical, covers, openings_of, why_never_opened
 from cellwall.model.profile import Profile, check
+from cellwall.model.rules import Restrictions, rules_of
 from cellwall.model.settings import Settings
 from cellwall.session.outside.sought_hosts import destinations_sought
 
@@ -32,15 +25,21 @@ def test_an_address_is_reached_only_as_its_kind_allows(reach, text):
     address = address_of(text)
     assert reach_of(address) is reach
     by_name, as_such = (
-        why_not_reached(address, 80, [(host, 80)], False) for host in ("a.example", str(address))
+        why_not_reached("a.example", address, 80, [(host, 80)], False) for host in ("a.example", str(address))
     )
     assert (by_name is None, as_such is None) == (reach is Reach.PUBLIC, reach is not Reach.NEVER)
     assert (why_never_opened(canonical(text), ()) is None) == (reach is not Reach.NEVER)
-    assert why_not_reached(address, 80, [(str(address), 80)], True)[1] is None
+    assert why_not_reached("a.example", address, 80, [(str(address), 80)], True)[1] is None
 
 
 def test_a_private_address_is_granted_port_by_port_and_jupyters_port_never():
-    assert why_not_reached(address_of("10.0.0.5"), 22, [("10.0.0.5", 5432)], False)[1] == "10.0.0.5:22"
+    address, pinned = address_of("10.0.0.5"), openings_of([canonical(" DB.corp:22@10.0.0.5")])
+    assert why_not_reached("db.corp", address, 22, [("10.0.0.5", 5432)], False)[1] == "db.corp:22@10.0.0.5"
+    assert [bool(why_not_reached(host, address, 22, pinned, False)) for host in ("db.corp", "b.corp")] == [
+        False,
+        True,
+    ]
+    assert why_never_opened("db.corp:80@169.254.169.254", ())
     assert [
         bool(why_never_opened(each, {8888}))
         for each in ("127.0.0.1:8888", "[::1]:8888", "127.0.0.1:8889", "metadata.google.internal")
@@ -96,9 +95,9 @@ def test_what_a_grant_covers():
     yes = ["example.com", "example.com:443", "a.b.corp.example:5432"]
     no = ["example.com:22", "www.example.com", "corp.example:5432", "xcorp.example:5432", "a.corp.example"]
     assert [each for each in yes + no if covers(granted, each)] == yes
-    rules = Forbidden(["network:*.example.com", "network:*:22", "network:[::1]"])
+    rules = Restrictions(rules_of(["network:*.example.com", "network:*:22", "network:[::1]"]))
     assert [
-        bool(rules.rule_against("network", each))
+        bool(rules.why_refused("network", each))
         for each in ("a.example.com:1", "b.org:22", "[::1]:5", "b.org")
     ] == [True, True, True, False]
 

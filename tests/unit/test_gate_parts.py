@@ -5,12 +5,13 @@ import itertools
 import time
 from types import SimpleNamespace
 
+import h11
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from cellwall.model.requirements import covering
-from cellwall.model.secrets import Secret
+from cellwall.services.gate.masking import Mask
 from cellwall.services.gate.passage import LONGEST_SILENCE, Passage
 from cellwall.services.gate.swapping import Swapper
 from cellwall.services.packages.arguments import Reader
@@ -21,10 +22,39 @@ VALUE = "sk-sk-s/ecret"
 
 @given(st.lists(st.sampled_from([VALUE, "sk-", "s", "text\n"])), st.lists(st.integers(0, 80)))
 def test_a_secret_is_masked_however_a_reply_is_cut(parts, cuts):
-    text, swapper = "".join(parts).encode(), Swapper([], [Secret("K", [], VALUE)])
+    text, mask = "".join(parts).encode(), Mask([VALUE])
     edges = [0, *sorted(cuts), len(text) + 80]
-    passed = b"".join(swapper.masked_piece(text[a:b]) for a, b in itertools.pairwise(edges)) + swapper.rest()
+    passed = b"".join(mask.piece(text[a:b]) for a, b in itertools.pairwise(edges)) + mask.rest()
     assert passed == text.replace(VALUE.encode(), b"*" * len(VALUE))
+
+
+@given(st.none() | st.integers(0, 400), st.none() | st.integers(1, 400), st.integers(1, 50))
+def test_a_range_is_the_one_asked_for_and_shows_no_part_of_a_secret(first, last, size):
+    assume((first, last) != (None, None) and (None in (first, last) or first <= last))
+    body = (bytes(range(100)) + VALUE.encode()) * 3
+
+    def cut(first, last):
+        if first is None:
+            return max(len(body) - last, 0), len(body)
+        return first, len(body) if last is None else min(last + 1, len(body))
+
+    typed = f"bytes={first}-{last}".replace("None", "")
+    request = h11.Request(method="GET", target="/", headers={"Host": "a", "Range": typed}.items())
+    passing = Swapper([], [VALUE], print).pass_on(request)
+    start, end = cut(
+        *(int(each) if each else None for each in dict(passing.headers)[b"Range"][6:].split(b"-"))
+    )
+    assume(start < end)
+    reply = passing.reply(
+        h11.Response(status_code=206, headers=[("Content-Range", f"bytes {start}-{end - 1}/{len(body)}")])
+    )
+    pieces = [body[at : min(at + size, end)] for at in range(start, end, size)]
+    passed = b"".join(passing.received(each, False) for each in pieces) + passing.received(b"", True)
+    assert passed == body.replace(VALUE.encode(), b"*" * len(VALUE))[slice(*cut(first, last))]
+    assert (reply.status_code, int(dict(reply.headers)[b"content-length"])) == (
+        206 if passed else 416,
+        len(passed),
+    )
 
 
 def test_an_agent_that_asks_for_more_is_refused_and_a_silent_connection_is_cut(monkeypatch):

@@ -3,9 +3,10 @@ from pathlib import Path
 import pytest
 
 from cellwall import SandboxError
-from cellwall.model.grants import Forbidden, Wish, shown
+from cellwall.model.grants import Wish, shown
 from cellwall.model.policy import Policy
 from cellwall.model.profile import Profile, check
+from cellwall.model.rules import Restrictions, rules_of
 from cellwall.store.changes.log import FILE, Change
 from cellwall.store.home import Home
 from cellwall.store.ledger import Entry, Ledger
@@ -113,7 +114,7 @@ def test_the_project_is_the_nearest_marked_folder_short_of_a_home_folder(tmp_pat
 @pytest.mark.parametrize("strength", ["", "all:", "ALL: ", " all :"])
 def test_writable_means_the_same_however_it_is_typed(typed, strength):
     for setting in ([strength + typed], f"{strength}{typed}, other"):
-        coverage = Coverage(PROJECT, Forbidden([]), lambda folder: ())
+        coverage = Coverage(PROJECT, Restrictions([]), lambda folder: ())
         coverage.add_globs(check(Profile, {"writable": setting}, "a test").writable)
         paths = ("models/a/m.pkl", "models/a.py", "data/m.pkl", "models/.git/config")
         covered = [coverage.why_not(path, Change(FILE, None, "", ())) is None for path in paths]
@@ -180,7 +181,7 @@ def test_forbid_takes_rules_as_people_type_them_and_refuses_those_that_would_mat
     rules = check(
         Policy, {"forbid": "WRITE : *\\raw\\, read:/srv/HR/, limit:Artifact-Limit"}, "a test"
     ).forbid
-    forbidden = Forbidden(rules)
+    forbidden = Restrictions(rules_of(rules))
     refused = [
         ("write", "/a/raw/x.csv"),
         ("read", "/srv/hr"),
@@ -188,8 +189,8 @@ def test_forbid_takes_rules_as_people_type_them_and_refuses_those_that_would_mat
         ("limit", "artifact_limit=1"),
     ]
     allowed = [("write", "/a/rawer"), ("read", "/srv/hr2"), ("read", "/srv"), ("limit", "memory=1")]
-    assert [bool(forbidden.rule_against(*each)) for each in refused + allowed] == [True] * 4 + [False] * 4
-    assert forbidden.rule_within("/srv") and not forbidden.rule_within("/data")
+    assert [bool(forbidden.why_refused(*each)) for each in refused + allowed] == [True] * 4 + [False] * 4
+    assert forbidden.why_not_mounted("/srv") and not forbidden.why_not_mounted("/data")
     for typed, cause in (
         ("wirte", "Did you mean 'write'"),
         ("read:hr", "would match nothing"),

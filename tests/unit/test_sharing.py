@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cellwall.model.grants import Forbidden
+from cellwall.model.rules import Restrictions
 from cellwall.workspace.inbound.mounting import Mounting
 from cellwall.workspace.inbound.tree import IN_PROJECT, Tree, below_of
 from cellwall.workspace.rules import kinds
@@ -31,7 +31,7 @@ RULES = "# comment\n*.log\n!keep.log\n/a.csv\nbuild/\ndonnées.csv  \n!.env\n"
 
 def seen(folder, share="folder"):
     """The files that a sandbox would be shown, and what its user would be told."""
-    mounting = Mounting(tree := Tree(), Forbidden([]), folder / "state")
+    mounting = Mounting(tree := Tree(), Restrictions([]), folder / "state")
     mounting.configure(folder, folder, rules := Rules(folder, share), [], [])
     top = IN_PROJECT.rstrip("/")
     files = [below_of(path) for path, found in tree.walk(top, tree.find(top)) if found.is_file]

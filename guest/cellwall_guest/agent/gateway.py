@@ -23,7 +23,7 @@ _MOST_REPORTS_A_SECOND = 30
 _ROOM_FOR_AUTHORITIES = 16 << 20
 _MOST_HELD = 200
 
-Report = calls.Refused | calls.Wanted
+Report = calls.Refused | calls.Wanted | calls.LookUp
 _Question = tuple[bytes, tuple[str, int]]  # A datagram, and who sent it.
 
 
@@ -34,7 +34,7 @@ class Gateway:
         self._substreams = substreams
         self._report = report
         self._reports, self._reports_since = 0, 0.0
-        self._held: dict[str, list[_Question]] = {}  # By the destination that they wait for.
+        self._held: dict[Report, list[_Question]] = {}  # By what they wait for.
         self.openings: list[outside.Opening] = []
         self._aliases = {_LOOPBACK: _LOOPBACK}  # A host keeps its own for good, since programs remember it.
         self._listeners: dict[str, socket.socket] = {}  # By the purpose of their substreams.
@@ -63,6 +63,9 @@ class Gateway:
         self.openings = openings
         if data:
             self._put(self._authorities, data)
+        if data.startswith(outside.OWN_AUTHORITY):
+            own = b"".join(data.partition(b"-----END CERTIFICATE-----\n")[:2])
+            self._put(f"{self._folder}/{os.path.basename(paths.OWN_AUTHORITY)}", own)
         for purpose in [each for each in self._listeners if each.startswith(outside.CONNECT)]:
             host, port = outside.split(purpose.removeprefix(outside.CONNECT))
             if port not in outside.ports_open_to(host, openings):
@@ -116,7 +119,7 @@ class Gateway:
         return next((each for each, alias in known if host in (alias, outside.name_for_address(each))), host)
 
     def _answer(self, query: bytes) -> tuple[bytes, str | None]:
-        """Also gives the destination, if it is not open."""
+        """Also gives the destination, if it is not open. No answer means that only the host has it."""
         refused = []
 
         def alias_of(host: str, port: int = 0) -> str | None:
@@ -131,8 +134,12 @@ class Gateway:
         if query.startswith((outside.ASK, outside.ASK_IN_PASSING, outside.ASK_QUIETLY)):
             alias = alias_of(*outside.split(query[len(outside.ASK) :].decode("ascii", "replace")))
             answer = f"={alias or ''}".encode()
-        else:
+        elif dns.question(query)[1] not in outside.LOOKED_UP:
             answer = dns.answer(query, alias_of)
+        elif alias_of(outside.owner_of(dns.question(query)[0])):
+            answer = b""
+        else:
+            answer = dns.answer(query, lambda name: None)
         return answer, refused[0] if refused else None
 
     def _tell(self, report: Report) -> bool:
@@ -143,12 +150,23 @@ class Gateway:
             self._report(report)
         return is_told
 
-    def _hold(self, destination: str, question: _Question) -> bool:
+    def _hold(self, report: Report, question: _Question) -> bool:
         if sum(map(len, self._held.values())) >= _MOST_HELD:
             return False
-        if is_held := destination in self._held or self._tell(calls.Wanted(destination)):
-            self._held.setdefault(destination, []).append(question)
+        if is_held := report in self._held or self._tell(report):
+            self._held.setdefault(report, []).append(question)
         return is_held
+
+    def _reply(self, answer: bytes, query: bytes, asker: tuple[str, int]) -> None:
+        if answer:
+            self.resolver.sendto(answer, asker)
+        else:  # Past a bound it is dropped, and the resolver asks again.
+            self._hold(calls.LookUp(*dns.question(query)[:2]), (query, asker))
+
+    def pass_records(self, host: str, kind: int, code: int, records: list[str]) -> None:
+        for query, asker in self._held.pop(calls.LookUp(host, kind), []):
+            with suppress(OSError):
+                self.resolver.sendto(dns.reply(query, code, list(map(bytes.fromhex, records))), asker)
 
     def resolve(self) -> None:
         with suppress(OSError, IndexError, struct.error):
@@ -157,17 +175,19 @@ class Gateway:
             if refused and query.startswith(outside.ASK_IN_PASSING):
                 self._tell(calls.Refused(refused))
             elif (
-                refused and not query.startswith(outside.ASK_QUIETLY) and self._hold(refused, (query, asker))
+                refused
+                and not query.startswith(outside.ASK_QUIETLY)
+                and self._hold(calls.Wanted(refused), (query, asker))
             ):
                 return
-            self.resolver.sendto(answer, asker)
+            self._reply(answer, query, asker)
 
     def decided(self, destination: str) -> bool:
-        questions = self._held.pop(destination, [])
+        questions = self._held.pop(calls.Wanted(destination), [])
         have_left = bool(questions) and all(_has_left(asker) for _, asker in questions)
         for query, asker in questions:
             with suppress(OSError):
-                self.resolver.sendto(self._answer(query)[0], asker)
+                self._reply(self._answer(query)[0], query, asker)
         return have_left
 
     def reach(self, number: int, port: str) -> None:
@@ -181,8 +201,8 @@ class Gateway:
 
     def drop_stale(self) -> None:
         """After a new host's greeting. What waited for the old one cannot go on."""
-        for destination in list(self._held):
-            self.decided(destination)
+        for report in list(self._held):
+            self._held.pop(report) if isinstance(report, calls.LookUp) else self.decided(report.destination)
         for splice in self.splices:
             if splice.number is not None and splice.number not in self._substreams:
                 self.splices.close(splice)

@@ -32,6 +32,7 @@ def outside_handlers(gateway: Gateway, packages: PackageSets, board: Board) -> H
 
     return {
         calls.Decided: gateway.decided,
+        calls.Records: gateway.pass_records,
         calls.OpenGate: open_gate,
         calls.ShowPackages: show_packages,
         calls.MountSets: packages.mount,

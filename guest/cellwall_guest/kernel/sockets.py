@@ -167,6 +167,10 @@ def _connect_ex(self: socket.socket, target: Any, /) -> int:
 
 
 def install() -> None:
+    with suppress(ImportError):  # An image's Python may lack ssl.
+        from cellwall_guest.kernel import trust
+
+        trust.install()
     socket.getaddrinfo = _getaddrinfo(socket.getaddrinfo)
     for name in ("gethostbyname", "gethostbyname_ex"):
         setattr(socket, name, _asking_first(getattr(socket, name)))

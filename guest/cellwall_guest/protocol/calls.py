@@ -321,6 +321,16 @@ class Decided(Call[bool], name="decided"):
     destination: str
 
 
+@dataclass(frozen=True)
+class Records(Call[None], name="records"):
+    """The answer to `LookUp`: DNS's code of reply, and each record's data in hex."""
+
+    host: str
+    kind: int
+    code: int
+    records: list[str]
+
+
 # From the guest.
 
 
@@ -341,6 +351,14 @@ class Wanted(Call[None], name="wanted"):
     """The same, but the program waits until the host says `Decided`."""
 
     destination: str
+
+
+@dataclass(frozen=True)
+class LookUp(Call[None], name="look_up"):
+    """A program waits for the SRV or TXT records of a granted name."""
+
+    host: str
+    kind: int
 
 
 def pack_call(number: str | None, call: Call[Any]) -> list[bytes]:

@@ -4,6 +4,7 @@ A destination is `host:port`, with an IPv6 address in brackets. The agent gives 
 on the guest's loopback and listens there, so a client needs to know of no proxy.
 """
 
+import re
 from collections.abc import Iterable, Mapping
 from urllib.parse import urlsplit
 
@@ -23,7 +24,8 @@ ASK, ASK_IN_PASSING, ASK_QUIETLY = b"\xff\xff\xff\xff?", b"\xff\xff\xff\xff!", b
 ALIASES = "127.64."
 # The variables that have TLS clients trust the gate and the host's authorities, and curl reach an address.
 TRUST = dict.fromkeys(
-    ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO"), paths.AUTHORITIES
+    ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS"),
+    paths.AUTHORITIES,
 ) | {"CURL_HOME": paths.AUTHORITIES.rpartition("/")[0]}
 ETC = {
     "hosts": f"127.0.0.1 localhost {paths.HOSTNAME}\n",
@@ -38,10 +40,12 @@ MOST_CALLS_AT_ONCE = 16
 HUB_SWITCH, HUB_IS_OFF = "HF_HUB_OFFLINE", "ON"  # A spelling that tells Cellwall's value from a user's.
 MOST_CONNECTIONS = 100
 WEB_PORTS = (80, 443)
+LOOKED_UP = (16, 33)  # TXT and SRV: the kinds of record that the host is asked for.
 # A program that is not Python reaches a granted address by a name such as 10-0-0-5.sandbox.
 ADDRESS_SUFFIX = ".sandbox"
 
 Opening = tuple[str, int]  # A host or `*.domain`, and a port.
+OWN_AUTHORITY = b"# The gate's own:\n"  # Before that certificate, among those to trust.
 
 
 def join(host: str, port: int) -> str:
@@ -55,6 +59,16 @@ def split(destination: str) -> tuple[str, int]:
     if not (host and port.isascii() and port.isdigit() and len(port) <= 5):
         host, port = destination, "0"
     return host.removeprefix("[").removesuffix("]"), int(port)
+
+
+def pinned_address(destination: str) -> str:
+    """`name:port@address` lets a granted name lead to that private address."""
+    return destination.partition("@")[2]
+
+
+def owner_of(name: str) -> str:
+    """The host whose grant covers a look-up, such as `db.example.com` for `_mongodb._tcp.db.example.com`."""
+    return re.sub(r"^_[a-z0-9-]{1,15}\._(?:tcp|udp|tls)\.", "", name)
 
 
 def host_matches(pattern: str, host: str) -> bool:

@@ -16,6 +16,7 @@ WHEELHOUSE = "/wheelhouse"
 MODELS_WORKSPACE = "/mnt/data"  # Where language models have learnt to write. It leads to WORKSPACE.
 PROGRAM = "/opt/cellwall"  # The guest's own code. With an image, all that Cellwall adds to it: its kit.
 AUTHORITIES = "/run/gate/authorities.pem"  # Whom TLS clients trust.
+OWN_AUTHORITY = "/run/gate/own.pem"  # The gate's, if there are secrets.
 SEALED_AUTHORITIES = f"{PROGRAM}/authorities.pem"
 PACKAGES = "/run/packages/site"  # What was installed since sealing. It leads to one of the host's sets.
 # Code that puts those ahead of the others, as a Python starts.

@@ -28,12 +28,13 @@ def current_project() -> Path:
 def review_of(home: Home, project: Path) -> Review:
     policy = load_policy()
     recover(home)
-    return Review.of_project(home, project, policy.storage_quota, policy.forbid)
+    return Review.of_project(home, project, policy.storage_quota, policy.rules)
 
 
 def record(home: Home, event: str, project: str, **fields: object) -> None:
     """In the audit log."""
-    log = AuditLog(home, load_policy().audit_quota)
+    policy = load_policy()
+    log = AuditLog(home, policy.audit_quota, policy.audit_syslog)
     log.append(
         {
             "event": event,

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import click
 
+from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.policy import Policy
 from cellwall.model.profile import check
 from cellwall.model.tenants import Tenant, checked_token, read_tenants
@@ -30,20 +31,26 @@ def command(
     """Offer sandboxes to programs on other machines, over the REST API.
 
     Without --tenants there is one, whose token is CELLWALL_TOKEN or else is made and printed.
+    SIGHUP has it read the tenants again. /metrics takes the token in CELLWALL_METRICS_TOKEN.
     """
     if importlib.util.find_spec("jupyter_server") is None:
         raise click.ClickException("This needs Jupyter Server. Run: pip install 'jupyter_server>=2.16'")
-    if path is not None:
-        tenants = read_tenants(path)
-    elif token := os.environ.pop("CELLWALL_TOKEN", ""):
-        tenants = [Tenant("default", checked_token(token, "CELLWALL_TOKEN"))]
-    else:
-        tenants = [Tenant("default", token := secrets.token_hex(24))]
-        click.echo(f"CELLWALL_TOKEN={token}")
     if bad := [each for each in images if "=" not in each]:
         raise click.BadParameter(f"{bad[0]!r} is not NAME=IMAGE.", param_hint="--image")
     offered = check(Policy, {"images": dict(each.split("=", 1) for each in images)}, "--image").images
-    tenants = [replace(each, rules={"images": offered} | each.rules) if offered else each for each in tenants]
+    token, operator = (
+        (given := os.environ.pop(name, "")) and checked_token(given, name)
+        for name in ("CELLWALL_TOKEN", "CELLWALL_METRICS_TOKEN")
+    )
+    if path is None and not token:
+        click.echo(f"CELLWALL_TOKEN={(token := secrets.token_hex(24))}")
+
+    def tenants() -> list[Tenant]:
+        listed = [Tenant("default", token)] if path is None else read_tenants(path)
+        if any(each.token == operator for each in listed):
+            raise SandboxError(ErrorCode.INVALID_ARGUMENT, "CELLWALL_METRICS_TOKEN is also a tenant's token.")
+        return [replace(each, rules={"images": offered} | each.rules) if offered else each for each in listed]
+
     if not tls["certfile"] and ip not in ("127.0.0.1", "::1", "localhost"):
         click.echo(
             "Warning: tokens and code will travel unencrypted. Give --certfile, or use a proxy.", err=True
@@ -51,5 +58,5 @@ def command(
     files = {name: str(each) for name, each in tls.items() if each}
     # By name, since the server's package is built on this one.
     importlib.import_module("cellwall_server.serve").serve(
-        tenants, ip=ip, port=port, base_url=base_url, **files
+        tenants, operator, ip=ip, port=port, base_url=base_url, **files
     )

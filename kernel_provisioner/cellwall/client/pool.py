@@ -15,6 +15,7 @@ from typing import Any, TypeAlias
 
 from cellwall.client.handshake import Channel
 from cellwall.client.nursery import Forked, nursery
+from cellwall.model.secrets import is_source
 from cellwall.model.settings import Settings
 
 # The kernel that took a spare has its first cell to run, and should not share the cores with a refill.
@@ -108,8 +109,7 @@ class Pool:
 
     def _shelf(self, name: str, settings: Settings, env: Mapping[str, str]) -> _Shelf:
         variables = {each: value for each, value in env.items() if each.startswith(_VARIABLES)}
-        named = [each.get("from_env", "") for each in settings.profile.secrets.values()]
-        variables |= {each: env[each] for each in named if each in env}
+        variables |= {each: env[each] for each in env if is_source(each, settings.profile.secrets)}
         key = json.dumps([settings.to_json(), variables], sort_keys=True)
         if name in self._shelves and self._shelves[name].key != key:
             self._clear(name)

@@ -59,7 +59,7 @@ def _pairs(step: Instruction, variables: dict[str, str]) -> dict[str, str | None
 class _Build:
     def __init__(self, bench: Bench, order: dict[str, Any], files: ExitStack, anew: bool) -> None:
         self.bench, self.anew = bench, anew
-        self.context = Context(order, bench.settings.policy.forbid, bounds_of(bench.settings.policy))
+        self.context = Context(order, bench.settings.policy.rules, bounds_of(bench.settings.policy))
         self.drafts: dict[int | str, Draft] = {}
         self.given: dict[str, str] = order["args"]
         self.globals = dict(_PREDEFINED)

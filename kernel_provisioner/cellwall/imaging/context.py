@@ -12,8 +12,9 @@ from typing import Any
 from pathspec import GitIgnoreSpec
 
 from cellwall.model import credentials
-from cellwall.model.grants import Forbidden, is_within
+from cellwall.model.grants import is_within
 from cellwall.model.locations import is_home_or_above, state_folder
+from cellwall.model.rules import Restrictions, Rule
 from cellwall.roots.archives import PIECE
 from cellwall.roots.disk import Bounds
 from cellwall.roots.tree import Node, new_folder
@@ -48,11 +49,11 @@ def ignore_rules(text: str) -> list[tuple[re.Pattern[str], bool]]:
 
 
 class Context:
-    def __init__(self, order: dict[str, Any], forbid: list[str], bounds: Bounds) -> None:
+    def __init__(self, order: dict[str, Any], rules: list[Rule], bounds: Bounds) -> None:
         self.used: dict[str, str] = {}  # The state of each file and folder that the build depends on.
         self._order = order
         self._folder = os.path.realpath(order["context"])
-        self._forbidden = Forbidden(forbid)
+        self._forbidden = Restrictions(rules)
         self._bounds = bounds
         self._paths: dict[Node, str] = {}
 

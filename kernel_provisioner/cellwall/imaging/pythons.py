@@ -94,7 +94,7 @@ def _supplied(bench: Bench, python: Python) -> Python:
         return python
     bench.progress(f"Fetching ipykernel for the image's Python {python.version}", 0, 0)
     policy, wanted = bench.settings.policy, f"ipykernel=={bench.host.image.packages['ipykernel']}"
-    target = Target("", python.version, False, None, policy.forbid, policy.storage_quota, python.platform)
+    target = Target("", python.version, False, None, policy.rules, policy.storage_quota, python.platform)
     work = {"target": target, "order": Order([wanted, "cloudpickle"], present=python.packages)}
     try:
         keys = asyncio.run(job.run(bench.home, "services.packages.fetcher", work, job.say_nothing))

@@ -1,55 +1,17 @@
-"""Destinations as people write them, and which addresses a destination may lead to. No I/O."""
+"""Destinations as people write them. No I/O."""
 
-import ipaddress
 import re
 from collections.abc import Collection, Iterable
 from contextlib import suppress
-from enum import Enum
 
+from cellwall.model.addresses import Reach, address_of, reach_of
 from cellwall_guest.protocol.outside import WEB_PORTS, Opening, join, ports_open_to
-
-Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
 _NAME = re.compile(r"(?:[a-z0-9_][a-z0-9_-]{0,62}\.)*[a-z_][a-z0-9_-]{0,62}")
 _TYPED = re.compile(r"(?:(https?)://)?(\[[^\]]*\]|[^:/\[\]]*)(?::([^/]*))?/?")
 _SCHEME_PORTS = {"http": 80, "https": 443}
 _LONGEST_NAME = 253
-# Clouds' metadata services that are not link-local.
-_METADATA = ("100.100.100.200", "168.63.129.16", "192.0.0.192", "fd00:ec2::254", "fd20:ce::254")
 _METADATA_NAMES = ("metadata", "metadata.google.internal", "metadata.goog", "instance-data")
-_NAT64, _LOCAL_NAT64 = map(ipaddress.IPv6Network, ("64:ff9b::/96", "64:ff9b:1::/48"))
-
-
-class Reach(Enum):
-    PUBLIC = "a public address"
-    PRIVATE = "a private address"
-    LOOPBACK = "a loopback address"
-    NEVER = "a link-local, metadata or reserved address"
-
-
-def address_of(host: str) -> Address | None:
-    with suppress(ValueError):
-        address = ipaddress.ip_address(host.partition("%")[0])
-        return getattr(address, "ipv4_mapped", None) or address
-    return None
-
-
-def reach_of(address: Address) -> Reach:
-    """An IPv6 address that wraps an IPv4 one is judged by that."""
-    if isinstance(address, ipaddress.IPv6Address):
-        translated = ipaddress.IPv4Address(int(address) & 0xFFFFFFFF) if address in _NAT64 else None
-        if inner := address.ipv4_mapped or address.sixtofour or translated:
-            return reach_of(inner)
-        if address.teredo or address in _LOCAL_NAT64:
-            return Reach.NEVER
-    if address.is_loopback:
-        return Reach.LOOPBACK
-    is_this_network = address.is_unspecified or (address.version == 4 and int(address) >> 24 == 0)
-    is_special = address.is_link_local or address.is_multicast or address.is_reserved
-    if is_this_network or is_special or str(address) in _METADATA:
-        return Reach.NEVER
-    is_public = address.is_global and not getattr(address, "is_site_local", False)
-    return Reach.PUBLIC if is_public else Reach.PRIVATE
 
 
 def canonical_host(typed: str, *, may_be_pattern: bool = False) -> str:
@@ -83,12 +45,24 @@ def parse_destination(typed: object, *, may_be_pattern: bool = True) -> tuple[st
     return canonical_host(host, may_be_pattern=may_be_pattern), int(port or _SCHEME_PORTS.get(scheme, 0))
 
 
+def _parse_pin(typed: object) -> tuple[str, int] | None:
+    """`name:port@address`, as the opening whose host is `name@address`."""
+    destination, _, rest = typed.strip().rpartition("@") if isinstance(typed, str) else ("", "", "")
+    if destination and (address := address_of(rest.strip("[]"))):
+        with suppress(ValueError):
+            host, port = parse_destination(destination, may_be_pattern=False)
+            return (f"{host}@{address}", port) if port and not address_of(host) else None
+    return None
+
+
 def canonical(typed: object) -> str:
+    if pin := _parse_pin(typed):
+        return pin[0].replace("@", f":{pin[1]}@")
     return join(*parse_destination(typed))
 
 
 def openings_of(destinations: Iterable[str], bare: Collection[int] = WEB_PORTS) -> list[Opening]:
-    parsed = map(parse_destination, destinations)
+    parsed = (_parse_pin(each) or parse_destination(each) for each in destinations)
     return sorted({(host, each) for host, port in parsed for each in ([port] if port else bare)})
 
 
@@ -99,26 +73,14 @@ def covers(granted: Iterable[str], destination: str) -> bool:
 
 def why_never_opened(destination: str, jupyter_ports: Collection[int]) -> str | None:
     """Half a sentence, by the name alone."""
-    for host, port in openings_of([destination]):
+    for opened, port in openings_of([destination]):
+        host = opened.rpartition("@")[2]
         reach = reach_of(address) if (address := address_of(host)) else Reach.PUBLIC
         if reach is Reach.NEVER or host in _METADATA_NAMES:
             return f"it is {Reach.NEVER.value}"
         if reach is Reach.LOOPBACK and port in jupyter_ports:
             return "it is the port of a Jupyter server"
     return None
-
-
-def why_not_reached(
-    address: Address, port: int, openings: Iterable[Opening], is_jupyters: bool
-) -> tuple[str, str | None] | None:
-    """For an address that a granted host has led to. Gives what it is, and a grant that would lift that."""
-    if (reach := reach_of(address)) is Reach.NEVER:
-        return reach.value, None
-    if is_jupyters:
-        return "the port of a Jupyter server", None
-    if reach is Reach.PUBLIC or (str(address), port) in openings:
-        return None
-    return f"{reach.value}, {address}, which needs a grant of its own", join(str(address), port)
 
 
 def listed(value: object) -> list[str]:

@@ -1,17 +1,13 @@
 """Requests and grants, as values. A cell may ask for more, and only a person may give it."""
 
 import os
-import re
 import time
-from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
-from fnmatch import fnmatchcase
 from typing import Any
 
 from cellwall.model import environments
 from cellwall.model.legible import shown as shown
 from cellwall.model.requirements import name_of
-from cellwall_guest.protocol import outside
 
 READ, WRITE, LIMIT, PACKAGE, NETWORK = "read", "write", "limit", "package", "network"
 VARIABLE, TOOL, ENVIRONMENT = "variable", "tool", "environment"
@@ -100,50 +96,3 @@ class Grant:
         elif self.wish.covers_code:
             fields["note"] = "Cells may write code and configuration there, which this machine may then run."
         return fields
-
-
-class Forbidden:
-    """A policy's `forbid`. A pattern that matches a folder also forbids all that is in it."""
-
-    def __init__(self, rules: Iterable[str]) -> None:
-        self._rules = [(rule, *rule.partition(":")[::2]) for rule in rules]
-
-    def rule_against(self, kind: str, subject: str = "") -> str | None:
-        """Without a subject, only a rule against the whole kind."""
-        names = _names_in(kind, subject) if subject else []
-        for rule, ruled, pattern in self._rules:
-            if ruled == kind and (not pattern or any(_matches(each, pattern) for each in names)):
-                return rule
-        return None
-
-    def withholds(self, path: str) -> bool:
-        """Whether a pattern keeps this path out, even of a folder that is shared."""
-        return any(kind == READ and pattern and _matches(path, pattern) for _, kind, pattern in self._rules)
-
-    def rule_within(self, folder: str) -> str | None:
-        """A rule against reading anything that this folder could hold."""
-        for rule, kind, pattern in self._rules:
-            fixed = re.split(r"[*?\[]", pattern)[0]
-            is_open_ended = fixed != pattern and f"{folder}/".startswith(fixed)
-            if kind == READ and (is_open_ended or is_within(fixed, folder)):
-                return rule
-        return self.rule_against(READ, folder)
-
-
-def _names_in(kind: str, subject: str) -> list[str]:
-    """Those that a pattern is held against."""
-    if kind == NETWORK:
-        host, port = outside.split(subject)
-        return [outside.join(host, each) for each in (0, *([port] if port else outside.WEB_PORTS))]
-    if kind == PACKAGE:
-        return [name_of(each) for each in subject.split()]
-    if kind == ENVIRONMENT:
-        return [os.path.basename(environments.split(subject)[0])]
-    if kind == VARIABLE:
-        return [subject.partition("@")[0]]
-    return [subject.partition("=")[0] if kind == LIMIT else subject.removeprefix(ALL)]
-
-
-def _matches(subject: str, pattern: str) -> bool:
-    subject, pattern = subject.lower(), pattern.lower()
-    return subject == pattern or fnmatchcase(subject, pattern) or fnmatchcase(subject, f"{pattern}/*")

@@ -4,6 +4,8 @@ import sys
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
+from cellwall.model.rules import Rule
+
 PROJECTS_OWN, IMAGES_OWN, NO_PYTHON = "project", "image", "none"  # As the setting `python`.
 
 
@@ -79,6 +81,10 @@ class FixedPolicy:
     audit_quota: int
     ceilings: dict[str, Any]
     forbid: list[str]
+    allow: list[str]
+    rules: list[Rule]
+    shared_store: str | None
+    audit_syslog: str | None
     remote_settings: list[str]
     remote_grants: list[str]
     images: dict[str, str]

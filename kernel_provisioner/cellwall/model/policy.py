@@ -15,10 +15,11 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from cellwall.model.destinations import canonical
 from cellwall.model.errors import ErrorCode, SandboxError
-from cellwall.model.grants import ENVIRONMENT, FORBIDDABLE, NETWORK, PACKAGE, READ, TOOL, WRITE, Forbidden
+from cellwall.model.grants import ENVIRONMENT, FORBIDDABLE, NETWORK, PACKAGE, READ, TOOL, WRITE
 from cellwall.model.in_force import PROJECTS_OWN
 from cellwall.model.profile import Duration, Number, Profile, Size, check, nearest
 from cellwall.model.roots import reference
+from cellwall.model.rules import Restrictions, Rule, rules_of
 from cellwall.model.units import LEAST_LIKELY_QUOTA, format_duration, format_size, split_quantity
 
 FILE_NAME = "cellwall_config.json"
@@ -72,7 +73,7 @@ def _rule(typed: object) -> str:
     elif pattern and kind == PACKAGE:
         pattern = re.sub(r"[-_.]+", "-", pattern).lower()
     elif pattern and kind == NETWORK and ("*" not in pattern or "/" in pattern):
-        pattern = canonical(pattern)
+        pattern = canonical(pattern).partition("@")[0]
     elif pattern and kind == "limit":
         pattern = pattern.lower().replace("-", "_")
         if not fnmatch.filter(_BOUNDED, pattern):
@@ -85,6 +86,17 @@ def _rules(value: object) -> list[str]:
     if not isinstance(listed, list):
         raise ValueError("give a list such as ['write', 'read:/srv/hr']")
     return [_rule(each) for each in listed]
+
+
+def _absolute(value: object) -> object:
+    if isinstance(value, str) and not os.path.isabs(value := value.strip()):
+        raise ValueError("give a path that begins with /")
+    return value
+
+
+def _syslog(value: object) -> object:
+    switch = {"true": "/dev/log", "false": None}
+    return switch[word] if (word := str(value).strip().lower()) in switch else _absolute(value)
 
 
 def _among(choices: Collection[str]) -> BeforeValidator:
@@ -109,6 +121,9 @@ class Policy(BaseModel):
     audit_quota: Annotated[Size, AfterValidator(_room_for_records)] = 1 << 30
     ceilings: dict[str, Any] = {}
     forbid: Annotated[list[str], BeforeValidator(_rules)] = []
+    allow: Annotated[list[str], BeforeValidator(_rules)] = []
+    shared_store: Annotated[str | None, BeforeValidator(_absolute)] = None
+    audit_syslog: Annotated[str | None, BeforeValidator(_syslog)] = None
     # What a program on another machine may set and grant, beyond what stays inside its sandbox.
     remote_settings: Annotated[list[str], _among(Profile.model_fields)] = []
     remote_grants: Annotated[list[str], _among([each for each in FORBIDDABLE if each != "ask"])] = []
@@ -117,23 +132,30 @@ class Policy(BaseModel):
     max_image_size: Size = 20 << 30
     max_image_files: Annotated[int, Number, Field(ge=1)] = 1_000_000
 
+
+class PolicyInForce(Policy):
+    """The files merged. A doubtful value that would delete something gives way to one that keeps it."""
+
+    doubts: list[str] = []  # For the user: how each such value reads, and what to write.
+    rules: list[Any] = []  # Every file's `forbid` and `allow`, each as a `Rule`.
+
     def _refuse_forbidden(self, profile: Profile) -> None:
         """A pattern's effect on `share` and `writable` is known only file by file."""
-        forbidden = Forbidden(self.forbid)
+        forbidden = Restrictions(self.rules)
         for_build = (profile.dockerfile or {}).get("network", ())
         for key, rule in (
-            ("share", profile.share == "project" and forbidden.rule_against(READ)),
-            ("writable", profile.writable and forbidden.rule_against(WRITE)),
-            ("outputs", profile.outputs == "in_place" and forbidden.rule_against(WRITE)),
-            ("packages", profile.packages and forbidden.rule_against(PACKAGE, " ".join(profile.packages))),
-            ("python", profile.python == PROJECTS_OWN and forbidden.rule_against(ENVIRONMENT)),
-            *(("tools", forbidden.rule_against(TOOL, Path(each).name)) for each in profile.tools),
-            *(("network", forbidden.rule_against(NETWORK, each)) for each in profile.network),
-            *(("dockerfile", forbidden.rule_against(NETWORK, each)) for each in for_build),
-            *(("mounts", forbidden.rule_within(folder)) for folder in profile.mounts.values()),
+            ("share", profile.share == "project" and forbidden.why_refused(READ)),
+            ("writable", profile.writable and forbidden.why_forbidden(WRITE)),
+            ("outputs", profile.outputs == "in_place" and forbidden.why_forbidden(WRITE)),
+            ("packages", profile.packages and forbidden.why_refused(PACKAGE, " ".join(profile.packages))),
+            ("python", profile.python == PROJECTS_OWN and forbidden.why_refused(ENVIRONMENT)),
+            *(("tools", forbidden.why_refused(TOOL, Path(each).name)) for each in profile.tools),
+            *(("network", forbidden.why_refused(NETWORK, each)) for each in profile.network),
+            *(("dockerfile", forbidden.why_refused(NETWORK, each)) for each in for_build),
+            *(("mounts", forbidden.why_not_mounted(folder)) for folder in profile.mounts.values()),
         ):
             if rule:
-                message = f"This setting of `{key}` is not allowed: {FILE_NAME} forbids {rule!r}."
+                message = f"This setting of `{key}` is not allowed: {rule}."
                 raise SandboxError(ErrorCode.NOT_ALLOWED, message)
 
     def bind(self, profile: Profile, chosen: Collection[str]) -> Profile:
@@ -153,12 +175,6 @@ class Policy(BaseModel):
                 )
             lowered[key] = ceiling
         return profile.model_copy(update=lowered)
-
-
-class PolicyInForce(Policy):
-    """The files merged. A doubtful value that would delete something gives way to one that keeps it."""
-
-    doubts: list[str] = []  # For the user: how each such value reads, and what to write.
 
 
 def _doubt(path: str, key: str, typed: object, value: float | None) -> str | None:
@@ -240,15 +256,19 @@ def checked_policy(section: dict[str, Any], path: str) -> tuple[dict[str, Any], 
 def load_policy() -> PolicyInForce:
     """Merge the files in Jupyter's config folders. They are listed user first, so the system's wins."""
     merged: dict[str, Any] = {"ceilings": {}, "forbid": []}
+    rules: list[Rule] = []
     doubts: dict[str, str | None] = {}
     # JUPYTER_NO_CONFIG empties Jupyter's list, and must not lift the system's rules.
     for folder in [*jupyter_paths.jupyter_config_path(), *jupyter_paths.SYSTEM_CONFIG_PATH]:
         if (path := Path(folder, FILE_NAME)).exists():
             values, own_doubts = _read_policy(path)
             doubts |= own_doubts
+            who = "you" if path.stat().st_uid == os.getuid() else "this machine's administrator"
+            # The system's come first, so that a refusal names the rule which its reader cannot lift.
+            rules[:0] = rules_of(values.get("forbid", ()), values.get("allow", ()), f"{who}, in {path}")
             forbid = list(dict.fromkeys([*merged["forbid"], *values.get("forbid", ())]))
             merged |= values | {"ceilings": merged["ceilings"] | values["ceilings"], "forbid": forbid}
     standing = {key: doubt for key, doubt in doubts.items() if doubt}
     for key in standing:
         merged |= _SLIPS[key].harmless
-    return PolicyInForce(**merged, doubts=list(standing.values()))
+    return PolicyInForce(**merged, rules=rules, doubts=list(standing.values()))

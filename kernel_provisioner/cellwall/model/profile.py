@@ -195,7 +195,9 @@ def _packages(value: object) -> list[str]:
 
 def _secrets(value: object, known: ValidationInfo) -> object:
     checked = {} if _is_none(value) else secret_settings.checked(value)
-    if both := sorted(checked.keys() & known.data.get("env", {}).keys()):
+    has_aws = any(each.get("kind") == secret_settings.AWS for each in checked.values())
+    keys_of_aws = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"] * has_aws
+    if both := sorted({*checked, *keys_of_aws} & known.data.get("env", {}).keys()):
         raise ValueError(f"{both[0]} is in `env` too, which would put its value in the sandbox")
     return checked
 

@@ -10,6 +10,7 @@ from pydantic import ConfigDict, Field
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.policy import Policy, PolicyInForce, checked_policy, load_policy, read_json
 from cellwall.model.profile import Profile, check
+from cellwall.model.rules import rules_of
 
 LEAST_TOKEN = 16
 
@@ -35,7 +36,9 @@ class Tenant:
         for key, own in self.rules.get("ceilings", {}).items():
             ceilings[key] = min((each for each in (own, ceilings.get(key)) if each is not None), default=None)
         forbid = [*usual.forbid, *self.rules.get("forbid", ())]
-        return usual.model_copy(update=self.rules | {"ceilings": ceilings, "forbid": forbid})
+        rules = rules_of(self.rules.get("forbid", ()), self.rules.get("allow", ()), "the server's operator")
+        merged = {"ceilings": ceilings, "forbid": forbid, "rules": [*usual.rules, *rules]}
+        return usual.model_copy(update=self.rules | merged)
 
 
 def _refusal(message: str) -> SandboxError:
@@ -58,8 +61,8 @@ def _tenant(name: str, entry: object, path: Path) -> Tenant:
     if not isinstance(entry := {"token": entry} if isinstance(entry, str) else entry, dict):
         raise _refusal(f"In {where}, give a token, or an object that has one.")
     given = check(_Entry, entry, where)
-    if "retention" in entry:
-        raise _refusal(f"In {where}, retention cannot be set. The machine's policy gives one for all.")
+    for key in entry.keys() & {"retention", "shared_store", "audit_syslog"}:
+        raise _refusal(f"In {where}, {key} cannot be set. The machine's policy gives one for all.")
     check(Profile, given.profile, f"the profile of {where}")
     rules, doubts = checked_policy({key: entry[key] for key in entry.keys() - {"token", "profile"}}, where)
     for doubt in filter(None, doubts.values()):

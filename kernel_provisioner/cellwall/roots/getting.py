@@ -4,10 +4,11 @@ from pathlib import Path
 
 from cellwall.model import destinations
 from cellwall.model.errors import ErrorCode, SandboxError
-from cellwall.model.grants import NETWORK, READ, Forbidden
+from cellwall.model.grants import NETWORK, READ
 from cellwall.model.in_force import FixedPolicy
 from cellwall.model.progress import Progress
 from cellwall.model.roots import ARCHIVE, DIGEST, LAYOUT, split_file, unusable
+from cellwall.model.rules import Restrictions
 from cellwall.roots import registry
 from cellwall.roots.disk import Bounds
 from cellwall.roots.local import Importing, opener_of
@@ -22,11 +23,11 @@ def bounds_of(policy: FixedPolicy) -> Bounds:
 
 
 def _refuse_forbidden(reference: str, path: str, policy: FixedPolicy) -> None:
-    forbidden, host = Forbidden(policy.forbid), reference.partition("/")[0]
+    forbidden, host = Restrictions(policy.rules), reference.partition("/")[0]
     if path:
         why = forbidden.withholds(str(Path(path).resolve())) and f"the policy forbids that {READ}"
-    elif rule := forbidden.rule_against(NETWORK, host):
-        why = f"the policy forbids {rule!r}"
+    elif rule := forbidden.why_refused(NETWORK, host):
+        why = rule
     else:
         why = destinations.why_never_opened(destinations.canonical(host), ()) or ""
     if why:

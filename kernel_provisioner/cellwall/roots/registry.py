@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from cellwall.model.destinations import address_of
+from cellwall.model.addresses import address_of
 from cellwall.model.progress import Progress
 from cellwall.model.roots import DIGEST
 from cellwall.model.units import format_size

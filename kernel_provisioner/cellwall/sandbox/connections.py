@@ -20,6 +20,7 @@ class Connections:
         self.services: dict[str, Callable[[Connections, Splice, str], bool]] = {}
         self.on_refused: Callable[[str], None] = lambda destination: None
         self.on_wanted: Callable[[str], bool] = lambda destination: False  # Whether it will decide.
+        self.on_look_up: Callable[[str, int], bool] = lambda name, kind: False  # Whether it will answer.
         self._substreams = substreams
         self._write = write
         self._rouse = rouse

@@ -28,6 +28,7 @@ from cellwall_guest.protocol.substreams import Closed, Data, Ended, Opened
 
 PATIENCE = 30.0
 _log = logging.getLogger(__name__)
+_SERVER_FAILURE = 2  # In DNS.
 _MOST_BY_LANE = {Lane.AGENT: 2 << 20, Lane.FILES: 16 << 20}
 # The guest's clock is dear to read, and most answers come sooner than this.
 _PROMPT = 2.0
@@ -72,6 +73,7 @@ class Link:
                 calls.KernelExited: self._on_exit,
                 calls.Refused: self._on_refused,
                 calls.Wanted: self._on_wanted,
+                calls.LookUp: self._on_look_up,
             }
         )
         self._waits: dict[object, _Wait] = {}
@@ -311,6 +313,10 @@ class Link:
     def _on_wanted(self, destination: str) -> None:
         if not self.connections.on_wanted(destination):
             self.notify(calls.Decided(destination))
+
+    def _on_look_up(self, host: str, kind: int) -> None:
+        if not self.connections.on_look_up(host, kind):
+            self.notify(calls.Records(host[:256], kind, _SERVER_FAILURE, []))
 
     def _on_refused(self, destination: str) -> None:
         self.connections.on_refused(destination)

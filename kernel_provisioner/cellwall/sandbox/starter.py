@@ -16,13 +16,14 @@ from cellwall.backends.protocol import Backend, ClusterError, Eager, Launch
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.in_force import IMAGES_OWN, NO_PYTHON
 from cellwall.model.progress import log
-from cellwall.model.secrets import placeholder_for
 from cellwall.model.settings import Settings
 from cellwall.sandbox.guest import Guest, GuestListener
 from cellwall.sandbox.guest_json import printable
 from cellwall.sandbox.image_choice import ImageChoice
 from cellwall.sandbox.origins import allowance_of, origin_of, time_zone
+from cellwall.sandbox.placeholders import placeholders
 from cellwall.sandbox.stand_ins import stand_ins
+from cellwall.store import shared
 from cellwall.store.disk import try_lock
 from cellwall.store.home import Home
 from cellwall.store.images import current_image, environment_record, key_of, open_image
@@ -178,6 +179,7 @@ class Starter:
 
     def _current_origin(self) -> Origin | None:
         """None if the environment has changed since it was sealed, or the root since it was stored."""
+        shared.follow(self.home, self.settings.policy.shared_store)
         runtime, image = self.backend.runtime(), self._images.current(self.settings, self.live_folder)
         return origin_of(self.settings, self.backend, runtime, image) if image else None
 
@@ -255,7 +257,7 @@ class Starter:
             await guest.link.greet()
             await guest.link.call(calls.Furnish(self.settings.limits.disk, profile.wheelhouse is not None))
             await self._configure(guest)
-            env = profile.env | {name: placeholder_for(name) for name in profile.secrets}
+            env = await placeholders(self.home, profile.secrets) | profile.env
             if template.origin.root:
                 await guest.link.call(calls.SetVariables(env))
             fresh = {

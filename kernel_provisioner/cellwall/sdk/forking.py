@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from cellwall.model.secrets import has_source
 from cellwall.model.settings import Settings
 from cellwall.sdk.launch import DEFAULTS, Plan
 from cellwall.store.home import Home
@@ -20,7 +21,7 @@ def plan_of_fork(
     info: Mapping[str, Any], private: Mapping[str, Any], home: Home, policy: "PolicyInForce | None" = None
 ) -> Plan:
     """`info` is the parent's. The plan lacks only its checkpoint."""
-    known = {name: each for name, each in info["profile"].get("secrets", {}).items() if len(each) > 1}
+    known = {name: each for name, each in info["profile"].get("secrets", {}).items() if has_source(each)}
     profile = info["profile"] | {"env": {}, "secrets": known} | dict(private)
     if info["is_kernel"]:
         # A notebook's kernel has a person to stop it, and its fork has none.

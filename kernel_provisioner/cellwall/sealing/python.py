@@ -56,7 +56,9 @@ _IN_VIEW = f"os.access({paths.SOCKETS!r}, os.F_OK)"
 _AT_EVERY_START = (
     f"import os, sys; {_IN_VIEW} and (sys.path.insert(0, {paths.PROGRAM!r}), "
     "__import__('cellwall_guest.kernel.renames').kernel.renames.install(), "
-    "__import__('cellwall_guest.kernel.asking').kernel.asking.install(), sys.path.pop(0))\n"
+    "__import__('cellwall_guest.kernel.asking').kernel.asking.install(), "
+    f"os.access({paths.OWN_AUTHORITY!r}, os.F_OK) and "
+    "__import__('cellwall_guest.kernel.trust').kernel.trust.install(), sys.path.pop(0))\n"
     f"import os, site, sys; {_IN_VIEW} and {paths.PACKAGES_FIRST}\n"
     # pip itself has no index here.
     "import os, sys; sys.orig_argv[1:4] == ['-m', 'pip', 'install'] and "

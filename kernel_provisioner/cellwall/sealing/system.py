@@ -76,5 +76,7 @@ def add_system(contents: Contents, programs: Programs, tools: list[str]) -> None
     # A library may load these as it is imported, before anything is granted.
     for bundle in list(filter(os.path.isfile, SYSTEM_AUTHORITIES))[:1]:
         contents.entries[paths.SEALED_AUTHORITIES] = MadeFile(Path(bundle).read_bytes())
+    # For a library that looks only where systems keep them, as DuckDB does.
+    contents.entries[SYSTEM_AUTHORITIES[0]] = Link(paths.AUTHORITIES)
     contents.entries["/etc/mtab"] = Link("/proc/mounts")
     contents.folders.update(set(paths.RESERVED) - {paths.WHEELHOUSE})

@@ -6,7 +6,7 @@ import os
 import pwd
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from cellwall.model.errors import SandboxError
@@ -60,7 +60,7 @@ class Audit:
         self._starter = starter
         self._settings = settings
         self._claim = claim
-        self._audit_log = AuditLog(starter.home, settings.policy.audit_quota)
+        self._audit_log = AuditLog(starter.home, settings.policy.audit_quota, settings.policy.audit_syslog)
         self._who = {"user": _user(), "sandbox": self._claim.id, "notebook": self._claim.notebook}
         if hub_user := os.environ.get("JUPYTERHUB_USER"):
             self._who["hub_user"] = hub_user
@@ -141,10 +141,11 @@ class Audit:
 
     def _write(self, event: str, fields: dict[str, Any]) -> None:
         self._who["notebook"] = self._claim.notebook  # Jupyter may have renamed it.
-        try:
+        with suppress(OSError, SandboxError):
             if self._missed:
                 self._audit_log.append({"event": "gap", **self._who, "records": self._missed})
                 self._missed = 0
+        try:
             self._audit_log.append({"event": event, **self._who, **fields})
         except (OSError, SandboxError) as error:
             why = getattr(error, "strerror", None) or error

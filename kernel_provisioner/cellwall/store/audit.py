@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import socket
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
@@ -15,6 +16,8 @@ from cellwall.store.home import Home
 FORMAT = 1
 # The quota is split in this many files, so that rotation drops only a small part of the history.
 _PARTS = 16
+_LONGEST_MESSAGE = 7000
+_AUTHPRIV_INFO = 10 * 8 + 6
 
 
 def _current_path(home: Home) -> Path:
@@ -38,6 +41,20 @@ def _rotate(home: Home, quota: int) -> None:
     for path in reversed(older):
         if (used := used + path.stat().st_size) > quota:
             path.unlink()
+
+
+def _send(syslog: str, line: bytes) -> None:
+    """A long record goes in numbered parts, since syslog would cut it. Raises OSError."""
+    parts = [line[start : start + _LONGEST_MESSAGE] for start in range(0, len(line), _LONGEST_MESSAGE)]
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sock:
+        sock.settimeout(1)
+        try:
+            sock.connect(syslog)
+            for number, part in enumerate(parts, 1):
+                label = b"%d/%d " % (number, len(parts)) if len(parts) > 1 else b""
+                sock.send(b"<%d>cellwall[%d]: %s%s" % (_AUTHPRIV_INFO, os.getpid(), label, part))
+        except OSError as error:
+            raise OSError(error.errno, f"syslog at {syslog}: {error.strerror or error}") from None
 
 
 class _HeldFile:
@@ -82,7 +99,9 @@ class AuditLog:
     record first checks that the open file is still the current one.
     """
 
-    def __init__(self, home: Home, quota: int) -> None:
+    def __init__(self, home: Home, quota: int, syslog: str | None = None) -> None:
+        """`syslog` is a socket that is sent each record too."""
+        self._syslog = syslog
         self._home = home
         self._quota = quota
         self._lock = _HeldFile(home, _lock_path, os.O_RDWR)
@@ -92,7 +111,14 @@ class AuditLog:
         """Raises OSError, and then leaves no partial record."""
         now = time.time()
         stamp = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(now)) + f".{int(now % 1 * 1000):03}Z"
-        line = json.dumps({"format": FORMAT, "time": stamp, **fields}).encode() + b"\n"
+        line = json.dumps({"format": FORMAT, "time": stamp, **fields}).encode()
+        try:
+            self._append(line + b"\n")
+        finally:  # A user who spoils their own file must not silence the other.
+            if self._syslog:
+                _send(self._syslog, line)
+
+    def _append(self, line: bytes) -> None:
         lock, _ = self._lock.current()
         fcntl.flock(lock, fcntl.LOCK_EX)
         try:

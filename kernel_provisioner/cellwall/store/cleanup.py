@@ -13,7 +13,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from cellwall.model.errors import SandboxError
-from cellwall.store import images, root_cleanup, templates
+from cellwall.store import images, root_cleanup, shared, templates
 from cellwall.store.changes.applications import expire
 from cellwall.store.changes.log import ChangeLog, is_own, own_folders, root_of
 from cellwall.store.checkpoints.checkpoints import Checkpoints
@@ -64,6 +64,8 @@ def clean(
 ) -> Counter[str]:
     """Gives how many of each kind of thing went. Without `wait`, it gives up if the store is in use."""
     homes = [home := home.common, *home.tenants]
+    if shared.is_store(home):  # Its use leaves no trace there, so only what was replaced goes.
+        retention = None
     for each in homes:
         reap_abandoned(each)
         remove_abandoned_partials(each)
@@ -114,7 +116,7 @@ class _Sweep:
         self._home = home
         self._cutoff = cutoff
         self._runs, self.unreadable = scan_runs(home)
-        self._pins = {pin for record in self._runs.values() for pin in record.pins}
+        self._pins = {pin for record in self._runs.values() for pin in record.pins} | shared.pinned(home)
         self._owners = {record.owner for record in self._runs.values() if record.owner}
         self._long_logs: list[Path] = []
 
@@ -142,7 +144,9 @@ class _Sweep:
 
     def _remove(self, kind: str, folder: Path) -> None:
         self.removed[kind] += 1
-        self.set_aside.append(set_aside(self._home, folder))
+        self.set_aside.append(aside := set_aside(self._home, folder))
+        if kind in ("runtimes", "images", "templates"):
+            shared.give_back(aside)
 
     def _has_expired(self, manifest: CheckpointManifest, folder: Path) -> bool:
         if manifest.kind == Kind.RECORD:

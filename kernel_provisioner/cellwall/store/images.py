@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,8 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from cellwall.model.grants import is_within
-from cellwall.store.disk import read_record
+from cellwall.store.disk import read_record, write_record
 from cellwall.store.home import Home
+from cellwall.store.shared import borrow, original_of, store_of
 
 FORMAT = 1
 BILL = "sbom.cdx.json"  # In an image's folder.
@@ -122,7 +124,7 @@ def open_image(home: Home, digest: str) -> Image:
     """Raises OSError or ValueError if it is gone or damaged."""
     folder = home.images / digest
     oci = Oci(**read_record(folder / OCI, FORMAT)) if (folder / OCI).exists() else None
-    return Image(digest, folder / "root", **read_record(folder / "image.json", FORMAT), oci=oci)
+    return Image(digest, original_of(folder) / "root", **read_record(folder / "image.json", FORMAT), oci=oci)
 
 
 def sources_of(home: Home, python: str, tools: Iterable[str]) -> list[Source]:
@@ -132,13 +134,41 @@ def sources_of(home: Home, python: str, tools: Iterable[str]) -> list[Source]:
     return []
 
 
-def current_image(home: Home, python: str, tools: Iterable[str], live: str | None = None) -> Image | None:
-    """The image of this environment, unless it has changed. Source within the folder `live` may have."""
+def _current_record(path: Path, live: str | None) -> dict[str, Any] | None:
     with suppress(OSError, ValueError):
-        record = read_record(environment_record(home, python, tools), FORMAT)
+        record = read_record(path, FORMAT)
         if Watch(**record["watch"]).fingerprint() == record["fingerprint"] and all(
             (live and is_within(os.path.realpath(path), live)) or Source(path, sealed).fingerprint() == then
             for path, sealed, then in record.get("sources", ())
         ):
+            return record
+    return None
+
+
+def _borrowed_record(home: Home, own: Path, live: str | None) -> dict[str, Any] | None:
+    """Of the shared store's image, which is then the user's too."""
+    if (store := store_of(home)) is None or not (
+        record := _current_record(path := store.environments / own.name, live)
+    ):
+        return None
+    digest = record["image"]
+    if not borrow(
+        home, store.images / digest, home.images / digest, lambda: read_record(path, FORMAT) == record
+    ):
+        return None
+    for library in store.libraries.iterdir():  # Saved notebooks name them, whatever becomes of the store.
+        if not (home.libraries / library.name).exists():
+            os.replace(
+                shutil.copy(library, home.partial / os.urandom(8).hex()), home.libraries / library.name
+            )
+    write_record(own, FORMAT, record)
+    return record
+
+
+def current_image(home: Home, python: str, tools: Iterable[str], live: str | None = None) -> Image | None:
+    """The image of this environment, unless it has changed. Source within the folder `live` may have."""
+    with suppress(OSError, ValueError):
+        path = environment_record(home, python, tools)
+        if record := _current_record(path, live) or _borrowed_record(home, path, live):
             return open_image(home, record["image"])
     return None

@@ -9,6 +9,7 @@ from typing import Any
 from cellwall.store.disk import read_record
 from cellwall.store.home import Home
 from cellwall.store.images import key_of
+from cellwall.store.shared import borrow, for_user, store_of
 
 FORMAT = 1
 RECORD = "template.json"
@@ -65,6 +66,9 @@ def open_template(folder: Path) -> Template | None:
 
 
 def find_template(home: Home, origin: Origin) -> Template | None:
-    if template := open_template(template_folder(home, origin)):
+    folder = template_folder(home, origin)
+    if not folder.exists() and (store := store_of(home)):
+        borrow(home, for_user(store.templates / folder.name, os.getuid()), folder)
+    if template := open_template(folder):
         os.utime(template.folder)  # Clean-up goes by the time of last use.
     return template

@@ -8,8 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from cellwall.model.grants import READ, Forbidden, Grant, Wish, is_within
+from cellwall.model.grants import READ, Grant, Wish, is_within
 from cellwall.model.mailbox import Mailbox
+from cellwall.model.rules import Restrictions, rules_of
 from cellwall.model.secrets import without_values
 from cellwall.model.settings import Settings
 from cellwall.store import legacy
@@ -73,8 +74,8 @@ class Workspace:
         self.secret_files = [
             os.path.realpath(each["from_file"]) for each in profile.secrets.values() if "from_file" in each
         ]
-        withheld = [*settings.policy.forbid, *(f"{READ}:{each}" for each in self.secret_files)]
-        self.mounting = Mounting(self.tree, Forbidden(withheld), home.path.resolve())
+        withheld = [*settings.policy.rules, *rules_of(f"{READ}:{each}" for each in self.secret_files)]
+        self.mounting = Mounting(self.tree, Restrictions(withheld), home.path.resolve())
         self.python = profile.interpreter
         self.editable = EditableSources(sources_of(home, self.python, profile.tools))
         self._environment: str | None = None  # The file that it comes from.

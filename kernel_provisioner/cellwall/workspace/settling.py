@@ -50,7 +50,7 @@ class Settling:
         assert self._tree.shared is not None
         policy = self._settings.policy
         self.granted = Granted(self._tree, self._settings, grants)
-        self.review = Review(self._tree.shared, policy.storage_quota, policy.forbid, self.granted.is_shown)
+        self.review = Review(self._tree.shared, policy.storage_quota, policy.rules, self.granted.is_shown)
         self.look_again()
 
     @contextmanager

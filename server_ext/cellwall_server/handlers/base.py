@@ -48,7 +48,7 @@ class Parts:
     kernels: Kernels
     publisher: Publisher
     metrics: Metrics
-    watcher: Watcher | None
+    watcher: Watcher
     programs: Programs
     tenant_profile: Mapping[str, Any] | None = None  # Under `cellwall serve`, where there are no kernels.
     seen_keys: dict[str, None] = field(default_factory=dict)  # Of the latest requests, oldest first.

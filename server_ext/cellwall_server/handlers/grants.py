@@ -5,7 +5,8 @@ from contextlib import suppress
 from http import HTTPStatus
 
 from cellwall.model import control_calls as api
-from cellwall.model.destinations import Reach, address_of, parse_destination, reach_of
+from cellwall.model.addresses import Reach, address_of, reach_of
+from cellwall.model.destinations import parse_destination
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.grants import ALL, ENVIRONMENT, READ, TOOL, TRUST, VARIABLE, WRITE
 from cellwall_server.bodies import Answer, NewGrant

@@ -65,8 +65,7 @@ class _SandboxHandler(Handler):
         return info
 
     async def _watch(self) -> None:
-        if self.parts.watcher is not None:
-            await self.parts.watcher.discover()
+        await self.parts.watcher.discover()
 
     def is_for_a_program(self, order: NewSandbox | ForkOrder) -> bool:
         return order.program or self.parts.tenant_profile is not None

@@ -30,6 +30,7 @@ from cellwall.store.disk import (
     write_record,
 )
 from cellwall.store.home import Home
+from cellwall.store.shared import borrow, is_borrowed, original_of, store_of
 
 OLDEST_RELEASE = date(2024, 7, 29)
 STALE_AFTER_DAYS = 180
@@ -120,6 +121,20 @@ def release_date(version: str) -> date | None:
 
 
 def chosen_runtime(home: Home) -> Runtime | None:
+    """The shared store's, unless the user has set up one of their own."""
+    own, store = _own_choice(home), store_of(home)
+    if store is None or (own and not is_borrowed(home.runtimes / own.digest)):
+        return own
+    if (offered := _own_choice(store)) is None or (own and own.digest == offered.digest):
+        return own
+    place = home.runtimes / offered.digest
+    if not borrow(home, store.runtimes / offered.digest, place, lambda: _own_choice(store) == offered):
+        return own
+    choose(home, offered)
+    return _own_choice(home)
+
+
+def _own_choice(home: Home) -> Runtime | None:
     try:
         return _stored(home, read_record(home.runtimes / _CHOICE, _FORMAT)["digest"])
     except (OSError, ValueError, KeyError, TypeError):
@@ -140,7 +155,7 @@ def _stored(home: Home, digest: str) -> Runtime | None:
         record = read_record(folder / _RECORD, _FORMAT)
         if any((folder / name).stat().st_size != file["size"] for name, file in record["files"].items()):
             return None
-        return _runtime(folder, record)
+        return _runtime(original_of(folder), record)
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
         return None
 

@@ -26,6 +26,7 @@ from cellwall.backends.ray.remote import Remote
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.store.checkpoints.pools import paged_files
 from cellwall.store.home import Home
+from cellwall.store.shared import original_of
 
 _BATCH = 4 << 20
 _REMEMBERED = 200_000
@@ -100,7 +101,7 @@ class Shipper:
         with self._turn(remote, tree):
             if remote.call("has", tree):
                 return
-            root = self._home.path / tree
+            root = original_of(self._home.path / tree)
             if not (listing := list_tree(root)):
                 raise FileNotFoundError(f"{root} is gone")
             # The names under which they were sealed, so that the node also finds damage done here since.

@@ -117,7 +117,7 @@ class _Maker:
 
     def _shelf(self, python: str, version: str, *, is_trusted: bool) -> Shelf:
         job, sources = self._job, [f"{option}={place}" for option, place in self._foreign_indexes()]
-        target = Target(python, version, is_trusted, job["project"], job["forbid"], job["quota"])
+        target = Target(python, version, is_trusted, job["project"], job["rules"], job["quota"])
         return Shelf(self._home, target, self._new_scratch(), sources)
 
     def _installing(self, shelf: Shelf, allowed: Collection[str]) -> Installing:

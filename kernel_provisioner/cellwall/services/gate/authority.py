@@ -7,7 +7,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from cellwall.model.destinations import address_of
+from cellwall.model.addresses import address_of
 from cellwall_guest import linux
 
 _PEM = serialization.Encoding.PEM
@@ -56,10 +56,10 @@ class Authority:
         private = key.private_bytes(_PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
         return private + self._sign(_name(host[-64:]), key, host)
 
-    def context_for(self, host: str) -> ssl.SSLContext:
-        """For posing as this host."""
+    def context_for(self, host: str, *protocols: str) -> ssl.SSLContext:
+        """For posing as this host. The first of the protocols that a client offers is chosen."""
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.set_alpn_protocols(["http/1.1"])
+        context.set_alpn_protocols(protocols)
         # ssl reads a key only from a path, and this one never reaches a disk.
         with open(linux.memfd_create("certificate"), "wb", buffering=0) as file:
             file.write(self.chain_for(host))

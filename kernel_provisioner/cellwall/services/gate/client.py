@@ -16,6 +16,9 @@ from cellwall_guest.protocol.outside import Opening
 
 _ENDED = "the gate's process ended"
 
+Records = tuple[int, list[str]]  # DNS's code of reply, and each record's data in hex.
+NO_RECORDS: Records = 2, []
+
 
 @dataclass(frozen=True)
 class Answer:
@@ -23,6 +26,7 @@ class Answer:
     address: str = ""
     why: str = ""  # Half a sentence, if there is no socket.
     wish: str | None = None  # A destination whose grant would lift the refusal.
+    records: Records = NO_RECORDS  # For a look-up.
 
 
 class GateProcess:
@@ -55,6 +59,12 @@ class GateProcess:
         self._waiting[number := next(self._numbers)] = then
         self._send({"id": number, "host": host, "port": port})
 
+    async def look_up(self, name: str, kind: int) -> Records:
+        answer: asyncio.Future[Answer] = self._loop.create_future()
+        self._waiting[number := next(self._numbers)] = answer.set_result
+        self._send({"id": number, "name": name, "kind": kind})
+        return (await asyncio.shield(answer)).records
+
     def _read(self) -> None:
         packet = b""
         fds: list[int] = []
@@ -67,6 +77,8 @@ class GateProcess:
             return self.authority.set_result(told["authority"])
         if "id" not in told:
             return self._on_report(told)
+        if "records" in told:
+            return self._waiting.pop(told["id"])(Answer(records=(told["code"], told["records"])))
         sock = socket.socket(fileno=fds[0]) if fds else None
         if sock is not None:
             sock.set_inheritable(False)

@@ -1,57 +1,92 @@
-"""Carries HTTP/1.1 between a guest and a secret's host. Each message is parsed, and written anew."""
+"""Carries HTTP/1.1 between a guest and a server. Each message is parsed, and written anew."""
 
 import asyncio
-from collections.abc import Callable
+import html
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import dataclass
+from http import HTTPStatus
+from typing import TypeVar
 
 import h11
 
 from cellwall.model.destinations import parse_destination
-from cellwall.services.gate.swapping import Swapper
+from cellwall.services.gate.masking import Mask
+from cellwall.services.gate.streams import READ, Stream, relay
 
-_READ = 1 << 16
+NEEDS_HTTP_2 = "the client needs HTTP/2, as gRPC does, and the gate speaks only HTTP/1.1 to a secret's host"
+_LONGEST_HEAD = 1 << 20
+_LINGER = 2
+
+Headers = list[tuple[bytes, bytes]]
+_Head = TypeVar("_Head", h11.Response, h11.InformationalResponse)
 
 
 class NotPassed(Exception):
     """The message is half a sentence, and holds nothing that the server sent."""
 
 
+@dataclass
+class Passing:
+    """One request as it is sent on, and what becomes of its body and its reply."""
+
+    method: bytes
+    target: bytes
+    headers: Headers
+    mask: Mask
+
+    def sent(self, data: bytes) -> bytes:
+        return data
+
+    def masked(self, head: _Head) -> _Head:
+        headers = [
+            (self.mask.whole(name), self.mask.whole(value)) for name, value in head.headers.raw_items()
+        ]
+        return type(head)(status_code=head.status_code, headers=headers, reason=self.mask.whole(head.reason))
+
+    def reply(self, response: h11.Response) -> h11.Response:
+        return self.masked(response)
+
+    def received(self, data: bytes, is_last: bool) -> bytes:
+        return self.mask.rest() if is_last else self.mask.piece(data)
+
+
 class Side:
-    def __init__(
-        self,
-        role: type[h11.CLIENT] | type[h11.SERVER],
-        reader: asyncio.StreamReader,
-        writer: asyncio.StreamWriter,
-    ) -> None:
-        self.http, self.reader, self.writer = h11.Connection(role), reader, writer
+    def __init__(self, role: type[h11.CLIENT] | type[h11.SERVER], stream: Stream) -> None:
+        self.http, self.stream = h11.Connection(role, _LONGEST_HEAD), stream
+        self.reader, self.writer = stream.reader, stream.writer
 
     async def next(self) -> object:
         while (event := self.http.next_event()) is h11.NEED_DATA:
-            self.http.receive_data(await self.reader.read(_READ))
+            self.http.receive_data(await self.reader.read(READ))
         return event
 
     async def send(self, event: h11.Event) -> None:
         self.writer.write(self.http.send(event) or b"")
         await self.writer.drain()
 
-    async def refuse(self, status: int, why: str) -> None:
-        body = f"Cellwall's gate did not pass this request on: {why}.\n".encode()
-        headers = [
-            ("Content-Type", "text/plain"),
-            ("Content-Length", str(len(body))),
-            ("Connection", "close"),
-        ]
+    async def refuse(self, status: int, why: str, is_xml: bool = False) -> None:
+        text = f"Cellwall's gate did not pass this request on: {why}."
+        if is_xml:  # As S3's clients read it.
+            text = f"<Error><Code>AccessDenied</Code><Message>{html.escape(text, False)}</Message></Error>"
+        body, kind = f"{text}\n".encode(), "application/xml" if is_xml else "text/plain"
+        headers = [("Content-Type", kind), ("Content-Length", str(len(body))), ("Connection", "close")]
         with suppress(h11.ProtocolError, OSError):
-            for event in (
-                h11.Response(status_code=status, headers=headers),
-                h11.Data(body),
-                h11.EndOfMessage(),
-            ):
-                await self.send(event)
+            await self.send(
+                h11.Response(status_code=status, headers=headers, reason=HTTPStatus(status).phrase)
+            )
+            await self.send(h11.Data(body))
+            await self.send(h11.EndOfMessage())
+            # A client that is still sending would see a reset, and not the reason.
+            async with asyncio.timeout(_LINGER):
+                while self.http.their_state is h11.SEND_BODY and await self.reader.read(READ):
+                    pass
 
 
 def check_request(request: h11.Request, host: str, port: int) -> None:
     """Many sites may share an address, and the server would pick one by what the request names."""
+    if request.method == b"PRI":
+        raise NotPassed(NEEDS_HTTP_2)
     named = [value.decode("latin-1") for name, value in request.headers if name == b"host"]
     with suppress(ValueError, IndexError):
         if (
@@ -59,36 +94,61 @@ def check_request(request: h11.Request, host: str, port: int) -> None:
             and "/" not in named[0]
         ):
             if request.method.upper() in (b"CONNECT", b"TRACE", b"TRACK"):
-                raise NotPassed(f"the method {request.method.decode()} is not allowed for a secret's host")
+                raise NotPassed(f"the method {request.method.decode()} could show a credential")
             if request.target.startswith(b"/"):
                 return
     raise NotPassed("the request names another host than the one that was connected to")
 
 
 class Exchange:
-    def __init__(self, guest: Side, server: Side, swapper: Swapper, on_request: Callable[[], None]) -> None:
-        self._guest, self._server = guest, server
-        self._swapper = swapper
-        self._on_request = on_request
+    def __init__(
+        self, guest: Stream, server: Stream, pass_on: Callable[[h11.Request], Awaitable[Passing]]
+    ) -> None:
+        self._guest, self._server = Side(h11.SERVER, guest), Side(h11.CLIENT, server)
+        self._pass_on = pass_on
+        self._is_xml = False
 
-    async def run(self, host: str, port: int) -> None:
-        """Raises NotPassed, h11.ProtocolError, OverflowError or OSError."""
+    async def run(self, host: str, port: int, tell: Callable[[str], None]) -> None:
+        """`tell` is given half a sentence on what did not pass."""
+        try:
+            return await self._run(host, port)
+        except NotPassed as error:
+            status, why = 403, str(error)
+        except (h11.ProtocolError, OSError) as error:
+            # Its text could quote a header.
+            if self._guest.http.their_state is not h11.ERROR:
+                if getattr(error, "error_status_hint", 0) == 431:
+                    tell(f"the reply has more than {_LONGEST_HEAD >> 20} MiB of headers")
+                return self._guest.writer.transport.abort()
+            status, why = 400, "it was not HTTP/1.1, or the connection broke"
+        tell(why)
+        return await self._guest.refuse(status, why, self._is_xml)
+
+    async def _run(self, host: str, port: int) -> None:
         guest, server = self._guest, self._server
         while isinstance(request := await self._next_request(), h11.Request):
+            self._is_xml = b"x-amz-date" in dict(request.headers)
             check_request(request, host, port)
-            headers = self._swapper.request_headers(request.headers.raw_items())
+            passing = await self._pass_on(request)
+            headers = passing.headers
             if b"transfer-encoding" in dict(request.headers):
                 headers = [each for each in headers if each[0].lower() != b"content-length"]
-            self._on_request()
-            await server.send(h11.Request(method=request.method, target=request.target, headers=headers))
+            await server.send(h11.Request(method=passing.method, target=passing.target, headers=headers))
             # Side by side, since a server may answer before it has read the whole request.
-            sending = asyncio.create_task(self._send_body())
+            sending = asyncio.create_task(self._send_body(passing))
             try:
-                await self._pass_reply()
+                await self._pass_reply(passing)
             finally:
                 sending.cancel()
+                if isinstance(
+                    failure := (await asyncio.gather(sending, return_exceptions=True))[0], NotPassed
+                ):
+                    raise failure
             if guest.http.our_state is h11.SWITCHED_PROTOCOL:
-                return await self._pass_bytes()
+                # A frame has no end mark, so holding back its last bytes would stall it.
+                server.writer.write(guest.http.trailing_data[0])
+                guest.writer.write(passing.mask.whole(server.http.trailing_data[0]))
+                return await relay(guest.stream, server.stream, passing.mask.whole)
             if {*guest.http.states.values(), *server.http.states.values()} != {h11.DONE}:
                 return None
             guest.http.start_next_cycle()
@@ -106,55 +166,36 @@ class Exchange:
                 each.cancel()
             await asyncio.gather(*waits, return_exceptions=True)
 
-    async def _send_body(self) -> None:
+    async def _send_body(self, passing: Passing) -> None:
         try:
             while isinstance(event := await self._guest.next(), h11.Data):
-                await self._server.send(h11.Data(event.data))
+                if data := passing.sent(bytes(event.data)):
+                    await self._server.send(h11.Data(data))
             await self._server.send(h11.EndOfMessage())
             # A client that hangs up wants no more of the reply.
             if isinstance(await self._guest.next(), h11.ConnectionClosed):
                 self._server.writer.transport.abort()
         except (h11.ProtocolError, OSError):
             self._server.writer.transport.abort()
+        except NotPassed:
+            self._server.writer.transport.abort()
+            raise
 
-    async def _pass_reply(self) -> None:
-        guest, swapper = self._guest, self._swapper
+    async def _pass_reply(self, passing: Passing) -> None:
         while True:
             match event := await self._server.next():
-                case h11.Response() | h11.InformationalResponse():
-                    headers = [
-                        (swapper.masked(name), swapper.masked(value))
-                        for name, value in event.headers.raw_items()
-                    ]
-                    reason = swapper.masked(event.reason)
-                    await guest.send(
-                        type(event)(status_code=event.status_code, headers=headers, reason=reason)
-                    )
+                case h11.Response():
+                    await self._guest.send(passing.reply(event))
+                case h11.InformationalResponse():
+                    await self._guest.send(passing.masked(event))
                 case h11.Data():
-                    await self._send_data(swapper.masked_piece(bytes(event.data)))
+                    await self._send_data(passing.received(bytes(event.data), False))
                 case h11.EndOfMessage():
-                    await self._send_data(swapper.rest())
-                    return await guest.send(h11.EndOfMessage())
+                    await self._send_data(passing.received(b"", True))
+                    return await self._guest.send(h11.EndOfMessage())
                 case _:
                     return None
 
     async def _send_data(self, data: bytes) -> None:
         if data:
             await self._guest.send(h11.Data(data))
-
-    async def _pass_bytes(self) -> None:
-        """After an upgrade, as to a WebSocket. Nothing is swapped, and what comes back is still masked."""
-
-        async def copy(source: Side, target: Side, change: Callable[[bytes], bytes]) -> None:
-            data = source.http.trailing_data[0]
-            with suppress(OSError):
-                while data or (data := await source.reader.read(_READ)):
-                    target.writer.write(change(data))
-                    await target.writer.drain()
-                    data = b""
-            target.writer.close()
-
-        # A frame has no end mark, so holding back its last bytes would stall it.
-        await asyncio.gather(
-            copy(self._guest, self._server, bytes), copy(self._server, self._guest, self._swapper.masked)
-        )

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from cellwall.model.destinations import Reach, address_of, parse_destination, reach_of
+from cellwall.model.addresses import address_of, why_not_reached
+from cellwall.model.destinations import parse_destination
 from cellwall.sandbox.connections import Connections
-from cellwall.services.gate.client import Answer, GateProcess
+from cellwall.services.gate.client import NO_RECORDS, Answer, GateProcess, Records
 from cellwall.services.gate.traffic import Traffic
 from cellwall_guest.protocol.outside import MOST_CONNECTIONS, Opening, join, ports_open_to
 from cellwall_guest.protocol.splices import Splice
@@ -42,12 +43,15 @@ class Passage:
         most_bytes: Callable[[], int],
         on_refusal: Callable[[str, str, str | None], None],
         may_pass: Callable[[], bool] = lambda: True,
+        ask: Callable[[str, Callable[[bool], None]], bool] = lambda wish, then: False,
     ) -> None:
         """`on_refusal` is given a destination, half a sentence, and a destination to ask for.
 
-        `may_pass` is called for each connection, and whenever bytes move.
+        `may_pass` is called for each connection, and whenever bytes move. `ask` has a person asked while a
+        connection waits, and gives whether it will tell the answer.
         """
         self._may_pass = may_pass
+        self._ask = ask
         self.traffic = Traffic()
         self._setup = setup
         self._most_bytes = most_bytes
@@ -82,9 +86,10 @@ class Passage:
 
     def _is_granted(self, connection: _Connection) -> bool:
         address, port = address_of(connection.address), connection.port
-        needs_own = address is not None and reach_of(address) is not Reach.PUBLIC
         is_named = port in ports_open_to(connection.host, self._openings)
-        return is_named and (not needs_own or (str(address), port) in self._openings)
+        return is_named and not (
+            address and why_not_reached(connection.host, address, port, self._openings, False)
+        )
 
     def serve(self, owner: Connections, splice: Splice, destination: str) -> bool:
         """False for what no agent of Cellwall's would ask."""
@@ -127,15 +132,25 @@ class Passage:
     def _take_answer(self, connection: _Connection, answer: Answer) -> None:
         self._unanswered -= 1
         connection.address = answer.address
+
+        def go_on(is_granted: bool) -> None:
+            self._order(connection) if is_granted else self._refuse(connection, answer.why, answer.wish)
+
         if answer.sock is None:
-            return self._refuse(connection, answer.why, answer.wish)
+            return None if answer.wish and self._ask(answer.wish, go_on) else go_on(False)
         if not self._is_granted(connection):
             answer.sock.close()
             return self._refuse(connection, "its grant was withdrawn")
         tally = self.traffic.of(str(connection))
         tally.connections += 1
-        tally.addresses.add(answer.address)
+        tally.addresses.add(answer.address or "unknown")
         return connection.owner.join(connection.splice, answer.sock)
+
+    async def look_up(self, name: str, kind: int) -> Records:
+        try:
+            return await self.gate().look_up(name, kind)
+        except OSError:
+            return NO_RECORDS
 
     def _take_report(self, told: dict[str, Any]) -> None:
         self.traffic.of(told["destination"]).secrets.update(told.get("secrets", ()))

@@ -9,71 +9,42 @@ import asyncio
 import json
 import os
 import socket
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from cellwall.model.destinations import Address, address_of, why_not_reached
-from cellwall.model.grants import NETWORK, Forbidden
+from cellwall.model.addresses import Address, why_not_reached
+from cellwall.model.grants import NETWORK
+from cellwall.model.rules import Restrictions
 from cellwall.model.tasks import Tasks
+from cellwall.services.gate.dialing import Refusal, addresses_of, family_of, first_to_connect
+from cellwall.services.gate.proxy import PLAIN_PORT, Declined, proxy_for
 from cellwall.workspace.rules.project import jupyter_ports
 from cellwall_guest import linux
-from cellwall_guest.protocol.outside import Opening, join, ports_open_to
+from cellwall_guest.protocol.outside import LOOKED_UP, WEB_PORTS, Opening, join, owner_of, ports_open_to
 
 if TYPE_CHECKING:
     from cellwall.services.gate.secret_hosts import SecretHosts
 
 MOST_IN_A_PACKET = 200_000
 _PATIENCE = 15
-_HEAD_START = 0.25  # Of each address over the next.
+_LOOK_UP_BEFORE_PROXY = 3  # Behind a proxy, there may be no name server that answers.
 _MOST_ADDRESSES = 8
 
-
-class Refusal(Exception):
-    def __init__(self, why: str, wish: str | None = None) -> None:
-        self.why, self.wish = why, wish
+Serve = Callable[[socket.socket, socket.socket, str, int], Coroutine[Any, Any, None]]
 
 
 def _is_own(address: Address) -> bool:
-    with suppress(OSError), socket.socket(_family(address)) as probe:
+    with suppress(OSError), socket.socket(family_of(address)) as probe:
         probe.bind((str(address), 0))
         return True
     return False
 
 
-def _family(address: Address) -> socket.AddressFamily:
-    return socket.AF_INET if address.version == 4 else socket.AF_INET6
-
-
-async def _connected(address: Address, port: int, delay: float) -> socket.socket:
-    if delay:
-        await asyncio.sleep(delay)
-    sock = socket.socket(_family(address), socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
-    try:
-        await asyncio.get_running_loop().sock_connect(sock, (str(address), port))
-    except BaseException:
-        sock.close()
-        raise
-    return sock
-
-
-async def _first_to_connect(addresses: list[Address], port: int) -> socket.socket:
-    if len(addresses) == 1:
-        return await _connected(addresses[0], port, 0)
-    tries = [asyncio.create_task(_connected(each, port, n * _HEAD_START)) for n, each in enumerate(addresses)]
-    try:
-        for attempt in asyncio.as_completed(tries):
-            with suppress(OSError):
-                return await attempt
-        return tries[0].result()
-    finally:
-        for attempt in tries:
-            attempt.cancel()
-
-
 class Gate:
     def __init__(self, supervisor: socket.socket, setup: dict[str, Any]) -> None:
         self._supervisor = supervisor
-        self._forbidden = Forbidden(setup["forbid"])
+        self._rules = Restrictions(setup["rules"])
         self._openings: list[Opening] = []
         self._tasks = Tasks()
         self._secret_hosts: SecretHosts | None = None
@@ -102,51 +73,87 @@ class Gate:
             os._exit(0)  # A look-up may be stuck in a thread.
         if "openings" in (order := json.loads(packet)):
             self._openings = [(host, port) for host, port in order["openings"]]
+        elif "kind" in order:
+            self._tasks.start(self._look_up(order["id"], order["name"], order["kind"]))
         else:
             self._tasks.start(self._answer(order["id"], order["host"], order["port"]))
+
+    async def _look_up(self, number: int, name: str, kind: int) -> None:
+        from cellwall.services.gate import records
+
+        is_granted = kind in LOOKED_UP and ports_open_to(owner_of(name), self._openings)
+        is_allowed = is_granted and not self._rules.why_forbidden(NETWORK, owner_of(name))
+        code, found = await records.look_up(name, kind) if is_allowed else records.REFUSED
+        self._tell({"id": number, "code": code, "records": found})
 
     async def _answer(self, number: int, host: str, port: int) -> None:
         try:
             async with asyncio.timeout(_PATIENCE):
-                sock = await _first_to_connect(await self._checked_addresses(host, port), port)
-            answer = {"id": number, "address": sock.getpeername()[0]}
+                sock, address = await self._connected(host, port)
         except Refusal as refusal:
             return self._tell({"id": number, "why": refusal.why, "wish": refusal.wish})
         except OSError as error:
             why = os.strerror(error.errno).lower() if error.errno else f"no answer within {_PATIENCE} s"
             return self._tell({"id": number, "why": f"the connection failed ({why})", "wish": None})
         if self._secret_hosts and self._secret_hosts.has(host, port):
-            server, (ours, sock) = sock, socket.socketpair()
-            self._tasks.start(self._secret_hosts.serve(ours, server, host, port))
+            sock = self._behind(self._secret_hosts.serve, sock, host, port)
         with sock:
-            return self._tell(answer, sock)
+            return self._tell({"id": number, "address": address}, sock)
 
-    async def _checked_addresses(self, host: str, port: int) -> list[Address]:
-        """The name is looked up once, so that it cannot lead elsewhere between the check and the use."""
+    def _behind(self, serve: Serve, server: socket.socket, host: str, port: int) -> socket.socket:
+        """One end of a pair, whose other end is served here."""
+        ours, theirs = socket.socketpair()
+        self._tasks.start(serve(ours, server, host, port))
+        return theirs
+
+    async def _connected(self, host: str, port: int) -> tuple[socket.socket, str]:
+        """Also gives the address, unless only a proxy knows it.
+
+        The name is looked up once, so that it cannot lead elsewhere between the check and the use.
+        """
         if port not in ports_open_to(host, self._openings):
             raise Refusal("it is not granted", join(host, port))
-        self._obey_policy(host, port)
-        found = [address_of(host)]
-        if found == [None]:
-            try:
-                records = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
-            except OSError as error:
+        if why := self._rules.why_refused(NETWORK, join(host, port)):
+            raise Refusal(why)
+        proxy = proxy_for(host, port, self._tell)
+        try:
+            async with asyncio.timeout(_LOOK_UP_BEFORE_PROXY if proxy else None):
+                found = await addresses_of(host, port)
+        except OSError as error:
+            if proxy is None:
                 raise Refusal(f"the host could not look up its name ({error.strerror})") from None
-            found = [address_of(str(each[4][0])) for each in records]
-        is_jupyters, passed, refusals = port in jupyter_ports(), [], []
-        for address in filter(None, dict.fromkeys(found)):
-            self._obey_policy(str(address), port)
-            if why := why_not_reached(address, port, self._openings, is_jupyters and _is_own(address)):
-                refusals.append((address.version, Refusal(f"it leads to {why[0]}", why[1])))
+            found = []
+        # A proxy picks among the addresses itself, so then all must pass.
+        passed = self._checked(host, found, port, needs_all=proxy is not None)
+        if proxy is not None:
+            address = str(passed[0]) if passed else ""
+            if port == PLAIN_PORT:
+                return self._behind(proxy.forward, await proxy.connected(), host, port), address
+            try:
+                return await proxy.tunnel(host, port), address
+            except Declined:
+                # A database's client knows of no proxy, and a proxy commonly carries only the web's ports.
+                if port in WEB_PORTS or not passed:
+                    raise
+        sock = await first_to_connect(passed, port)
+        try:
+            return sock, sock.getpeername()[0]
+        except OSError:
+            sock.close()
+            raise
+
+    def _checked(self, host: str, found: list[Address], port: int, needs_all: bool) -> list[Address]:
+        is_jupyters, passed, refusals = port in jupyter_ports(), [], {}
+        for address in found:
+            if rule := self._rules.why_forbidden(NETWORK, join(str(address), port)):
+                raise Refusal(rule)
+            if why := why_not_reached(host, address, port, self._openings, is_jupyters and _is_own(address)):
+                refusals[address.version, int(address)] = Refusal(f"it leads to {why[0]}", why[1])
             else:
                 passed.append(address)
-        if not passed:
-            raise min(refusals, key=lambda each: each[0])[1]
+        if refusals and (needs_all or not passed):
+            raise refusals[min(refusals)]
         return passed[:_MOST_ADDRESSES]
-
-    def _obey_policy(self, host: str, port: int) -> None:
-        if rule := self._forbidden.rule_against(NETWORK, join(host, port)):
-            raise Refusal(f"the policy forbids {rule!r}")
 
 
 def main() -> None:

@@ -1,10 +1,9 @@
 """Ends TLS for the hosts that a secret names, and for no others. The real server is verified first."""
 
-import asyncio
 import socket
 import ssl
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import AsyncExitStack, suppress
 from functools import lru_cache
 from typing import Any
 
@@ -12,27 +11,33 @@ import h11
 
 from cellwall.backends.children import readable
 from cellwall.model.destinations import openings_of
-from cellwall.model.secrets import Secret
+from cellwall.model.secrets import AWS, HEADER, POSTGRES, Secret
+from cellwall.services.gate import postgres, s3
 from cellwall.services.gate.authority import Authority
-from cellwall.services.gate.exchange import Exchange, NotPassed, Side
+from cellwall.services.gate.exchange import NEEDS_HTTP_2, Exchange, Passing, Side
+from cellwall.services.gate.streams import accepted, opened, relay
 from cellwall.services.gate.swapping import Swapper
 from cellwall.services.gate.trust import trusted_authorities
 from cellwall_guest.protocol.outside import join, ports_open_to
 
 _TLS_HANDSHAKE = b"\x16"
-_PATIENCE = 30
+_HTTPS = 443
+_NOT_TRUSTED = (
+    "the client broke off TLS. If it pins certificates or brings its own, it cannot use a secret's host, "
+    "unless it is told to trust the file in $SSL_CERT_FILE"
+)
 
 
 class SecretHosts:
     def __init__(self, setup: dict[str, Any], tell: Callable[[dict[str, Any]], None]) -> None:
         self._secrets = [Secret(**each) for each in setup["secrets"]]
-        self._openings = [openings_of(each.hosts, bare=[443]) for each in self._secrets]
+        self._openings = [openings_of(each.hosts, bare=[each.usual_port]) for each in self._secrets]
+        self._signers = {each.name: s3.Signer(each) for each in self._secrets if each.kind == AWS}
         self._tell = tell
         authority = Authority(bytes.fromhex(setup["seed"]))
         self.authority = authority.certificate
         self._posing_as = lru_cache(64)(authority.context_for)
-        self._verifying = ssl.create_default_context(cadata=trusted_authorities().decode() or None)
-        self._verifying.set_alpn_protocols(["http/1.1"])
+        self._verifying = lru_cache(64)(_verifying)
 
     def _for(self, host: str, port: int) -> list[Secret]:
         pairs = zip(self._secrets, self._openings, strict=True)
@@ -43,57 +48,64 @@ class SecretHosts:
 
     async def serve(self, guest: socket.socket, server: socket.socket, host: str, port: int) -> None:
         guest.setblocking(False)
-        with ExitStack() as cleanup, suppress(OSError):
-            for each in (guest, server):
-                cleanup.enter_context(each)
+        server.setblocking(False)
+        secrets, where = self._for(host, port), {"destination": join(host, port)}
+
+        def on_use(name: str) -> None:
+            self._tell(where | {"secrets": [name]})
+
+        def on_refusal(why: str) -> None:
+            self._tell(where | {"why": why})
+
+        with guest, server, suppress(OSError):
+            if logins := [each for each in secrets if each.kind == POSTGRES]:
+                door = postgres.Door(
+                    guest, server, host, self._posing_as(host, "postgresql"), self._verifying
+                )
+                return await door.serve(logins, on_use, on_refusal)
             await readable(guest.fileno())
-            if guest.recv(1, socket.MSG_PEEK) != _TLS_HANDSHAKE:
-                # In the clear, a placeholder stays one.
-                await asyncio.gather(_copy(guest, server), _copy(server, guest))
-            else:
-                await self._serve_tls(cleanup, guest.dup(), server.dup(), host, port)
+            is_tls = guest.recv(1, socket.MSG_PEEK) == _TLS_HANDSHAKE
+            # In the clear, a placeholder stays one. A signature may travel so, as it would without the gate.
+            signer = next((self._signers[each.name] for each in secrets if each.kind == AWS), None)
+            own = [each for each in secrets if each.kind == HEADER and is_tls]
+            swapper = Swapper(own, (each.value for each in self._secrets), on_use)
 
-    async def _serve_tls(
-        self, cleanup: ExitStack, near: socket.socket, far: socket.socket, host: str, port: int
-    ) -> None:
-        loop, reader = asyncio.get_running_loop(), asyncio.StreamReader()
-        protocol, where = asyncio.StreamReaderProtocol(reader), join(host, port)
-        transport, _ = await loop.connect_accepted_socket(lambda: protocol, near, ssl=self._posing_as(host))
-        cleanup.callback(transport.close)
-        guest = Side(h11.SERVER, reader, asyncio.StreamWriter(transport, protocol, reader, loop))
-        swapper = Swapper(self._for(host, port), self._secrets)
+            async def pass_on(request: h11.Request) -> Passing:
+                if signer is None or not signer.is_for(request):
+                    return swapper.pass_on(request)
+                passing = await signer.pass_on(request, host)
+                on_use(signer.name)
+                return passing
 
-        def note_use() -> None:
-            if swapper.used:
-                self._tell({"destination": where, "secrets": sorted(swapper.used)})
-                swapper.used.clear()
-
-        try:
-            streams = await asyncio.open_connection(
-                sock=far, ssl=self._verifying, server_hostname=host, ssl_handshake_timeout=_PATIENCE
-            )
-            cleanup.callback(streams[1].close)
-            return await Exchange(guest, Side(h11.CLIENT, *streams), swapper, note_use).run(host, port)
-        except ssl.SSLCertVerificationError as error:
-            status, why = 502, f"the server's certificate was not accepted ({error.verify_message})"
-            with suppress(h11.ProtocolError):
-                await guest.next()
-        except (NotPassed, OverflowError) as error:
-            status, why = 403, str(error)
-        except (h11.ProtocolError, OSError):
-            # Its text could quote a header.
-            is_guests = guest.http.their_state is h11.ERROR
-            status, why = 400 if is_guests else 502, "it was not HTTP/1.1, or the connection broke"
-            if not is_guests:
-                return transport.abort()
-        self._tell({"destination": where, "why": why})
-        return await guest.refuse(status, why)
+            async with AsyncExitStack() as streams:
+                enter = streams.enter_async_context
+                try:
+                    near = await enter(
+                        accepted(guest, self._posing_as(host, "http/1.1", "h2") if is_tls else None)
+                    )
+                except OSError:
+                    return on_refusal(_NOT_TRUSTED)
+                if is_tls and near.tls.selected_alpn_protocol() == "h2":
+                    return on_refusal(NEEDS_HTTP_2)
+                try:
+                    far = await enter(
+                        opened(server, self._verifying("", "http/1.1") if is_tls else None, host)
+                    )
+                except ssl.SSLCertVerificationError as error:
+                    on_refusal(why := f"the server's certificate was not accepted ({error.verify_message})")
+                    with suppress(h11.ProtocolError):
+                        await (side := Side(h11.SERVER, near)).next()
+                        await side.refuse(502, why)
+                    return None
+                if is_tls or (signer and port != _HTTPS):
+                    return await Exchange(near, far, pass_on).run(host, port, on_refusal)
+                return await relay(near, far)
+        return None
 
 
-async def _copy(source: socket.socket, target: socket.socket) -> None:
-    loop = asyncio.get_running_loop()
-    with suppress(OSError):
-        while data := await loop.sock_recv(source, 1 << 16):
-            await loop.sock_sendall(target, data)
-    with suppress(OSError):
-        target.shutdown(socket.SHUT_WR)
+def _verifying(file: str, protocol: str) -> ssl.SSLContext:
+    """Trusts the authorities in this file, or else the host's."""
+    hosts = None if file else trusted_authorities().decode() or None
+    context = ssl.create_default_context(cafile=file or None, cadata=hosts)
+    context.set_alpn_protocols([protocol])
+    return context

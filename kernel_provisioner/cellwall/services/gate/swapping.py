@@ -1,46 +1,36 @@
-"""Puts secrets into a request's headers, and takes them out of what comes back. No I/O."""
+"""Puts secrets into a request's headers. No I/O."""
 
 import base64
 import binascii
-import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from urllib.parse import quote
+
+import h11
 
 from cellwall.model.secrets import Secret, placeholder_for
-
-Headers = list[tuple[bytes, bytes]]
+from cellwall.services.gate.exchange import NotPassed, Passing
+from cellwall.services.gate.masking import Mask
 
 # With a secret in these, the framing or the target would change.
 _NEVER_SWAPPED = (b"host", b"content-length", b"transfer-encoding", b"connection", b"upgrade")
 # A reply that is compressed, or comes in parts, cannot be searched.
-_DROPPED = (b"accept-encoding", b"te", b"sec-websocket-extensions")
-_LEAST_MASKED = 4
-_MOST_MASKED = 256
-
-
-def _spellings(value: str) -> set[bytes]:
-    escaped = json.dumps(value)[1:-1]
-    spelled = {value, quote(value, safe=""), escaped, escaped.replace("/", "\\/")}
-    return {*(each.encode() for each in spelled), base64.b64encode(value.encode()).rstrip(b"=")}
+_DROPPED = (b"accept-encoding", b"te", b"sec-websocket-extensions", b"range", b"request-range")
+_MOST_LOGINS = 256
 
 
 class Swapper:
     """For one connection. It masks all of a sandbox's secrets, since one host may quote another."""
 
-    def __init__(self, own: Sequence[Secret], every: Iterable[Secret]) -> None:
-        self.used: set[str] = set()
-        self._own = own
-        self._masked = {each for secret in every for each in _spellings(secret.value)}
-        self._masked = {each for each in self._masked if len(each) >= _LEAST_MASKED}
-        self._held = b""
+    def __init__(self, own: Sequence[Secret], every: Iterable[str], on_use: Callable[[str], None]) -> None:
+        self._own, self._on_use = own, on_use
+        self._masked = set(every)
 
     def _swapped(self, text: bytes) -> bytes:
         for secret in self._own:
             if (placeholder := placeholder_for(secret.name).encode()) in text:
                 text = text.replace(placeholder, secret.value.encode())
-                self.used.add(secret.name)
+                self._on_use(secret.name)
         return text
 
     def _header(self, name: bytes, value: bytes) -> bytes:
@@ -50,39 +40,71 @@ class Swapper:
             if basic := re.fullmatch(rb"(?i:basic) +(\S+)", value):
                 plain = base64.b64decode(basic[1], validate=True)
                 if (swapped := self._swapped(plain)) != plain:
-                    self._masked.add((encoded := base64.b64encode(swapped)).rstrip(b"="))
-                    if len(self._masked) > _MOST_MASKED:
-                        raise OverflowError("too many different credentials were sent on one connection")
+                    self._masked.add((encoded := base64.b64encode(swapped)).rstrip(b"=").decode())
+                    if len(self._masked) > _MOST_LOGINS:
+                        raise NotPassed("too many different credentials were sent on one connection")
                     return b"Basic " + encoded
         return self._swapped(value)
 
-    def request_headers(self, headers: Headers) -> Headers:
-        """Raises OverflowError."""
-        kept = [(name, self._header(name, value)) for name, value in headers if name.lower() not in _DROPPED]
-        return [*kept, (b"Accept-Encoding", b"identity")]
-
-    def masked(self, text: bytes) -> bytes:
-        """Of the same length, so that a reply's framing holds."""
-        for each in sorted(self._masked, key=len, reverse=True):
-            text = text.replace(each, b"*" * len(each))
-        return text
-
-    def masked_piece(self, piece: bytes) -> bytes:
-        """Only an end that could begin a secret is held back, so a stream's events pass at once."""
-        text = self.masked(self._held + piece)
-        start = min((_start_of_part(text, each) for each in self._masked), default=len(text))
-        self._held = text[start:]
-        return text[:start]
-
-    def rest(self) -> bytes:
-        held, self._held = self._held, b""
-        return held
+    def pass_on(self, request: h11.Request) -> Passing:
+        kept = (each for each in request.headers.raw_items() if each[0].lower() not in _DROPPED)
+        headers = [
+            *((name, self._header(name, value)) for name, value in kept),
+            (b"Accept-Encoding", b"identity"),
+        ]
+        passing = request.method, request.target, headers, Mask(self._masked)
+        # Several ranges are answered with the whole, as any server may.
+        asked = re.fullmatch(rb"(?i:bytes)=(\d{0,18})-(\d{0,18})", dict(request.headers).get(b"range", b""))
+        if asked and any(asked.groups()) and request.method in (b"GET", b"HEAD"):
+            return _Widened(*passing).ask_for(*(int(each) if each else None for each in asked.groups()))
+        return Passing(*passing)
 
 
-def _start_of_part(text: bytes, secret: bytes) -> int:
-    start = max(0, len(text) - len(secret) + 1)
-    while (start := text.find(secret[:1], start)) >= 0:
-        if secret.startswith(text[start:]):
-            return start
-        start += 1
-    return len(text)
+class _Widened(Passing):
+    """A range could hold part of a secret. So a wider one is fetched and masked, and then cut to size."""
+
+    _skipped, _left = 0, float("inf")
+
+    def ask_for(self, first: int | None, last: int | None) -> Passing:
+        self._first, self._last, margin = first, last, self.mask.longest
+        start = "" if first is None else max(first - margin, 0)
+        self.headers.append((b"Range", f"bytes={start}-{'' if last is None else last + margin}".encode()))
+        return self
+
+    def reply(self, response: h11.Response) -> h11.Response:
+        if response.status_code != 206:
+            return super().reply(response)
+        if not (
+            given := re.fullmatch(
+                rb"bytes (\d+)-(\d+)/(\S+)", dict(response.headers).get(b"content-range", b"")
+            )
+        ):
+            raise NotPassed("the server did not say which range it sent")
+        start, end, total = int(given[1]), int(given[2]), given[3]
+        first = max(end + 1 - (self._last or 0), start) if self._first is None else self._first
+        last = end if self._first is None or self._last is None else min(self._last, end)
+        self._skipped, self._left = first - start, (size := max(last + 1 - first, 0))
+        outdated = (
+            b"content-range",
+            b"content-length",
+            b"transfer-encoding",
+            b"content-md5",
+            b"content-digest",
+        )
+        headers = [each for each in response.headers.raw_items() if each[0].lower() not in outdated]
+        extent = b"%d-%d" % (first, last) if size else b"*"
+        headers += [(b"Content-Range", b"bytes %s/%s" % (extent, total)), (b"Content-Length", b"%d" % size)]
+        if first < start:
+            raise NotPassed("the server sent another range than was asked for")
+        return super().reply(
+            h11.Response(
+                status_code=206 if size else 416, headers=headers, reason=response.reason * bool(size)
+            )
+        )
+
+    def received(self, data: bytes, is_last: bool) -> bytes:
+        data = super().received(data, is_last)
+        kept = data[self._skipped :]
+        kept = kept[: int(min(self._left, len(kept)))]
+        self._skipped, self._left = max(self._skipped - len(data), 0), self._left - len(kept)
+        return kept

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from cellwall.model.errors import ErrorCode, SandboxError
+from cellwall.model.rules import Rule
 
 _MOST_SAID = 3000
 
@@ -16,7 +17,7 @@ class Target:
     version: str  # Such as 3.11.7.
     is_trusted: bool  # Whether the host may run it.
     project: str | None
-    forbid: list[str]
+    rules: list[Rule]
     quota: int
     platform: str = ""  # As uv names it, if it is an OCI image's Python and so not this machine's.
 

@@ -21,8 +21,9 @@ from packaging.tags import parse_tag
 from packaging.utils import parse_wheel_filename
 
 from cellwall.model.errors import ErrorCode, SandboxError
-from cellwall.model.grants import PACKAGE, Forbidden
+from cellwall.model.grants import PACKAGE
 from cellwall.model.requirements import name_of
+from cellwall.model.rules import Restrictions
 from cellwall.model.units import format_size
 from cellwall.sandbox.job import say
 from cellwall.sandbox.workshop import Workshop
@@ -138,8 +139,8 @@ class Shelf:
 
     def check_policy(self, names: Iterable[str]) -> None:
         for name in map(name_of, names):
-            if rule := Forbidden(self.target.forbid).rule_against(PACKAGE, name):
-                message = f"Nothing was installed: it needs {name}, and the policy forbids {rule!r}."
+            if rule := Restrictions(self.target.rules).why_forbidden(PACKAGE, name):
+                message = f"Nothing was installed: it needs {name}, and {rule}."
                 raise SandboxError(ErrorCode.NOT_ALLOWED, message)
 
     def new_folder(self) -> Path:

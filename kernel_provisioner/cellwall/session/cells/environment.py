@@ -10,9 +10,10 @@ from typing import Any, TypeVar
 
 from cellwall.model import environments
 from cellwall.model.errors import ErrorCode, SandboxError
-from cellwall.model.grants import ENVIRONMENT, NETWORK, WRITE, Forbidden, Wish, is_within
+from cellwall.model.grants import ENVIRONMENT, NETWORK, WRITE, Wish, is_within
 from cellwall.model.in_force import PROJECTS_OWN
 from cellwall.model.messages import ClientMessage, Headers
+from cellwall.model.rules import Restrictions
 from cellwall.model.tasks import beside
 from cellwall.model.units import counted
 from cellwall.sandbox import job
@@ -80,9 +81,9 @@ class ProjectEnvironment:
             profile.python == sys.executable and not (workspace.rules.nothing or profile.root)
         )
         self._files = environment_files(workspace.folder, workspace.project) if may_be_used else []
-        forbidden = Forbidden(starter.settings.policy.forbid)
+        forbidden = Restrictions(starter.settings.policy.rules)
         self._files = [
-            each for each in self._files if not forbidden.rule_against(ENVIRONMENT, _wish(each).subject)
+            each for each in self._files if not forbidden.why_refused(ENVIRONMENT, _wish(each).subject)
         ]
         own = os.path.realpath(sys.prefix)
         if any(os.path.realpath(workspace.project / each) == own for each in self._files):
@@ -164,7 +165,7 @@ class ProjectEnvironment:
 
     async def _run(self, cell: Cell | None, file: str, say: job.Say, **more: object) -> Any:
         policy = self._starter.settings.policy
-        told = {"project": str(self._workspace.project), "file": file, "forbid": policy.forbid, **more}
+        told = {"project": str(self._workspace.project), "file": file, "rules": policy.rules, **more}
         work = job.run(
             self._starter.home, "services.environments.maker", told | {"quota": policy.storage_quota}, say
         )

@@ -7,13 +7,15 @@ from contextlib import suppress
 from pathlib import Path
 
 from cellwall.model import environments, variables
+from cellwall.model.addresses import Reach, address_of, reach_of
 from cellwall.model.credentials import is_credential_variable, is_dotenv_name
-from cellwall.model.destinations import Reach, address_of, parse_destination, reach_of
+from cellwall.model.destinations import parse_destination
 from cellwall.model.grants import ENVIRONMENT, LIMIT, NETWORK, PACKAGE, READ, TOOL, VARIABLE, Wish, shown
 from cellwall.store.stamps import pinned
 from cellwall.workspace.rules.kinds import why_active
 from cellwall.workspace.rules.project import ipython_profile, model_cache
 from cellwall.workspace.rules.sharing import HISTORY
+from cellwall_guest.protocol.outside import pinned_address
 
 _FILTERED = "Hidden files, credentials and what .cellwallignore lists stay out."
 # A quoted value may run over several lines, none of which is a name.
@@ -50,6 +52,9 @@ def wording(wish: Wish, project: Path, details: str | None) -> tuple[str, str]:
             f"{details or ''} Its code runs only in sandboxes. Cells could read the project{history}. If a "
             "cell has run already, it applies after a restart.".strip(),
         )
+    if wish.kind == NETWORK and (address := pinned_address(wish.subject)):
+        name = wish.subject.partition("@")[0]
+        return f"{name} leads to {address}. Let the sandbox reach it there?", _exposed_by(wish.subject)
     if wish.kind == NETWORK:
         return f"Let the sandbox reach {subject}?", _exposed_by(wish.subject)
     if wish.kind == VARIABLE and variables.needs_host(wish.subject):
@@ -136,8 +141,10 @@ def _exposed_by_dotenv(path: str) -> str:
 
 
 def _exposed_by(destination: str) -> str:
-    host, port = parse_destination(destination)
-    reach = reach_of(address) if (address := address_of(host)) else Reach.PUBLIC
+    host, port = parse_destination(destination.partition("@")[0])
+    reach = (
+        reach_of(address) if (address := address_of(pinned_address(destination) or host)) else Reach.PUBLIC
+    )
     where = {
         Reach.LOOPBACK: "This is a program on your own machine, which may trust whoever connects to it. ",
         Reach.PRIVATE: "This is an address on your own network. ",

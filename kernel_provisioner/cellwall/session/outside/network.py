@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
@@ -17,6 +17,7 @@ from cellwall.model.secrets import Secret
 from cellwall.model.settings import Settings
 from cellwall.model.tasks import Tasks
 from cellwall.sandbox.guest import Guest
+from cellwall.services.gate.client import NO_RECORDS
 from cellwall.services.gate.passage import OVER_LIMIT, Passage
 from cellwall.services.gate.trust import trusted_authorities
 from cellwall.session.core.cell import RunningCells
@@ -70,6 +71,7 @@ class Network:
             lambda: settings.limits.network_limit,
             self._note_refusal,
             lambda: steps.may_reach_outside("the network"),
+            self._ask_about,
         )
         self._openings: list[outside.Opening] = []
         self._shown: list[outside.Opening] | None = None  # What the guest has; None if that is not known.
@@ -84,7 +86,7 @@ class Network:
     def _setup(self) -> dict[str, Any]:
         seed = authority_seed(self._home, self._claim.owner) if self._secrets else b""
         secrets = [asdict(each) for each in self._secrets]
-        return {"forbid": self._settings.policy.forbid, "secrets": secrets, "seed": seed.hex()}
+        return {"rules": self._settings.policy.rules, "secrets": secrets, "seed": seed.hex()}
 
     def follow_grants(self) -> None:
         if (openings := openings_of(self._grants.destinations)) != self._openings:
@@ -102,6 +104,7 @@ class Network:
         connections = guest.link.connections
         connections.services[outside.CONNECT.strip()] = self.passage.serve
         connections.on_refused = self._note_report
+        connections.on_look_up = partial(self._note_look_up, guest)
         connections.on_wanted = partial(self._note_wanted, guest)
         self._shown, self._has_authorities = [] if is_new else None, False
         self._tell_soon()
@@ -135,7 +138,8 @@ class Network:
                 if openings and self._shown != openings:
                     self._session.mailbox.tell(_OLD_GUEST)
             elif self._shown != openings or owes:
-                call = calls.OpenGate(openings, await self._authorities() if owes else b"")
+                listened = [each for each in openings if not outside.pinned_address(each[0])]
+                call = calls.OpenGate(listened, await self._authorities() if owes else b"")
                 with suppress(AgentError):
                     self._tell_of_taken(await guest.agent.call(call))
             if guest is self._session.guest:
@@ -149,7 +153,8 @@ class Network:
                 raise SandboxError(
                     ErrorCode.BACKEND_UNAVAILABLE, f"The gate did not start: {error}."
                 ) from None
-        return self._own_authority.encode() + trusted_authorities()
+        own = self._own_authority.encode()
+        return (own and outside.OWN_AUTHORITY + own) + trusted_authorities()
 
     def _tell_of_taken(self, taken: list[str]) -> None:
         for host, port in self._openings:
@@ -197,6 +202,24 @@ class Network:
                 why = f"A program in the cell gave up waiting for {granted} before it was allowed"
                 for cell in self._running.in_guest():
                     cell.stop_for(SandboxError(ErrorCode.NOT_ALLOWED, why))
+
+    def _ask_about(self, subject: str, then: Callable[[bool], None]) -> bool:
+        async def ask() -> None:
+            is_granted = False
+            try:
+                is_granted = await self._waiting.wanted(Wish(NETWORK, subject))
+            finally:
+                then(is_granted)
+
+        return self._decisions.count < outside.MOST_CONNECTIONS and self._decisions.start(ask())
+
+    def _note_look_up(self, guest: Guest, name: str, kind: int) -> bool:
+        async def answer() -> None:
+            may_pass = self._steps.may_reach_outside("the network")
+            found = await self.passage.look_up(name, kind) if may_pass and self._openings else NO_RECORDS
+            guest.agent.notify(calls.Records(name, kind, *found))
+
+        return len(name) < 256 and self._decisions.count < _MOST_KEPT and self._decisions.start(answer())
 
     def _note_refusal(self, destination: str, why: str, wish: str | None) -> None:
         if len(self._refusals) < _MOST_KEPT:

@@ -6,8 +6,9 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from cellwall.model.errors import ErrorCode, SandboxError
-from cellwall.model.grants import PACKAGE, Forbidden, Wish
+from cellwall.model.grants import PACKAGE, Wish
 from cellwall.model.requirements import name_of, parse
+from cellwall.model.rules import Restrictions
 from cellwall.model.units import format_size
 from cellwall.sandbox import job
 from cellwall.sandbox.guest import Guest
@@ -77,7 +78,7 @@ class Packages:
         )
 
     def _is_allowed(self, requirement: str, *, remembered: bool = False) -> bool:
-        is_forbidden = Forbidden(self._settings.policy.forbid).rule_against(PACKAGE, requirement)
+        is_forbidden = Restrictions(self._settings.policy.rules).why_refused(PACKAGE, requirement)
         has_leave = self._is_for_project and not remembered
         return not is_forbidden and (
             has_leave or self._grants.allowing(requirement, remembered=remembered) is not None
@@ -101,8 +102,8 @@ class Packages:
         chosen = merged(
             pinned, needed_for(own, self.installed), made, self._sets.opened(self.of_project or ())
         )
-        forbidden = Forbidden(self._settings.policy.forbid)
-        chosen = [each for each in chosen if not forbidden.rule_against(PACKAGE, each.name)]
+        forbidden = Restrictions(self._settings.policy.rules)
+        chosen = [each for each in chosen if not forbidden.why_forbidden(PACKAGE, each.name)]
         return list({name_of(each): each for each in (*pins, *own)}.values()), chosen
 
     def replace_sealed_ones(self) -> bool:
@@ -141,7 +142,7 @@ class Packages:
             (sealed := self.sealed(guest)).python,
             not (sealed.platform or is_brought(self._home, python)),
             None if is_too_wide(project) else project,
-            policy.forbid,
+            policy.rules,
             policy.storage_quota,
             sealed.platform,
         )
@@ -200,8 +201,8 @@ class Packages:
         return list(filter(None, map(_bound, filter(None, map(self._grants.allowing, lacking)))))
 
     def check_policy(self) -> None:
-        if rule := Forbidden(self._settings.policy.forbid).rule_against(PACKAGE):
-            raise SandboxError(ErrorCode.NOT_ALLOWED, f"Nothing was installed: the policy forbids {rule!r}.")
+        if rule := Restrictions(self._settings.policy.rules).why_forbidden(PACKAGE):
+            raise SandboxError(ErrorCode.NOT_ALLOWED, f"Nothing was installed: {rule}.")
 
     def _check_leave(self, lacking: list[str]) -> None:
         if not (refused := [each for each in lacking if not self._is_allowed(each)]):

@@ -8,7 +8,8 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from cellwall.model.destinations import Reach, address_of, parse_destination, reach_of
+from cellwall.model.addresses import Reach, address_of, reach_of
+from cellwall.model.destinations import parse_destination
 from cellwall_guest.protocol.outside import ALIASES, WEB_PORTS, join
 
 _PORT = re.compile(r"""(?:\bport\b["']?\s*[=: ]\s*["']?|\s-p\s*)(\d{1,5})\b""", re.I)

@@ -9,7 +9,7 @@ from typing import Any
 
 from cellwall.model import variables
 from cellwall.model.grants import NETWORK, VARIABLE, Wish, is_within
-from cellwall.model.secrets import Secret, placeholder_for
+from cellwall.model.secrets import Secret, is_source, placeholder_for
 from cellwall.model.settings import Settings
 from cellwall.sandbox.guest import Guest
 from cellwall.session.grants.grants import Grants
@@ -48,8 +48,10 @@ class Variables:
         """Not a server's to its callers, nor a secret's source. The profile's `env` has the last word."""
         if self._is_remote:
             return False
-        kept = [each.get("from_env") for each in self._profile.secrets.values()]
-        return name in os.environ and name not in (*kept, *self._profile.secrets, *self._profile.env)
+        secrets = self._profile.secrets
+        return (
+            name in os.environ and name not in (*secrets, *self._profile.env) and not is_source(name, secrets)
+        )
 
     def _granted(self) -> list[tuple[str, str]]:
         """Each name, with its host if it is a secret. A value may have come to look like a credential."""

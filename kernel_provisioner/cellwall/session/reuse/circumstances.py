@@ -58,7 +58,7 @@ class Circumstances:
             "the Python environment": [origin.image, origin.env],
             "the machine or its sandbox program": [origin.runtime, origin.machine, self._processor()],
             "the project's place": [str(self._workspace.project), str(self._workspace.folder)],
-            "the grants": [sorted(granted), sorted(denied), self._settings.policy.forbid],
+            "the grants": [sorted(granted), sorted(denied), self._settings.policy.rules],
             **{f"the setting `{key}`": value for key, value in settings.items()},
             "the installed packages": [keys for keys in layout.package_sets[-1:] if keys],
             "the time zone": time_zone(),

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
-from cellwall.model.grants import Forbidden, is_within
+from cellwall.model.grants import is_within
+from cellwall.model.rules import Restrictions
 from cellwall.sealing.contents import guest_path
 from cellwall.store.images import key_of
 from cellwall.store.ledger import Layout
@@ -39,7 +40,7 @@ def _places(host_path: str) -> list[str]:
 
 
 class Mounting:
-    def __init__(self, tree: Tree, forbidden: Forbidden, state: Path) -> None:
+    def __init__(self, tree: Tree, forbidden: Restrictions, state: Path) -> None:
         self.wants_project = False  # Whether the project is to be shown at its own path.
         self.outside: list[str] = []  # Granted paths beyond the project.
         self._tree = tree

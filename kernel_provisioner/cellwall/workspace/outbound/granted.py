@@ -3,7 +3,8 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 
-from cellwall.model.grants import PROJECT, WRITE, Forbidden, Grant, Wish
+from cellwall.model.grants import PROJECT, WRITE, Grant, Wish
+from cellwall.model.rules import Restrictions
 from cellwall.model.settings import Settings
 from cellwall.store.changes.log import Change, State
 from cellwall.workspace.inbound.tree import IN_PROJECT, Tree
@@ -23,7 +24,7 @@ class Granted:
         assert tree.shared is not None
         self._tree, self._pending = tree, tree.shared
         self._applier = Applier(self._pending, settings.policy.storage_quota, self.is_shown)
-        log, forbidden = self._pending.log, Forbidden(settings.policy.forbid)
+        log, forbidden = self._pending.log, Restrictions(settings.policy.rules)
         self._own, self._anyones = (
             Coverage(log.root, forbidden, lambda folder: log.names.get(folder, ())) for _ in range(2)
         )

@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from cellwall.model.errors import ErrorCode, SandboxError
-from cellwall.model.grants import Forbidden, Wish
+from cellwall.model.grants import Wish
+from cellwall.model.rules import Restrictions, Rule
 from cellwall.store.changes.log import FILE, FOLDER, GONE, LINK, Change, ChangeLog, project_folder
 from cellwall.store.home import Home
 from cellwall.store.stamps import pinned, stamp_of
@@ -34,22 +35,22 @@ _MOST_COMPARED_LINES = 5000
 
 class Review:
     def __init__(
-        self, pending: Pending, quota: int, forbid: Sequence[str], is_shown: Callable[[str], bool]
+        self, pending: Pending, quota: int, rules: Sequence[Rule], is_shown: Callable[[str], bool]
     ) -> None:
         self.pending = pending
         self.waiting: dict[str, str] = {}  # Why a kernel's grants did not apply a change, if it has tried.
         self._log = pending.log
         self._applier = Applier(pending, quota, is_shown)
         self._is_shown = is_shown
-        self._forbidden = Forbidden(forbid)
+        self._forbidden = Restrictions(rules)
         self._counted = (-1, 0)
 
     @classmethod
-    def of_project(cls, home: Home, project: Path, quota: int, forbid: Sequence[str]) -> Self:
+    def of_project(cls, home: Home, project: Path, quota: int, rules: Sequence[Rule]) -> Self:
         """For a process that runs no kernel."""
         pending = Pending(home, ChangeLog(project_folder(home, project), project))
         take_in_unwritten(pending)
-        return cls(pending, quota, forbid, whole_project(project))
+        return cls(pending, quota, rules, whole_project(project))
 
     def _coverage(self) -> Coverage:
         return Coverage(self.pending.root, self._forbidden, lambda folder: self._log.names.get(folder, ()))

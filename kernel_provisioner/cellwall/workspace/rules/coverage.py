@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cellwall.model.credentials import is_credential_name
-from cellwall.model.grants import WRITE, Forbidden, Wish, is_within
+from cellwall.model.grants import WRITE, Wish, is_within
+from cellwall.model.rules import Restrictions
 from cellwall.store.changes.applications import STAGING_PREFIX
 from cellwall.store.changes.log import FILE, FOLDER, GONE, LINK, Change
 from cellwall.workspace.rules import databases, kinds
@@ -48,7 +49,7 @@ class Coverage:
     """Paths start at the project."""
 
     def __init__(
-        self, project: Path, forbidden: Forbidden, pending_names: Callable[[str], Iterable[str]]
+        self, project: Path, forbidden: Restrictions, pending_names: Callable[[str], Iterable[str]]
     ) -> None:
         """`pending_names` gives those that have a change in a folder."""
         self.project = project
@@ -117,8 +118,7 @@ class Coverage:
         return self._why_not_linked(rules, path, change) if change.kind == LINK else None
 
     def _why_forbidden(self, path: str) -> str | None:
-        rule = self._forbidden.rule_against(WRITE, f"{self.project}/{path}")
-        return rule and f"the policy forbids {rule!r}"
+        return self._forbidden.why_refused(WRITE, f"{self.project}/{path}")
 
     def why_never(self, path: str) -> str | None:
         if why := self._why_forbidden(path):

@@ -19,18 +19,18 @@ from cellwall.model.grants import (
     TRUST,
     VARIABLE,
     WRITE,
-    Forbidden,
     Wish,
     is_within,
     shown,
 )
 from cellwall.model.in_force import FixedPolicy
 from cellwall.model.limit_subjects import RAISABLE, parse_subject, subject_of
+from cellwall.model.rules import Restrictions
 from cellwall.workspace.rules.kinds import why_active
 from cellwall.workspace.rules.project import jupyter_ports, why_never_given
 
 if TYPE_CHECKING:
-    from cellwall.model.policy import Policy
+    from cellwall.model.policy import PolicyInForce
 
 _SPELLINGS: dict[str, tuple[str, Callable[[str], str]]] = {
     LIMIT: ("a limit", lambda typed: subject_of(*parse_subject(typed))),
@@ -71,10 +71,10 @@ def named_wish(kind: object, subject: object, project: Path, *, may_be_absent: b
     return Wish(kind, path, is_own_file and why_active(os.path.relpath(path, project)) is not None)
 
 
-def why_refused(wish: Wish, project: Path, policy: "Policy | FixedPolicy") -> str | None:
+def why_refused(wish: Wish, project: Path, policy: "PolicyInForce | FixedPolicy") -> str | None:
     """Half a sentence."""
-    if rule := Forbidden(policy.forbid).rule_against(wish.kind, wish.subject):
-        return f"the policy forbids {rule!r}"
+    if rule := Restrictions(policy.rules).why_refused(wish.kind, wish.subject):
+        return rule
     if wish.kind == TRUST:
         return next(filter(None, (why_refused(each, project, policy) for each in wish.parts)), None)
     if wish.kind == VARIABLE:
@@ -98,7 +98,7 @@ def why_refused(wish: Wish, project: Path, policy: "Policy | FixedPolicy") -> st
     return None if wish.kind == READ and wish.is_active else why_never_given(wish.path)
 
 
-def check(wish: Wish, project: Path, policy: "Policy | FixedPolicy") -> None:
+def check(wish: Wish, project: Path, policy: "PolicyInForce | FixedPolicy") -> None:
     why = why_refused(wish, project, policy)
     if why is None and wish.kind == VARIABLE and variables.needs_host(wish.subject):
         why = f"it looks like a credential, so name the one host that may be sent it: {wish.subject}@HOST"
