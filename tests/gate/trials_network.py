@@ -13,6 +13,7 @@ import psutil
 import pytest
 
 from cellwall import SandboxError
+from cellwall.model.rules import rules_of
 from cellwall.services.gate.client import GateProcess
 from support import servers
 from support.kernels import STOCK, cellwall_json, wait_until
@@ -127,7 +128,10 @@ def test_a_cell_whose_program_gave_up_waiting_does_not_pass_for_whole(kernel, wo
 
 def test_the_host_checks_again_whatever_the_guest_lets_through(world, plain):
     async def answers():
-        gate, found = GateProcess({"forbid": ["network:bad.*"], "secrets": []}, print), asyncio.Queue()
+        gate, found = (
+            GateProcess({"rules": rules_of(["network:bad.*"]), "secrets": []}, print),
+            asyncio.Queue(),
+        )
         gate.set_openings([("open.test", 80), ("*.test", 81)])
         for host, port in (("open.test", 80), ("other.test", 80), (PUBLIC, 80), ("bad.test", 81)):
             gate.connect(host, port, found.put_nowait)

@@ -55,8 +55,6 @@ def office():
 
 @pytest.fixture(scope="session")
 def s3_server(whole_world, office, tmp_path_factory):
-    for name in [each for each in os.environ if each.startswith("AWS_")]:
-        del os.environ[name]
     os.environ |= only_these_keys(next(iter(KEYS)))
     chain = whole_world.authority.chain_for(S3)
     with servers.seaweedfs(office / "bin/weed", tmp_path_factory.mktemp("s3"), PRIVATE, KEYS, chain):

@@ -46,7 +46,7 @@ class World:
         for name in [
             each
             for each in os.environ
-            if each.startswith(("PIP_", "UV_", "HF_")) or each.lower().endswith("_proxy")
+            if each.startswith(("PIP_", "UV_", "HF_", "AWS_")) or each.lower().endswith("_proxy")
         ]:
             del os.environ[name]
         bundles = (

@@ -35,5 +35,5 @@ def is_home_or_above(folder: Path) -> bool:
 
 def named_bundles() -> list[str]:
     """The certificate authorities that the user has chosen besides the system's, such as a company's."""
-    named = map(os.environ.get, ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"))
+    named = map(os.environ.get, ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "AWS_CA_BUNDLE", "CURL_CA_BUNDLE"))
     return [path for path in named if path and path not in SYSTEM_AUTHORITIES]
