@@ -32,8 +32,8 @@ files = pa.fs.S3FileSystem(endpoint_override=os.environ['AWS_ENDPOINT_URL'])
 pq.write_table(pa.table(table), url[5:], filesystem=files); back = pq.read_table(url[5:], filesystem=files).to_pandas()""",
     "polars": "import polars as pl; pl.from_pandas(table).write_parquet(url); back = pl.read_parquet(url).to_pandas()",
     "duckdb": f"""
-import duckdb, sys
-duckdb.sql(f"set extension_directory='{{sys.prefix}}/duckdb/extensions'")
+import duckdb
+duckdb.sql("set extension_directory='/extensions'")
 duckdb.sql("load httpfs; set s3_endpoint='{S3}'; set s3_url_style='path'")
 duckdb.from_df(table).write_parquet(url); back = duckdb.read_parquet(url).df()""",
 }
@@ -44,7 +44,12 @@ def start(kernels, office, s3):
     def start(environ=None, **options):
         secrets, python = {"TEAM": AWS | options}, f"{office}/bin/python"
         kernel = kernels.start(
-            environ=environ or {}, python=python, network=NETWORK, secrets=secrets, preload=[]
+            environ=environ or {},
+            python=python,
+            network=NETWORK,
+            secrets=secrets,
+            preload=[],
+            mounts={"/extensions": f"{office}/duckdb/extensions"},
         )
         kernel.ok(START)
         return kernel

@@ -6,7 +6,7 @@ from http import HTTPStatus
 
 from cellwall.model import control_calls as api
 from cellwall.model.addresses import Reach, address_of, reach_of
-from cellwall.model.destinations import parse_destination
+from cellwall.model.destinations import openings_of
 from cellwall.model.errors import ErrorCode, SandboxError
 from cellwall.model.grants import ALL, ENVIRONMENT, READ, TOOL, TRUST, VARIABLE, WRITE
 from cellwall_server.bodies import Answer, NewGrant
@@ -46,7 +46,7 @@ class _GrantHandler(Handler):
         """A program that started a sandbox here gets no way into the server's own machine or network."""
         if kind == "network" and not self.parts.kernels.is_a_persons(sandbox):
             with suppress(ValueError):
-                address = address_of(parse_destination(subject)[0])
+                address = address_of(openings_of([subject])[0][0].rpartition("@")[2])
                 if address is not None and reach_of(address) is not Reach.PUBLIC:
                     message = f"{address} is not public, so only a kernelspec can open it to this sandbox."
                     raise SandboxError(ErrorCode.NOT_ALLOWED, message)
