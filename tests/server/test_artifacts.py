@@ -114,6 +114,13 @@ def test_a_table_is_previewed_as_spreadsheets_save_it(tmp_path, encoding, delimi
     assert glimpse(path, "text/csv")["rows"] == rows[:6]
 
 
+def test_one_column_of_decimal_commas_and_excels_first_line_are_read_as_meant(tmp_path):
+    (path := tmp_path / "contents").write_text("Preis\n1,5\n2,25\n-3\n")
+    assert glimpse(path, "text/csv")["rows"] == [["Preis"], ["1,5"], ["2,25"], ["-3"]]
+    path.write_bytes(b"\xef\xbb\xbfsep=;\r\na,b;c\r\n1,5;2\r\n")
+    assert glimpse(path, "text/csv")["rows"] == [["a,b", "c"], ["1,5", "2"]]
+
+
 def test_what_cannot_be_previewed_says_so(tmp_path):
     (path := tmp_path / "contents").write_bytes("都市,値、。\n東京,1\n".encode("shift_jis"))
     assert "not text in UTF-8" in glimpse(path, "text/csv")["no_preview"]

@@ -115,6 +115,8 @@ def test_a_program_may_open_public_names_and_install_what_is_allowed(server, not
     programs, persons = server.start(profile={"ask": True}), opened(server, notebook)
     near = {"kind": "network", "subject": "localhost:9"}
     assert server.refusal("POST", f"{programs.path}/grants", near) == (403, "not_allowed")
+    pinned = near | {"subject": "db.invalid:9@127.0.0.1"}
+    assert server.refusal("POST", f"{programs.path}/grants", pinned) == (403, "not_allowed")
     own_port = near | {"subject": f"127.0.0.1:{urlsplit(server.url).port}"}
     assert server.refusal("POST", f"{persons.path}/grants", own_port) == (403, "not_allowed")
     server.ok("POST", f"{persons.path}/grants", near)

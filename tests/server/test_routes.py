@@ -45,6 +45,8 @@ def test_bodies_are_those_described(model):
 def test_every_profile_key_is_open_or_known_to_reach_the_host():
     closed = {
         "accel",
+        "image",
+        "dockerfile",
         "cluster",
         "queue_timeout",
         "backend",

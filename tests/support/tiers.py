@@ -8,6 +8,7 @@ _FIRST = (
         "microvm/",
         "gate/",
         "images/",
+        "team/",
         "boundary/test_cgroup_v2",
         "browser/",
         "boundary/",
