@@ -31,6 +31,8 @@ type ToPage =
   | { type: 'allowed'; always: boolean }
   | { type: 'library'; id: string }
   | { type: 'ready' }
+  /** `still` is for the saved notebook, and `save` for the person. */
+  | { type: 'picture'; use: 'still' | 'save'; url: string }
   | FromWidget;
 
 type ToShell =

@@ -2,6 +2,7 @@
 
 declare const Plotly: { newPlot(node: Element, figure: Fields): Promise<unknown> } & {
   relayout(node: Element, change: Fields): Promise<unknown>;
+  toImage(figure: Fields, size: Fields): Promise<string>;
 };
 
 {
@@ -90,9 +91,12 @@ declare const Plotly: { newPlot(node: Element, figure: Fields): Promise<unknown>
         ...Object.fromEntries(Object.entries(config).filter(([name]) => OPTIONS.includes(name))),
         responsive: true,
         displaylogo: false,
-        showSendToCloud: false,
-        modeBarButtonsToRemove: ['toImage']
+        showSendToCloud: false
       }
     });
+    // In its own colours, whatever the theme.
+    const size = { width: Math.min(node.clientWidth, 900) || 700, height: node.clientHeight || 450 };
+    const url = await Plotly.toImage({ data: traces, layout }, size).catch(() => '');
+    room.tell({ type: 'picture', use: 'still', url });
   };
 }

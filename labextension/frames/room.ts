@@ -17,6 +17,17 @@ const room = (() => {
         parts.add('div', `Cellwall: ${text.slice(0, 500)}`).className = 'note';
       }
     },
+    /** A frame cannot download. The page shows the picture, and asks. */
+    async offer(url: string): Promise<void> {
+      const image = Object.assign(new Image(), { src: url });
+      await image.decode();
+      const canvas = Object.assign(document.createElement('canvas'), {
+        width: image.width,
+        height: image.height
+      });
+      canvas.getContext('2d')?.drawImage(image, 0, 0);
+      parts.tell({ type: 'picture', use: 'save', url: canvas.toDataURL() });
+    },
     load(source: string): void {
       document.head.append(Object.assign(document.createElement('script'), { nonce, text: source }));
     }
@@ -35,6 +46,28 @@ const room = (() => {
     new MutationObserver(() => requestAnimationFrame(measure)).observe(document.body, { childList: true });
     parent.postMessage('room', '*', [port2]);
   });
+  // Libraries save by a click on a link, which is often not in the document.
+  const isSaving = (link: HTMLAnchorElement | null) => {
+    if (link?.download) {
+      parts.offer(link.href).catch(() => parts.note('only a picture can be saved from an output.'));
+    }
+    return !!link?.download;
+  };
+  for (const name of ['click', 'dispatchEvent'] as const) {
+    // eslint-disable-next-line @typescript-eslint/unbound-method
+    const usual = HTMLElement.prototype[name];
+    Object.assign(HTMLAnchorElement.prototype, {
+      [name](this: HTMLAnchorElement, ...rest: unknown[]): unknown {
+        return isSaving(this) || Reflect.apply(usual, this, rest);
+      }
+    });
+  }
+  addEventListener('click', ({ target }) => target instanceof Element && isSaving(target.closest('a')));
+  // They revoke its address at once, before the picture has been read.
+  const revoke = URL.revokeObjectURL.bind(URL);
+  URL.revokeObjectURL = url => void setTimeout(revoke, 10_000, url);
+  // bokeh first asks for a name, and a sandboxed frame shows no dialog.
+  self.prompt = (_, usual) => usual ?? null;
   // Chromium ignores the policy's `webrtc` directive. This stops the plain use, though not a child frame's.
   Reflect.deleteProperty(self, 'RTCPeerConnection');
   Reflect.deleteProperty(self, 'webkitRTCPeerConnection');

@@ -38,7 +38,9 @@
       room.onmessage = ({ data }: MessageEvent<ToPage>) => {
         if (data.type === 'height') {
           fit(Math.max(Number(data.pixels) || 0, order.least ?? 0));
-        } else if (data.type === 'update' || data.type === 'custom') {
+        } else if (data.type === 'picture' && data.use === 'still') {
+          return order.library && !read('library') && tell(data);
+        } else if (data.type === 'update' || data.type === 'custom' || data.type === 'picture') {
           tell(data);
         }
       };

@@ -61,6 +61,12 @@
     worker.onmessage = ({ data }: MessageEvent<FromVega>) => {
       if (data.type === 'drawn') {
         canvas.ariaLabel = data.label;
+        const save = room.add(
+          'button',
+          'Save picture',
+          Object.assign(room.add('div', '', chart), { className: 'bar save' })
+        );
+        save.onclick = () => room.tell({ type: 'picture', use: 'save', url: canvas.toDataURL() });
         for (const binding of data.bindings) {
           const set = (value: unknown) => tell({ type: 'signal', name: binding.signal, value });
           shows.set(binding.signal, control(binding, chart, set));

@@ -141,6 +141,10 @@ export class Api {
     return this._json('POST', this._url(`sandboxes/${id}/grants`), body);
   }
 
+  window(id: string, port: string): Promise<{ url: string }> {
+    return this._json('POST', this._url(`sandboxes/${id}/ports/${port}/window`));
+  }
+
   async revoke(id: string, grant: string): Promise<void> {
     await this._request('DELETE', this._url(`sandboxes/${id}/grants/${grant}`));
   }

@@ -678,6 +678,53 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/sandboxes/{sandbox}/ports/{port}/window": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description Its kernel id. */
+                sandbox: components["parameters"]["sandbox"];
+                port: number;
+            };
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Get the address at which a browser is shown a granted port, under an origin of its own. */
+        post: {
+            parameters: {
+                query?: never;
+                header?: never;
+                path: {
+                    /** @description Its kernel id. */
+                    sandbox: components["parameters"]["sandbox"];
+                    port: number;
+                };
+                cookie?: never;
+            };
+            requestBody?: never;
+            responses: {
+                /** @description The address. Whoever has it can use that server, for as long as the grant stands. */
+                200: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content: {
+                        "application/json": {
+                            url: string;
+                        };
+                    };
+                };
+                default: components["responses"]["Error"];
+            };
+        };
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/sandboxes/{sandbox}/hibernate": {
         parameters: {
             query?: never;
@@ -2533,7 +2580,7 @@ export interface components {
             size: number;
         };
         /** @enum {unknown} */
-        Kind: "read" | "write" | "limit" | "package" | "network" | "variable" | "tool" | "environment" | "project";
+        Kind: "read" | "write" | "limit" | "package" | "network" | "variable" | "tool" | "environment" | "port" | "project";
         Request: {
             id: string;
             kind: components["schemas"]["Kind"];

@@ -1,12 +1,14 @@
 """Puts the extension together, and ties it to the server's start and stop."""
 
 import asyncio
+import re
 from contextlib import suppress
 from pathlib import Path
 
 from jupyter_client.kernelspec import NoSuchKernel
 from jupyter_server.extension.application import ExtensionApp
 from prometheus_client import REGISTRY
+from traitlets import TraitError, Unicode, validate
 
 from cellwall.client.control import ControlClient
 from cellwall.client.pool import pool
@@ -25,10 +27,12 @@ from cellwall_server.renames import Renames
 from cellwall_server.routes import url_specs
 from cellwall_server.watcher import Watcher
 from cellwall_server.websockets import send_without_delay
+from cellwall_server.windows import Windows
 
 _KERNEL_ACTIONS = "https://events.jupyter.org/jupyter_server/kernel_actions/v1"
 _CONTENTS_ACTIONS = "https://events.jupyter.org/jupyter_server/contents_service/v1"
 _KERNEL = "sandboxed-python"
+_FOR_EXPORTS = "cellwall_server.exports.Portable"
 _USUAL_STEPS = 20
 # On a busy machine a supervisor may be slow to answer, and giving up would lose its variables.
 _PATIENCE = 60
@@ -36,6 +40,16 @@ _PATIENCE = 60
 
 class CellwallApp(ExtensionApp):
     name = "cellwall_server"
+    window_origin = Unicode(
+        help="Where browsers on other machines are shown sandboxes' servers, such as https://*.apps.example.net."
+    ).tag(config=True)
+    window_address = Unicode("127.0.0.1:0", help="Where this server listens for those.").tag(config=True)
+
+    @validate("window_origin")
+    def _check_origin(self, proposal: dict[str, str]) -> str:
+        if not re.fullmatch(r"https?://\*[\w.-]+(:\d+)?|", origin := proposal["value"].strip().rstrip("/")):
+            raise TraitError("window_origin must be like https://*.apps.example.net, with a * and no path.")
+        return origin
 
     def initialize_handlers(self) -> None:
         server, home = self.serverapp, Home.current()
@@ -45,14 +59,21 @@ class CellwallApp(ExtensionApp):
         metrics = Metrics(REGISTRY)
         watcher = Watcher(home, publisher, metrics, self.log)
         programs = Programs(home, Path(server.root_dir))
-        self._watcher = watcher
-        self._parts = Parts(home, notebooks, Kernels(server), publisher, metrics, watcher, programs)
+        self._watcher, self._windows = watcher, Windows(self.window_origin, self.window_address)
+        self._parts = Parts(
+            home, notebooks, Kernels(server), publisher, metrics, watcher, programs, windows=self._windows
+        )
         server.event_logger.add_listener(schema_id=_KERNEL_ACTIONS, listener=watcher.on_kernel_action)
         renames = Renames(home, notebooks, publisher, self.log)
         with suppress(SandboxError, OSError):
             renames.enter_stored_notebooks()
         server.event_logger.add_listener(schema_id=_CONTENTS_ACTIONS, listener=renames.on_contents_action)
         send_without_delay(server)
+        exporters = server.config.Exporter
+        if isinstance(listed := exporters.get("preprocessors", []), list):
+            exporters.preprocessors = [*listed, _FOR_EXPORTS]
+        else:
+            listed.append(_FOR_EXPORTS)
         self.handlers = url_specs(lambda user: self._parts)
 
     async def _start_jupyter_server_extension(self, serverapp: object) -> None:
@@ -68,6 +89,7 @@ class CellwallApp(ExtensionApp):
         """The server calls this before it shuts its kernels down."""
         pool.close()
         self._watcher.stop()
+        self._windows.close()
         self._parts.metrics.close()
         self._parts.kernels.forget_failed_starts()
         with suppress(SandboxError):

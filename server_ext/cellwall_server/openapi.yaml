@@ -129,6 +129,16 @@ paths:
     get:
       summary: A WebSocket that carries one connection to a port of the guest. An empty message ends a direction.
       responses: { "101": *socket, default: *error }
+  /sandboxes/{sandbox}/ports/{port}/window:
+    parameters: [*id, { name: port, in: path, required: true, schema: { type: integer } }]
+    post:
+      summary: Get the address at which a browser is shown a granted port, under an origin of its own.
+      responses:
+        "200":
+          description: The address. Whoever has it can use that server, for as long as the grant stands.
+          content:
+            application/json: { schema: { type: object, required: [url], properties: { url: { type: string } } } }
+        default: *error
   /sandboxes/{sandbox}/hibernate:
     parameters: [*id]
     post:
@@ -732,7 +742,7 @@ components:
         sha256: { type: string, description: Of that file. Empty if its index gives none. }
         size: { type: integer, description: Unpacked. }
     Kind:
-      enum: [read, write, limit, package, network, variable, tool, environment, project]
+      enum: [read, write, limit, package, network, variable, tool, environment, port, project]
     Request:
       type: object
       required: [id, kind, subject, shown, title, exposes, cell_id, needs_rerun, is_waiting, line, needs_host, trust_covers]

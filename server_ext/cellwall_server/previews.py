@@ -16,6 +16,8 @@ _SNIFFED = 2 << 10  # The sniffer's patterns take more than linear time.
 _ROWS, _COLUMNS = 6, 12
 _CELL, _LINE = 60, 200
 _DELIMITERS = {"text/csv": ";\t,|", "text/tab-separated-values": "\t"}
+_STATED = re.compile(r'"?sep=([^"\r\n])"?(?:\r\n?|\n)', re.I)  # Excel's first line.
+_NUMBER = re.compile(r"[-+]?[\d. ]*,?\d*")
 _TEXTS = ("text/", "application/json", "application/x-ndjson", "application/yaml", "application/toml")
 _BINARY_TABLES = re.compile(r"spreadsheetml|parquet|arrow|orc$|avro$")
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
@@ -41,6 +43,8 @@ def _delimiter(text: str, choices: str) -> str | None:
     sniffer = csv.Sniffer()
     sniffer.preferred = list(choices)  # With decimal commas, a comma may fit as well as the semicolon.
     lines = list(filter(None, text[:_SNIFFED].splitlines()))
+    if lines and not any(each in lines[0] for each in choices) and all(map(_NUMBER.fullmatch, lines[1:-1])):
+        return choices[0] if choices[0] not in text else None  # One column, perhaps with decimal commas.
     try:
         return sniffer.sniff("\n".join(lines[:-1] if len(text) > _SNIFFED else lines), choices).delimiter
     except csv.Error:
@@ -68,6 +72,8 @@ def glimpse(contents: Path, mime: str) -> Json:
         return found
     if (text := _start(contents)) is None:
         return found | {"no_preview": "No preview: it is not text in UTF-8, UTF-16 or Windows-1252."}
+    if mime in _DELIMITERS and (stated := _STATED.match(text)):
+        return found | {"rows": _first_rows(text[stated.end() :], stated[1]) or None}
     if mime in _DELIMITERS and (delimiter := _delimiter(text, _DELIMITERS[mime])):
         return found | {"rows": _first_rows(text, delimiter) or None}
     return found | {"lines": [_cut(line, _LINE) for line in text.splitlines()[:_ROWS]] or None}

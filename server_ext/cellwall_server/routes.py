@@ -22,6 +22,7 @@ from cellwall_server.handlers import (
     specification,
     steps,
     transcripts,
+    windows,
 )
 from cellwall_server.handlers.base import Handler, Parts
 
@@ -41,6 +42,7 @@ ROUTES: dict[str, type[Handler]] = {
     "/sandboxes/{sandbox}/commands/{pid}/resize": commands.Resize,
     "/sandboxes/{sandbox}/functions": sockets.Functions,
     "/sandboxes/{sandbox}/ports/{port}": sockets.Port,
+    "/sandboxes/{sandbox}/ports/{port}/window": windows.Window,
     "/sandboxes/{sandbox}/hibernate": sandboxes.Hibernate,
     "/sandboxes/{sandbox}/fork": sandboxes.Fork,
     "/sandboxes/{sandbox}/restore": checkpoints.Restore,

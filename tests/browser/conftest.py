@@ -14,7 +14,7 @@ CHROMIUM_FLAGS = [
     "--disable-sync",
     "--no-first-run",
     # No test can cause a name look-up, whatever a page asks for.
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE 127.0.0.2",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE 127.0.0.2, EXCLUDE *.localhost",
 ]
 
 FIREFOX_PREFERENCES = {

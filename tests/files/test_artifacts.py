@@ -151,6 +151,7 @@ def test_in_place_files_behave_as_ordinary_ones_but_never_replace_an_input(kerne
 
 def test_secrets_and_formulas_are_marked_and_their_bytes_kept(kernel, folder):
     files = {"keys.txt": "AKIA" + "A" * 16, "sheet.csv": 'a,"=HYPERLINK(1)"', "plain.csv": "-1,+2.5e3,a@b"}
+    files |= {"phones.csv": 'a,+1 (555) 010-2030\nb,"+49 (0)30 1234"', "call.csv": "+1+cmd|' /C a'!A0"}
     result = kernel.ok(f"""
 import openpyxl
 for name, text in {files}.items(): open(name, "w").write(text)
@@ -160,6 +161,7 @@ book = openpyxl.Workbook(); book.save("plain.xlsx"); book.active["A1"] = "=1+1";
     assert marks == {
         "keys.txt": ["secret"],
         "sheet.csv": ["formulas"],
+        "call.csv": ["formulas"],
         "sum.xlsx": ["formulas"],
         "m.xlsm": ["formulas", "macros"],
     }

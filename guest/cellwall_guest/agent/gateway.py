@@ -22,6 +22,7 @@ _MOST_ALIASES = 2000
 _MOST_REPORTS_A_SECOND = 30
 _ROOM_FOR_AUTHORITIES = 16 << 20
 _MOST_HELD = 200
+_LISTENS = "0A"  # A state in /proc/net/tcp.
 
 Report = calls.Refused | calls.Wanted | calls.LookUp
 _Question = tuple[bytes, tuple[str, int]]  # A datagram, and who sent it.
@@ -198,6 +199,15 @@ class Gateway:
         connection = socket.socket(type=socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
         connection.connect_ex((_LOOPBACK, int(port)))
         return self.splices.join(splice, connection)
+
+    def listening(self) -> list[int]:
+        own = {str(os.fstat(each.fileno()).st_ino) for each in self._listeners.values()}
+        ports: set[int] = set()
+        for name in ("tcp", "tcp6"):
+            with suppress(OSError), open(f"/proc/net/{name}") as table:
+                rows = (row for row in map(str.split, table) if row[3] == _LISTENS and row[9] not in own)
+                ports.update(int(row[1].rpartition(":")[2], 16) for row in rows)
+        return sorted(ports)
 
     def drop_stale(self) -> None:
         """After a new host's greeting. What waited for the old one cannot go on."""

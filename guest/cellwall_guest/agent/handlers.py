@@ -31,6 +31,7 @@ def outside_handlers(gateway: Gateway, packages: PackageSets, board: Board) -> H
         board.add_news()
 
     return {
+        calls.Listening: gateway.listening,
         calls.Decided: gateway.decided,
         calls.Records: gateway.pass_records,
         calls.OpenGate: open_gate,

@@ -18,6 +18,7 @@ from typing import Any
 from IPython.core.interactiveshell import InteractiveShell
 
 from cellwall_guest.kernel.documents import offer_documents
+from cellwall_guest.kernel.embedding import with_files
 from cellwall_guest.protocol import paths
 from cellwall_guest.protocol.sealed import install_advice
 
@@ -59,7 +60,7 @@ def install(shell: InteractiveShell) -> None:
         altair = sys.modules.get("altair")
         if altair and isinstance(value, altair.TopLevelMixin) and _needs_vega(data):
             return _altair(value, data)
-        return _offline(offer_documents(data), metadata)
+        return _offline(*with_files(offer_documents(data), metadata, shell.starting_dir))
 
     def publish_offline(data: Bundle, metadata: Bundle | None = None, *args: Any, **kwargs: Any) -> None:
         if isinstance(data, dict):
@@ -68,7 +69,7 @@ def install(shell: InteractiveShell) -> None:
                 return
             if _ITABLES_LOADER.search(_itables_html(data)[:1000]):
                 return
-            data, metadata = _offline(offer_documents(data), metadata or {})
+            data, metadata = _offline(*with_files(offer_documents(data), metadata or {}, shell.starting_dir))
         publish(data, metadata, *args, **kwargs)
 
     formatter.format = format_offline

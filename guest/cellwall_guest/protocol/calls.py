@@ -208,6 +208,11 @@ class OpenGate(Call[list[str]], name="gate"):
 
 
 @dataclass(frozen=True)
+class Listening(Call[list[int]], name="listening"):
+    """The TCP ports on which the guest's own programs listen."""
+
+
+@dataclass(frozen=True)
 class ShowPackages(Call[None], name="packages"):
     folder: str  # Of the set, under `paths.PACKAGE_SETS`.
 

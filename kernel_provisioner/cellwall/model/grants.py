@@ -11,8 +11,9 @@ from cellwall.model.requirements import name_of
 
 READ, WRITE, LIMIT, PACKAGE, NETWORK = "read", "write", "limit", "package", "network"
 VARIABLE, TOOL, ENVIRONMENT = "variable", "tool", "environment"
+PORT = "port"  # Showing a server of the sandbox's in the browser.
 TRUST = "project"  # Reading the project, and applying its data files.
-KINDS = (READ, WRITE, LIMIT, PACKAGE, NETWORK, VARIABLE, TOOL, ENVIRONMENT, TRUST)
+KINDS = (READ, WRITE, LIMIT, PACKAGE, NETWORK, VARIABLE, TOOL, ENVIRONMENT, PORT, TRUST)
 FORBIDDABLE = (*KINDS, "ask")
 KERNEL, PROJECT = "kernel", "project"
 ALL = "all:"  # Before a folder or a glob that may be written: code and configuration too.

@@ -91,7 +91,7 @@ def _representation(
     if kind := interactive.chart_kind(mime):
         if allowance.scripts == "block":
             return notes.SCRIPT_BLOCKED
-        drawn = interactive.chart(kind, value, height, allowance)
+        drawn = interactive.chart(kind, value, height, allowance, still)
         return {HTML: drawn} if drawn else notes.no_library(kind)
 
     # The notebook format also allows text as a list of lines.

@@ -49,6 +49,14 @@ _STYLE = (
     "border:1px solid var(--jp-border-color1,GrayText);background:var(--jp-layout-color2,ButtonFace)}"
     "#once,.bar [aria-pressed=true]{background:var(--jp-brand-color1,#1976d2);color:#fff}"
 )
+# matplotlib's player takes its buttons' icons from a font on a CDN.
+_ICONS = {
+    "minus": "−", "fast-backward": "|◀◀", "step-backward": "|◀", "play": "▶", "play.fa-flip-horizontal": "◀",
+    "pause": "❚❚", "step-forward": "▶|", "fast-forward": "▶▶|", "plus": "+",
+}  # fmt: skip
+_PLAYER_STYLE = ".anim-buttons .fa{font-style:normal;font-size:10px;white-space:nowrap}" + "".join(
+    f".anim-buttons .fa-{name}:before{{content:'{text}\ufe0e'}}" for name, text in _ICONS.items()
+)
 _SHELL_STYLE = (
     "html{height:100%}iframe{position:fixed;border:0;width:100%;height:100%}#waiting{display:flow-root}"
     "#still{max-height:600px;overflow:auto}#still img{max-width:100%}"
@@ -56,6 +64,7 @@ _SHELL_STYLE = (
 _CHART_STYLE = (
     "#chart canvas[role]{display:block}.tooltip{position:fixed;pointer-events:none;font-size:11px;"
     "background:var(--jp-layout-color1,Canvas);box-shadow:0 0 3px gray;white-space:nowrap}"
+    ".save{position:absolute;top:0;right:0;opacity:0}#chart:hover .save,.save:focus-within{opacity:1}"
     ".tooltip:empty{display:none}.tooltip th{text-align:right;font-weight:400;opacity:.7}"
 )
 _QUESTION = (
@@ -68,6 +77,8 @@ _QUESTION = (
 # A page that does not trust the notebook removes the frame, and shows this.
 _UNTRUSTED = "Cellwall: trust this notebook, or run this cell again, to see its interactive output."
 _START = '<div class="cellwall-frame"'
+_OVER = 'style="position:absolute;top:0;left:0;max-width:100%;background:#fff"'
+_NO_LIBRARY = '&lt;script type=application/json id=library&gt;""'
 _ORDER_START, _ORDER_END = "&lt;script type=application/json id=order&gt;", "&lt;/script&gt;"
 
 
@@ -101,17 +112,19 @@ def shell(order: Order, allowance: Allowance, packed: str = "") -> str:
     )
 
 
-def framed(order: Order, allowance: Allowance, packed: str = "") -> str:
-    """As HTML for a cell's output. Raises TooComplex."""
+def framed(order: Order, allowance: Allowance, packed: str = "", picture: str = "") -> str:
+    """As HTML for a cell's output. `picture` is an `img`, for where it cannot draw. Raises TooComplex."""
     document = shell(order, allowance, packed)
     document = document.replace("&", "&amp;").replace("'", "&#39;").replace("<", "&lt;").replace(">", "&gt;")
+    # With its library, the frame pushes the picture out of view. Without, the picture lies over it.
+    picture = picture if packed else picture.replace("<img", f"<img {_OVER}", 1)
     height = order.height + (QUESTION_HEIGHT if asks_first(order.kind, allowance) else 0)
     height = min(max(height, LEAST_HEIGHT), MOST_HEIGHT)
     return (
-        f'{_START} style="height:{height}px;resize:vertical;overflow:hidden">'
+        f'{_START} style="height:{height}px;resize:vertical;overflow:hidden;position:relative">'
         '<iframe sandbox="allow-scripts" referrerpolicy="no-referrer" title="Sealed output" '
         'style="display:block;width:100%;height:100%;border:0" '
-        f"srcdoc='{document}'>{_UNTRUSTED}</iframe></div>"
+        f"srcdoc='{document}'>{_UNTRUSTED}</iframe>{picture}</div>"
     )
 
 
@@ -120,7 +133,7 @@ def order_in(markup: str, allowance: Allowance) -> dict[str, Any]:
 
     That is the guest's word like any other, and must be checked again. Raises TooComplex.
     """
-    if not markup.startswith(_START):
+    if not is_frame(markup):
         return {}
     told = markup.partition(_ORDER_START)[2].partition(_ORDER_END)[0]
     allowance.spend(steps=told.count("&") // 4 + len(told) // 256)
@@ -128,6 +141,16 @@ def order_in(markup: str, allowance: Allowance) -> dict[str, Any]:
         return as_dict(json.loads(unescape(told)))
     except (ValueError, RecursionError):
         return {}
+
+
+def is_frame(markup: str) -> bool:
+    return markup.startswith(_START)
+
+
+def with_library(markup: str, packed: str) -> str:
+    """A chart's frame that needs no page to supply its library."""
+    whole = markup.replace(_NO_LIBRARY, f'{_NO_LIBRARY[:-1]}{packed}"', 1)
+    return whole if whole == markup else whole.replace(f"<img {_OVER}", "<img", 1)
 
 
 def _json(value: object) -> str:
@@ -144,7 +167,7 @@ def _head(scripts: str, style: str) -> str:
 @cache
 def _room(kind: str) -> str:
     head = (
-        _head(f"{_ANY_SCRIPT}; webrtc 'block'", "")
+        _head(f"{_ANY_SCRIPT}; webrtc 'block'", _PLAYER_STYLE)
         if kind in _GUESTS_SCRIPT
         else _head(_HOSTS_SCRIPT, _CHART_STYLE)
     )

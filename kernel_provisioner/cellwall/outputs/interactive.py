@@ -15,6 +15,7 @@ _PAGE_HEIGHT, _SCRIPT_HEIGHT, _PLOTLY_HEIGHT = 400, 60, 450
 _CHART_TYPE = re.compile(r"application/vnd\.(plotly|vega)(?:-?lite)?\.v\d{1,2}[+.]json")
 _NEEDS_SCRIPT = re.compile(r"<script[\s>]", re.IGNORECASE)
 _REMOTE_SOURCE = re.compile(r"""<(?:script|img|link)\s[^<>]{0,200}?(?:src|href)=["']?(?:https?:)?//""")
+_PLAYERS_FONT = re.compile(r'<link rel="stylesheet"\s+href="[^"]*/font-awesome\.min\.css">')
 _STATED_HEIGHT = re.compile(r"""(?<![\w-])height(?::\s?|=["']?)(\d{2,4})(?:px|["'\s>])""")
 # A page states its size and its libraries near its start or its end, around any inlined bulk.
 _EDGE = 20_000
@@ -29,18 +30,19 @@ def needs_script(source: str) -> bool:
     return bool(_NEEDS_SCRIPT.search(source))
 
 
-def chart(kind: str, spec: object, height: int, allowance: Allowance) -> str | None:
+def chart(kind: str, spec: object, height: int, allowance: Allowance, picture: str = "") -> str | None:
     """None if the host lacks the library. Raises TooComplex."""
     if (library := allowance.libraries(kind)) is None:
         return None
     if kind == "plotly":
         height = as_int(as_dict(as_dict(spec).get("layout")).get("height")) or _PLOTLY_HEIGHT
     order = Order(kind, as_dict(spec), height=height or _PAGE_HEIGHT, library=library[0])
-    return frame.framed(order, allowance, "" if allowance.page_helps else library[1])
+    return frame.framed(order, allowance, "" if allowance.page_helps else library[1], picture)
 
 
 def page(source: str, least: int, still: str, allowance: Allowance) -> str:
     """`still` is sanitised HTML. Without one, the page is shown without its script. Raises TooComplex."""
+    source = _PLAYERS_FONT.sub("", source[:200], 1) + source[200:]
     edges = source if len(source) <= 2 * _EDGE else source[:_EDGE] + source[-_EDGE:]
     allowance.spend(steps=len(edges) // 16)
     stated = max(map(int, _STATED_HEIGHT.findall(edges)), default=0)

@@ -12,11 +12,17 @@ from cellwall.outputs.mermaid import is_plain_diagram
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
     from markdown_it.rules_inline import StateInline
+    from markdown_it.token import Token
 
-# Tags, links, images, entities, diagrams, and JupyterLab's placeholders for math.
-_ACTIVE = re.compile(r"<[A-Za-z/!?]|\][(:]|!\[|&#?\w++;|@@|(?i:mermaid)")
+# However it is parsed, it leads to the web.
+_PLAIN_URL = r"https?://[\w.~:/?#=&%+,-]{1,2000}+"
+# Tags, other links, images, entities, diagrams, and JupyterLab's placeholders for math.
+_ACTIVE = re.compile(rf"<[A-Za-z/!?]|\](?::|\((?!{_PLAIN_URL}\)))|!\[|&#?\w++;|@@|(?i:mermaid)", re.ASCII)
 # JupyterLab pastes math, and a code fence's language, into attributes without escaping quotes.
 _PASTED = re.compile(r"[$\\]|```|~~~")
+_QUOTED_FENCE = re.compile(r'(?:```|~~~)[^\n"]{0,200}+(?!\n|\Z)')
+_TASK = re.compile(r"(<li>\s?(?:<p>)?)\[([ xX])\] ")
+_BARE_LINK = re.compile(r"https?://[\w.~:/?#=&%+,@-]{0,2000}[\w/]", re.ASCII)
 _MATH = re.compile(
     r"\$\$[^$]{1,4000}+\$\$|\$[^$\n]{1,1000}+\$|\\begin\{([a-z]{1,20}\*?)\}.{0,4000}?\\end\{\1\}", re.DOTALL
 )
@@ -27,7 +33,8 @@ _PUNCTUATION = "\n\\`*_[]<>&!$|~-+#\r"
 
 def is_inert(source: str) -> bool:
     """Whether any Markdown parser would make only formatted text of this."""
-    return not _ACTIVE.search(source) and not ('"' in source and _PASTED.search(source))
+    may_break_out = '"' in source and ("$" in source or "\\" in source or _QUOTED_FENCE.search(source))
+    return not (_ACTIVE.search(source) or may_break_out)
 
 
 def has_plain_diagrams(source: str, allowance: Allowance) -> bool:
@@ -53,7 +60,25 @@ def render_markdown(source: str, allowance: Allowance) -> str:
     # Each use of a reference repeats its definition.
     sizes = (len(link["href"]) + len(link["title"]) for link in found.get("references", {}).values())
     allowance.spend(characters=6 * max(sizes, default=0) * source.count("["))
-    return clean_html(parser.renderer.render(tokens, parser.options, found), allowance)
+    for inline in (each.children for each in tokens if each.children):
+        _link_addresses(inline)
+    markup = parser.renderer.render(tokens, parser.options, found)
+    boxed = _TASK.sub(
+        lambda task: f'{task[1]}<input type="checkbox" disabled{" checked" * (task[2] != " ")}> ', markup
+    )
+    return clean_html(boxed, allowance)
+
+
+def _link_addresses(tokens: "list[Token]") -> None:
+    depth = 0
+    for token in tokens:
+        depth += token.type == "link_open" or token.content[:3].lower() == "<a "
+        depth -= token.type == "link_close" or token.content.lower() == "</a>"
+        if token.type == "text" and depth <= 0 and _BARE_LINK.search(token.content):
+            parts = _BARE_LINK.split(token.content), [*_BARE_LINK.findall(token.content), ""]
+            pairs = ((escape(text, False), escape(url)) for text, url in zip(*parts, strict=True))
+            token.content = "".join(text + (url and f'<a href="{url}">{url}</a>') for text, url in pairs)
+            token.type = "html_inline"
 
 
 def _keep_math(state: "StateInline", silent: bool) -> bool:

@@ -81,6 +81,8 @@ def clean_html(source: str, allowance: Allowance, script_note: str | None = note
         return markup + notes.as_html(script_note)
     if outlined.had_loader or css.names_url(stylesheet):
         return markup + notes.as_html(notes.REMOTE)
+    if stylesheet and not outlined.markup.strip():
+        return markup + notes.as_html(notes.LONE_STYLE)
     return markup + notes.as_html(attributes.note) if attributes.note else markup
 
 

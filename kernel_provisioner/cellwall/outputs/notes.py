@@ -3,7 +3,8 @@
 import re
 from html import escape
 
-REMOTE = "content from a URL or file was not loaded. Embed the data in the output instead."
+REMOTE = "content from a URL or file was not loaded. Only files near the notebook are, up to 16 MiB."
+LONE_STYLE = "a style applies only inside its own output. For a widget, set its style and layout."
 SCRIPT_BLOCKED = "script was not run, because this kernel has scripts=block."
 SCRIPT_REMOVED = "script was removed, because it would run in Jupyter's page."
 SCRIPT_FRAMED = "this script runs in a sealed frame, where it cannot reach Jupyter's page."

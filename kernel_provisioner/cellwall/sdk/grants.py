@@ -10,7 +10,7 @@ class Request:
     """Left by a refusal that a grant could lift. The sandbox's code chose the subject, so judge it."""
 
     id: str
-    kind: str  # read, write, limit, package, network, variable, tool or environment.
+    kind: str  # read, write, limit, package, network, variable, tool, environment or port.
     subject: str  # A resolved host path, "memory=8 GiB", requirements, a destination or a variable's name.
 
     @classmethod

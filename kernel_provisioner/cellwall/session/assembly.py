@@ -65,6 +65,7 @@ from cellwall.session.outside.network import Network
 from cellwall.session.outside.package_desk import PackageDesk
 from cellwall.session.outside.package_sets import PackageSets
 from cellwall.session.outside.packages import Packages
+from cellwall.session.outside.servers import Servers
 from cellwall.session.outside.stored_values import StoredValues
 from cellwall.session.outside.terminal import Terminal
 from cellwall.session.outside.tools import Tools
@@ -262,6 +263,7 @@ def assemble(
         asking=asking,
         packages=packages,
         forwards=forwards,
+        servers=Servers(session, running, pages, asking),
         commands=Commands(session, activity, step_taker, settings, feed, slowness),
         functions=HostFunctions(tasks, activity, feed, lambda: steps.may_reach_outside("a host function")),
         lifetime=Lifetime(settings),

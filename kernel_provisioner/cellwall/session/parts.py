@@ -34,6 +34,7 @@ from cellwall.session.outside.network import Network
 from cellwall.session.outside.package_desk import PackageDesk
 from cellwall.session.outside.package_sets import PackageSets
 from cellwall.session.outside.packages import Packages
+from cellwall.session.outside.servers import Servers
 from cellwall.session.outside.stored_values import StoredValues
 from cellwall.session.outside.tools import Tools
 from cellwall.session.outside.variables import Variables
@@ -67,6 +68,7 @@ class SessionParts:
     asking: Asking
     packages: Packages
     forwards: Forwards
+    servers: Servers
     commands: Commands
     functions: HostFunctions
     lifetime: Lifetime

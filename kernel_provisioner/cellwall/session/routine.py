@@ -57,6 +57,7 @@ def routine_of(parts: SessionParts) -> Routine:
             parts.steps.record,
             parts.startup.before_reply,
             refusals.before_reply,
+            parts.servers.note_cell,
             parts.display.show_files,
         ],
         on_new_grants=[variables.follow_grants, network.follow_grants],
@@ -66,6 +67,7 @@ def routine_of(parts: SessionParts) -> Routine:
             Tick(parts.changes.look, every=0.5, when_idle=0.5),
             Tick(refusals.watch_memory, every=1, when_idle=10),
             Tick(parts.grants.refresh, every=1, when_idle=10),
+            Tick(parts.servers.watch, every=1, when_idle=1),
             Tick(network.watch, every=1, when_idle=10),
         ],
     )

@@ -65,8 +65,23 @@ export async function answer(
   const isAnswered = await change(model, 'The request was not answered', sandbox =>
     withProgress('Applying the answer…', parts.api.answer(sandbox, request, reply, host))
   );
+  if (isAnswered && reply !== 'no' && request.kind === 'port') {
+    await openPort(parts, model, request.subject);
+  }
   if (isAnswered && cell) {
     await runAgain(parts, model, cell);
+  }
+}
+
+export async function openPort(
+  { api }: Parts,
+  { permissions }: NotebookSandbox,
+  port: string
+): Promise<void> {
+  const { sandbox } = permissions;
+  const opened = sandbox && (await attempt('The server was not opened', () => api.window(sandbox, port)));
+  if (opened) {
+    window.open(opened.url, '_blank', 'noopener,noreferrer');
   }
 }
 
@@ -98,6 +113,9 @@ export function grantWrite({ api }: Parts, model: NotebookSandbox, subject: stri
 export function withdraw({ api }: Parts, model: NotebookSandbox, grant: Grant): Promise<boolean> {
   return change(model, 'The grant was not withdrawn', async sandbox => {
     await withProgress('Withdrawing…', api.revoke(sandbox, grant.id));
+    if (['package', 'tool', 'environment'].includes(grant.kind)) {
+      warn(`What ${grant.shown} brought stays in this kernel until you restart it.`);
+    }
     return null;
   });
 }

@@ -3,6 +3,7 @@
 import { INotebookTracker } from '@jupyterlab/notebook';
 
 import { Api } from '../api';
+import { Pictures } from './pictures';
 
 const FRAMES = '.cellwall-frame > iframe';
 const REMEMBERED = 'cellwall:runs-scripts';
@@ -37,12 +38,14 @@ export class Frames {
   private _ports = new WeakMap<Element, MessagePort>();
   /** A frame loads again whenever the notebook moves its node. */
   private _allowed = new WeakSet<Element>();
+  private _pictures = new Pictures();
   private _libraries = new Map<string, Promise<string>>();
 
   constructor(
     private _api: Api,
     private _notebooks: INotebookTracker
   ) {
+    _notebooks.widgetAdded.connect((_, { context }) => this._pictures.saveWith(context.model));
     // A room can post to the page too, but it is not one of these. No output can make such a node.
     window.addEventListener('message', ({ data, source, ports }: MessageEvent<Fields | null>) => {
       const frame = data?.cellwallFrame === 1 && this._all().find(each => each.contentWindow === source);
@@ -113,6 +116,10 @@ export class Frames {
       if (message.always && kernel) {
         this.remember(kernel, true);
       }
+    } else if (message.type === 'picture') {
+      await (message.use === 'still'
+        ? this._pictures.keep(frame, message.url)
+        : this._pictures.offer(message.url));
     } else if (message.type === 'library') {
       const loading = this._libraries.get(message.id) ?? this._api.library(message.id);
       this._libraries.set(message.id, loading);

@@ -2,7 +2,7 @@
 
 import React, { useState } from 'react';
 
-import { grantByName, trust, withdraw } from '../actions/grants';
+import { grantByName, openPort, trust, withdraw } from '../actions/grants';
 import { Grant } from '../api';
 import { TextButton } from '../controls';
 import { NotebookSandbox } from '../notebook/model';
@@ -20,12 +20,14 @@ const KINDS = {
   variable: 'Variable',
   tool: 'Tool',
   environment: 'Environment',
+  port: 'Server',
   project: 'Trust'
 };
 const BY_NAME = {
   read: ['File or folder', 'By name: .env, .git, data/raw'],
   network: ['Destination', 'By name: api.example.com, db:5432'],
-  variable: ['Variable', 'By name: STAGE, API_KEY@host']
+  variable: ['Variable', 'By name: STAGE, API_KEY@host'],
+  port: ['Server', 'By its port: 6006']
 };
 const SCOPES = { kernel: 'this kernel', project: 'this project' };
 
@@ -52,6 +54,13 @@ function GrantItem({ grant, model, parts }: ListProps & { grant: Grant }) {
           {coversCode ? 'Write, code too' : KINDS[grant.kind]} · {SCOPES[grant.scope]}
         </span>
         <span className="cw-actions">
+          {grant.kind === 'port' && (
+            <TextButton
+              label="Open"
+              subject={`port ${grant.shown}`}
+              onClick={() => openPort(parts, model, grant.subject)}
+            />
+          )}
           <TextButton
             label="Withdraw"
             subject={`${grant.kind} ${grant.shown}`}

@@ -46,7 +46,8 @@ export class Permissions {
   of(cell: string): GrantRequest[] {
     const asked = this._asked.get(cell);
     return this.requests.filter(each =>
-      asked && !each.is_waiting ? asked.includes(each.id) : each.cell_id === cell
+      // A server may begin to listen after its cell has ended.
+      asked && !each.is_waiting && each.kind !== 'port' ? asked.includes(each.id) : each.cell_id === cell
     );
   }
 

@@ -32,6 +32,7 @@ from cellwall_server.metrics import Metrics
 from cellwall_server.notebooks import Notebooks
 from cellwall_server.programs import Programs
 from cellwall_server.watcher import Watcher
+from cellwall_server.windows import Windows
 
 RESOURCE = "cellwall"
 BYTES = "application/octet-stream"
@@ -51,6 +52,7 @@ class Parts:
     watcher: Watcher
     programs: Programs
     tenant_profile: Mapping[str, Any] | None = None  # Under `cellwall serve`, where there are no kernels.
+    windows: Windows | None = None  # Only in a Jupyter server.
     seen_keys: dict[str, None] = field(default_factory=dict)  # Of the latest requests, oldest first.
 
 

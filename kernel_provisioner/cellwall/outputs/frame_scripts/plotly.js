@@ -65,9 +65,11 @@
                 ...Object.fromEntries(Object.entries(config).filter(([name]) => OPTIONS.includes(name))),
                 responsive: true,
                 displaylogo: false,
-                showSendToCloud: false,
-                modeBarButtonsToRemove: ['toImage']
+                showSendToCloud: false
             }
         });
+        const size = { width: Math.min(node.clientWidth, 900) || 700, height: node.clientHeight || 450 };
+        const url = await Plotly.toImage({ data: traces, layout }, size).catch(() => '');
+        room.tell({ type: 'picture', use: 'still', url });
     };
 }

@@ -15,6 +15,16 @@ const room = (() => {
                 parts.add('div', `Cellwall: ${text.slice(0, 500)}`).className = 'note';
             }
         },
+        async offer(url) {
+            const image = Object.assign(new Image(), { src: url });
+            await image.decode();
+            const canvas = Object.assign(document.createElement('canvas'), {
+                width: image.width,
+                height: image.height
+            });
+            canvas.getContext('2d')?.drawImage(image, 0, 0);
+            parts.tell({ type: 'picture', use: 'save', url: canvas.toDataURL() });
+        },
         load(source) {
             document.head.append(Object.assign(document.createElement('script'), { nonce, text: source }));
         }
@@ -33,6 +43,24 @@ const room = (() => {
         new MutationObserver(() => requestAnimationFrame(measure)).observe(document.body, { childList: true });
         parent.postMessage('room', '*', [port2]);
     });
+    const isSaving = (link) => {
+        if (link?.download) {
+            parts.offer(link.href).catch(() => parts.note('only a picture can be saved from an output.'));
+        }
+        return !!link?.download;
+    };
+    for (const name of ['click', 'dispatchEvent']) {
+        const usual = HTMLElement.prototype[name];
+        Object.assign(HTMLAnchorElement.prototype, {
+            [name](...rest) {
+                return isSaving(this) || Reflect.apply(usual, this, rest);
+            }
+        });
+    }
+    addEventListener('click', ({ target }) => target instanceof Element && isSaving(target.closest('a')));
+    const revoke = URL.revokeObjectURL.bind(URL);
+    URL.revokeObjectURL = url => void setTimeout(revoke, 10_000, url);
+    self.prompt = (_, usual) => usual ?? null;
     Reflect.deleteProperty(self, 'RTCPeerConnection');
     Reflect.deleteProperty(self, 'webkitRTCPeerConnection');
     return parts;

@@ -38,11 +38,12 @@ class Passing:
     def sent(self, data: bytes) -> bytes:
         return data
 
+    def headers_of(self, head: h11.Response | h11.InformationalResponse) -> Headers:
+        return [(self.mask.whole(name), self.mask.whole(value)) for name, value in head.headers.raw_items()]
+
     def masked(self, head: _Head) -> _Head:
-        headers = [
-            (self.mask.whole(name), self.mask.whole(value)) for name, value in head.headers.raw_items()
-        ]
-        return type(head)(status_code=head.status_code, headers=headers, reason=self.mask.whole(head.reason))
+        reason = self.mask.whole(head.reason)
+        return type(head)(status_code=head.status_code, headers=self.headers_of(head), reason=reason)
 
     def reply(self, response: h11.Response) -> h11.Response:
         return self.masked(response)
@@ -102,16 +103,16 @@ def check_request(request: h11.Request, host: str, port: int) -> None:
 
 class Exchange:
     def __init__(
-        self, guest: Stream, server: Stream, pass_on: Callable[[h11.Request], Awaitable[Passing]]
+        self, guest: Side, server: Stream, pass_on: Callable[[h11.Request], Awaitable[Passing]]
     ) -> None:
-        self._guest, self._server = Side(h11.SERVER, guest), Side(h11.CLIENT, server)
+        self._guest, self._server = guest, Side(h11.CLIENT, server)
         self._pass_on = pass_on
         self._is_xml = False
 
-    async def run(self, host: str, port: int, tell: Callable[[str], None]) -> None:
-        """`tell` is given half a sentence on what did not pass."""
+    async def run(self, tell: Callable[[str], None], first: h11.Request | None = None) -> None:
+        """`tell` is given half a sentence on what did not pass. `first` has been read already."""
         try:
-            return await self._run(host, port)
+            return await self._run(first)
         except NotPassed as error:
             status, why = 403, str(error)
         except (h11.ProtocolError, OSError) as error:
@@ -124,11 +125,10 @@ class Exchange:
         tell(why)
         return await self._guest.refuse(status, why, self._is_xml)
 
-    async def _run(self, host: str, port: int) -> None:
+    async def _run(self, first: h11.Request | None) -> None:
         guest, server = self._guest, self._server
-        while isinstance(request := await self._next_request(), h11.Request):
-            self._is_xml = b"x-amz-date" in dict(request.headers)
-            check_request(request, host, port)
+        while isinstance(request := first or await self._next_request(), h11.Request):
+            first, self._is_xml = None, b"x-amz-date" in dict(request.headers)
             passing = await self._pass_on(request)
             headers = passing.headers
             if b"transfer-encoding" in dict(request.headers):

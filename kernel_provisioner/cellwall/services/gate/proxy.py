@@ -16,7 +16,7 @@ import h11
 from cellwall.backends.children import readable
 from cellwall.model.addresses import Reach, address_of, reach_of
 from cellwall.services.gate.dialing import Refusal, addresses_of, first_to_connect
-from cellwall.services.gate.exchange import Exchange, Passing
+from cellwall.services.gate.exchange import Exchange, Passing, Side, check_request
 from cellwall.services.gate.masking import Mask
 from cellwall.services.gate.streams import accepted, opened
 from cellwall_guest.protocol.outside import join
@@ -98,6 +98,7 @@ class Proxy:
 
     async def forward(self, guest: socket.socket, proxy: socket.socket, host: str, port: int) -> None:
         async def pass_on(request: h11.Request) -> Passing:
+            check_request(request, host, port)
             headers = [
                 each for each in request.headers.raw_items() if each[0].lower() != b"proxy-authorization"
             ]
@@ -107,8 +108,8 @@ class Proxy:
         with guest, proxy, suppress(OSError):
             async with accepted(guest) as near, opened(proxy) as far:
                 where = {"destination": join(host, port)}
-                await Exchange(near, far, pass_on).run(
-                    host, port, lambda why: self._tell(where | {"why": why})
+                await Exchange(Side(h11.SERVER, near), far, pass_on).run(
+                    lambda why: self._tell(where | {"why": why})
                 )
 
 

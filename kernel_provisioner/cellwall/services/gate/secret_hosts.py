@@ -14,7 +14,7 @@ from cellwall.model.destinations import openings_of
 from cellwall.model.secrets import AWS, HEADER, POSTGRES, Secret
 from cellwall.services.gate import postgres, s3
 from cellwall.services.gate.authority import Authority
-from cellwall.services.gate.exchange import NEEDS_HTTP_2, Exchange, Passing, Side
+from cellwall.services.gate.exchange import NEEDS_HTTP_2, Exchange, Passing, Side, check_request
 from cellwall.services.gate.streams import accepted, opened, relay
 from cellwall.services.gate.swapping import Swapper
 from cellwall.services.gate.trust import trusted_authorities
@@ -71,6 +71,7 @@ class SecretHosts:
             swapper = Swapper(own, (each.value for each in self._secrets), on_use)
 
             async def pass_on(request: h11.Request) -> Passing:
+                check_request(request, host, port)
                 if signer is None or not signer.is_for(request):
                     return swapper.pass_on(request)
                 passing = await signer.pass_on(request, host)
@@ -98,7 +99,7 @@ class SecretHosts:
                         await side.refuse(502, why)
                     return None
                 if is_tls or (signer and port != _HTTPS):
-                    return await Exchange(near, far, pass_on).run(host, port, on_refusal)
+                    return await Exchange(Side(h11.SERVER, near), far, pass_on).run(on_refusal)
                 return await relay(near, far)
         return None
 

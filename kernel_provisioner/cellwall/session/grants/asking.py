@@ -13,6 +13,7 @@ from cellwall.model.grants import (
     LIMIT,
     NETWORK,
     PACKAGE,
+    PORT,
     TRUST,
     VARIABLE,
     WRITE,
@@ -111,7 +112,7 @@ class Asking:
                 notes.append(_FLOOD)
                 break
             # A write is done when it is allowed, and so is a file that was too large to collect.
-            is_done_at_once = wish.kind == WRITE or wish.subject.startswith("artifact_limit=")
+            is_done_at_once = wish.kind in (WRITE, PORT) or wish.subject.startswith("artifact_limit=")
             needs_rerun = not is_done_at_once and (has_failed or wish.kind not in (LIMIT, ENVIRONMENT))
             if request is None:
                 request = self._add(wish, cell_id, needs_rerun)

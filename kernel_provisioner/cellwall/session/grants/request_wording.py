@@ -10,7 +10,18 @@ from cellwall.model import environments, variables
 from cellwall.model.addresses import Reach, address_of, reach_of
 from cellwall.model.credentials import is_credential_variable, is_dotenv_name
 from cellwall.model.destinations import parse_destination
-from cellwall.model.grants import ENVIRONMENT, LIMIT, NETWORK, PACKAGE, READ, TOOL, VARIABLE, Wish, shown
+from cellwall.model.grants import (
+    ENVIRONMENT,
+    LIMIT,
+    NETWORK,
+    PACKAGE,
+    PORT,
+    READ,
+    TOOL,
+    VARIABLE,
+    Wish,
+    shown,
+)
 from cellwall.store.stamps import pinned
 from cellwall.workspace.rules.kinds import why_active
 from cellwall.workspace.rules.project import ipython_profile, model_cache
@@ -37,6 +48,13 @@ def wording(wish: Wish, project: Path, details: str | None) -> tuple[str, str]:
             f"Install {subject.replace(' ', ', ')}?",
             "Your package index would be asked for these names, and for what they depend on. Their code "
             "runs only in the sandbox. Check the spelling, since a name can itself carry data out.",
+        )
+    if wish.kind == PORT:
+        return (
+            f"Open the server on port {subject}?",
+            "It opens in a tab of its own, for you alone. Its script is the cell's. That cannot reach "
+            "Jupyter or fetch from elsewhere, but it could send the tab to another site with what the cell "
+            "knew, and show you anything. Type no password there.",
         )
     if wish.kind == TOOL:
         return (

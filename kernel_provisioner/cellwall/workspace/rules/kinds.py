@@ -123,7 +123,10 @@ _PROGRAM_FOLDERS = re.compile(
 )
 _MACRO_SUFFIXES = (".xlsm", ".xlsb", ".xltm", ".xlam", ".docm", ".pptm")
 _FORMULA_CELL = re.compile(
-    rb"""(?:^|[,;\t|\r]) {0,8}"? {0,8}(?:[=@][\w("'+-]|[+-][^,;\t\r\n]{0,80}[(|!])""", re.M
+    rb"""(?:^|[,;\t|\r]) {0,8}"? {0,8}(?:[=@][\w("'+-]"""
+    # Digits alone, as in a phone number, call no function.
+    rb"""|[+-](?![\d ()./-]{0,40}+"?(?:[,;\t\r\n]|\Z))[^,;\t\r\n]{0,80}[(|!])""",
+    re.M,
 )
 _MAX_PATH = 1024
 _SCANNED = 8 << 20

@@ -14,6 +14,7 @@ from cellwall.model.grants import (
     LIMIT,
     NETWORK,
     PACKAGE,
+    PORT,
     READ,
     TOOL,
     TRUST,
@@ -32,11 +33,19 @@ from cellwall.workspace.rules.project import jupyter_ports, why_never_given
 if TYPE_CHECKING:
     from cellwall.model.policy import PolicyInForce
 
+
+def _port(typed: str) -> str:
+    if not ((typed := typed.strip()).isascii() and typed.isdigit() and 0 < int(typed[:9]) < 65536):
+        raise ValueError("give a number from 1 to 65535")
+    return str(int(typed))
+
+
 _SPELLINGS: dict[str, tuple[str, Callable[[str], str]]] = {
     LIMIT: ("a limit", lambda typed: subject_of(*parse_subject(typed))),
     PACKAGE: ("a list of packages", lambda typed: " ".join(requirements.listed(typed))),
     NETWORK: ("a destination", destinations.canonical),
     VARIABLE: ("a variable", variables.spelled),
+    PORT: ("a port", _port),
     TOOL: ("a tool", tools.spelled),
     ENVIRONMENT: ("an environment", environments.spelled),
 }
@@ -89,7 +98,7 @@ def why_refused(wish: Wish, project: Path, policy: "PolicyInForce | FixedPolicy"
         return None
     if wish.kind == ENVIRONMENT:
         return why_refused(Wish(READ, str(project)), project, policy)
-    if wish.kind in (PACKAGE, TOOL):
+    if wish.kind in (PACKAGE, PORT, TOOL):
         return None
     if wish.kind == NETWORK:
         return destinations.why_never_opened(wish.subject, jupyter_ports())
