@@ -49,9 +49,23 @@
   const alone = () =>
     Promise.reject(new Error('A sealed widget cannot hold another. Put both in an ipywidgets box.'));
 
+  /** For altair's JupyterChart, unless it has chosen a background. The kernel's own stays as it is. */
+  const themed = (spec: Fields | null) => {
+    const config = (spec?.config ?? {}) as Fields;
+    if (!theme.dark || !String(spec?.$schema).includes('/vega') || spec?.background || config.background) {
+      return spec;
+    }
+    const ink = { fill: '#e0e0e0' };
+    const style = { 'guide-label': ink, 'guide-title': ink, 'group-title': ink, ...(config.style as Fields) };
+    const axis = { domainColor: '#999', gridColor: '#555', tickColor: '#999', ...(config.axis as Fields) };
+    return { ...spec, background: 'transparent', config: { ...config, style, axis } };
+  };
+  theme.changed = () =>
+    String((state.get('spec') as Fields | null)?.$schema).includes('/vega') && emit('change:spec', model);
+
   const model = {
     changed: {} as Fields,
-    get: (key: string) => state.get(key),
+    get: (key: string) => (key === 'spec' ? themed(state.get(key) as Fields | null) : state.get(key)),
     set(key: string | Fields, value?: unknown) {
       const fields = typeof key === 'string' ? { [key]: value } : key;
       Object.assign(unsaved, fields);

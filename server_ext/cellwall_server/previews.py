@@ -1,4 +1,4 @@
-"""The first rows of a text artifact. This reads hostile bytes, under a bound."""
+"""The first rows of an artifact. This reads hostile bytes, under a bound."""
 
 import csv
 import io
@@ -9,6 +9,8 @@ from pathlib import Path
 
 from charset_normalizer import from_bytes
 
+from cellwall.store.home import Home
+from cellwall_server.binary_tables import NoPreview, as_csv
 from cellwall_server.views import Json
 
 _READ = 32 << 10
@@ -19,7 +21,7 @@ _DELIMITERS = {"text/csv": ";\t,|", "text/tab-separated-values": "\t"}
 _STATED = re.compile(r'"?sep=([^"\r\n])"?(?:\r\n?|\n)', re.I)  # Excel's first line.
 _NUMBER = re.compile(r"[-+]?[\d. ]*,?\d*")
 _TEXTS = ("text/", "application/json", "application/x-ndjson", "application/yaml", "application/toml")
-_BINARY_TABLES = re.compile(r"spreadsheetml|parquet|arrow|orc$|avro$")
+_LIBRARIES = {"spreadsheetml": "openpyxl", "parquet": "pyarrow"}
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 # Two ASCII bytes at an even offset end a character in each of those encodings.
 _WHOLE_CHARACTERS = re.compile(rb"(?:..)*[\0-\x7f]{2}", re.DOTALL)
@@ -66,8 +68,12 @@ def _first_rows(text: str, delimiter: str) -> list[list[str]]:
 def glimpse(contents: Path, mime: str) -> Json:
     """`rows` for a table or `lines` for other text; else `no_preview` may say why there is neither."""
     found: Json = {"rows": None, "lines": None, "no_preview": None}
-    if _BINARY_TABLES.search(mime):
-        return found | {"no_preview": "No preview: this format is not parsed outside the sandbox."}
+    if library := next((each for word, each in _LIBRARIES.items() if word in mime), None):
+        try:
+            table = as_csv(Home.current(), contents, library, _ROWS, _COLUMNS + 1)
+        except NoPreview as why:
+            return found | {"no_preview": f"No preview: {why}."}
+        return found | {"rows": _first_rows(table, ",") or None}
     if not mime.startswith(_TEXTS):
         return found
     if (text := _start(contents)) is None:

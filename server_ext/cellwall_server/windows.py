@@ -150,7 +150,7 @@ def _cookies(request: h11.Request) -> list[bytes]:
 def _has_key(request: h11.Request, window: _Window) -> bool:
     """Another window's page is of the same site if a domain was given, so the browser's word counts too."""
     headers = dict(request.headers)
-    is_foreign = urlsplit(headers.get(b"origin", b"")).netloc not in (b"", window.host.encode())
+    is_foreign = b"origin" in headers and headers[b"origin"].partition(b"://")[2] != window.host.encode()
     return not is_foreign and any(
         hmac.compare_digest(each, _COOKIE + window.key) for each in _cookies(request)
     )

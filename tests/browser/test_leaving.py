@@ -1,5 +1,6 @@
 """Outputs that leave the notebook, as an export or a picture, and those that name its files."""
 
+import io
 import re
 
 import nbconvert
@@ -110,3 +111,25 @@ def test_the_badge_is_whole_with_a_destination_open(lab, page):
         assert pill["x"] > room["x"] - 1 and page.locator(".cw-Badge-pill").evaluate(
             "e => e.scrollWidth <= e.clientWidth"
         ), width
+
+
+def test_charts_that_run_their_own_script_follow_the_dark_theme(lab, page):
+    widgets = "import plotly.graph_objects as go; go.FigureWidget(go.Bar(y=[2, 1]), {'height': 250})"
+    ui = SandboxUi.new(
+        lab, page, BOKEH, widgets, f"{ALTAIR.replace('; ', '; alt.JupyterChart(')}.properties(height=120))"
+    )
+    page.evaluate("jupyterapp.commands.execute('apputils:change-theme', {theme: 'JupyterLab Dark'})")
+    try:
+        expect(page.locator("body")).to_have_attribute("data-jp-theme-light", "false")
+        for index, drawn in enumerate((".bk-Figure", ".js-plotly-plot", ".vega-embed .marks")):
+            chart = allow(ui.run(index)).locator(drawn).first
+
+            def is_dark(chart=chart):
+                colours = Image.open(io.BytesIO(chart.screenshot())).convert("L").histogram()
+                return sum(colours[240:]) < sum(colours) / 50 and sum(map(bool, colours)) > 20
+
+            wait_until(is_dark, f"{drawn} to be dark", 20)
+        ui.screenshot("dark")
+    finally:
+        page.evaluate("jupyterapp.commands.execute('apputils:change-theme', {theme: 'JupyterLab Light'})")
+        expect(page.locator("body")).to_have_attribute("data-jp-theme-light", "true")

@@ -4,13 +4,18 @@ import csv
 import hashlib
 import io
 import secrets
+import subprocess
+import sys
+from types import SimpleNamespace
 from urllib.parse import unquote
 
+import pandas
 import pytest
 
 from cellwall.store.home import Home
 from cellwall.store.notebooks.artifacts import Artifacts
 from cellwall_server.previews import glimpse
+from support.environments import make_uv_environment
 
 
 def write(sandbox, path, data):
@@ -100,6 +105,7 @@ def test_a_preview_is_bounded_whatever_the_file_holds(tmp_path, data, rows):
     assert sum(map(len, glimpse(path, "text/plain")["lines"] or [])) <= 1200
 
 
+WORKBOOK = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 TABLE = [["Stadt", "Größe", "Preis in €"], ["Köln", "1,5", "2,25"], ["Zürich, Süd", "3,0", "4,75"]]
 
 
@@ -121,10 +127,29 @@ def test_one_column_of_decimal_commas_and_excels_first_line_are_read_as_meant(tm
     assert glimpse(path, "text/csv")["rows"] == [["a,b", "c"], ["1,5", "2"]]
 
 
+def test_a_workbook_and_parquet_are_previewed_by_a_sandbox(tmp_path, monkeypatch):
+    parquet, python = (
+        "application/vnd.apache.parquet",
+        make_uv_environment(tmp_path / "env", "pyarrow").python,
+    )
+    table = {"Stadt": ["Köln, Süd", None] * 50, "n": list(range(100))}
+    pandas.DataFrame(table).to_excel(tmp_path / "a.xlsx", index=False)
+    write = f"import pyarrow.parquet; pyarrow.parquet.write_table(pyarrow.table({table}), 'a.parquet')"
+    subprocess.run([python, "-c", write], cwd=tmp_path, check=True)
+    rows = glimpse(tmp_path / "a.xlsx", WORKBOOK)["rows"]
+    assert (rows[:3], len(rows)) == ([["Stadt", "n"], ["Köln, Süd", "0"], ["", "1"]], 6)
+    assert "lacks pyarrow" in glimpse(tmp_path / "a.parquet", parquet)["no_preview"]
+    with_pyarrow = SimpleNamespace(
+        executable=python, prefix=str(tmp_path / "env"), base_prefix=sys.base_prefix
+    )
+    monkeypatch.setattr("cellwall_server.binary_tables.sys", with_pyarrow)
+    assert glimpse(tmp_path / "a.parquet", parquet)["rows"] == rows
+
+
 def test_what_cannot_be_previewed_says_so(tmp_path):
     (path := tmp_path / "contents").write_bytes("都市,値、。\n東京,1\n".encode("shift_jis"))
     assert "not text in UTF-8" in glimpse(path, "text/csv")["no_preview"]
-    assert "not parsed" in glimpse(path, "application/vnd.apache.parquet")["no_preview"]
+    assert "cannot read it" in glimpse(path, WORKBOOK)["no_preview"]
     assert glimpse(path, "image/png")["no_preview"] is None
     path.write_text(ragged := "Report\na;b\n1,5;2,5\n3;4,5;6\n")
     assert glimpse(path, "text/csv") == {"rows": None, "lines": ragged.splitlines(), "no_preview": None}

@@ -41,6 +41,23 @@ new Response(new Blob([library]).stream().pipeThrough(new DecompressionStream("g
   .catch(error => {{ document.body.append(error); }});
 </script>"""
 
+# Only the default look follows a dark theme. One that was chosen stays.
+_BOKEH = """Bokeh.embed.embed_item(data, 'chart').then(() => {
+  const dark = {'#ffffff': '#252a33', '#444444': '#e0e0e0', '#e5e5e5': '#444b57', black: '#999'};
+  const frames = /^(Figure|Plot|Title|Grid|Legend|ColorBar|\\w*Axis)$/;
+  const models = [...Bokeh.documents[0].all_models].filter(each => frames.test(each.type));
+  const fills = models.flatMap(each =>
+    ['border', 'background'].map(part => each.properties[`${part}_fill_color`]));
+  if (fills.some(each => each?.dirty)) return;
+  const usual = models.flatMap(model => Object.values(model.properties)
+    .filter(each => /_color$/.test(each.attr) && !each.dirty && dark[each.get_value()])
+    .map(each => [model, each.attr, each.get_value()]));
+  const wear = () => usual.forEach(([model, name, colour]) =>
+    model[name] = document.documentElement.dataset.theme === 'dark' ? dark[colour] : colour);
+  new MutationObserver(wear).observe(document.documentElement, {attributeFilter: ['data-theme']});
+  wear();
+})"""
+
 _ITABLES_LOADER = re.compile(r"\A\s*<script[^>]*>\s*(?:.*\bset_or_remove_dark_class\b|function injectCSS)")
 _ITABLES_TABLE = re.compile(
     r'(?P<markup>.*?)(?:<link [^>]*dt_for_itables[^>]*>\s*)?<script type="module">'
@@ -179,8 +196,7 @@ def _take_over_bokeh(publish: Callable[..., None]) -> None:
         inline = import_module("bokeh.resources").INLINE
         scripts = import_module("bokeh.embed.bundle").bundle_for_objs_and_resources([layout], inline).js_raw
         item = json.dumps(import_module("bokeh.embed").json_item(layout))
-        draw = "Bokeh.embed.embed_item(data, 'chart')"
-        page = _page(";\n".join(scripts), item, draw, _bokeh_height(layout))
+        page = _page(";\n".join(scripts), item, _BOKEH, _bokeh_height(layout))
         publish({"text/plain": repr(layout), HTML: page}, {})
 
     notebook.install_notebook_hook("jupyter", notebook.load_notebook, show, notebook.show_app, overwrite=True)

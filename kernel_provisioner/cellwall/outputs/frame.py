@@ -57,6 +57,14 @@ _ICONS = {
 _PLAYER_STYLE = ".anim-buttons .fa{font-style:normal;font-size:10px;white-space:nowrap}" + "".join(
     f".anim-buttons .fa-{name}:before{{content:'{text}\ufe0e'}}" for name, text in _ICONS.items()
 )
+# For plotly's FigureWidget in its default look. A change of its layout would reach the kernel's figure.
+_DARK_STYLE = (
+    "[data-theme=dark] .js-plotly-plot:has(.bg[style*='229, 236, 246']){"
+    ".main-svg[style*='background: white']{background:none!important}"
+    ".bg[style*='229, 236, 246']{fill:#252a33!important}.legend .bg{fill:none!important}"
+    "text[style*='42, 63, 95']{fill:#e0e0e0!important}"
+    ".crisp[style*='255, 255, 255']{stroke:#444b57!important}}"
+)
 _SHELL_STYLE = (
     "html{height:100%}iframe{position:fixed;border:0;width:100%;height:100%}#waiting{display:flow-root}"
     "#still{max-height:600px;overflow:auto}#still img{max-width:100%}"
@@ -167,7 +175,7 @@ def _head(scripts: str, style: str) -> str:
 @cache
 def _room(kind: str) -> str:
     head = (
-        _head(f"{_ANY_SCRIPT}; webrtc 'block'", _PLAYER_STYLE)
+        _head(f"{_ANY_SCRIPT}; webrtc 'block'", _PLAYER_STYLE + _DARK_STYLE)
         if kind in _GUESTS_SCRIPT
         else _head(_HOSTS_SCRIPT, _CHART_STYLE)
     )

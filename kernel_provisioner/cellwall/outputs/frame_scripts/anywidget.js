@@ -36,9 +36,20 @@
             : Object.fromEntries(Object.entries(value).map(([key, each]) => [key, plain(each)]));
     };
     const alone = () => Promise.reject(new Error('A sealed widget cannot hold another. Put both in an ipywidgets box.'));
+    const themed = (spec) => {
+        const config = (spec?.config ?? {});
+        if (!theme.dark || !String(spec?.$schema).includes('/vega') || spec?.background || config.background) {
+            return spec;
+        }
+        const ink = { fill: '#e0e0e0' };
+        const style = { 'guide-label': ink, 'guide-title': ink, 'group-title': ink, ...config.style };
+        const axis = { domainColor: '#999', gridColor: '#555', tickColor: '#999', ...config.axis };
+        return { ...spec, background: 'transparent', config: { ...config, style, axis } };
+    };
+    theme.changed = () => String(state.get('spec')?.$schema).includes('/vega') && emit('change:spec', model);
     const model = {
         changed: {},
-        get: (key) => state.get(key),
+        get: (key) => (key === 'spec' ? themed(state.get(key)) : state.get(key)),
         set(key, value) {
             const fields = typeof key === 'string' ? { [key]: value } : key;
             Object.assign(unsaved, fields);

@@ -20,7 +20,7 @@ _ALGORITHM = "AWS4-HMAC-SHA256"
 _AUTHORIZATION = re.compile(
     rf"{_ALGORITHM} +Credential=\w+/\d{{8}}/([\w-]*)/([\w-]+)/aws4_request,.*", re.ASCII
 )
-_REPLACED = ("authorization", "x-amz-date", "x-amz-security-token")
+_REPLACED = ("authorization", "x-amz-date", "x-amz-security-token", "x-http-method-override")
 _PAYLOAD = "x-amz-content-sha256"
 _CHUNK = re.compile(rb"([0-9a-fA-F]{1,8});chunk-signature=[0-9a-f]{64}\r\n")
 _TRAILER = re.compile(rb"(.*?)x-amz-trailer-signature:[0-9a-f]{64}", re.S)
