@@ -604,7 +604,7 @@ export interface paths {
             };
             cookie?: never;
         };
-        /** A WebSocket that serves one host function. docs/control.md gives its messages, under `expose`. */
+        /** A WebSocket that serves one host function. `Expose` in control_calls.py gives its messages. */
         get: {
             parameters: {
                 query?: never;

@@ -2,7 +2,93 @@ openapi: 3.1.0
 info:
   title: Cellwall
   version: "1"
-  description: Sandboxed Python kernels, their checkpoints and their artifacts. Answers may gain fields.
+  description: |
+    Sandboxed Python kernels, their checkpoints and their artifacts. Answers may gain fields.
+
+    - `notebook` is always a path below the server's root. A sandbox's id is its kernel id.
+    - Cells, checkpoints and sleep wait in the kernel's queue. A client that hangs up leaves it, or stops its cell or command.
+    - A second request with the same `Idempotency-Key` header is refused with 409, so a retry cannot run a cell twice.
+    - A page that a person uses should send `X-Cellwall-By: person`. Otherwise its restore is reported as an agent's.
+    - An upload is held in memory, within the server's `max_body_size`. Downloads stream as attachments with `nosniff`, and
+      anything but passive data is typed `application/octet-stream`.
+
+    ## Starting a sandbox
+
+    A sandbox that is started here is a kernel of the server: Jupyter lists it, restarts it, culls it and shuts it down.
+    With `notebook` it also gets a session and sees that notebook's folder. Without one, `share` and `outputs` default to
+    `none`; set otherwise, they refer to the server's root. As in a notebook, there is no `cell_timeout` or `max_lifetime`
+    unless you or the policy set one.
+
+    `profile` overrides the kernelspec's settings, within the policy's ceilings. Unless the
+    policy's `remote_settings` lists them, it cannot set `python`, `tools`, `mounts`, `project`, `wheelhouse`, `packages`,
+    `network`, `network_limit`, `secrets`, `pool`, `reuse`, `image`, `dockerfile`, `accel`, `cluster` or `queue_timeout`. For those, write a kernelspec with
+    `cellwall install`, and give its name as `kernel_name`. Nor can it set `share` to `project`, or `writable`, if the project
+    lies outside the server's root. A kernel that is not sandboxed is refused.
+
+    With `"program": true` it is started as the SDK's are, with their defaults, and Jupyter does not manage it. The
+    rules for remote callers then apply. `cellwall serve` starts no other kind.
+
+    ## Requests and grants
+
+    A sandbox that is started here leaves requests only if its `profile` sets `ask`. They are listed in the reply's
+    `cellwall.requests`, and in full under `requests`. Show people the field `shown`, which is escaped, and never the raw
+    `subject`, which a cell chose.
+
+    A path that is granted by name must lie below the server's root. So must a path that a request asks for, unless Jupyter itself
+    started the kernel, as it does for a notebook in JupyterLab. Only such a kernel can be granted a loopback or
+    private address here. A fork begins with its parent's grants, if this server runs the parent.
+
+    A `write` grant's subject may be `all:` and a folder, which covers code and configuration too.
+
+    ## Pending changes
+
+    What cells do to files is pending until it is applied. A sandbox's description has their number in
+    `changes`, and `has_own_changes` says whether they end with it or belong to its project. These routes do not wake it.
+
+    - Paths start at the project, and a folder's stands for all that is in it. Without `paths`, a call is for every change that
+      is pending at that moment. An empty list is refused.
+    - Code and configuration need `"all": true`. A file's own path applies it whatever it is, and settles its
+      conflict in the cell's favour. `waiting`, in the answer, says why each of the others was not applied.
+    - Cells chose the paths and the text of a diff. Show them only as text.
+    - Nothing outside the server's root is compared, applied or discarded. Such a change is listed with a null `destination`. To
+      name it is refused, as is a rename that crosses the root, and `revert` in a project that reaches above it.
+    - For a sandbox with `program`, the policy decides too.
+
+    ## Errors
+
+    The body is `{"error": {"code", "message", "state_lost"}}`. A file's error adds `reason` and `errno`, and a command's timeout `result`.
+
+    | Status | Codes |
+    |---|---|
+    | 400 | `invalid_argument`, which includes a value above a ceiling |
+    | 403 | `forbidden`, from the server's authorizer; `not_allowed`, for what may not be granted, saved or applied |
+    | 404 | `not_found`, `sandbox_not_found`, `checkpoint_not_found`, `step_not_found`, `file_not_found`, `process_not_found` |
+    | 405 | `method_not_allowed` |
+    | 409 | `conflict`, such as a name in use; and Cellwall's other codes, such as `sandbox_died` or `checkpoint_corrupt` |
+    | 429 | `too_many_sandboxes`, with `Retry-After` |
+    | 500, 503, 507 | `checkpoint_failed`, `host_fault` or `server_error`; `backend_unavailable`; `quota_exceeded` |
+
+    ## Who may call
+
+    Every route needs the server's authentication, and a cookie needs the XSRF token too. The server's authorizer is then asked
+    twice, with the same action: about the resource `cellwall`, and about one of Jupyter's own. So rules that were written
+    without Cellwall in mind cover these routes too.
+
+    | Routes | Action | Jupyter's resource |
+    |---|---|---|
+    | GET of artifacts | `read` | `contents` |
+    | GET of changes or transcripts | `read` | `kernels` and `contents` |
+    | Other GETs | `read` | `kernels`; none for `openapi.yaml` and `libraries` |
+    | `execute`, `restore`, `undo`, `redo`, running, feeding, awaiting or killing a command, the WebSockets, answering, granting, withdrawing, installing, writing or deleting a sandbox's file | `execute` | `kernels` |
+    | Saving or deleting an artifact; applying, discarding or reverting changes | `write` | `contents` |
+    | The rest | `write` | `kernels` |
+
+    Starting or forking a notebook's kernel also needs `write` on `sessions`, and `read` and `write` on `contents`. A profile
+    with `share`, `outputs` or `writable` needs those two on `contents`, as does a `write` grant. A `read` grant needs `read`.
+    Applying, discarding and reverting need all that a `write` grant does.
+
+    The routes reach all sandboxes, checkpoints and artifacts of the system user, not only those below the server's root.
+    Give a server a `CELLWALL_HOME` of its own to narrow that. Notebooks must be files on the server's disk.
 servers:
   - url: "{base_url}cellwall/v1"
     variables:
@@ -122,7 +208,7 @@ paths:
   /sandboxes/{sandbox}/functions:
     parameters: [*id]
     get:
-      summary: A WebSocket that serves one host function. docs/control.md gives its messages, under `expose`.
+      summary: A WebSocket that serves one host function. `Expose` in control_calls.py gives its messages.
       responses: { "101": &socket { description: Switching protocols. }, default: *error }
   /sandboxes/{sandbox}/ports/{port}:
     parameters: [*id, { name: port, in: path, required: true, schema: { type: integer } }]

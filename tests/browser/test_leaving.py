@@ -2,8 +2,11 @@
 
 import io
 import re
+import subprocess
 
 import nbconvert
+import nbformat
+import pytest
 import requests
 from PIL import Image
 from playwright.sync_api import expect
@@ -11,6 +14,8 @@ from playwright.sync_api import expect
 from browser.gallery import allow, room_of
 from browser.lab import wait_until
 from browser.sandbox_ui import SandboxUi
+from support.environments import CHECKOUT, make_uv_environment
+from support.kernels import SANDBOX
 
 PLOTLY = "import plotly.graph_objects as go; go.Figure(go.Bar(y=[2, 1]))"
 ALTAIR = "import altair as alt; alt.Chart(alt.Data(values=[{'y': 2}])).mark_bar().encode(y='y:Q')"
@@ -133,3 +138,28 @@ def test_charts_that_run_their_own_script_follow_the_dark_theme(lab, page):
     finally:
         page.evaluate("jupyterapp.commands.execute('apputils:change-theme', {theme: 'JupyterLab Light'})")
         expect(page.locator("body")).to_have_attribute("data-jp-theme-light", "true")
+
+
+@pytest.mark.thorough
+@pytest.mark.timeout(600)
+def test_voila_shows_charts(page, tmp_path):
+    wanted = str(CHECKOUT), "voila", "plotly", "altair", "vl-convert-python"
+    python = make_uv_environment(tmp_path / "env", *wanted).python
+    cells = [nbformat.v4.new_code_cell(each) for each in (PLOTLY, ALTAIR)]
+    kernelspec = {"name": SANDBOX, "display_name": SANDBOX, "language": "python"}
+    (folder := tmp_path / "project").mkdir()
+    nbformat.write(
+        nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernelspec}), folder / "a.ipynb"
+    )
+    command = [python, "-m", "voila", "a.ipynb", "--no-browser", "--Voila.ip=127.0.0.1"]
+    with (
+        (log := tmp_path / "log").open("wb") as output,
+        subprocess.Popen(command, cwd=folder, stderr=output) as voila,
+    ):
+        try:
+            page.goto(wait_until(lambda: re.search(r"http://\S+", log.read_text()), "Voilà")[0])
+            frames = page.locator(".jp-OutputArea-output:has(.cellwall-frame)")
+            expect(room_of(frames.first).locator(".bars .point")).to_have_count(2)
+            expect(room_of(frames.nth(1)).locator("canvas[aria-label]")).to_be_visible()
+        finally:
+            voila.terminate()

@@ -1,4 +1,4 @@
-"""Calls a running supervisor. docs/control.md describes the calls."""
+"""Calls a running supervisor. model/control_calls.py declares the calls."""
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator

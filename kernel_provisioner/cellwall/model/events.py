@@ -11,7 +11,7 @@ Watcher = Callable[[dict[str, Any]], None]
 class EventFeed:
     """What the control API's `watch` and the audit log hear.
 
-    Every event has `event`, `sandbox` and `time`. docs/control.md lists the kinds.
+    Every event has `event`, `sandbox` and `time`. docs/architecture.md lists the kinds.
     """
 
     def __init__(self, sandbox: str) -> None:
