@@ -199,12 +199,14 @@ def test_an_environment_yml_is_linked_and_activated_in_a_sandbox(
     address = "https://conda.test/static/channel"
     (project / "environment.yml").write_text(
         f"\ufeffchannels:\r\n  - {address}\r\ndependencies:\r\n  - geo=1\r\n  - pip:\r\n    - tables\r\n"
+        "variables:\r\n  SCALE: 1.10\r\n"
     )
     kernel = open_page(kernels.start())
     running = kernel.submit(f"import os; {LOOK}, open(os.environ['GEO_DATA'] + '/state').read()")
     assert address in card(kernel)["exposes"] and stocked.heard == []
     assert click(kernel) == ("environment", "environment.yml conda.test")
     assert kernel.finish(running).value == ("1.0", "1.0", False, "linked\n")
+    assert kernel.value("os.environ['SCALE'], os.popen('echo -n $SCALE').read()") == ("1.10", "1.10")
     assert not plant.exists()
     for text in (script, activation):
         subprocess.run(["bash", "-c", text], env={"PREFIX": str(tmp_path)}, capture_output=True)

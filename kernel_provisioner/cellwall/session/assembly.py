@@ -177,7 +177,7 @@ def assemble(
     packages = Packages(starter, session, sets, grants, workspace)
     tools = Tools(home, session, sets, grants, waiting, steps, workspace)
     environment = ProjectEnvironment(
-        starter, claim, session, workspace, packages, grants, asking, waiting, display
+        starter, claim, session, workspace, packages, grants, asking, waiting, display, variables
     )
 
     def new_install(guest: Guest, terminal: Terminal) -> Install:

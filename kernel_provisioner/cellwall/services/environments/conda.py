@@ -74,8 +74,16 @@ def read_file(plan: Plan, files: ProjectFiles, name: str) -> list[str]:
             raise ValueError("a channel must be a name, or an address on the web")
     plan.conda.append(f"python>={OLDEST_RELEASE}")
     plan.version = f"{OLDEST_RELEASE}.0"  # Until it is solved.
-    if written.get("variables"):
-        plan.remarks.append("Its `variables` are not set; the setting `env` does that.")
+    if not isinstance(variables := written.get("variables") or {}, dict):
+        raise ValueError("`variables` must give a value for each name")
+    for variable, value in variables.items():
+        if (
+            not re.fullmatch(r"[A-Za-z_]\w*", variable, re.ASCII)
+            or not isinstance(value, str)
+            or "\0" in value
+        ):
+            raise ValueError(f"{ascii(variable)[:100]} is not a variable with one value")
+    plan.variables = variables
     return for_pip
 
 

@@ -171,7 +171,12 @@ class _Maker:
             self._files.watched |= {str(each / name) for name in ("pyproject.toml", "setup.py", "setup.cfg")}
         words = [word for each in wanted.sources for word in _words_for(each)]
         arguments = ["--no-deps"] * wanted.is_alone + words if words else []
-        return {"python": python, "watched": sorted(self._files.watched), "to_build": shlex.join(arguments)}
+        return {
+            "python": python,
+            "watched": sorted(self._files.watched),
+            "to_build": shlex.join(arguments),
+            "variables": self._plan.variables,
+        }
 
 
 def _named(source: Source, project: Path) -> str:

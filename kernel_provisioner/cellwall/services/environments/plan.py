@@ -43,6 +43,7 @@ class Plan:
     indexes: list[str] = field(default_factory=list)  # That a lock names, for the card.
     channels: list[str] = field(default_factory=list)
     conda: list[str] = field(default_factory=list)
+    variables: dict[str, str] = field(default_factory=dict)
     remarks: list[str] = field(default_factory=list)
 
     def add_path(self, path: str, *, is_editable: bool, hashes: tuple[str, ...] = ()) -> None:

@@ -28,6 +28,7 @@ from cellwall.session.grants.grants import Grants
 from cellwall.session.grants.request_wording import command
 from cellwall.session.grants.waiting import Waiting
 from cellwall.session.outside.packages import Packages
+from cellwall.session.outside.variables import Variables
 from cellwall.store.images import open_image
 from cellwall.store.notebooks.projects import LatestEnvironment, MadeEnvironment, MadeEnvironments
 from cellwall.workspace.claim import Claim
@@ -66,6 +67,7 @@ class ProjectEnvironment:
         asking: Asking,
         waiting: Waiting,
         display: CellDisplay,
+        variables: Variables,
     ) -> None:
         profile = starter.settings.profile
         self._starter = starter
@@ -76,6 +78,7 @@ class ProjectEnvironment:
         self._asking = asking
         self._waiting = waiting
         self._display = display
+        self._variables = variables
         self._is_required = profile.python == PROJECTS_OWN
         may_be_used = self._is_required or (
             profile.python == sys.executable and not (workspace.rules.nothing or profile.root)
@@ -133,6 +136,7 @@ class ProjectEnvironment:
         self._made, self._packages.of_project = made, [] if self._is_unbuilt(made) else made.built or []
         self._workspace.use_environment(made.python, file)
         self._starter.use_python(made.python)
+        self._variables.of_project = made.variables
         if self._is_guessed_for:
             LatestEnvironment(self._starter.home).note(made.python)
 

@@ -35,6 +35,7 @@ class Variables:
         *,
         is_remote: bool,
     ) -> None:
+        self.of_project: dict[str, str] = {}  # Those that its own environment sets.
         self._is_remote = is_remote
         self._profile = settings.profile
         self._grants = grants
@@ -63,7 +64,8 @@ class Variables:
         values = {name: placeholder_for(name) if host else os.environ[name] for name, host in self._granted()}
         if _PATH not in values and self.can_give(_PATH) and (entries := self._shared_entries()):
             values[_PATH] = ":".join(entries)
-        return values
+        chosen = {*self._profile.env, *self._profile.secrets}
+        return {name: value for name, value in self.of_project.items() if name not in chosen} | values
 
     def _shared_entries(self) -> list[str]:
         """Of PYTHONPATH. One in the project asks for that when an import reaches it."""

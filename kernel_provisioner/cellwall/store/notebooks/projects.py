@@ -139,6 +139,7 @@ class MadeEnvironment:
     to_build: str  # The arguments with which pip installs its paths and repositories, in a kernel.
     built: list[str] | None = None  # The keys of what that has added.
     written: list[str] = field(default_factory=list)  # The files that it has left in the project.
+    variables: dict[str, str] = field(default_factory=dict)  # That its file sets.
 
 
 def _fingerprint(paths: list[str]) -> str:
@@ -180,8 +181,10 @@ class MadeEnvironments(_Shared):
         )
         return made if is_whole and made.fingerprint == _fingerprint(made.watched) else None
 
-    def keep(self, file: str, python: str, watched: list[str], to_build: str) -> MadeEnvironment:
-        made = MadeEnvironment(python, watched, _fingerprint(watched), to_build)
+    def keep(
+        self, file: str, python: str, watched: list[str], to_build: str, variables: dict[str, str]
+    ) -> MadeEnvironment:
+        made = MadeEnvironment(python, watched, _fingerprint(watched), to_build, variables=variables)
         with self._changing() as items:
             items[file] = asdict(made)
         return made
