@@ -33,9 +33,9 @@ pq.write_table(pa.table(table), url[5:], filesystem=files); back = pq.read_table
     "polars": "import polars as pl; pl.from_pandas(table).write_parquet(url); back = pl.read_parquet(url).to_pandas()",
     "duckdb": f"""
 import duckdb
-duckdb.sql("set extension_directory='/extensions'")
-duckdb.sql("load httpfs; set s3_endpoint='{S3}'; set s3_url_style='path'")
-duckdb.from_df(table).write_parquet(url); back = duckdb.read_parquet(url).df()""",
+db = duckdb.connect(config={{'extension_directory': '/extensions', 'allow_unsigned_extensions': True}})
+db.sql("load httpfs; set s3_endpoint='{S3}'; set s3_url_style='path'")
+db.from_df(table).write_parquet(url); back = db.read_parquet(url).df()""",
 }
 
 
