@@ -1,11 +1,10 @@
 """Reads a hostile tar file from start to end, whatever it is compressed with."""
 
-import bz2
 import gzip
-import lzma
+import importlib
 import tarfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import IO, Any, cast
 
 import zstandard
@@ -16,12 +15,14 @@ _DAMAGE: Any = (
     tarfile.TarError,
     EOFError,
     RecursionError,
-    lzma.LZMAError,
     gzip.BadGzipFile,
     isal_zlib.error,
     zstandard.ZstdError,
     OverflowError,
 )
+with suppress(ImportError):
+    _DAMAGE += (importlib.import_module("lzma").LZMAError,)
+_OPTIONAL = {b"\xfd7zXZ\0": "lzma", b"BZh": "bz2"}  # Python is often built without these.
 
 
 def decompressed(file: IO[bytes]) -> Any:
@@ -31,7 +32,13 @@ def decompressed(file: IO[bytes]) -> Any:
         return igzip.IGzipFile(fileobj=file)  # type: ignore[no-untyped-call]
     if head.startswith(b"\x28\xb5\x2f\xfd"):
         return zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
-    return lzma.open(file) if head == b"\xfd7zXZ\0" else bz2.open(file) if head.startswith(b"BZh") else file
+    for start, name in _OPTIONAL.items():
+        if head.startswith(start):
+            try:
+                return importlib.import_module(name).open(file)
+            except ImportError:
+                raise ValueError(f"it needs the module {name}, which this Python was built without") from None
+    return file
 
 
 class _Forwards:
