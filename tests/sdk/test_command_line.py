@@ -157,6 +157,7 @@ def test_help_lists_every_command_and_misuse_exits_with_2():
         "changes",
         "checkpoints",
         "artifacts",
+        "images",
         "allow",
         "deny",
         "trust",
