@@ -74,6 +74,7 @@ def test_a_page_is_its_users_alone_and_reaches_neither_jupyter_nor_elsewhere(lab
     wait_until(lambda: tab.reload().status == 403, "the page to close")
 
 
+@pytest.mark.thorough
 @pytest.mark.timeout(600)
 def test_tensorboard_and_streamlit_open(lab, page, tmp_path):
     environment = make_uv_environment(

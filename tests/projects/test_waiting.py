@@ -123,7 +123,11 @@ def test_curl_waits_for_a_port_of_the_hosts_and_not_for_the_cells_own_server(ker
     kernel.ok("import subprocess, sys")
     own = curl("--retry 20 --retry-delay 1 --retry-connrefused localhost:8123")
     start = "server = subprocess.Popen([sys.executable, '-m', 'http.server', '8123'])"
-    assert kernel.value(f"{start}\n{own}") == "200" and kernel.control("requests") == []
+    assert kernel.value(f"{start}\n{own}") == "200"
+    # Its own server is offered to be opened, and that is all.
+    (offer,) = wait_until(lambda: kernel.control("requests"))
+    assert (offer["kind"], offer["subject"]) == ("port", "8123")
+    kernel.control("answer", request=offer["id"], answer="no")
     running = kernel.submit("server.kill(), server.wait()\n" + curl(f"http://127.0.0.1:{port}/"))
     assert click(kernel) == ("network", f"127.0.0.1:{port}")
     assert kernel.finish(running).value == "501"

@@ -58,7 +58,12 @@ def add_installation(surface):
 
 def add_settings(surface):
     for name, model in (("profile", Profile), ("policy", Policy)):
-        surface.add_schema(name, model.model_json_schema(), is_input=True)
+        schema = model.model_json_schema()
+        # A default that depends on other keys is known only once it has been checked.
+        for key, each in schema["properties"].items():
+            if each.get("default", "") is None:
+                each["default"] = getattr(model(), key)
+        surface.add_schema(name, schema, is_input=True)
 
 
 def add_command(surface, name, command):

@@ -11,7 +11,7 @@ from cellwall.model.messages import ClientMessage
 
 # Output is cut once this much waits for a slow client. It is above the default `output_limit`, so that
 # one cell alone does not reach it.
-MAX_BACKLOG = 72 << 20
+MAX_BACKLOG = 68 << 20
 
 Fields = Mapping[str, Any]
 Tap = Callable[[str, Fields], None]

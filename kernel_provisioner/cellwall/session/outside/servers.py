@@ -34,7 +34,9 @@ class Servers:
     def watch(self) -> None:
         for cell in self._running.in_guest():
             self.note_cell(cell)
-        is_free = not self._tasks.count and self._session.state.move is None
+        # A cell that waits for a person may have the agent blocked, and may go to sleep.
+        is_held = any(cell.awaited for cell in self._running.in_guest())
+        is_free = not (self._tasks.count or is_held) and self._session.state.move is None
         if is_free and self._asking.is_on and time.monotonic() < self._until:
             self._tasks.start(self._look())
 
