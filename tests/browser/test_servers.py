@@ -80,7 +80,7 @@ def test_tensorboard_and_streamlit_open(lab, page, tmp_path):
     environment = make_uv_environment(
         tmp_path / "env", "ipykernel", "tensorboard", "setuptools<81", "streamlit"
     )
-    lab.add_kernel("boards", f"--python={environment.python}")
+    lab.add_kernel("boards", "--display-name=Boards", f"--python={environment.python}")
     ui = SandboxUi(lab.notebook(page, "boards", [BOARD, APP]))
     board = opened(ui, 0, 6006)
     expect(board.locator("scalar-card").first).to_contain_text("loss")
