@@ -77,7 +77,7 @@ def give_back(folder: Path) -> None:
 
 def pinned(home: Home) -> set[str]:
     """What users have borrowed, if this is a shared store."""
-    if not (home.path / _RECORD).exists():
+    if not is_store(home):
         return set()
     return {name.partition("@")[0] for name in os.listdir(home.path / _PINS)}
 

@@ -34,6 +34,7 @@ class Passing:
     target: bytes
     headers: Headers
     mask: Mask
+    masks_from: int = 0  # A reply of a lower status stays as it is.
 
     def sent(self, data: bytes) -> bytes:
         return data
@@ -46,6 +47,8 @@ class Passing:
         return type(head)(status_code=head.status_code, headers=self.headers_of(head), reason=reason)
 
     def reply(self, response: h11.Response) -> h11.Response:
+        if response.status_code < self.masks_from:
+            self.mask = Mask([])
         return self.masked(response)
 
     def received(self, data: bytes, is_last: bool) -> bytes:

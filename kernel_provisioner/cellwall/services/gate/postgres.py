@@ -12,11 +12,10 @@ from scramp import ScramClient, ScramException
 from cellwall.backends.children import readable
 from cellwall.model.secrets import Secret
 from cellwall.services.gate.exchange import NotPassed
-from cellwall.services.gate.streams import Stream, accepted, opened, relay
+from cellwall.services.gate.streams import TLS_HANDSHAKE, Stream, accepted, opened, relay
 
 _WANTS_TLS, _WANTS_GSS = (struct.pack("!II", 8, code) for code in (80877103, 80877104))
 _CANCEL, _VERSION_3 = struct.pack("!I", 80877102), b"\0\3"
-_TLS_HANDSHAKE = b"\x16"
 _LOGGED_IN, _SASL, _SASL_GOES_ON, _SASL_ENDS = 0, 10, 11, 12
 _LONGEST_MESSAGE = 10_000  # PostgreSQL's own, for the first.
 _PATIENCE = 60
@@ -85,7 +84,7 @@ class Door:
                 self._guest.recv(8)
                 await self._loop.sock_sendall(self._guest, b"S" if start == _WANTS_TLS else b"N")
             if start != _WANTS_GSS:
-                is_tls = start == _WANTS_TLS or start.startswith(_TLS_HANDSHAKE)
+                is_tls = start == _WANTS_TLS or start.startswith(TLS_HANDSHAKE)
                 return await self._streams.enter_async_context(
                     accepted(self._guest, self._posing if is_tls else None)
                 )

@@ -103,7 +103,10 @@ class Proxy:
                 each for each in request.headers.raw_items() if each[0].lower() != b"proxy-authorization"
             ]
             target = b"http://" + join(host, 0).encode() + request.target
-            return _Forwarded(request.method, target, headers + self._headers, Mask(self._private))
+            # A proxy's own page of error may quote the request.
+            return Passing(
+                request.method, target, headers + self._headers, Mask(self._private), masks_from=400
+            )
 
         with guest, proxy, suppress(OSError):
             async with accepted(guest) as near, opened(proxy) as far:
@@ -111,14 +114,6 @@ class Proxy:
                 await Exchange(Side(h11.SERVER, near), far, pass_on).run(
                     lambda why: self._tell(where | {"why": why})
                 )
-
-
-class _Forwarded(Passing):
-    def reply(self, response: h11.Response) -> h11.Response:
-        """A proxy's own page of error may quote the request. What a server sends stays as it is."""
-        if response.status_code < 400:
-            self.mask = Mask([])
-        return super().reply(response)
 
 
 async def _head_from(sock: socket.socket) -> bytes:

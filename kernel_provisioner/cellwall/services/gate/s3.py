@@ -21,6 +21,7 @@ _AUTHORIZATION = re.compile(
     rf"{_ALGORITHM} +Credential=\w+/\d{{8}}/([\w-]*)/([\w-]+)/aws4_request,.*", re.ASCII
 )
 _REPLACED = ("authorization", "x-amz-date", "x-amz-security-token", "x-http-method-override")
+_FIRST_ERROR = 300  # An error quotes what was signed. An object's bytes stay as they are.
 _PAYLOAD = "x-amz-content-sha256"
 _CHUNK = re.compile(rb"([0-9a-fA-F]{1,8});chunk-signature=[0-9a-f]{64}\r\n")
 _TRAILER = re.compile(rb"(.*?)x-amz-trailer-signature:[0-9a-f]{64}", re.S)
@@ -53,15 +54,7 @@ class _Chain:
         return self.last
 
 
-class _Signed(Passing):
-    def reply(self, response: h11.Response) -> h11.Response:
-        """An error quotes what was signed. An object's bytes stay as they are."""
-        if response.status_code < 300:
-            self.mask = Mask([])
-        return super().reply(response)
-
-
-class _SignedInChunks(_Signed):
+class _SignedInChunks(Passing):
     """Each signature in the body is replaced by one of the same length."""
 
     def begin(self, chain: _Chain, has_trailer: bool) -> Passing:
@@ -164,7 +157,13 @@ class Signer:
         headers["accept-encoding"] = "identity"
         private = [credentials.access_key, credentials.secret_key, credentials.token or "", chain.last]
         written = [(name.encode(), value.encode("latin-1")) for name, value in headers.items()]
-        passing = request.method, f"{path}?{search}".removesuffix("?").encode(), written, Mask(private)
+        passing = (
+            request.method,
+            f"{path}?{search}".removesuffix("?").encode(),
+            written,
+            Mask(private),
+            _FIRST_ERROR,
+        )
         if payload.startswith(f"STREAMING-{_ALGORITHM}"):
             return _SignedInChunks(*passing).begin(chain, payload.endswith("-TRAILER"))
-        return _Signed(*passing)
+        return Passing(*passing)

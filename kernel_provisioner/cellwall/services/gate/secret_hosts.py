@@ -15,12 +15,11 @@ from cellwall.model.secrets import AWS, HEADER, POSTGRES, Secret
 from cellwall.services.gate import postgres, s3
 from cellwall.services.gate.authority import Authority
 from cellwall.services.gate.exchange import NEEDS_HTTP_2, Exchange, Passing, Side, check_request
-from cellwall.services.gate.streams import accepted, opened, relay
+from cellwall.services.gate.streams import TLS_HANDSHAKE, accepted, opened, relay
 from cellwall.services.gate.swapping import Swapper
 from cellwall.services.gate.trust import trusted_authorities
 from cellwall_guest.protocol.outside import join, ports_open_to
 
-_TLS_HANDSHAKE = b"\x16"
 _HTTPS = 443
 _NOT_TRUSTED = (
     "the client broke off TLS. If it pins certificates or brings its own, it cannot use a secret's host, "
@@ -64,7 +63,7 @@ class SecretHosts:
                 )
                 return await door.serve(logins, on_use, on_refusal)
             await readable(guest.fileno())
-            is_tls = guest.recv(1, socket.MSG_PEEK) == _TLS_HANDSHAKE
+            is_tls = guest.recv(1, socket.MSG_PEEK) == TLS_HANDSHAKE
             # In the clear, a placeholder stays one. A signature may travel so, as it would without the gate.
             signer = next((self._signers[each.name] for each in secrets if each.kind == AWS), None)
             own = [each for each in secrets if each.kind == HEADER and is_tls]

@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass
 
 READ = 1 << 20
+TLS_HANDSHAKE = b"\x16"  # A client's first byte.
 
 
 @dataclass(frozen=True)
