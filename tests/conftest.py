@@ -99,9 +99,10 @@ def policy(tmp_path, monkeypatch):
 
 @pytest.fixture
 def own_home(tmp_path, monkeypatch):
-    """A state folder that no other test uses, which borrows the shared images. Never clean it up."""
+    """A state folder that no other test uses, which borrows the shared images. Clean it up only `unshared`."""
     shared, home = Home.current(), Home(tmp_path / "state")
     (home.locks / "cleaned").touch()
+    (home.locks / "store").symlink_to(shared.locks / "store")  # Keeps a clean-up there from a build here.
     for name in ("runtimes", "objects", "images", "environments", "prefixes", "templates", "roots", "disks"):
         (home.path / name).symlink_to(getattr(shared, name))
     monkeypatch.setenv("CELLWALL_HOME", str(home.path))

@@ -2,13 +2,12 @@
 
 import os
 import subprocess
-from pathlib import Path
 
 import nbformat
 import pytest
 
 from cellwall import SandboxError
-from support.kernels import SANDBOX, cellwall, cellwall_json
+from support.kernels import SANDBOX, cellwall, cellwall_json, unshared
 from support.projects import allow, asked, files_in, pending, put, replace, write
 
 LOOK = "import pathlib; {str(each): each.read_text() for each in pathlib.Path().rglob('*') if each.is_file()}"
@@ -180,9 +179,9 @@ def test_they_count_towards_the_quota_and_never_expire(own_home, policy, kernels
     cellwall("changes", "apply", "a.bin", cwd=folder)
     kernel.ok(fill("b.bin"))
     kernel.shut_down()
-    for borrowed in filter(Path.is_symlink, own_home.path.iterdir()):
-        borrowed.unlink()  # Or the images that all tests share would expire.
-    assert cellwall_json("gc")["storage_used"] >= 3 << 20 and pending(folder) == {"b.bin": "added"}
+    with unshared(own_home):
+        assert cellwall_json("gc")["storage_used"] >= 3 << 20
+    assert pending(folder) == {"b.bin": "added"}
 
 
 def test_a_run_with_nobody_watching_says_what_is_left_pending(folder):

@@ -18,7 +18,7 @@ from cellwall.client.server import Server
 from cellwall.model.tenants import read_tenants
 from cellwall.store.cleanup import clean
 from server.rest import OPERATIONS, http
-from support.kernels import cellwall, wait_until
+from support.kernels import cellwall, unshared, wait_until
 from support.served import served
 
 TOKEN = "0123456789abcdef"
@@ -83,7 +83,8 @@ def test_tenants_have_their_own_caps_and_see_nothing_of_each_other(tmp_path, ref
             bo.allow(asked[bo])
         ada.revoke(ada.allow(asked[ada]))
         ada.kill()
-        clean(own_home, 86400)
+        with unshared(own_home):
+            clean(own_home, 86400)
         with Sandbox.create(saved, **server.of("ada")) as again:
             assert again.run_code("x").text == "1"
 

@@ -96,6 +96,7 @@ def test_a_cell_ends_with_its_timeout_its_client_or_its_sandbox(server, sandbox)
         assert list(lines)[-1]["error"]["code"] == "sandbox_died"
     # Jupyter restarts the kernel, and would fail a shutdown that came in the middle of that.
     wait_until(lambda: server.send("GET", sandbox.path).ok)
+    assert sandbox.value("import time; time.sleep(0.5); 'kept' in dir()") == "False"
 
 
 def supervisor_pid(sandbox):

@@ -5,9 +5,10 @@ import asyncio
 import json
 import os
 import queue
+import shutil
 import subprocess
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -38,6 +39,22 @@ def wait_until(condition, timeout=PATIENCE):
         else:
             assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.03)
+
+
+@contextmanager
+def unshared(home):
+    """Hides what `own_home` borrows, so that a clean-up cannot take it from other tests."""
+    links = {
+        each: each.readlink() for each in (*home.path.iterdir(), home.locks / "store") if each.is_symlink()
+    }
+    for link in links:
+        link.unlink()
+    try:
+        yield
+    finally:
+        for link, target in links.items():
+            shutil.rmtree(link) if link.is_dir() else link.unlink(missing_ok=True)
+            link.symlink_to(target)
 
 
 def cellwall(*arguments, check=True, **options):
