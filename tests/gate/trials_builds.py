@@ -77,13 +77,16 @@ def test_a_source_is_built_apart_with_what_its_build_needs_and_is_kept_for_its_p
 def test_an_extension_gets_the_hosts_headers_and_libraries_and_a_failure_says_why(kernels, stocked):
     make_source(stocked.wheels, "native", files=NATIVE)
     make_source(stocked.wheels, "broken", code="raise SystemExit('no frobnicator here')")
-    make_wheel(stocked.wheels, "moved", "1.0"), make_source(stocked.wheels, "moved", "2.0")
+    make_wheel(stocked.wheels, "moved", "1.0"), make_source(stocked.wheels, "moved", "2.0", needs=["below<3"])
+    make_wheel(stocked.wheels, "below", "1.0"), make_source(stocked.wheels, "below", "2.0")
+    make_source(stocked.wheels, "below", "3.0", code="raise SystemExit('it does not fit')")
     kernel = kernels.start(packages="any")
     assert kernel.run("import ctypes; ctypes.CDLL('libyaml-0.so.2')").content["ename"] == "OSError"
     assert kernel.value("%pip install native moved\nimport moved, native; native.minor(), moved.VERSION") == (
         2,
         "2.0",
     )
+    assert kernel.value("import below; below.VERSION") == "2.0"
     assert kernel.value("%hibernate\n!python -c 'import native'\n_exit_code, native.minor()") == (0, 2)
     failed = kernel.run("%pip install broken")
     assert failed.code == "package_unavailable" and "no frobnicator here" in failed.stderr

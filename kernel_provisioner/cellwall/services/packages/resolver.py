@@ -7,8 +7,9 @@ source is built apart, and uv is asked again with the result among the packages 
 import json
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -86,12 +87,14 @@ class Resolver:
         """Gives all that must be added, from the store."""
         shelf = self._shelf
         pins, built = self._plan_with_builds(order, {})
-        for archive in filter(None, in_parallel(lambda pin: self._newer_source(pin, order), pins)):
-            newer = built | {archive.name: self.build(archive, order)}
-            try:
-                pins, built = self._plan_with_builds(order, newer)
-            except SandboxError:
-                continue  # It does not fit the others, so pip too would go back to an older one.
+        judged: set[str] = set()
+        while fresh := [each for each in pins if each not in judged]:  # A build can bring more dependencies.
+            judged.update(fresh)
+            for archive in filter(None, in_parallel(partial(self._newer_source, order, pins, built), fresh)):
+                newer = built | {archive.name: self.build(archive, order)}
+                # If it does not fit the others, pip too would go back to an older one.
+                with suppress(SandboxError):
+                    pins, built = self._plan_with_builds(order, newer)
         releases = [_held_to_hashes(each, order) for each in (shelf.uv.look_up(pins) if pins else ())]
         for release in (each for each in releases if not each.wheels):
             source = self._source(release.name, [f"=={release.version}"], order, ())
@@ -100,18 +103,24 @@ class Resolver:
         fetched = in_parallel(lambda each: shelf.unpack(each[1], f"[{each[0]}/{len(numbered)}]"), numbered)
         return [*shelf.keep(fetched), *built.values()]
 
+    def _plan(self, order: Order, built: dict[str, Package], assumed: dict[str, str]) -> list[str]:
+        """What was built counts as present, and so do the versions that are `assumed`."""
+        sites = [*self._files_of(built.values()), *map(Path, order.sites)]
+        versions = {name_of(name): version for name, version in order.present.items()}
+        versions |= (settled := {name: each.version for name, each in built.items()} | assumed)
+        _write_records(sites, versions, present := self._shelf.new_folder())
+        upgraded = sorted({*map(name_of, order.requirements)} - settled.keys()) if order.upgrade else []
+        return self._shelf.uv.plan(
+            order.requirements, order.bounds, present, upgraded, is_alone=order.is_alone
+        )
+
     def _plan_with_builds(
         self, order: Order, built: dict[str, Package]
     ) -> tuple[list[str], dict[str, Package]]:
         tried: dict[str, list[str]] = {}
         while True:
-            sites = [*self._files_of(built.values()), *map(Path, order.sites)]
-            _write_records(sites, order.present, present := self._shelf.new_folder())
-            upgraded = sorted({*map(name_of, order.requirements)} - built.keys()) * order.upgrade
             try:
-                pins = self._shelf.uv.plan(
-                    order.requirements, order.bounds, present, upgraded, is_alone=order.is_alone
-                )
+                pins = self._plan(order, built, {})
             except NoWheel as lacking:
                 before = tried.setdefault(name := lacking.name, [])
                 if len(before) == _MOST_VERSIONS:
@@ -145,19 +154,24 @@ class Resolver:
             raise unavailable(f"No file of {name} has one of the hashes that are named for it.")
         raise unavailable(f"The index has neither a wheel for this Python nor a source of {name}.")
 
-    def _newer_source(self, pin: str, order: Order) -> Archive | None:
-        """pip takes a named package's newest release even if only older ones have a wheel."""
-        name, version = pin.split("==")
-        if name not in map(name_of, order.requirements) or "==" in (wanted := self._bounded(name, (), order)):
+    def _newer_source(
+        self, order: Order, pins: list[str], built: dict[str, Package], pin: str
+    ) -> Archive | None:
+        """pip takes the newest release that fits, even if only older ones have a wheel."""
+        name, chosen = pin.split("==")
+        if "==" in (wanted := self._bounded(name, (), order)):
             return None
         try:
             found = self.archives.candidates(wanted)
         except SandboxError:
             return None  # uv can read the index, so its choice stands.
-        versions = [Version(each.version or "0") for each in found]
+        best = {Version(each.version or "0"): each for each in reversed(found)}
         # An index that lacks uv's choice is another than uv used, where a stranger may hold the name.
-        if Version(version) in versions and versions[0] > Version(version) and not found[0].link.is_wheel:
-            return replace(archive_of(found[0], order.hashes.get(name, ())), name=name)
+        newer = [each for each in best if each > Version(chosen)] if Version(chosen) in best else []
+        for version in sorted((each for each in newer if not best[each].link.is_wheel), reverse=True):
+            with suppress(SandboxError):
+                if {*self._plan(order, built, {name: str(version)})} <= {*pins} - {pin}:
+                    return replace(archive_of(best[version], order.hashes.get(name, ())), name=name)
         return None
 
     def _key_for(self, digest: str, order: Order) -> str:
