@@ -1,6 +1,7 @@
 """What a project's files ask for, however they were saved, and why one cannot be used."""
 
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -158,3 +159,12 @@ def test_the_nearest_file_comes_first_and_a_pyproject_counts_only_with_dependenc
         {"pyproject.toml": "\ufeff[project]\r\ndependencies = [\r\n  'a',\r\n]", ".venv/pyvenv.cfg": ""},
     )
     assert environment_files(folder, folder) == [".venv", "uv.lock", "pyproject.toml", "environment.yml"]
+
+
+def test_the_release_that_python_version_names_is_preferred_and_its_lack_is_told(folder, monkeypatch):
+    installed = [SimpleNamespace(version=[3, 12, each], executable=f"python-{each}") for each in (1, 4)]
+    monkeypatch.setattr("cellwall.services.environments.pythons._installed", lambda project: installed)
+    for named, chosen, is_told in (("3.12", 1, False), ("3.12.4", 4, False), ("3.12.9", 1, True)):
+        write(folder, {".python-version": named})
+        plan = plan_of(folder, "requirements.txt", "a")
+        assert (plan.python, any(named in each for each in plan.remarks)) == (f"python-{chosen}", is_told)

@@ -57,21 +57,30 @@ def too_old(what: str) -> ValueError:
 
 
 def choose_python(plan: Plan, files: ProjectFiles, required: object) -> None:
-    """By `requires-python` and .python-version. Of the second, any release of that version will do."""
+    """By `requires-python` and .python-version. If the second's very release is lacking, the card says so."""
+    exact = None
     try:
         wanted, source = SpecifierSet(str(required or "")), "requires-python"
     except InvalidSpecifier:
         raise ValueError(f"requires-python is {required!a}, which is not a range of versions") from None
     if files.exists(pinned := plan.folder / ".python-version") and (
-        named := re.search(r"(?m)^\s*(?:c?python[@-]?)?(\d+\.\d+)", files.text(pinned))
+        named := re.search(r"(?m)^\s*(?:c?python[@-]?)?(\d+\.\d+)(\.\d+)?", files.text(pinned))
     ):
+        exact = named[2] and named[1] + named[2]
         wanted, source = wanted & f"=={named[1]}.*", f"{pinned.name}{' with ' + source if required else ''}"
     if not allows_a_usable_python(wanted):
         raise too_old(f"{source} asks for Python {wanted}")
     for each in _installed(files.project):
         if each.version >= OLDEST_PYTHON and wanted.contains(version := ".".join(map(str, each.version))):
-            plan.python, plan.version = each.executable, version
-            return
+            if version == exact or not plan.python:
+                plan.python, plan.version = each.executable, version
+            if exact in (None, version):
+                return
+    if plan.python:
+        plan.remarks.append(
+            f"{pinned.name} names {exact}, which this machine lacks: `uv python install {exact}` gets it."
+        )
+        return
     raise ValueError(
         f"{source} asks for Python {wanted}, which this machine lacks. Run `uv python install '{wanted}'`"
     )
