@@ -5,6 +5,7 @@ import linecache
 import os
 import pickle
 import sys
+import threading
 import traceback
 import warnings
 from collections.abc import Callable
@@ -42,23 +43,35 @@ def answer(value: object) -> None:
     publish_display_data({"application/json": {ANSWER: checked}})
 
 
+def _wait_for_threads(earlier: set[threading.Thread]) -> None:
+    """As Python does at its exit. Pools of threads end theirs in the hooks, once their work is done."""
+    for hook in reversed(getattr(threading, "_threading_atexits", ())):
+        hook()
+    while others := [each for each in threading.enumerate() if not (each.daemon or each in earlier)]:
+        others[0].join()
+
+
 def run_script(argv: list[str], source: str) -> None:
     """As `python script.py` would. A failure ends in SystemExit, with the status as a number."""
     name, namespace = argv[0], vars(sys.modules["__main__"])
     sys.argv[:], namespace["__file__"] = argv, os.path.abspath(name)
     # The script's own file may not be shared, and a traceback shows its lines.
     linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
+    status: object = 0
+    earlier, is_stopped = set(threading.enumerate()), False
     try:
         exec(compile(source, name, "exec", dont_inherit=True), namespace)
-        return
     except SystemExit as leaving:
         status = leaving.code or 0
-        if not isinstance(status, int):
-            print(status, file=sys.stderr)
-            status = 1
     except BaseException as error:
         traceback.print_exception(error.with_traceback(error.__traceback__ and error.__traceback__.tb_next))
         status = 1
+        is_stopped = isinstance(error, KeyboardInterrupt)
+    if not isinstance(status, int):
+        print(status, file=sys.stderr)
+        status = 1
+    if not is_stopped:
+        _wait_for_threads(earlier)
     if status:
         warnings.filterwarnings("ignore", "To exit: use")
         raise SystemExit(int(status))

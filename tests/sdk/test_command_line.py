@@ -3,6 +3,7 @@
 import json
 import signal
 import subprocess
+import sys
 
 import nbformat
 import pytest
@@ -28,11 +29,17 @@ def test_a_script_runs_as_python_would_run_it(folder):
     )
     done = run("job.py", "--", "-x", "é")
     assert (done.returncode, done.stdout) == (3, "__main__ ['job.py', '-x', 'é'] 3\n")
-    assert (
-        done.stderr.startswith("warned\n1 file written")
-        and "saved as sandbox-outputs/job/out.csv" in done.stderr
-    )
+    assert "warned\n1 file written" in done.stderr and "saved as sandbox-outputs/job/out.csv" in done.stderr
     assert (folder / "sandbox-outputs/job/out.csv").read_text() == "a\n" and Sandbox.list() == []
+
+
+def test_a_scripts_threads_finish_as_under_python(folder):
+    (folder / "job.py").write_text(
+        "import threading, time; from concurrent.futures import ThreadPoolExecutor\n"
+        "threading.Timer(1, print, ['timer']).start()\n"
+        "pool = ThreadPoolExecutor(); pool.submit(lambda: [time.sleep(0.3), print('pool')])\n"
+    )
+    assert run("job.py").stdout == subprocess.check_output([sys.executable, "job.py"], cwd=folder, text=True)
 
 
 def test_a_run_says_which_changes_it_did_not_apply(folder):
