@@ -100,7 +100,7 @@ def test_doctor_and_jupyter_give_the_same_cause_when_user_namespaces_are_off(own
     start = "from jupyter_client import KernelManager; KernelManager(kernel_name='sandboxed-python').start_kernel()"
     assert cause in subprocess.run([*off, sys.executable, "-c", start], capture_output=True, text=True).stderr
     assert list(own_home.running.iterdir()) == []
-    assert "was released on" in cellwall("doctor").stdout
+    assert "was released on" in (done := cellwall("doctor")).stdout and "pending" not in done.stderr
 
 
 @pytest.mark.parametrize(("platform", "advice"), [("darwin", "virtual machine"), ("win32", "WSL 2")])

@@ -169,7 +169,9 @@ def _try_sandbox(home: Home, values: dict[str, Any]) -> Iterator[Finding]:
             yield Finding(
                 "sandbox", "ok" if found[name] else "FAIL", promise if found[name] else f"not true: {promise}"
             )
-        info = asyncio.run(ControlClient.find(home, str(manager.kernel_id)).call(api.Info()))
+        control = ControlClient.find(home, str(manager.kernel_id))
+        asyncio.run(control.call(api.DiscardChanges()))  # They would outlast the folder.
+        info = asyncio.run(control.call(api.Info()))
         detail = " ".join([f"enforced by {info['enforcement']}.", *info["weaker_limits"]])
         yield Finding("limits", "weak" if info["weaker_limits"] else "ok", detail)
         if forgone := run("from cellwall_guest.kernel.internals import forgone as found"):
