@@ -1,5 +1,6 @@
 import { ILayoutRestorer, JupyterFrontEnd, JupyterFrontEndPlugin } from '@jupyterlab/application';
 import { ICommandPalette, IToolbarWidgetRegistry } from '@jupyterlab/apputils';
+import { IEditorLanguageRegistry } from '@jupyterlab/codemirror';
 import { INotebookTracker, NotebookPanel } from '@jupyterlab/notebook';
 import { IRenderMimeRegistry } from '@jupyterlab/rendermime';
 import { ISettingRegistry } from '@jupyterlab/settingregistry';
@@ -20,6 +21,7 @@ import { Transcripts } from './notebook/transcripts';
 import { offerRewinds, UndoButton } from './notebook/undo';
 import { showUnseenOutput } from './notebook/unseen';
 import { wakeOnTyping } from './notebook/waking';
+import { colourCode } from './outputs/colours';
 import { Frames } from './outputs/frames';
 import { greetSupervisor } from './outputs/greeting';
 import { offerFactory } from './outputs/offer';
@@ -37,6 +39,7 @@ async function activate(
   rendermime: IRenderMimeRegistry,
   toolbars: IToolbarWidgetRegistry,
   settings: ISettingRegistry,
+  languages: IEditorLanguageRegistry,
   palette: ICommandPalette | null,
   restorer: ILayoutRestorer | null
 ): Promise<void> {
@@ -67,6 +70,7 @@ async function activate(
       showUnseenOutput(model, transcripts);
       announceCells(model, parts);
       greetSupervisor(model, frames);
+      colourCode(model, languages);
     }
     return model;
   }
@@ -113,7 +117,13 @@ const plugin: JupyterFrontEndPlugin<void> = {
   id: PLUGIN_ID,
   description: "Shows and steers the sandbox behind Cellwall's kernels.",
   autoStart: true,
-  requires: [INotebookTracker, IRenderMimeRegistry, IToolbarWidgetRegistry, ISettingRegistry],
+  requires: [
+    INotebookTracker,
+    IRenderMimeRegistry,
+    IToolbarWidgetRegistry,
+    ISettingRegistry,
+    IEditorLanguageRegistry
+  ],
   optional: [ICommandPalette, ILayoutRestorer],
   activate
 };

@@ -87,7 +87,8 @@ def test_a_person_saves_a_charts_picture(lab, page):
 
 
 def test_files_beside_the_notebook_a_player_and_markdown_with_links_are_shown(lab, page):
-    ui = SandboxUi.new(lab, page, FILES, "IFrame('page.html', 300, 100)", PLAYER, f"Markdown({TASKS!r})")
+    texts = (f"Markdown({each!r})" for each in (TASKS, f"<b>With a tag, the host renders it.</b>\n\n{TASKS}"))
+    ui = SandboxUi.new(lab, page, FILES, "IFrame('page.html', 300, 100)", PLAYER, *texts)
     shown = ui.run(0)
     expect(shown.locator("video")).to_have_attribute("src", re.compile("^data:video/webm"))
     assert shown.locator("img").evaluate_all(WIDTHS) == [30, 30]
@@ -98,9 +99,9 @@ def test_files_beside_the_notebook_a_player_and_markdown_with_links_are_shown(la
     expect(buttons).to_have_count(9)
     assert all(each.bounding_box()["height"] > 15 for each in buttons.all())
     expect(shown).not_to_contain_text("was not loaded")
-    shown = ui.run(3)
-    for part, count in (("input:checked", 1), ("a[href^=https]", 2), ("code span", 2)):
-        expect(shown.locator(part).nth(count - 1)).to_be_visible()
+    for shown in (ui.run(3), ui.run(4)):
+        for part, count in (("input:checked", 1), ("a[href^=https]", 2), ("code span", 2)):
+            expect(shown.locator(part).nth(count - 1)).to_be_visible()
     ui.screenshot("files")
 
 

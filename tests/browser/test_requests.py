@@ -201,3 +201,6 @@ def test_the_badge_names_what_is_open(lab, page, project, errors):
     ui.screenshot("network")
     ui.press(f"Withdraw: network 127.0.0.1:{site.port}", ui.section("Grants"))
     expect(badge).to_have_attribute("aria-label", re.compile("no network"))
+    ui.rest("POST", "grants", {"kind": "package", "subject": "tabulate"})
+    ui.press("Withdraw: package tabulate", ui.section("Grants"))
+    expect(page.get_by_text("stays in this kernel until you restart it")).to_be_visible()

@@ -1,4 +1,4 @@
-"use strict";(self.rspackChunkcellwall_lab=self.rspackChunkcellwall_lab||[]).push([[1],{24(e,a,r){var o=r(25),t=r.n(o),n=r(26),i=(r.n(n))()(t());i.push([e.id,`/* The tray of an agent's cells. */
+"use strict";(self.rspackChunkcellwall_lab=self.rspackChunkcellwall_lab||[]).push([[1],{25(e,a,r){var o=r(26),t=r.n(o),n=r(27),i=(r.n(n))()(t());i.push([e.id,`/* The tray of an agent's cells. */
 
 .cw-Agent {
   display: flex;
@@ -53,7 +53,7 @@
     display: none;
   }
 }
-`,""]),r.d(a,{},{A:i})},27(e,a,r){var o=r(25),t=r.n(o),n=r(26),i=(r.n(n))()(t());i.push([e.id,`/* Pending changes: their tree in the panel, and the diff. */
+`,""]),r.d(a,{},{A:i})},28(e,a,r){var o=r(26),t=r.n(o),n=r(27),i=(r.n(n))()(t());i.push([e.id,`/* Pending changes: their tree in the panel, and the diff. */
 
 .cw-Changes {
   padding: 0 6px 0 4px;
@@ -171,7 +171,7 @@
 .cw-Diff [data-line='deleted'] {
   background: color-mix(in srgb, var(--jp-error-color1) 20%, transparent);
 }
-`,""]),r.d(a,{},{A:i})},28(e,a,r){var o=r(25),t=r.n(o),n=r(26),i=(r.n(n))()(t());i.push([e.id,`/* What the badge, the cards and the panel share. Colours are the theme's. */
+`,""]),r.d(a,{},{A:i})},29(e,a,r){var o=r(26),t=r.n(o),n=r(27),i=(r.n(n))()(t());i.push([e.id,`/* What the badge, the cards and the panel share. Colours are the theme's. */
 
 .cw-icon {
   display: inline-flex;
@@ -275,7 +275,7 @@
 .cw-meter.cw-mod-high > span {
   background: var(--jp-warn-color1);
 }
-`,""]),r.d(a,{},{A:i})},29(e,a,r){var o=r(25),t=r.n(o),n=r(26),i=(r.n(n))()(t());i.push([e.id,`/* The badge. It drops its lesser facts as the toolbar narrows; its tooltip keeps them all. */
+`,""]),r.d(a,{},{A:i})},30(e,a,r){var o=r(26),t=r.n(o),n=r(27),i=(r.n(n))()(t());i.push([e.id,`/* The badge. It drops its lesser facts as the toolbar narrows; its tooltip keeps them all. */
 
 .jp-Toolbar > .jp-Toolbar-item.cw-Badge {
   display: flex;
@@ -559,7 +559,7 @@
 .cellwall-frame > iframe + img {
   display: none;
 }
-`,""]),r.d(a,{},{A:i})},33(e,a,r){var o=r(25),t=r.n(o),n=r(26),i=(r.n(n))()(t());i.push([e.id,`.cw-SealedWidget {
+`,""]),r.d(a,{},{A:i})},34(e,a,r){var o=r(26),t=r.n(o),n=r(27),i=(r.n(n))()(t());i.push([e.id,`.cw-SealedWidget {
   flex: 1 1 auto;
   min-width: 0;
 }
@@ -587,7 +587,7 @@
   white-space: pre-wrap;
   overflow-wrap: anywhere;
 }
-`,""]),r.d(a,{},{A:i})},30(e,a,r){var o=r(25),t=r.n(o),n=r(26),i=(r.n(n))()(t());i.push([e.id,`.cw-Panel {
+`,""]),r.d(a,{},{A:i})},31(e,a,r){var o=r(26),t=r.n(o),n=r(27),i=(r.n(n))()(t());i.push([e.id,`.cw-Panel {
   min-width: var(--jp-sidebar-min-width);
   overflow-y: auto !important; /* Lumino hides a widget's overflow. */
   background: var(--jp-layout-color1);
@@ -750,7 +750,7 @@
   border-radius: var(--jp-border-radius);
   font-size: inherit;
 }
-`,""]),r.d(a,{},{A:i})},31(e,a,r){var o=r(25),t=r.n(o),n=r(26),i=(r.n(n))()(t());i.push([e.id,`/* A request. Every rule starts outside the outputs, so that an output gains nothing by these class names. */
+`,""]),r.d(a,{},{A:i})},32(e,a,r){var o=r(26),t=r.n(o),n=r(27),i=(r.n(n))()(t());i.push([e.id,`/* A request. Every rule starts outside the outputs, so that an output gains nothing by these class names. */
 
 .jp-Cell > .cw-Requests {
   position: sticky; /* In view at once, even below a long traceback. */
@@ -891,7 +891,7 @@
 .cw-Share label input {
   margin: 0;
 }
-`,""]),r.d(a,{},{A:i})},32(e,a,r){var o=r(25),t=r.n(o),n=r(26),i=(r.n(n))()(t());i.push([e.id,`/* Undo: the toolbar's button, each cell's, and steps on the timeline. */
+`,""]),r.d(a,{},{A:i})},33(e,a,r){var o=r(26),t=r.n(o),n=r(27),i=(r.n(n))()(t());i.push([e.id,`/* Undo: the toolbar's button, each cell's, and steps on the timeline. */
 
 .cw-Undo {
   align-items: center;
@@ -957,4 +957,4 @@
 .cw-Timeline-more {
   margin-left: 20px;
 }
-`,""]),r.d(a,{},{A:i})},26(e){e.exports=function(e){var a=[];return a.toString=function(){return this.map(function(a){var r="",o=void 0!==a[5];return a[4]&&(r+="@supports (".concat(a[4],") {")),a[2]&&(r+="@media ".concat(a[2]," {")),o&&(r+="@layer".concat(a[5].length>0?" ".concat(a[5]):""," {")),r+=e(a),o&&(r+="}"),a[2]&&(r+="}"),a[4]&&(r+="}"),r}).join("")},a.i=function(e,r,o,t,n){"string"==typeof e&&(e=[[null,e,void 0]]);var i={};if(o)for(var l=0;l<this.length;l++){var p=this[l][0];null!=p&&(i[p]=!0)}for(var c=0;c<e.length;c++){var d=[].concat(e[c]);o&&i[d[0]]||(void 0!==n&&(void 0===d[5]||(d[1]="@layer".concat(d[5].length>0?" ".concat(d[5]):""," {").concat(d[1],"}")),d[5]=n),r&&(d[2]&&(d[1]="@media ".concat(d[2]," {").concat(d[1],"}")),d[2]=r),t&&(d[4]?(d[1]="@supports (".concat(d[4],") {").concat(d[1],"}"),d[4]=t):d[4]="".concat(t)),a.push(d))}},a}},25(e){e.exports=function(e){return e[1]}},18(e){var a=[];function r(e){for(var r=-1,o=0;o<a.length;o++)if(a[o].identifier===e){r=o;break}return r}function o(e,o){for(var t={},n=[],i=0;i<e.length;i++){var l=e[i],p=o.base?l[0]+o.base:l[0],c=t[p]||0,d="".concat(p," ").concat(c);t[p]=c+1;var s=r(d),w={css:l[1],media:l[2],sourceMap:l[3],supports:l[4],layer:l[5]};if(-1!==s)a[s].references++,a[s].updater(w);else{var u=function(e,a){var r=a.domAPI(a);return r.update(e),function(a){a?(a.css!==e.css||a.media!==e.media||a.sourceMap!==e.sourceMap||a.supports!==e.supports||a.layer!==e.layer)&&r.update(e=a):r.remove()}}(w,o);o.byIndex=i,a.splice(i,0,{identifier:d,updater:u,references:1})}n.push(d)}return n}e.exports=function(e,t){var n=o(e=e||[],t=t||{});return function(e){e=e||[];for(var i=0;i<n.length;i++){var l=r(n[i]);a[l].references--}for(var p=o(e,t),c=0;c<n.length;c++){var d=r(n[c]);0===a[d].references&&(a[d].updater(),a.splice(d,1))}n=p}}},20(e){var a={};e.exports=function(e,r){var o=function(e){if(void 0===a[e]){var r=document.querySelector(e);if(window.HTMLIFrameElement&&r instanceof window.HTMLIFrameElement)try{r=r.contentDocument.head}catch(e){r=null}a[e]=r}return a[e]}(e);if(!o)throw Error("Couldn't find a style target. This probably means that the value for the 'insert' parameter is invalid.");o.appendChild(r)}},22(e){e.exports=function(e){var a=document.createElement("style");return e.setAttributes(a,e.attributes),e.insert(a,e.options),a}},21(e,a,r){e.exports=function(e){var a=r.nc;a&&e.setAttribute("nonce",a)}},19(e){e.exports=function(e){if("u"<typeof document)return{update:function(){},remove:function(){}};var a=e.insertStyleElement(e);return{update:function(r){var o,t,n;o="",r.supports&&(o+="@supports (".concat(r.supports,") {")),r.media&&(o+="@media ".concat(r.media," {")),(t=void 0!==r.layer)&&(o+="@layer".concat(r.layer.length>0?" ".concat(r.layer):""," {")),o+=r.css,t&&(o+="}"),r.media&&(o+="}"),r.supports&&(o+="}"),(n=r.sourceMap)&&"u">typeof btoa&&(o+="\n/*# sourceMappingURL=data:application/json;base64,".concat(btoa(unescape(encodeURIComponent(JSON.stringify(n))))," */")),e.styleTagTransform(o,a,e.options)},remove:function(){var e;null===(e=a).parentNode||e.parentNode.removeChild(e)}}}},23(e){e.exports=function(e,a){if(a.styleSheet)a.styleSheet.cssText=e;else{for(;a.firstChild;)a.removeChild(a.firstChild);a.appendChild(document.createTextNode(e))}}},17(e,a,r){var o=r(18),t=r.n(o),n=r(19),i=r.n(n),l=r(20),p=r.n(l),c=r(21),d=r.n(c),s=r(22),w=r.n(s),u=r(23),f=r.n(u),h=r(24),g={};g.styleTagTransform=f(),g.setAttributes=d(),g.insert=p().bind(null,"head"),g.domAPI=i(),g.insertStyleElement=w(),t()(h.A,g),h.A&&h.A.locals&&h.A.locals;var x=r(27),m={};m.styleTagTransform=f(),m.setAttributes=d(),m.insert=p().bind(null,"head"),m.domAPI=i(),m.insertStyleElement=w(),t()(x.A,m),x.A&&x.A.locals&&x.A.locals;var v=r(28),b={};b.styleTagTransform=f(),b.setAttributes=d(),b.insert=p().bind(null,"head"),b.domAPI=i(),b.insertStyleElement=w(),t()(v.A,b),v.A&&v.A.locals&&v.A.locals;var j=r(29),y={};y.styleTagTransform=f(),y.setAttributes=d(),y.insert=p().bind(null,"head"),y.domAPI=i(),y.insertStyleElement=w(),t()(j.A,y),j.A&&j.A.locals&&j.A.locals;var k=r(30),A={};A.styleTagTransform=f(),A.setAttributes=d(),A.insert=p().bind(null,"head"),A.domAPI=i(),A.insertStyleElement=w(),t()(k.A,A),k.A&&k.A.locals&&k.A.locals;var C=r(31),z={};z.styleTagTransform=f(),z.setAttributes=d(),z.insert=p().bind(null,"head"),z.domAPI=i(),z.insertStyleElement=w(),t()(C.A,z),C.A&&C.A.locals&&C.A.locals;var R=r(32),T={};T.styleTagTransform=f(),T.setAttributes=d(),T.insert=p().bind(null,"head"),T.domAPI=i(),T.insertStyleElement=w(),t()(R.A,T),R.A&&R.A.locals&&R.A.locals;var B=r(33),q={};q.styleTagTransform=f(),q.setAttributes=d(),q.insert=p().bind(null,"head"),q.domAPI=i(),q.insertStyleElement=w(),t()(B.A,q),B.A&&B.A.locals&&B.A.locals}}]);
+`,""]),r.d(a,{},{A:i})},27(e){e.exports=function(e){var a=[];return a.toString=function(){return this.map(function(a){var r="",o=void 0!==a[5];return a[4]&&(r+="@supports (".concat(a[4],") {")),a[2]&&(r+="@media ".concat(a[2]," {")),o&&(r+="@layer".concat(a[5].length>0?" ".concat(a[5]):""," {")),r+=e(a),o&&(r+="}"),a[2]&&(r+="}"),a[4]&&(r+="}"),r}).join("")},a.i=function(e,r,o,t,n){"string"==typeof e&&(e=[[null,e,void 0]]);var i={};if(o)for(var l=0;l<this.length;l++){var p=this[l][0];null!=p&&(i[p]=!0)}for(var c=0;c<e.length;c++){var d=[].concat(e[c]);o&&i[d[0]]||(void 0!==n&&(void 0===d[5]||(d[1]="@layer".concat(d[5].length>0?" ".concat(d[5]):""," {").concat(d[1],"}")),d[5]=n),r&&(d[2]&&(d[1]="@media ".concat(d[2]," {").concat(d[1],"}")),d[2]=r),t&&(d[4]?(d[1]="@supports (".concat(d[4],") {").concat(d[1],"}"),d[4]=t):d[4]="".concat(t)),a.push(d))}},a}},26(e){e.exports=function(e){return e[1]}},19(e){var a=[];function r(e){for(var r=-1,o=0;o<a.length;o++)if(a[o].identifier===e){r=o;break}return r}function o(e,o){for(var t={},n=[],i=0;i<e.length;i++){var l=e[i],p=o.base?l[0]+o.base:l[0],c=t[p]||0,d="".concat(p," ").concat(c);t[p]=c+1;var s=r(d),w={css:l[1],media:l[2],sourceMap:l[3],supports:l[4],layer:l[5]};if(-1!==s)a[s].references++,a[s].updater(w);else{var u=function(e,a){var r=a.domAPI(a);return r.update(e),function(a){a?(a.css!==e.css||a.media!==e.media||a.sourceMap!==e.sourceMap||a.supports!==e.supports||a.layer!==e.layer)&&r.update(e=a):r.remove()}}(w,o);o.byIndex=i,a.splice(i,0,{identifier:d,updater:u,references:1})}n.push(d)}return n}e.exports=function(e,t){var n=o(e=e||[],t=t||{});return function(e){e=e||[];for(var i=0;i<n.length;i++){var l=r(n[i]);a[l].references--}for(var p=o(e,t),c=0;c<n.length;c++){var d=r(n[c]);0===a[d].references&&(a[d].updater(),a.splice(d,1))}n=p}}},21(e){var a={};e.exports=function(e,r){var o=function(e){if(void 0===a[e]){var r=document.querySelector(e);if(window.HTMLIFrameElement&&r instanceof window.HTMLIFrameElement)try{r=r.contentDocument.head}catch(e){r=null}a[e]=r}return a[e]}(e);if(!o)throw Error("Couldn't find a style target. This probably means that the value for the 'insert' parameter is invalid.");o.appendChild(r)}},23(e){e.exports=function(e){var a=document.createElement("style");return e.setAttributes(a,e.attributes),e.insert(a,e.options),a}},22(e,a,r){e.exports=function(e){var a=r.nc;a&&e.setAttribute("nonce",a)}},20(e){e.exports=function(e){if("u"<typeof document)return{update:function(){},remove:function(){}};var a=e.insertStyleElement(e);return{update:function(r){var o,t,n;o="",r.supports&&(o+="@supports (".concat(r.supports,") {")),r.media&&(o+="@media ".concat(r.media," {")),(t=void 0!==r.layer)&&(o+="@layer".concat(r.layer.length>0?" ".concat(r.layer):""," {")),o+=r.css,t&&(o+="}"),r.media&&(o+="}"),r.supports&&(o+="}"),(n=r.sourceMap)&&"u">typeof btoa&&(o+="\n/*# sourceMappingURL=data:application/json;base64,".concat(btoa(unescape(encodeURIComponent(JSON.stringify(n))))," */")),e.styleTagTransform(o,a,e.options)},remove:function(){var e;null===(e=a).parentNode||e.parentNode.removeChild(e)}}}},24(e){e.exports=function(e,a){if(a.styleSheet)a.styleSheet.cssText=e;else{for(;a.firstChild;)a.removeChild(a.firstChild);a.appendChild(document.createTextNode(e))}}},18(e,a,r){var o=r(19),t=r.n(o),n=r(20),i=r.n(n),l=r(21),p=r.n(l),c=r(22),d=r.n(c),s=r(23),w=r.n(s),u=r(24),f=r.n(u),h=r(25),g={};g.styleTagTransform=f(),g.setAttributes=d(),g.insert=p().bind(null,"head"),g.domAPI=i(),g.insertStyleElement=w(),t()(h.A,g),h.A&&h.A.locals&&h.A.locals;var x=r(28),m={};m.styleTagTransform=f(),m.setAttributes=d(),m.insert=p().bind(null,"head"),m.domAPI=i(),m.insertStyleElement=w(),t()(x.A,m),x.A&&x.A.locals&&x.A.locals;var v=r(29),b={};b.styleTagTransform=f(),b.setAttributes=d(),b.insert=p().bind(null,"head"),b.domAPI=i(),b.insertStyleElement=w(),t()(v.A,b),v.A&&v.A.locals&&v.A.locals;var j=r(30),y={};y.styleTagTransform=f(),y.setAttributes=d(),y.insert=p().bind(null,"head"),y.domAPI=i(),y.insertStyleElement=w(),t()(j.A,y),j.A&&j.A.locals&&j.A.locals;var k=r(31),A={};A.styleTagTransform=f(),A.setAttributes=d(),A.insert=p().bind(null,"head"),A.domAPI=i(),A.insertStyleElement=w(),t()(k.A,A),k.A&&k.A.locals&&k.A.locals;var C=r(32),z={};z.styleTagTransform=f(),z.setAttributes=d(),z.insert=p().bind(null,"head"),z.domAPI=i(),z.insertStyleElement=w(),t()(C.A,z),C.A&&C.A.locals&&C.A.locals;var R=r(33),T={};T.styleTagTransform=f(),T.setAttributes=d(),T.insert=p().bind(null,"head"),T.domAPI=i(),T.insertStyleElement=w(),t()(R.A,T),R.A&&R.A.locals&&R.A.locals;var B=r(34),q={};q.styleTagTransform=f(),q.setAttributes=d(),q.insert=p().bind(null,"head"),q.domAPI=i(),q.insertStyleElement=w(),t()(B.A,q),B.A&&B.A.locals&&B.A.locals}}]);
