@@ -35,6 +35,23 @@ APP = """
 open('app.py', 'w').write("import streamlit as st\\nst.write('Pressed' if st.button('Press') else 'Waiting')")
 !streamlit run app.py --server.headless true --server.address localhost --browser.gatherUsageStats false
 """
+DASH = """
+from dash import Dash, Input, Output, html
+app = Dash(); app.layout = [html.Button('Press', id='press'), html.P(id='said')]
+app.callback(Output('said', 'children'), Input('press', 'n_clicks'))(lambda n: 'Pressed' if n else 'Waiting')
+app.run()
+"""
+GRADIO = """
+import gradio
+with gradio.Blocks(analytics_enabled=False) as blocks:
+    gradio.Button('Press').click(lambda: 'Pressed', outputs=gradio.Markdown())
+blocks.launch()
+"""
+DASK = """
+from distributed import Client
+client = Client(n_workers=1)
+client.submit(sum, [1, 2]).result()
+"""
 REACHES = "url => fetch(url, {credentials: 'include', mode: 'no-cors'}).then(() => true, () => false)"
 
 
@@ -84,6 +101,21 @@ def test_tensorboard_and_streamlit_open(lab, page, tmp_path):
     ui = SandboxUi(lab.notebook(page, "boards", [BOARD, APP]))
     board = opened(ui, 0, 6006)
     expect(board.locator("scalar-card").first).to_contain_text("loss")
+    expect(ui.notebook.output(0)).to_contain_text("this page is served on port 6006")
     app = opened(ui, 1, 8501)
     app.get_by_role("button", name="Press").click()
     expect(app.locator("body")).to_contain_text("Pressed")
+
+
+@pytest.mark.thorough
+@pytest.mark.timeout(600)
+def test_dash_gradio_and_dasks_dashboard_open(lab, page, tmp_path):
+    environment = make_uv_environment(tmp_path / "env", "ipykernel", "dash", "gradio", "distributed", "bokeh")
+    lab.add_kernel("apps", "--display-name=Apps", f"--python={environment.python}")
+    ui = SandboxUi(lab.notebook(page, "apps", [DASH, GRADIO, DASK]))
+    for index, port in enumerate((8050, 7860)):
+        app = opened(ui, index, port)
+        app.get_by_role("button", name="Press").click()
+        expect(app.locator("body")).to_contain_text("Pressed")
+        expect(ui.notebook.output(index)).to_contain_text(f"this page is served on port {port}")
+    expect(opened(ui, 2, 8787).locator("canvas").first).to_be_visible()

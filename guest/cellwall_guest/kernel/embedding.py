@@ -20,6 +20,13 @@ _MEDIA = re.compile(
 )
 _IN_MARKDOWN = re.compile(r"(!\[[^\]\n]{0,500}\]\()([^()\s]{1,500})(?=[\s)])")
 _WHOLE_FRAME = re.compile(r"\s*<iframe\s([^<>]{0,1000})>\s*</iframe>\s*", re.I)
+# As Dash, Gradio and TensorBoard show their own servers.
+_SERVERS_FRAME = re.compile(
+    r"""<iframe\s[^<>]{0,500}?(?:src=["']https?://(?:localhost|127\.0\.0\.1|0\.0\.0\.0):"""
+    r"""|id="tensorboard-frame-.{0,1000}?const port = )(\d+)""",
+    re.I | re.S,
+)
+_OPENED = "Cellwall: this page is served on port {}. In JupyterLab, its card or the panel's Grants open it."
 _SCRIPT = re.compile(r"""<script\s[^<>]{0,200}?src=["']([^"']{1,500})["'][^<>]{0,200}>\s*</script>""", re.I)
 _STYLES = re.compile(r"""<link\s[^<>]{0,200}?href=["']([^"']{1,500}\.css)["'][^<>]{0,200}>""", re.I)
 
@@ -68,6 +75,8 @@ def with_files(
         bundle = bundle | {_MARKDOWN: _MEDIA.sub(files.media, _IN_MARKDOWN.sub(files.media, text))}
     if not isinstance(markup := bundle.get(_HTML), str) or "src" not in markup:
         return bundle, metadata
+    if len(markup) < 2000 and (server := _SERVERS_FRAME.search(markup)):
+        return {"text/plain": _OPENED.format(server[1])}, {}
     if frame := _WHOLE_FRAME.fullmatch(markup):
         attributes = dict(re.findall(r"""(\w+)=["']([^"']*)""", frame[1]))
         path = files.path(url := attributes.get("src", ""))
