@@ -33,27 +33,27 @@ def _digest_of(home: Home, typed: str) -> str:
 
 
 @click.command("sbom")
-@click.argument("image", required=False)
+@click.argument("digest", required=False)
 @click.option("--sandbox", metavar="ID", help="A running sandbox's image, with all that it has installed.")
 @profile_flags
-def command(image: str | None, sandbox: str | None, **flags: Any) -> None:
+def command(digest: str | None, sandbox: str | None, **flags: Any) -> None:
     """Print an image's packages as CycloneDX JSON.
 
-    IMAGE is a digest, or its start, as `cellwall log` shows it. Without one, it is the image that a
+    DIGEST is an image's, or its start, as `cellwall log` shows it. Without one, it is the image that a
     sandbox with these flags would get, with the packages that this folder's project remembers.
     """
     home, added = Home.current(), []
     with locked(home.common.locks / "store", shared=True):
         if sandbox is not None:
             info = asyncio.run(client_for(home, sandbox).call(api.Info()))
-            image, added = info["image"], info.get("packages", [])
-        elif image is None:
+            digest, added = info["image"], info.get("packages", [])
+        elif digest is None:
             settings = Settings.check(profile_values(flags), "the flags")
             with progress_bar() as progress:
-                image = with_kit(settings).kit or sealed_image(home, settings.profile, progress).digest
+                digest = with_kit(settings).kit or sealed_image(home, settings.profile, progress).digest
             keys = {
                 key for each in PinnedPackages(home, str(current_project())).all().values() for key in each
             }
             added = [each.summary() for key in sorted(keys) if (each := open_package(home, key))]
-        text = (home.images / _digest_of(home, str(image)) / BILL).read_text()
+        text = (home.images / _digest_of(home, str(digest)) / BILL).read_text()
     click.echo(json.dumps(with_packages(json.loads(text), added), indent=2) if added else text)
