@@ -1,5 +1,5 @@
 /**
- * What the page, a frame's shell and its room tell each other. docs/outputs.md has the design.
+ * What the page, a frame's shell and its room tell each other. outputs/frame.py has the design.
  * Notebooks keep their frames, so the page must go on understanding every released version of these.
  */
 

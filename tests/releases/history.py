@@ -1,4 +1,9 @@
-"""The released commits, and wheels built from them."""
+"""The released commits, and wheels built from them.
+
+To add a release, put its full commit id in `RELEASES`, and a row in docs/compatibility.md. If it stores a new
+kind of thing, store one in store_projects.py and open it in test_upgrade.py. The marker `releases` keeps a
+test to the releases that it names.
+"""
 
 import os
 import subprocess

@@ -1,9 +1,7 @@
 """The session's table, under any order of events, and the page that shows it."""
 
-import re
 from dataclasses import FrozenInstanceError
 from functools import reduce
-from pathlib import Path
 from typing import get_args
 
 import pytest
@@ -16,7 +14,6 @@ from cellwall.session.core.events import Move
 from cellwall.session.core.state import TRANSITIONS, IllegalEvent, Phase, SessionState, next_state
 from cellwall.session.records.lineage import CellRun, Lineage
 
-ARCHITECTURE = Path(__file__).parents[2] / "docs" / "architecture.md"
 SLEEP = object()  # The table never looks inside a manifest.
 
 
@@ -159,20 +156,3 @@ def test_a_state_that_was_read_never_changes():
     assert (state.lineage.cells, later.lineage.cells) == ({"a": 1}, {"a": 2})
     with pytest.raises(FrozenInstanceError):
         state.used = False
-
-
-def test_the_architecture_page_shows_the_table():
-    section = ARCHITECTURE.read_text().partition("\n## The session\n")[2].partition("\n## ")[0]
-    table = section[section.index("| Event | In phase | Only | Next phase |") :].partition("\n\n")[0]
-    shown = {}
-    for line in table.splitlines()[2:]:
-        names, *columns = (each.strip() for each in line.strip("|").split("|"))
-        shown |= dict.fromkeys(re.findall(r"`(.+?)`", names), columns)
-    assert shown == {
-        str(kind) if isinstance(kind, Move) else kind.__name__: [
-            "any" if set(rule.phases) == set(Phase) else ", ".join(each.name for each in rule.phases),
-            rule.only.words if rule.only else "",
-            rule.next_phase.name if rule.next_phase else "same",
-        ]
-        for kind, rule in TRANSITIONS.items()
-    }

@@ -4,6 +4,9 @@ ipykernel hands a cell between threads about twenty times, and each hand-off is 
 main thread reads a request itself, and a thread that has output writes it itself. Control, input and
 subshell requests keep ipykernel's sockets and threads. This relies on ipykernel's inner workings, so it is
 done only for the releases that the tests run on.
+
+An interrupt is a signal that the agent sends, so the host has later requests wait until the agent has
+answered. They could otherwise overtake it on this faster channel, and be stopped by it.
 """
 
 import asyncio

@@ -43,7 +43,11 @@ class SandboxError(Exception):
 
     @property
     def reason(self) -> str | None:
-        """Tells apart failures that share a code, such as a file call's. docs/sdk.md lists them."""
+        """Tells apart failures that share a code.
+
+        A file call's is not_found, is_a_folder, not_a_folder, exists, not_permitted, no_room, not_text or
+        no_such_user. Applying or discarding changes that have moved on gives out_of_date.
+        """
         return self.details.get("reason")
 
     @property

@@ -11,7 +11,13 @@ Watcher = Callable[[dict[str, Any]], None]
 class EventFeed:
     """What the control API's `watch` and the audit log hear.
 
-    Every event has `event`, `sandbox` and `time`. docs/architecture.md lists the kinds.
+    Every event has `event`, `sandbox` and `time`. Most kinds are the audit log's, which docs/teams.md lists.
+    The others are:
+
+    - `watching`, the first one, once the subscription is in place;
+    - `state`, with `state` and the `move` that is under way;
+    - `changes`, with the `count` of those that are pending now;
+    - `steps`, when one was taken or stored.
     """
 
     def __init__(self, sandbox: str) -> None:

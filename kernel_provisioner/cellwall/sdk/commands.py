@@ -174,6 +174,10 @@ class AsyncCommands:
         `stdin` is all of its input, or True to keep that open, as it is in the background by default.
         In the background there is no timeout unless one is given.
         `user` is one of the image's. `pty` gives it a terminal, of these rows and columns, with only stdout.
+
+        It has the variables that the sandbox began with and those that cells have added, but no cell changes
+        its PATH or sets its LD_*. A stream over 1 MiB keeps its head and its tail; the callbacks get all of
+        it. The line may have 8 MiB and its input 128 MiB, and 100 commands may run at once.
         """
         if not isinstance(cmd, str):
             message = f"A command is one string, not a {type(cmd).__name__}. shlex.join makes one of a list."

@@ -87,7 +87,7 @@ class AsyncFiles:
     @overload
     async def read(self, path: GuestPath, format: Literal["stream"]) -> AsyncIterator[bytes]: ...
     async def read(self, path: GuestPath, format: Format = "text") -> str | bytes | AsyncIterator[bytes]:
-        """Text is UTF-8. A stream holds 4 MiB in memory at a time."""
+        """Text is UTF-8. A stream holds 4 MiB in memory at a time. Otherwise a file may have 1 GiB."""
         if format not in ("text", "bytes", "stream"):
             message = f"format is 'text', 'bytes' or 'stream', not {format!r}."
             raise SandboxError(ErrorCode.INVALID_ARGUMENT, message)

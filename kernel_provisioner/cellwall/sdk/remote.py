@@ -17,7 +17,7 @@ from cellwall.model.tasks import beside
 from cellwall.sdk.waiting import Errand, uncancelled
 
 MOST_AT_ONCE = 10_000  # The server has its own limit.
-# See docs/network.md for why it is not 127.0.0.1. Only Linux has the others.
+# See docs/sdk.md for why it is not 127.0.0.1. Only Linux has the others.
 _LOOPBACK = "127.0.0.2" if sys.platform == "linux" else "127.0.0.1"
 
 

@@ -201,6 +201,10 @@ class AsyncSandbox:
         """Run one of the caller's functions in the sandbox, and give its value, which must be JSON.
 
         The arguments go in, and so do the globals that it reads. Raises CellError if it fails.
+
+        Your own functions, and the classes of your script or notebook, go by value. Modules and all else that
+        is installed go by name. `os.environ`, an open file, a lock or a socket cannot go. Tuples and numpy's
+        values come back as lists and numbers. The keyword `timeout` is the call's own.
         """
         path = f"/tmp/.cellwall-call-{os.urandom(8).hex()}"
         await self.files.write(path, functions.pack(function, args, kwargs))
@@ -214,6 +218,10 @@ class AsyncSandbox:
         """Let code in the sandbox call this function, as `host.name(...)`, for as long as this process lives.
 
         That code chooses the arguments. They are checked against the annotations, and only JSON crosses.
+
+        A call or its value may have 4 MiB. 16 run at once, and after a burst of 2,000 they are held to 200 a
+        second. What a `functools.partial` has filled in cannot be changed. The function outlasts sleep and
+        restores, and reaches forks.
         """
         await self._offer(Exposed(function, name))
         return function
@@ -235,7 +243,11 @@ class AsyncSandbox:
         return [Package(**each) for each in added]
 
     async def forward(self, port: int) -> AsyncForward:
-        """Reach a server that listens on this port in the sandbox, through the host's loopback."""
+        """Reach a server that listens on this port in the sandbox, through the host's loopback.
+
+        A sandbox may have 32 such ports. A connection wakes it. If it is on a server and this machine is not
+        Linux, other users of this machine can connect too.
+        """
         return await self._place.forward(port)
 
     async def _read_layer(self) -> bytes:
@@ -318,6 +330,9 @@ class AsyncSandbox:
         """Copies of the present state, or of a step's, each a sandbox of its own with this one's profile.
 
         With `reseed`, each has its own random numbers. They can call the functions that this object exposed.
+
+        `connect` never learns the values of `env` or of a secret. So a fork of a sandbox that you joined
+        lacks such a secret, and has `env` only until its interpreter is replaced.
         """
         name, steps = None if step is None else f"fork-{os.urandom(6).hex()}", self._transcript.steps[:]
         places = await self._place.forks(count, lambda: self.checkpoint(name, step=step), bool(reseed))
@@ -328,6 +343,9 @@ class AsyncSandbox:
         return forks
 
     async def to_notebook(self, path: str | os.PathLike[str]) -> Path:
-        """Write what ran through this object, with its outputs, as a notebook on the host."""
+        """Write what ran through this object, with its outputs, as a notebook on the host.
+
+        It has the newest 32 MiB of them. A fork's begins with its parent's cells.
+        """
         self._transcript.write(target := Path(path).expanduser())
         return target

@@ -2,6 +2,13 @@
 
 A record that cannot be read may pin anything of its kind. While there is one, nothing of that kind goes.
 All of this must work on a full disk, so nothing is made or written before room has been freed.
+
+- Runtimes, images and templates go when they are neither current nor pinned by a sandbox or a checkpoint. An
+  environment that is unused for `retention` is no longer current.
+- Artifacts, applications, records, unnamed checkpoints, packages, prefixes and what `%store` keeps go after
+  `retention`, unless something pins them.
+- Pending changes, named checkpoints and the gate's key stay. So do charts' libraries, which saved notebooks
+  name.
 """
 
 import os

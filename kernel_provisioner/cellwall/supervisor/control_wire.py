@@ -1,4 +1,9 @@
-"""The control API's framing: two lengths, a JSON object, and optional raw bytes."""
+"""The control API's framing: two lengths, a JSON object, and optional raw bytes.
+
+A connection carries one call. The request is `{"api", "call", "arguments"}`, and the answer is any number of
+`{"item"}`, then `{"result"}` or `{"error"}`. Hanging up drops a call that waits, and stops a running cell as
+a timeout does.
+"""
 
 import asyncio
 import json

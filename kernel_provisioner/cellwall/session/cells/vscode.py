@@ -2,6 +2,9 @@
 
 It names the notebook only in its first, hidden cell. To stop or restart a kernel it sends no request:
 it sends SIGTERM to the process and all its descendants, and starts the next with a new connection file.
+
+The notebook's path is never read from a later cell or from metadata, which a notebook's file could forge. A
+kernel that starts within 30 s of the last gets its grants and packages, as after a restart.
 """
 
 import asyncio

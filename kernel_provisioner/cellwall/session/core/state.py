@@ -67,10 +67,7 @@ class IllegalEvent(RuntimeError):
     """The table does not allow this event in this state."""
 
 
-@dataclass(frozen=True)
-class Condition:
-    words: str
-    holds: Callable[[SessionState], bool]
+Condition = Callable[[SessionState], bool]
 
 
 @dataclass(frozen=True)
@@ -80,17 +77,17 @@ class Rule:
     only: Condition | None = None
 
 
-def _during(move: Move) -> Condition:
-    return Condition(f"while {move.value}", lambda state: state.move is move)
+def _during(*moves: Move | None) -> Condition:
+    """None is the time between moves."""
+    return lambda state: state.move in moves
+
+
+def _has_no_loss(state: SessionState) -> bool:
+    return state.loss is None
 
 
 EMPTY, AWAKE, ASLEEP, STOPPED = ANY = tuple(Phase)
-_AT_REST = Condition("between moves", lambda state: not state.moves)
-_AT_REST_OR_SAVING = Condition(
-    "between moves, or while saving", lambda state: state.move in (None, Move.SAVING)
-)
-_MOVING = Condition("during a move", lambda state: bool(state.moves))
-_NO_LOSS = Condition("with no unreported loss", lambda state: state.loss is None)
+_AT_REST, _AT_REST_OR_SAVING, _MOVING = _during(None), _during(None, Move.SAVING), _during(*Move)
 
 TRANSITIONS: Mapping[type | Move, Rule] = {
     Move.STARTING: Rule((EMPTY,), None, _AT_REST_OR_SAVING),
@@ -110,7 +107,7 @@ TRANSITIONS: Mapping[type | Move, Rule] = {
     events.Released: Rule((EMPTY, AWAKE), EMPTY),
     events.Lost: Rule((EMPTY, AWAKE, ASLEEP), EMPTY),
     events.Stopped: Rule(ANY, STOPPED, _during(Move.STOPPING)),
-    events.CodeSent: Rule((AWAKE,), None, _NO_LOSS),
+    events.CodeSent: Rule((AWAKE,), None, _has_no_loss),
     events.Used: Rule((AWAKE,)),
     events.LossReported: Rule(ANY),
     events.LossUnheard: Rule(ANY),
@@ -125,7 +122,7 @@ TRANSITIONS: Mapping[type | Move, Rule] = {
 def next_state(state: SessionState, event: Event) -> SessionState:
     kind = event if isinstance(event, Move) else type(event)
     rule = TRANSITIONS[kind]
-    if state.phase not in rule.phases or not (rule.only is None or rule.only.holds(state)):
+    if state.phase not in rule.phases or not (rule.only is None or rule.only(state)):
         # The event's fields stay out of the message, since they may hold a cell's text.
         raise IllegalEvent(f"{kind} cannot happen in {state.phase} with the moves {state.moves}")
     state = _with_facts_of(event, state)

@@ -2,6 +2,9 @@
 
 To the rest of the session a nap is one long pause. The guest stays the same object, with its open requests
 and substreams, and only its sandbox is ended and later started again. The session's lock is held throughout.
+
+A kernel stays awake while it is held at its memory limit and, on processors other than x86-64, while it waits
+for a shared file.
 """
 
 import asyncio

@@ -2,6 +2,9 @@
 
 Everything has a position in one count, which a stream advances by a character at a time. So a page can ask
 for what came after its last answer, though the pieces of a stream are joined.
+
+A page gets such cells from here alone. Their messages on iopub only tell it to ask again, so nothing is shown
+twice or missed as it joins.
 """
 
 import time

@@ -1,6 +1,11 @@
 """Answers FUSE requests for one guest's file system. The layouts are those of Linux's `fuse.h`, at 7.31.
 
 With gVisor they come from the host's Linux. A microVM relays its own, so every byte is taken as hostile.
+
+gVisor opens every folder on the way to every file. After 1,000 such opens Linux, from 5.14 on, is told to
+send no more, and a snapshot finds the folders that are held among gVisor's descriptors. Files' opens cannot
+be spared so: the host would not learn that a written file is closed, and could not stop a cell as it opens a
+conflict.
 """
 
 import errno

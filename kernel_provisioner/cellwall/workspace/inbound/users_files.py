@@ -2,6 +2,9 @@
 
 Nothing is copied, and each name is filtered at the moment that it is asked for. So size costs nothing, a
 secret that appears later is never seen, and a withdrawn grant ends at once. Every path is the guest's.
+
+In a folder of over 2,000 entries, a file that is withheld for holding a key is listed, though it cannot be
+opened.
 """
 
 import errno

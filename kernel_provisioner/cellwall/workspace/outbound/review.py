@@ -1,6 +1,6 @@
 """Pending changes as a person sees them: listed, compared, applied, discarded and reverted.
 
-Paths start at the project, and a folder's stands for all that is in it. docs/sdk.md has the public forms.
+Paths start at the project, and a folder's stands for all that is in it. The SDK has the public forms.
 """
 
 import difflib

@@ -2,6 +2,8 @@
 
 What it is given happens whole or not at all, also if the process is killed. It follows no link, and
 replaces a file only if that is still the one that the caller expects. `store/changes/` has its journal.
+
+Files are not forced to the disk, so after a power cut they are as safe as any program's recent writes.
 """
 
 import errno
