@@ -99,12 +99,14 @@ class Day:
 
     def expect(self, actor):
         """Reads through the files API, so that the last cell stays the one that names the value."""
-        assert actor.sandbox.files.read("state.txt") == str(actor.value)
+        assert actor.sandbox.files.read("/tmp/state.txt") == str(actor.value)
         actor.is_asleep = False
 
     def change(self, actor=None):
         actor, value = actor or self.an_actor(), next(self.numbers)
-        code = f"assert globals().get('x') == {actor.value}; x = {value}; open('state.txt', 'w').write(str(x))  # {value}"
+        # The first becomes an artifact, and a project's notebooks share it. The second is the sandbox's own.
+        write = "[open(each, 'w').write(str(x)) for each in ('state.txt', '/tmp/state.txt')]"
+        code = f"assert globals().get('x') == {actor.value}; x = {value}  # {value}\n{write}"
         actor.sandbox.run_code(code).raise_for_error()
         actor.value, actor.is_asleep = value, False
         actor.notebook.history.add(value)
@@ -349,7 +351,7 @@ class Day:
             self.stop(self.actors[:1])
         for each, _, value in self.stored():
             with Sandbox.create(each.id, python=self.python, preload=[]) as sandbox:
-                assert sandbox.run_code("x, int(open('state.txt').read())").text == str((value, value))
+                assert sandbox.run_code("x, int(open('/tmp/state.txt').read())").text == str((value, value))
         return made
 
 
