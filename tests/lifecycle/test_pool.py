@@ -109,12 +109,12 @@ def test_another_project_gets_none_of_a_spares_imports(own_home, kernels, tmp_pa
 
 
 @pytest.mark.thorough
-def test_a_setting_that_comes_too_late_for_a_spares_import_is_reported_once(own_home, kernels):
+def test_a_setting_that_comes_too_late_for_a_spares_import_fails_one_cell(own_home, kernels):
     kernels.start(pool=1, preload=None).ok("import sklearn.base")
     code = "import os; os.environ['SKLEARN_WORKING_MEMORY'] = '7'\nimport sklearn; sklearn.get_config()['working_memory']"
     spare_that_has_loaded(own_home, "sklearn")
-    late = kernels.start(pool=1, preload=None, notebook="second.ipynb").ok(code)
-    assert "sklearn was preloaded, so it has not read SKLEARN_WORKING_MEMORY" in late.stderr
+    late = kernels.start(pool=1, preload=None, notebook="second.ipynb").run(code)
+    assert "sklearn was preloaded, so it has not read SKLEARN_WORKING_MEMORY" in late.content["evalue"]
     again = kernels.start(pool=1, preload=None, notebook="third.ipynb").ok(code)
     assert (again.value, again.stderr) == (7, "")
 

@@ -54,24 +54,38 @@ def test_a_thread_count_that_is_set_before_the_first_import_holds(kernels):
     assert (result.value, result.stderr) == ([1] * len(usual), "")
 
 
-def test_what_cannot_take_effect_is_reported_once(kernels, folder):
+def failure(result):
+    assert result.content["ename"] == "PreloadError" and "`preload`" in result.content["evalue"]
+    return result.content["evalue"]
+
+
+def test_what_cannot_take_effect_fails_its_cell_once_or_is_noted_if_it_is_for_speed(kernels, folder):
     (folder / "cycler.py").write_text("mine = True")
-    kernel = kernels.start(preload=None, env={"NUMPY_MADVISE_HUGEPAGE": "0"})
-    quiet = "import os; os.environ['PATH'] += ':/opt'; os.environ['NPY_DISABLE_CPU_FEATURES'] = 'AVX2'"
+    kernel = kernels.start(preload=None)
+    quiet = "import os; os.environ.update(PATH=os.environ['PATH'] + ':/opt', NUMPY_MADVISE_HUGEPAGE='0', KMP_X='1')"
     assert kernel.ok(quiet).stderr == ""
-    said = kernel.ok("import importlib; importlib.import_module('pandas');").stderr
-    assert "numpy was preloaded, so it has not read NPY_DISABLE_CPU_FEATURES, NUMPY_MADVISE_HUGEPAGE." in said
-    assert "`preload`" in said and "cycler" not in said
-    assert "cycler.py is not used" in kernel.ok("import cycler").stderr
+    said = kernel.ok("import importlib; importlib.import_module('numpy');").stderr
+    assert "numpy was preloaded, so it has not read KMP_X, NUMPY_MADVISE_HUGEPAGE." in said
+    caught = "os.environ['PANDAS_COPY_ON_WRITE'] = '1'\ntry: import pandas\nexcept BaseException: pass"
+    assert "pandas was preloaded, so it has not read PANDAS_COPY_ON_WRITE." in failure(kernel.run(caught))
+    assert "cycler.py is not used" in failure(kernel.run("import cycler"))
     assert kernel.ok("import cycler, numpy, pandas, matplotlib.pyplot").stderr == ""
 
 
+def test_a_librarys_switch_holds_as_on_the_stock_kernel(kernels, monkeypatch):
+    cell = "import pandas; str(pandas.Series(['a']).dtype)"
+    given = kernels.start(preload=None, env={"PANDAS_FUTURE_INFER_STRING": "0"}).value(cell)
+    assert given != kernels.start(preload=None).value(cell)
+    monkeypatch.setenv("PANDAS_FUTURE_INFER_STRING", "0")
+    assert kernels.start(preload=None).value(cell) == kernels.start(STOCK).value(cell) == given
+
+
 @pytest.mark.parametrize("place", ["lib", "lib.zip"])
-def test_a_namesake_in_a_place_that_a_cell_puts_on_the_path_is_reported(kernels, place):
+def test_a_namesake_in_a_place_that_a_cell_puts_on_the_path_fails_the_cell(kernels, place):
     kernel = kernels.start(preload=None)
     kernel.ok("import os, shutil; os.makedirs('lib/cycler'); open('lib/cycler/__init__.py', 'w').close()")
     kernel.ok(f"import sys; shutil.make_archive('lib', 'zip', 'lib'); sys.path.insert(0, {place!r})")
-    assert f"{place}/cycler/__init__.py is not used" in kernel.ok("import cycler").stderr
+    assert f"{place}/cycler/__init__.py is not used" in failure(kernel.run("import cycler"))
 
 
 def test_variables_that_a_library_sets_for_itself_are_not_reported(kernels):
@@ -86,9 +100,9 @@ def test_any_preloaded_module_is_watched(kernels, environment, folder):
     )
     (folder / "tool.ini").touch()
     kernel = kernels.start(python=environment.python, preload=["tool"])
-    result = kernel.ok("import os; os.environ['TOOL_MODE'] = 'x'; import tool; tool.stat is os.stat")
-    assert result.value
-    assert "tool was preloaded, so it has not read TOOL_MODE, tool.ini." in result.stderr
+    result = kernel.run("import os; os.environ['TOOL_MODE'] = 'x'; import tool")
+    assert "tool was preloaded, so it has not read TOOL_MODE, tool.ini." in failure(result)
+    assert "overheard" not in kernel.value("repr(tool.stat)")
 
 
 WARMED = """

@@ -8,6 +8,7 @@ import sys
 import time
 import traceback
 from contextlib import nullcontext, suppress
+from functools import partial
 from typing import Any
 
 import zmq
@@ -271,6 +272,7 @@ def _start(given: list[int], preload: list[str]) -> IPKernelApp:
     warming.format_a_traceback(app.shell)
     _open_channel(app, *given)
     first_imports.watch(preloaded)
+    app.shell.events.register("post_run_cell", partial(first_imports.fail_cell, app.shell))
     warming.set_aside_the_loaded()
     return app
 

@@ -18,6 +18,8 @@ _HARMLESS = re.compile(
 _SWITCH = re.compile(r"\d{1,10}|true|false|yes|no|on|off|random", re.IGNORECASE)
 # They choose a numerical library's routines, and so the last digits of its results.
 _NUMERICAL = re.compile(r"(OPENBLAS|MKL|OMP|KMP|NUMEXPR|NPY|ATEN_CPU)_\w+")
+# They switch how a library behaves, as PANDAS_COPY_ON_WRITE and JAX_ENABLE_X64 do.
+_OF_A_LIBRARY = re.compile(r"(PANDAS|NUMPY|SCIPY|SKLEARN|JOBLIB|NUMBA|POLARS|JAX|(PY)?TORCH|TF(?!_VAR_))_\w+")
 _WORDS = re.compile(r"[\w ,=-]{1,60}", re.ASCII)
 # They steer Jupyter or Cellwall, or hold their keys.
 _OWN = re.compile(r"CELLWALL_.*|JUPYTER.*(TOKEN|SECRET|KEY).*|JPY_(API_TOKEN|PARENT_PID)")
@@ -29,8 +31,9 @@ def harmless(*, is_on_this_processor: bool) -> dict[str, str]:
     def passes(name: str, value: str) -> bool:
         if _HARMLESS.fullmatch(name) and _SWITCH.fullmatch(value):
             return True
-        is_numerical = bool(_NUMERICAL.fullmatch(name) and _WORDS.fullmatch(value))
-        return is_on_this_processor and is_numerical and not is_credential_variable(name, value)
+        is_numerical = is_on_this_processor and _NUMERICAL.fullmatch(name) and _WORDS.fullmatch(value)
+        is_switch = _OF_A_LIBRARY.fullmatch(name) and _SWITCH.fullmatch(value)
+        return bool(is_numerical or is_switch) and not is_credential_variable(name, value)
 
     return {name: value for name, value in os.environ.items() if passes(name, value)}
 

@@ -17,17 +17,8 @@ from cellwall_guest.protocol import outside, paths
 _USUAL_PRELOAD = {"numpy": "numpy", "pandas": "pandas", "matplotlib": "matplotlib.pyplot"}
 # Read once, when the interpreter starts or a library is imported, so they select a template of their own.
 _READ_AT_START = (
-    "PYTHON",
-    "LANG",
-    "LC_",
-    "LD_",
-    "MALLOC_",
-    "OMP_",
-    "OPENBLAS_",
-    "MKL_",
-    "NUMEXPR_",
-    "NPY_",
-    "MPL",
+    *("PYTHON", "LANG", "LC_", "LD_", "MALLOC_", "OMP_", "OPENBLAS_", "MKL_", "NUMEXPR_", "MPL", "PILLOW_"),
+    *("NPY_", "NUMPY_", "PANDAS_", "SCIPY_", "SKLEARN_", "JOBLIB_", "LOKY_"),
 )
 _BASE_VARIABLES = {
     "HOME": paths.HOME,

@@ -30,10 +30,16 @@ _READ_NATIVELY = {
 }
 # scikit-learn, joblib and others set these for themselves, just before they import numpy.
 _SET_BY_LIBRARIES = {"KMP_DUPLICATE_LIB_OK", "KMP_INIT_AT_FORK"}
+# A package reads these as it is imported, but only for its speed or its caches.
+_CHANGE_NO_RESULT = (*_THREADS, "NUMPY_MADVISE_", "PILLOW_", "SOURCE_DATE_EPOCH", "XDG_CACHE_HOME")
 # These import numpy only because it is there, as a cell shows a value or lists its variables.
 _IMPORT_IF_LOADED = ("IPython.core.formatters", "IPython.core.magics.namespace")
 _SEALED_PATH = [each for each in sys.path if each.startswith((sys.prefix, sys.base_prefix))]
 _REMEDY = "With `preload` set to none, the kernel imports nothing ahead of the notebook."
+
+
+class PreloadError(Exception):
+    """A cell has imported something other than the stock kernel would have."""
 
 
 def _is_importing(frame: FrameType) -> bool:
@@ -67,6 +73,7 @@ class FirstImports:
         self._variables: dict[str, dict[str, str]] = {}  # As each package found them.
         self._origins: dict[str, str | None] = {}
         self._is_heeding = True
+        self._faults: list[str] = []  # Those that can change a result, until a cell has failed for them.
         self.may_list = True  # Otherwise each package is looked for by its name.
 
     def watch(self, packages: dict[str, Package]) -> None:
@@ -78,6 +85,16 @@ class FirstImports:
             for module in package.modules:
                 if type(spec := getattr(sys.modules.get(module), "__spec__", None)) is ModuleSpec:
                     spec.__class__ = listening
+
+    def fail_cell(self, shell: Any, result: Any) -> None:
+        """After each cell. The import itself cannot raise: Python drops an error in `_initializing`."""
+        if self._faults:
+            said, self._faults = " ".join(self._faults), []
+            error = PreloadError(
+                f"{said} So this cell's result may be wrong. {_REMEDY} To go on regardless, run it again."
+            )
+            shell.showtraceback((PreloadError, error, None), exception_only=True)
+            result.error_in_exec = error
 
     @contextmanager
     def unheeded(self) -> Iterator[None]:
@@ -134,8 +151,9 @@ class FirstImports:
             print("Cellwall:", *missed, _REMEDY, file=sys.stderr)
 
     def _missed(self, name: str, package: Package, *, has_rival: bool) -> Iterator[str]:
+        """Gives what is worth a note, and keeps the faults."""
         if has_rival and (origin := self._found(name)) not in (None, self._origins[name]):
-            yield f"{origin} is not used, because another {name} was preloaded."
+            self._faults.append(f"{origin} is not used, because another {name} was preloaded.")
             return
         prefixes = _READ_NATIVELY.get(name, ())
         watched = package.variables | {each for each in os.environ if each.startswith(prefixes)}
@@ -147,8 +165,13 @@ class FirstImports:
             changed -= catching_up.catch_up(name, module, changed)
         except Exception as error:
             yield f"The preloaded {name} could not take up its settings ({error})."
-        if changed:
-            yield f"{name} was preloaded, so it has not read {', '.join(sorted(changed))}."
+        said = f"{name} was preloaded, so it has not read {', '.join(sorted(changed))}."
+        if any(
+            not each.startswith(_CHANGE_NO_RESULT) for each in changed & (package.variables | package.files)
+        ):
+            self._faults.append(said)
+        elif changed:
+            yield said
 
 
 first_imports = FirstImports()
