@@ -197,7 +197,11 @@ def test_other_helper_programs_never_replace_those_that_checkpoints_need(home, o
 def test_a_flag_is_used_only_where_the_binary_offers_it(home, on_path):
     on_path(
         program(
-            UPSTREAM, "  -platform string\n    systrap; see -gofer-network-namespace\n  -host-settings value"
+            UPSTREAM,
+            "  -platform string\n    systrap; see -gofer-network-namespace\n  -host-settings value\n  -restore-spec-validation value",
         )
     )
-    assert set(flags_for(current_runtime(home).flags)) - set(flags_for(())) == {"--host-settings=ignore"}
+    assert set(flags_for(current_runtime(home).flags)) - set(flags_for(())) == {
+        "--host-settings=ignore",
+        "--restore-spec-validation=ignore",
+    }

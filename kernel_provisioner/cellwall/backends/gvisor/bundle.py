@@ -1,7 +1,7 @@
 """The OCI description of a sandbox.
 
-runsc refuses to restore under a description that differs from the saved one in more than its host
-paths. So each snapshot keeps its own, and limits are applied from outside or by the agent.
+A restore needs the description that was saved, with only its host paths changed. So each snapshot keeps its
+own, and limits are applied from outside or by the agent.
 """
 
 import json

@@ -22,6 +22,9 @@ _WHERE_OFFERED = {
     "sidecar-release-enforcement-policy": "IF_RELEASE_BUILD",
     # Loopback connections are part of a checkpoint, whatever a release's default is.
     "allow-live-tcp-migration": "true",
+    # runsc adds options to a mount by the kind of file system behind it, and would then refuse its own
+    # additions: a template boots over a plain folder, and is restored over FUSE.
+    "restore-spec-validation": "ignore",
 }
 # gVisor's kernel and its file server otherwise die in silence, and runsc reports only that they have gone.
 LAST_WORDS = ("--panic-log=/proc/self/fd/2", "--log=/proc/self/fd/2")
