@@ -95,7 +95,8 @@ def run_in_machine(folder, runsc, script):
     shutil.copy(cellwall.store.cgroups.__file__, root / "opt/cellwall/store")
     for name in ("cgroup_trials.py", "cgroup_sandbox.py"):
         shutil.copy(Path(__file__).with_name(name), root / "opt/boundary")
-    call("chmod", "-R", "a+rX", root)
+    # A set-user-id `mount` would run as whoever made these files, who may not be root.
+    call("chmod", "-R", "a+rX,ug-s", root)
     (root / "scratch").chmod(0o1777)
     mke2fs = shutil.which("mke2fs", path=f"{os.environ['PATH']}:/usr/sbin")
     call(mke2fs, "-q", "-t", "ext4", "-O", "^has_journal", "-d", root, folder / "root.img", "1G")
