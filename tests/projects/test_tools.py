@@ -20,6 +20,7 @@ builder.set_source("_roots", "#include <math.h>\\ndouble root(double x) { return
 builder.compile()
 import _roots; _roots.lib.root(2)""",
     "!python setup.py -q build_ext --inplace\nimport importlib; importlib.invalidate_caches(); import joined; joined.WORD",
+    "version = !$(uname -m)-linux-gnu-g++ -dumpversion\nversion  # The name by which Debian's Python calls it.",
     "import ctypes; [ctypes.CDLL(each)._name for each in ('libutil.so.1', 'libgomp.so.1', 'libGL.so.1')]",
 ]
 EXTENSION = {

@@ -21,7 +21,15 @@ _USUAL_TOOLS = """
     stat stty sync tac tail tar tee test timeout touch tr tree true truncate tty uname uniq unxz unzip
     uptime wc wget which whoami xargs xz yes zcat zip zstd
 """
-_FOR_BUILDING = ("cc", "c++", "gcc", "g++", "make")
+# Debian's Python builds extensions with the longer names.
+_FOR_BUILDING = (
+    "cc",
+    "c++",
+    "gcc",
+    "g++",
+    "make",
+    *(f"{os.uname().machine}-linux-gnu-{each}" for each in ("gcc", "g++", "gcc-ar")),
+)
 _DATA = """
     /bin/sh /bin/bash /etc/fonts /etc/ld.so.cache /etc/localtime /etc/mime.types /etc/os-release
     /etc/protocols /etc/services /etc/timezone /usr/lib/locale /usr/lib/*-linux-gnu/gconv /usr/lib64/gconv
