@@ -96,11 +96,11 @@ def test_variables_that_a_library_sets_for_itself_are_not_reported(kernels):
 @pytest.mark.thorough
 def test_any_preloaded_module_is_watched(kernels, environment, folder):
     (environment.packages / "tool.py").write_text(
-        "import os\nfrom os import stat\nmode = os.getenv('TOOL_MODE')\nset_up = os.path.exists('tool.ini')\n"
+        "import os\nfrom os import stat\nmode = os.getenv('TOOL_MODE')\nset_up = os.path.exists('tool.ini')\nseen = dict(os.environ)\n"
     )
     (folder / "tool.ini").touch()
     kernel = kernels.start(python=environment.python, preload=["tool"])
-    result = kernel.run("import os; os.environ['TOOL_MODE'] = 'x'; import tool")
+    result = kernel.run("import os; os.environ.update(TOOL_MODE='x', SHELL='sh'); import tool")
     assert "tool was preloaded, so it has not read TOOL_MODE, tool.ini." in failure(result)
     assert "overheard" not in kernel.value("repr(tool.stat)")
 

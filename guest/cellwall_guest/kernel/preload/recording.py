@@ -33,6 +33,7 @@ def _top(module: str) -> str:
 class _Recorder:
     def __init__(self) -> None:
         self.packages: dict[str, Package] = defaultdict(Package)
+        self.scanners: list[Package] = []  # They went through all variables, which says nothing of any one.
 
     def _importing(self) -> Package:
         """The package whose module is being run. What the standard library reads, it reads for that one."""
@@ -53,6 +54,9 @@ class _Recorder:
     def variable(self, _environment: object, name: str | bytes) -> None:
         # Notebooks often extend PATH, and matplotlib reads it only to build its list of fonts.
         self._importing().variables |= {os.fsdecode(name)} - {"PATH"}
+
+    def scan(self, _environment: object) -> None:
+        self.scanners.append(self._importing())
 
     def file(self, path: object = None, *_: object, **options: object) -> None:
         if isinstance(path, str | os.PathLike) and options.get("dir_fd") is None:
@@ -94,10 +98,13 @@ def preload(
     with ExitStack() as stack:
         stack.enter_context(_overheard(builtins, "__import__", recorder.module))
         stack.enter_context(_overheard(type(os.environ), "__getitem__", recorder.variable))
+        stack.enter_context(_overheard(type(os.environ), "__iter__", recorder.scan))
         stack.enter_context(_overheard(os, "stat", recorder.file))
         stack.enter_context(_overheard(builtins, "open", recorder.file))
         for module in modules:
             importlib.import_module(module)
+    for package in recorder.scanners:
+        package.variables.difference_update(os.environ)
     if then is not None:
         then()
     for module in sys.modules.keys() - before:
