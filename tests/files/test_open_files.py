@@ -51,9 +51,11 @@ os.close(pipe); os.remove("pipe"); seen
 
 
 @pytest.mark.gvisor_only
-def test_a_child_that_holds_a_deleted_file_keeps_the_kernel_awake_and_is_named(kernel):
-    kernel.ok(
-        "import os, subprocess; child = subprocess.Popen(['sleep', '600'], stdout=open('a', 'w')); os.remove('a')"
-    )
-    assert "a child process" in kernel.run("%hibernate").traceback
-    assert kernel.value("child.kill(); child.wait()\n%hibernate") == -9
+def test_a_child_that_holds_a_deleted_file_keeps_it_through_a_sleep_or_a_named_refusal(kernel):
+    """The runsc of 2024 refuses, and that of 2026 saves the file."""
+    script = "exec 3>>a 4<a; echo one >&3; rm a; echo; read go; echo two >&3; cat <&4"
+    kernel.ok(f"from subprocess import *; child = Popen({script!r}, shell=True, stdin=PIPE, stdout=PIPE)")
+    kernel.ok("child.stdout.readline()")
+    slept = kernel.run("%hibernate")
+    assert slept.status == "ok" or "a child process" in slept.traceback
+    assert kernel.value("child.communicate(b'go\\n')[0]\n%hibernate") == b"one\ntwo\n"
