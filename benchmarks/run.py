@@ -17,7 +17,7 @@ from cellwall.store.home import Home
 from driver import HEADER
 
 GROUPS = (
-    *("speed", "everyday", "cells", "scale", "checkpoints", "steps", "undo", "rewinds", "heap"),
+    *("speed", "everyday", "cells", "scale", "checkpoints", "steps", "undo", "rewinds"),
     *("files", "changes", "projects", "outside", "agents", "sealing", "environments", "microvm", "cluster"),
     *("images", "team"),
 )
