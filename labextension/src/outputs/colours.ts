@@ -21,7 +21,9 @@ export function colourCode(model: NotebookSandbox, languages: IEditorLanguageReg
   };
   const observer = new MutationObserver(changes => {
     const added = model.isSandboxed ? changes.flatMap(change => Array.from(change.addedNodes)) : [];
-    added.forEach(node => node instanceof Element && node.querySelectorAll(BLOCKS).forEach(colour));
+    added.forEach(
+      node => node instanceof Element && node.querySelectorAll(BLOCKS).forEach(each => void colour(each))
+    );
   });
   observer.observe(model.panel.content.node, { childList: true, subtree: true });
   model.panel.disposed.connect(() => observer.disconnect());
