@@ -30,8 +30,8 @@ _READ_NATIVELY = {
 }
 # scikit-learn, joblib and others set these for themselves, just before they import numpy.
 _SET_BY_LIBRARIES = {"KMP_DUPLICATE_LIB_OK", "KMP_INIT_AT_FORK"}
-# A package reads these as it is imported, but only for its speed or its caches.
-_CHANGE_NO_RESULT = (*_THREADS, "NUMPY_MADVISE_", "PILLOW_", "SOURCE_DATE_EPOCH", "XDG_CACHE_HOME")
+# A package reads these as it is imported, for its speed or its caches.
+_ONLY_NOTED = (*_THREADS, "NUMPY_MADVISE_", "PILLOW_", "SOURCE_DATE_EPOCH", "XDG_CACHE_HOME")
 # These import numpy only because it is there, as a cell shows a value or lists its variables.
 _IMPORT_IF_LOADED = ("IPython.core.formatters", "IPython.core.magics.namespace")
 _SEALED_PATH = [each for each in sys.path if each.startswith((sys.prefix, sys.base_prefix))]
@@ -166,9 +166,7 @@ class FirstImports:
         except Exception as error:
             yield f"The preloaded {name} could not take up its settings ({error})."
         said = f"{name} was preloaded, so it has not read {', '.join(sorted(changed))}."
-        if any(
-            not each.startswith(_CHANGE_NO_RESULT) for each in changed & (package.variables | package.files)
-        ):
+        if any(not each.startswith(_ONLY_NOTED) for each in changed & (package.variables | package.files)):
             self._faults.append(said)
         elif changed:
             yield said
